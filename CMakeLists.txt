@@ -1,0 +1,31 @@
+cmake_minimum_required(VERSION 3.22)
+project(weft VERSION 0.1.0 DESCRIPTION "A model-graph compiler and training runtime" LANGUAGES C CXX)
+
+set(WEFT_CUDA AUTO CACHE STRING "Build the cuda backend: AUTO, ON or OFF")
+set_property(CACHE WEFT_CUDA PROPERTY STRINGS AUTO ON OFF)
+option(WEFT_TESTS "Build the tests" OFF)
+option(WEFT_WERROR "Treat compiler warnings as errors" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+
+include(cmake/Dependencies.cmake)
+include(cmake/Targets.cmake)
+
+add_subdirectory(proto)
+add_subdirectory(compiler)
+foreach(folder graph modules frontend runtime examples)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
+endforeach()
+
+if(WEFT_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,34 @@
+# How weft's own targets are declared.
+
+function(weft_warnings target)
+  # g++ 12 reports overlaps that do not exist inside std::string (GCC bug 105329).
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>
+    $<$<BOOL:${WEFT_WERROR}>:-Werror>)
+endfunction()
+
+# Exposes the current top-level folder, and no other, to `target` and to what links it. The source root is on no
+# include path, so an include that goes against the architecture does not compile.
+function(weft_expose_folder target)
+  file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
+  string(REGEX REPLACE "/.*" "" folder ${folder})
+  set(root ${PROJECT_BINARY_DIR}/folders/${folder})
+  file(MAKE_DIRECTORY ${root})
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${root}/${folder} SYMBOLIC)
+  target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${root}>)
+endfunction()
+
+# weft_library(name [OBJECT] SOURCES ... [PUBLIC ...] [PRIVATE ...]) declares weft_<name> and weft::<name>.
+function(weft_library name)
+  cmake_parse_arguments(arg "OBJECT" "" "SOURCES;PUBLIC;PRIVATE" ${ARGN})
+  if(arg_OBJECT)
+    add_library(weft_${name} OBJECT ${arg_SOURCES})
+  else()
+    add_library(weft_${name} STATIC ${arg_SOURCES})
+  endif()
+  add_library(weft::${name} ALIAS weft_${name})
+  target_link_libraries(weft_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
+  target_include_directories(weft_${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+  target_compile_features(weft_${name} PUBLIC cxx_std_20)
+  weft_expose_folder(weft_${name})
+  weft_warnings(weft_${name})
+endfunction()

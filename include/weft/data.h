@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+namespace weft {
+
+/// What a pass over the data is for. Dropout and batch normalization behave differently in training.
+enum class Mode { kTraining, kValidation, kTest };
+
+/// The dims of one sample of each data field. A field that the data lacks is unset.
+struct DataDims {
+  std::optional<std::vector<int64_t>> samples{};
+  std::optional<std::vector<int64_t>> labels{};  ///< One-hot.
+  std::optional<std::vector<int64_t>> responses{};
+};
+
+}  // namespace weft

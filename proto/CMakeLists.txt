@@ -1,0 +1,21 @@
+set(schemas annotations common operators layers optimizers weights callbacks readers model trainer experiment)
+set(generated ${PROJECT_BINARY_DIR}/generated)
+list(TRANSFORM schemas REPLACE ".+" "${CMAKE_CURRENT_SOURCE_DIR}/schema/\\0.proto" OUTPUT_VARIABLE schema_files)
+list(TRANSFORM schemas REPLACE ".+" "${generated}/proto/schema/\\0.pb.cc" OUTPUT_VARIABLE schema_sources)
+list(TRANSFORM schemas REPLACE ".+" "${generated}/proto/schema/\\0.pb.h" OUTPUT_VARIABLE schema_headers)
+file(MAKE_DIRECTORY ${generated})
+add_custom_command(
+  OUTPUT ${schema_sources} ${schema_headers}
+  COMMAND protobuf::protoc --cpp_out=${generated} --proto_path=${PROJECT_SOURCE_DIR} ${schema_files}
+  DEPENDS ${schema_files}
+  COMMENT "Compiling the schema"
+  VERBATIM)
+
+add_library(weft_schema STATIC ${schema_sources})
+target_include_directories(weft_schema SYSTEM PUBLIC $<BUILD_INTERFACE:${generated}>)
+target_link_libraries(weft_schema PUBLIC protobuf::libprotobuf)
+target_compile_options(weft_schema PRIVATE -O1)
+
+weft_library(proto
+  SOURCES error.cc experiment.cc files.cc override.cc reflection.cc source_map.cc spelling.cc text_parser.cc
+  PUBLIC weft_schema absl::flat_hash_map absl::flat_hash_set absl::inlined_vector absl::str_format absl::strings)

@@ -1,0 +1,42 @@
+#include "proto/reflection.h"
+
+#include "proto/schema/operators.pb.h"
+#include "proto/schema/trainer.pb.h"
+
+namespace weft::proto {
+
+std::vector<const Field*> SetFields(const Message& message) {
+  std::vector<const Field*> fields;
+  message.GetReflection()->ListFields(message, &fields);
+  return fields;
+}
+
+std::vector<std::string> FieldNames(const google::protobuf::Descriptor& type) {
+  std::vector<std::string> names;
+  names.reserve(type.field_count());
+  for (int i = 0; i < type.field_count(); ++i) names.emplace_back(type.field(i)->name());
+  return names;
+}
+
+int ValueCount(const Message& message, const Field& field) {
+  return field.is_repeated() ? message.GetReflection()->FieldSize(message, &field) : 1;
+}
+
+const Message& Child(const Message& message, const Field& field, int index) {
+  return field.is_repeated() ? message.GetReflection()->GetRepeatedMessage(message, &field, index)
+                             : message.GetReflection()->GetMessage(message, &field);
+}
+
+const Field* ChosenField(const Message& message) {
+  return message.GetReflection()->GetOneofFieldDescriptor(message, message.GetDescriptor()->oneof_decl(0));
+}
+
+std::vector<std::string> TopLevelTypeNames() {
+  std::vector<std::string> names;
+  for (const auto* file : {lbann_data::Operator::descriptor()->file(), lbann_data::Trainer::descriptor()->file()}) {
+    for (int i = 0; i < file->message_type_count(); ++i) names.emplace_back(file->message_type(i)->full_name());
+  }
+  return names;
+}
+
+}  // namespace weft::proto

@@ -1,0 +1,40 @@
+#include "proto/source_map.h"
+
+#include <algorithm>
+
+#include "proto/check.h"
+#include "proto/reflection.h"
+
+namespace weft::proto {
+
+void SourceMap::Record(const Message& message, const SourcePosition& position) { RecordField(message, 0, 0, position); }
+
+void SourceMap::RecordTree(const Message& message, const SourcePosition& position) {
+  if (!places_.contains(Key{&message, 0, 0})) Record(message, position);
+  const SourcePosition own = Of(message);
+  for (const Field* field : SetFields(message)) {
+    if (field->message_type() == nullptr) continue;
+    for (int i = 0; i < ValueCount(message, *field); ++i) RecordTree(Child(message, *field, i), own);
+  }
+}
+
+void SourceMap::RecordField(const Message& message, int field_number, int index, const SourcePosition& position) {
+  const auto file = static_cast<size_t>(std::ranges::find(files_, position.file) - files_.begin());
+  if (file == files_.size()) files_.push_back(position.file);
+  places_[Key{&message, field_number, index}] = {static_cast<int>(file), position.line};
+}
+
+SourcePosition SourceMap::Of(const Message& message) const { return Find({&message, 0, 0}, default_); }
+
+SourcePosition SourceMap::Of(const Message& message, const std::string& field, int index) const {
+  const Field* descriptor = message.GetDescriptor()->FindFieldByName(field);
+  Check(descriptor != nullptr, "no such field: " + field);
+  return Find({&message, descriptor->number(), index}, Find({&message, descriptor->number(), 0}, Of(message)));
+}
+
+SourcePosition SourceMap::Find(const Key& key, const SourcePosition& otherwise) const {
+  const auto found = places_.find(key);
+  return found == places_.end() ? otherwise : SourcePosition{files_[found->second.file], found->second.line};
+}
+
+}  // namespace weft::proto
