@@ -1,0 +1,61 @@
+# shellcheck shell=bash
+# What the scripts share: the package lists, and how missing packages are installed. Sourcing it enters the repository.
+
+cd "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/.." || exit
+
+# CUDA is never installed. CMake uses it where it finds it.
+declare -rA PACKAGES=(
+  [build]='g++ cmake ninja-build protobuf-compiler libprotobuf-dev libabsl-dev libopenmpi-dev openmpi-bin libdnnl-dev
+           libhwy-dev libcli11-dev nlohmann-json3-dev zlib1g-dev'
+  [data]='dataset-fashion-mnist'
+  [tests]='libgtest-dev libgmock-dev librapidcheck-dev'
+  [lint]='git clang-format-19 clang-tidy-19 shellcheck python3-venv'
+)
+
+say() { printf '==> %s\n' "$*" >&2; }
+
+die() {
+  printf 'error: %s\n' "$*" >&2
+  exit 1
+}
+
+as_root() {
+  if ((EUID == 0)); then
+    "$@"
+  else
+    command -v sudo >/dev/null && sudo "$@"
+  fi
+}
+
+is_installed() { dpkg-query --show --showformat='${db:Status-Status}\n' "$1" 2>/dev/null | grep -qx installed; }
+
+# install_packages GROUP... installs what is missing from those groups of PACKAGES, and otherwise names it.
+install_packages() {
+  local group package wanted=() missing=()
+  for group; do
+    for package in ${PACKAGES[$group]}; do wanted+=("$package"); done
+  done
+  if ! command -v apt-get >/dev/null; then
+    say "This system has no apt-get. It needs its own equivalents of these Debian packages: ${wanted[*]}"
+    return
+  fi
+  for package in "${wanted[@]}"; do is_installed "$package" || missing+=("$package"); done
+  ((${#missing[@]} > 0)) || return 0
+
+  say "Installing ${missing[*]}"
+  # One unreachable source fails the update, yet the others may have all that is needed.
+  as_root apt-get update -qq || true
+  as_root env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -qq --no-install-recommends --no-remove -o DPkg::Lock::Timeout=120 "${missing[@]}" ||
+    die "packages are missing and could not be installed. As root, run: apt-get install ${missing[*]}"
+}
+
+# build TARGET... builds those targets in build/.
+build() {
+  # A compiler can take a gigabyte, so Ninja's default of two jobs more than there are cores may not fit.
+  local cores gigabytes jobs
+  cores=$(nproc)
+  gigabytes=$(awk '/^MemAvailable:/ { print int($2 / 2^20) + 1 }' /proc/meminfo)
+  jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$((cores < gigabytes ? cores : gigabytes))}
+  cmake --build build --parallel "$jobs" --target "$@"
+}
