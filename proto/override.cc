@@ -24,7 +24,8 @@ PathStep ResolveStep(const std::string& step, const Message& message, const Sour
   const auto& type = *message.GetDescriptor();
   const Field* field = type.FindFieldByName(name);
   if (field == nullptr) {
-    throw Error(at, absl::StrCat(type.name(), " has no field ", Quoted(name))).Hint(SuggestName(name, FieldNames(type)));
+    throw Error(at, absl::StrCat(type.name(), " has no field ", Quoted(name)))
+        .Hint(SuggestName(name, FieldNames(type)));
   }
   if (bracket == std::string::npos) return {field, std::nullopt};
   if (!field->is_repeated()) throw Error(at, absl::StrCat(name, " is not a list"));
@@ -40,6 +41,7 @@ PathStep ResolveStep(const std::string& step, const Message& message, const Sour
 
 void Assign(Message& message, const Field& field, const std::string& value, const SourcePosition& at) {
   const bool is_bare_text = field.cpp_type() == Field::CPPTYPE_STRING && !value.starts_with('"');
+  if (value.empty() && !is_bare_text) throw Error(at, "the value is missing");
   if (const auto problem = ParseFieldValue(is_bare_text ? Quoted(value) : value, field.number(), message)) {
     throw Error(at, *problem);
   }
@@ -54,6 +56,19 @@ void AssignList(Message& message, const Field& field, const std::string& list, c
     throw Error(at, error.message());
   }
   message.MergeFrom(*parsed);
+}
+
+// A new message may lie at the address of the one it replaces, so even the fields that it leaves out are recorded.
+void RecordWhole(const Message& message, const SourcePosition& at, SourceMap& sources) {
+  sources.Record(message, at);
+  const auto& type = *message.GetDescriptor();
+  for (int i = 0; i < type.field_count(); ++i) sources.RecordField(message, type.field(i)->number(), 0, at);
+  for (const Field* field : SetFields(message)) {
+    for (int i = 0; i < ValueCount(message, *field); ++i) {
+      sources.RecordField(message, field->number(), i, at);
+      if (field->message_type() != nullptr) RecordWhole(Child(message, *field, i), at, sources);
+    }
+  }
 }
 
 }  // namespace
@@ -73,8 +88,8 @@ void ApplyOverride(const std::string& assignment, Message& root, SourceMap& sour
       throw Error(at, absl::StrCat(field->name(), " is a list")).Hint(absl::StrCat("write ", field->name(), "[0]"));
     }
     const auto* reflection = message->GetReflection();
-    message = index ? reflection->MutableRepeatedMessage(message, field, *index)
-                    : reflection->MutableMessage(message, field);
+    message =
+        index ? reflection->MutableRepeatedMessage(message, field, *index) : reflection->MutableMessage(message, field);
   }
 
   const auto [field, index] = ResolveStep(path.back(), *message, at);
@@ -91,9 +106,7 @@ void ApplyOverride(const std::string& assignment, Message& root, SourceMap& sour
   }
   for (int i = index.value_or(0); i < (index ? *index + 1 : ValueCount(*message, *field)); ++i) {
     sources.RecordField(*message, field->number(), i, at);
-    if (field->message_type() == nullptr) continue;
-    sources.Record(Child(*message, *field, i), at);
-    sources.RecordTree(Child(*message, *field, i), at);
+    if (field->message_type() != nullptr) RecordWhole(Child(*message, *field, i), at, sources);
   }
 }
 

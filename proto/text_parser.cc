@@ -85,7 +85,8 @@ std::vector<std::string> EnumValuesOfFieldsNamed(const std::string& name, const 
         types.push_back(field.message_type());
       }
       if (field.name() != name || field.enum_type() == nullptr || !values.empty()) continue;
-      for (int v = 0; v < field.enum_type()->value_count(); ++v) values.emplace_back(field.enum_type()->value(v)->name());
+      for (int v = 0; v < field.enum_type()->value_count(); ++v)
+        values.emplace_back(field.enum_type()->value(v)->name());
     }
   }
   return values;
@@ -110,6 +111,9 @@ Explanation Explain(const std::string& message, const protobuf::Descriptor& root
     return {absl::StrCat(Quoted(parts[1]), " is not a value of ", parts[3]),
             SuggestName(parts[1], EnumValuesOfFieldsNamed(parts[3], root)), parts[1]};
   }
+  if (parts.size() >= 4 && absl::StartsWith(message, "Invalid value for boolean field")) {
+    return {absl::StrCat(Quoted(parts[3]), " is not a value of ", parts[1]), "write true or false", parts[3]};
+  }
   if (parts.size() >= 2 && absl::StartsWith(message, "Could not find type")) {
     const std::string type = parts[1].substr(parts[1].rfind('/') + 1);
     return {absl::StrCat("there is no type ", Quoted(type)), SuggestName(type, TopLevelTypeNames()), type};
@@ -131,13 +135,15 @@ Error SyntaxError(const std::string& text, const std::string& file, const FirstP
   size_t line = std::min<size_t>(std::max(problem.line, 0), lines.size() - 1);
   // An unknown word is reported at the token after it, which may be on a later line.
   for (size_t earlier = line + 1; earlier-- > 0;) {
-    if (!lines[earlier].empty() && absl::StrContains(lines[earlier], explanation.culprit)) {
+    const absl::string_view written = absl::StripAsciiWhitespace(lines[earlier]);
+    if (!written.empty() && absl::StrContains(written, explanation.culprit)) {
       line = earlier;
       break;
     }
   }
   const size_t column = std::min<size_t>(std::max(problem.column, 0), lines[line].size());
-  const size_t start = lines[line].size() > kExcerptWidth && column > kExcerptWidth / 2 ? column - kExcerptWidth / 2 : 0;
+  const size_t start =
+      lines[line].size() > kExcerptWidth && column > kExcerptWidth / 2 ? column - kExcerptWidth / 2 : 0;
   std::string excerpt(absl::StripAsciiWhitespace(lines[line].substr(start, kExcerptWidth)));
   std::ranges::replace_if(excerpt, absl::ascii_iscntrl, '?');
   return Error({file, static_cast<int>(line) + 1}, explanation.cause).Note({}, "in: " + excerpt).Hint(explanation.hint);

@@ -1,0 +1,1 @@
+weft_test(proto SOURCES experiment_test.cc LIBRARIES weft::proto)
