@@ -1,0 +1,124 @@
+#include "runtime/data/data.h"
+
+#include <absl/strings/str_cat.h>
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <string>
+#include <utility>
+
+#include "compiler/counter_random.h"
+#include "proto/document.h"
+#include "proto/spelling.h"
+#include "runtime/data/data_file.h"
+#include "runtime/data/reader.h"
+#include "runtime/data/selection.h"
+
+namespace weft::runtime {
+namespace {
+
+using compiler::Mix;
+using compiler::MixName;
+
+struct Role {
+  const char* name;
+  std::optional<Split> Data::* split;  // Null for a role that no mode visits.
+};
+
+// In the order of opening: the first reader present fixes the dims.
+constexpr std::array<Role, 4> kRoles = {
+    {{"train", &Data::training}, {"validate", &Data::validation}, {"test", &Data::test}, {"tournament", nullptr}}};
+
+std::map<std::string, const lbann_data::Reader*> ReadersByRole(const proto::Document& document) {
+  std::vector<std::string> roles(kRoles.size());
+  std::ranges::transform(kRoles, roles.begin(), &Role::name);
+  std::map<std::string, const lbann_data::Reader*> readers;
+  for (const lbann_data::Reader& reader : document.root.data_reader().reader()) {
+    const std::string& role = reader.role();
+    const SourcePosition at = document.sources.Of(reader, "role");
+    if (std::ranges::count(roles, role) == 0) {
+      throw Error(at, role.empty() ? "the reader has no role" : proto::Quoted(role) + " is not a reader's role")
+          .Hint(proto::SuggestName(role, roles));
+    }
+    if (const auto [earlier, is_new] = readers.emplace(role, &reader); !is_new) {
+      throw Error(at, "two readers have the role " + proto::Quoted(role))
+          .Note(document.sources.Of(*earlier->second, "role"), "the other one is here");
+    }
+  }
+  return readers;
+}
+
+void RefuseCoordinatorTransforms(const proto::Document& document) {
+  const lbann_data::DataCoordinator& coordinator = document.root.trainer().data_coordinator();
+  if (coordinator.transforms().empty()) return;
+  throw Error(document.sources.Of(coordinator, "transforms"), "transforms in data_coordinator are not supported")
+      .Hint("give them to a reader");
+}
+
+void CheckSameDims(const ReaderSpec& spec, const DataDims& dims, const Split& first) {
+  constexpr std::array kFields = {std::pair{"samples", &DataDims::samples}, std::pair{"labels", &DataDims::labels},
+                                  std::pair{"responses", &DataDims::responses}};
+  for (const auto& [name, field] : kFields) {
+    const auto &found = dims.*field, &fixed = first.dataset->dims().*field;
+    if (found == fixed) continue;
+    const auto describe = [label = name](const std::optional<std::vector<int64_t>>& of) {
+      return of ? absl::StrCat(label, " of dims ", DescribeDims(*of)) : absl::StrCat("no ", label);
+    };
+    const std::string& file = spec.params.data_filename();
+    throw Error(spec.At("data_filename"), absl::StrCat("the ", spec.params.role(), " reader gives ", describe(found),
+                                                       file.empty() ? "" : " from " + proto::Quoted(file)))
+        .Note(first.position, "this reader fixes the dims for all of them, and gives " + describe(fixed));
+  }
+}
+
+}  // namespace
+
+std::vector<int64_t> Split::Order(int64_t pass) const {
+  std::vector<int64_t> order = indices;
+  if (shuffle) Shuffle(order, Mix(MixName(key, "order"), pass));
+  return order;
+}
+
+uint64_t Split::Draw(int64_t pass) const { return Mix(MixName(key, "draw"), pass); }
+
+const std::optional<Split>& Data::operator[](Mode mode) const {
+  if (mode == Mode::kTraining) return training;
+  return mode == Mode::kValidation ? validation : test;
+}
+
+const Split* Data::First() const {
+  for (const std::optional<Split>* split : {&training, &validation, &test}) {
+    if (*split) return &**split;
+  }
+  return nullptr;
+}
+
+Data OpenData(const Experiment& experiment, uint64_t seed) {
+  const proto::Document& document = experiment.document();
+  RefuseCoordinatorTransforms(document);
+  const auto readers = ReadersByRole(document);
+  const uint64_t data_key = MixName(seed, "data");
+
+  Data data;
+  for (const Role& role : kRoles) {
+    const auto found = readers.find(role.name);
+    if (found == readers.end()) continue;
+    const Split* first = data.First();
+    const ReaderSpec spec{*found->second, document.sources, first != nullptr ? &first->dataset->dims() : nullptr};
+    const std::shared_ptr<const Dataset> dataset = OpenReader(spec);
+    if (first != nullptr) CheckSameDims(spec, dataset->dims(), *first);
+
+    const uint64_t key = MixName(data_key, role.name);
+    auto [own, validation] = SelectSamples(spec, dataset->size(), MixName(key, "selection"));
+    const bool shuffle = spec.params.shuffle();
+    if (role.split != nullptr) data.*role.split = Split{dataset, std::move(own), shuffle, key, spec.At()};
+    // A `validate` reader comes later, and replaces this share.
+    if (!validation.empty()) {
+      data.validation = Split{dataset, std::move(validation), shuffle, MixName(key, "validation"), spec.At()};
+    }
+  }
+  return data;
+}
+
+}  // namespace weft::runtime

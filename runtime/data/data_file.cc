@@ -1,0 +1,99 @@
+#include "runtime/data/data_file.h"
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+#include <absl/strings/strip.h>
+#include <zlib.h>
+
+#include <array>
+#include <cerrno>
+#include <limits>
+#include <system_error>
+#include <utility>
+
+#include "proto/spelling.h"
+
+namespace weft::runtime {
+namespace {
+
+std::string CannotRead(int code) { return "cannot be read: " + std::generic_category().message(code); }
+
+std::string RelativePathHint(const std::filesystem::path& path) {
+  std::error_code failure;
+  const std::filesystem::path here = std::filesystem::current_path(failure);
+  return path.is_absolute() || failure ? "" : "a relative path starts at the working directory, " + here.string();
+}
+
+}  // namespace
+
+std::optional<int64_t> CheckedProduct(std::span<const int64_t> dims) {
+  constexpr int64_t kLargest = std::numeric_limits<int64_t>::max() / sizeof(double);
+  int64_t product = 1;
+  for (const int64_t dim : dims) {
+    if (dim != 0 && product > kLargest / dim) return std::nullopt;
+    product *= dim;
+  }
+  return product;
+}
+
+std::string DescribeDims(std::span<const int64_t> dims) { return absl::StrCat("[", absl::StrJoin(dims, ", "), "]"); }
+
+void DataFile::Close::operator()(gzFile_s* file) const { gzclose(file); }
+
+DataFile::DataFile(std::filesystem::path path, SourcePosition named_at)
+    : path_(std::move(path)), named_at_(std::move(named_at)), file_(gzopen(path_.c_str(), "rbe")) {
+  if (!file_) {
+    const int code = errno;
+    throw Fault(CannotRead(code)).Hint(code == ENOENT ? RelativePathHint(path_) : "");
+  }
+  std::error_code unknown;
+  const uintmax_t size = std::filesystem::file_size(path_, unknown);
+  if (!unknown) size_on_disk_ = size;
+}
+
+Error DataFile::Fault(const std::string& predicate) const {
+  return Error(named_at_, absl::StrCat("the data file ", proto::Quoted(path_.string()), " ", predicate));
+}
+
+std::string DataFile::ReadHeader(size_t size) {
+  std::string header(size, '\0');
+  if (Read(std::as_writable_bytes(std::span(header))) < size) throw Fault("is cut short: it ends inside its header");
+  return header;
+}
+
+size_t DataFile::Read(std::span<std::byte> bytes) {
+  const size_t count = gzfread(bytes.data(), 1, bytes.size(), file_.get());
+  const int system_code = errno;
+  int code = Z_OK;
+  const char* const message = gzerror(file_.get(), &code);
+  switch (code) {
+    case Z_OK:
+      return count;
+    case Z_ERRNO:
+      throw Fault(CannotRead(system_code));
+    case Z_BUF_ERROR:
+      throw Fault("is cut short: its gzip stream does not end");
+    default:
+      throw Fault(absl::StrCat("is a damaged gzip stream: ", absl::StripPrefix(message, path_.string() + ": ")));
+  }
+}
+
+size_t DataFile::EntryCount(std::span<const int64_t> dims) const {
+  const std::optional<int64_t> count = CheckedProduct(dims);
+  if (!count) throw Fault(absl::StrCat("is damaged: no file can hold the dims in its header, ", DescribeDims(dims)));
+  return *count;
+}
+
+Error DataFile::CutShort(std::span<const int64_t> dims, size_t entries_found) const {
+  return Fault(absl::StrCat("is cut short: its header gives dims ", DescribeDims(dims), ", which is ",
+                            proto::Counted(EntryCount(dims), "value"), ", but it holds ", entries_found));
+}
+
+// Reading past the last value also makes zlib verify the checksum.
+void DataFile::ExpectEnd(std::span<const int64_t> dims) {
+  std::array<std::byte, 1> extra{};
+  if (Read(extra) == 0) return;
+  throw Fault(absl::StrCat("is damaged: it holds more than the dims in its header, ", DescribeDims(dims)));
+}
+
+}  // namespace weft::runtime

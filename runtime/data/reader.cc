@@ -1,0 +1,81 @@
+#include "runtime/data/reader.h"
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+
+#include <array>
+#include <vector>
+
+#include "proto/reflection.h"
+#include "proto/spelling.h"
+#include "runtime/data/transforms.h"
+
+namespace weft::runtime {
+namespace {
+
+struct ReaderType {
+  std::string name;
+  std::unique_ptr<Dataset> (*open)(const ReaderSpec&);
+  std::vector<std::string> fields;  // Those it takes besides `kCommonFields`.
+};
+
+const std::vector<ReaderType>& ReaderTypes() {
+  static const std::vector<ReaderType> kTypes = {
+      {"mnist", OpenMnist, {"data_filename", "label_filename", "first_n", "num_labels"}},
+      {"numpy", OpenNumpy, {"data_filename", "disable_labels", "disable_responses", "num_labels"}},
+      {"synthetic", OpenSynthetic, {"num_samples", "synth_dimensions", "num_labels", "synth_response_dimensions"}},
+  };
+  return kTypes;
+}
+
+// The two directories are here because launchers set them on every reader, whether or not it looks at them.
+constexpr std::array kCommonFields = {"name",
+                                      "role",
+                                      "shuffle",
+                                      "fraction_of_data_to_use",
+                                      "absolute_sample_count",
+                                      "validation_fraction",
+                                      "tournament_fraction",
+                                      "transforms",
+                                      "data_filedir",
+                                      "data_local_filedir"};
+
+const ReaderType& FindType(const ReaderSpec& spec) {
+  const std::string& name = spec.params.name();
+  std::vector<std::string> names;
+  for (const ReaderType& type : ReaderTypes()) {
+    if (type.name == name) return type;
+    names.push_back(type.name);
+  }
+  throw Error(spec.At("name"), name.empty() ? "the reader has no name" : "weft has no reader " + proto::Quoted(name))
+      .Hint(proto::SuggestName(name, names));
+}
+
+void RefuseOtherFields(const ReaderSpec& spec, const ReaderType& type) {
+  for (const proto::Field* field : proto::SetFields(spec.params)) {
+    const std::string name(field->name());
+    if (std::ranges::count(kCommonFields, name) + std::ranges::count(type.fields, name) > 0) continue;
+    throw Error(spec.At(name), absl::StrCat("the ", type.name, " reader does not support ", name))
+        .Hint("remove it; this reader's own fields are " + absl::StrJoin(type.fields, ", "));
+  }
+}
+
+}  // namespace
+
+Error ReaderSpec::Needs(const std::string& field) const {
+  return Error(At(), absl::StrCat("the ", params.name(), " reader needs ", field));
+}
+
+void ReaderSpec::RefuseNegative(const std::string& field, int64_t value) const {
+  if (value < 0) throw Error(At(field), absl::StrCat(field, " must not be negative, but is ", value));
+}
+
+std::shared_ptr<const Dataset> OpenReader(const ReaderSpec& spec) {
+  const ReaderType& type = FindType(spec);
+  RefuseOtherFields(spec, type);
+  // Mistakes in the experiment are reported before time goes into reading files.
+  std::vector<Transform> transforms = MakeTransforms(spec);
+  return WithTransforms(type.open(spec), std::move(transforms));
+}
+
+}  // namespace weft::runtime

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "proto/check.h"
+#include "proto/schema/readers.pb.h"
+#include "proto/source_map.h"
+#include "runtime/data/data.h"
+
+// What all readers share. A new reader is a function declared here and a row of the table in reader.cc.
+namespace weft::runtime {
+
+// One reader of an experiment.
+struct ReaderSpec {
+  const lbann_data::Reader& params;
+  const proto::SourceMap& sources;
+  const DataDims* fixed_dims = nullptr;  // Those of the first reader, unless this is the first.
+
+  SourcePosition At() const { return sources.Of(params); }
+  SourcePosition At(const std::string& field) const { return sources.Of(params, field); }
+  // The error for a field that must be set and is not.
+  Error Needs(const std::string& field) const;
+  void RefuseNegative(const std::string& field, int64_t value) const;
+};
+
+// Opens the reader that `spec` names, with its transforms. The result holds at least one sample.
+std::shared_ptr<const Dataset> OpenReader(const ReaderSpec& spec);
+
+std::unique_ptr<Dataset> OpenMnist(const ReaderSpec& spec);
+std::unique_ptr<Dataset> OpenNumpy(const ReaderSpec& spec);
+std::unique_ptr<Dataset> OpenSynthetic(const ReaderSpec& spec);
+
+// Like the next function, does nothing for a field that is not wanted.
+template <typename T>
+void WriteValues(std::span<const T> values, std::span<float> field) {
+  if (field.empty()) return;
+  Check(field.size() == values.size(), "a sample's buffer has the wrong size");
+  std::ranges::copy(values, field.begin());
+}
+
+inline void WriteOneHot(size_t label, std::span<float> field) {
+  if (field.empty()) return;
+  Check(label < field.size(), "a label's buffer is too small");
+  std::ranges::fill(field, 0.0F);
+  field[label] = 1;
+}
+
+}  // namespace weft::runtime

@@ -1,0 +1,74 @@
+#include "runtime/data/selection.h"
+
+#include <absl/strings/str_cat.h>
+
+#include <numeric>
+#include <string>
+#include <utility>
+
+#include "compiler/counter_random.h"
+#include "proto/spelling.h"
+
+namespace weft::runtime {
+namespace {
+
+// floor(fraction * count), for the fraction that `field` gives.
+int64_t Share(const ReaderSpec& spec, const std::string& field, double fraction, int64_t count) {
+  const bool is_fraction = fraction >= 0 && fraction <= 1;
+  if (!is_fraction) throw Error(spec.At(field), absl::StrCat(field, " must be from 0 to 1, but is ", fraction));
+  const auto share = static_cast<int64_t>(fraction * static_cast<double>(count));
+  if (fraction > 0 && share == 0) {
+    throw Error(spec.At(field),
+                absl::StrCat(field, " ", fraction, " of ", proto::Counted(count, "sample"), " rounds down to none"));
+  }
+  return share;
+}
+
+int64_t KeptCount(const ReaderSpec& spec, int64_t size) {
+  const double fraction = spec.params.fraction_of_data_to_use();
+  const int64_t count = spec.params.absolute_sample_count();
+  if (fraction == 0 && count == 0) {
+    throw spec.Needs("fraction_of_data_to_use or absolute_sample_count")
+        .Hint("fraction_of_data_to_use: 1 uses every sample");
+  }
+  if (count == 0) return Share(spec, "fraction_of_data_to_use", fraction, size);
+  const SourcePosition at = spec.At("absolute_sample_count");
+  if (fraction != 0) {
+    throw Error(at, "absolute_sample_count and fraction_of_data_to_use are both set").Hint("keep one of them");
+  }
+  if (count < 0 || count > size) {
+    throw Error(
+        at, absl::StrCat("absolute_sample_count is ", count, ", but the reader has ", proto::Counted(size, "sample")));
+  }
+  return count;
+}
+
+}  // namespace
+
+void Shuffle(std::span<int64_t> indices, uint64_t key) {
+  // Fisher-Yates. The remainder of 64 bits is biased by at most size / 2^64.
+  for (size_t left = indices.size(); left > 1; --left) {
+    std::swap(indices[left - 1], indices[compiler::Mix(key, left) % left]);
+  }
+}
+
+Selection SelectSamples(const ReaderSpec& spec, int64_t size, uint64_t key) {
+  const lbann_data::Reader& params = spec.params;
+  const int64_t kept = KeptCount(spec, size);
+  std::vector<int64_t> indices(params.shuffle() ? size : kept);
+  std::iota(indices.begin(), indices.end(), 0);
+  if (params.shuffle()) Shuffle(indices, key);
+  indices.resize(kept);
+  if (params.role() != "train") return {std::move(indices), {}};
+
+  const int64_t validation = Share(spec, "validation_fraction", params.validation_fraction(), kept);
+  const int64_t tournament = Share(spec, "tournament_fraction", params.tournament_fraction(), kept);
+  if (validation + tournament >= kept) {
+    throw Error(spec.At(validation > 0 ? "validation_fraction" : "tournament_fraction"),
+                absl::StrCat("nothing is left to train on: of ", proto::Counted(kept, "sample"), ", validation takes ",
+                             validation, " and tournaments take ", tournament));
+  }
+  return {{indices.begin(), indices.end() - validation - tournament}, {indices.end() - validation, indices.end()}};
+}
+
+}  // namespace weft::runtime

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "runtime/data/reader.h"
+
+namespace weft::runtime {
+
+// Unlike `std::shuffle`, gives the same order with every standard library.
+void Shuffle(std::span<int64_t> indices, uint64_t key);
+
+// The samples that a reader uses.
+struct Selection {
+  std::vector<int64_t> own;         // For its role. Never empty.
+  std::vector<int64_t> validation;  // What a training reader sets aside.
+};
+
+// Shuffles `size` samples if the reader asks for it, keeps the front, and takes the shares from the tail of that.
+Selection SelectSamples(const ReaderSpec& spec, int64_t size, uint64_t key);
+
+}  // namespace weft::runtime

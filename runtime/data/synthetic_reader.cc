@@ -1,0 +1,94 @@
+// Random samples with uniform labels or random responses, a pure function of the draw and the index.
+
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_split.h>
+
+#include <cmath>
+#include <limits>
+#include <numbers>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "compiler/counter_random.h"
+#include "proto/spelling.h"
+#include "runtime/data/data_file.h"
+#include "runtime/data/reader.h"
+
+namespace weft::runtime {
+namespace {
+
+using compiler::Mix;
+
+// Two independent N(0, 1) values from 64 random bits, by the Box-Muller transform.
+std::pair<float, float> NormalPair(uint64_t bits) {
+  const float uniform = static_cast<float>(static_cast<int64_t>(bits >> 24) + 1) * 0x1p-40F;  // In (0, 1].
+  const float angle = static_cast<float>(bits & 0xFFFFFF) * (0x1p-23F * std::numbers::pi_v<float>);
+  const float radius = std::sqrt(-2 * std::log(uniform));
+  return {radius * std::cos(angle), radius * std::sin(angle)};
+}
+
+void FillNormal(uint64_t key, std::span<float> values) {
+  const size_t pairs = values.size() / 2;
+  for (size_t i = 0; i < pairs; ++i) std::tie(values[2 * i], values[2 * i + 1]) = NormalPair(Mix(key, i));
+  if (values.size() % 2 != 0) values.back() = NormalPair(Mix(key, pairs)).first;
+}
+
+class SyntheticDataset final : public Dataset {
+ public:
+  SyntheticDataset(int64_t size, DataDims dims) : size_(size), dims_(std::move(dims)) {}
+
+  int64_t size() const override { return size_; }
+  const DataDims& dims() const override { return dims_; }
+
+  void Read(int64_t index, uint64_t draw, const SampleBuffers& into) const override {
+    // A stream for each field, so that none depends on which others are wanted.
+    const uint64_t key = Mix(draw, index);
+    FillNormal(Mix(key, 0), into.samples);
+    FillNormal(Mix(key, 1), into.responses);
+    if (dims_.labels) WriteOneHot(Mix(key, 2) % dims_.labels->front(), into.labels);
+  }
+
+ private:
+  int64_t size_;
+  DataDims dims_;
+};
+
+std::vector<int64_t> ParseDims(const ReaderSpec& spec, const std::string& field, const std::string& text) {
+  std::vector<int64_t> dims;
+  for (const absl::string_view word : absl::StrSplit(text, absl::ByAnyChar(" \t\r\n"), absl::SkipEmpty())) {
+    int64_t dim = 0;
+    if (!absl::SimpleAtoi(word, &dim) || dim <= 0) {
+      throw Error(spec.At(field), absl::StrCat(field, " must be positive whole numbers, but is ", proto::Quoted(text)))
+          .Hint("separate them with spaces, as in \"3 32 32\"");
+    }
+    dims.push_back(dim);
+  }
+  if (dims.empty()) throw spec.Needs(field);
+  if (!CheckedProduct(dims)) throw Error(spec.At(field), absl::StrCat(field, " ", DescribeDims(dims), " is too large"));
+  return dims;
+}
+
+}  // namespace
+
+std::unique_ptr<Dataset> OpenSynthetic(const ReaderSpec& spec) {
+  constexpr int64_t kMostSamples = std::numeric_limits<int32_t>::max();  // A pass holds its order in memory.
+  const lbann_data::Reader& params = spec.params;
+  if (params.num_samples() == 0) throw spec.Needs("num_samples");
+  if (params.num_samples() < 0 || params.num_samples() > kMostSamples) {
+    throw Error(spec.At("num_samples"),
+                absl::StrCat("num_samples must be from 1 to ", kMostSamples, ", but is ", params.num_samples()));
+  }
+  spec.RefuseNegative("num_labels", params.num_labels());
+
+  DataDims dims{.samples = ParseDims(spec, "synth_dimensions", params.synth_dimensions())};
+  if (params.num_labels() > 0) {
+    dims.labels = std::vector<int64_t>{params.num_labels()};
+  } else if (const std::string& text = params.synth_response_dimensions(); !text.empty()) {
+    dims.responses = std::vector{*CheckedProduct(ParseDims(spec, "synth_response_dimensions", text))};
+  }
+  return std::make_unique<SyntheticDataset>(params.num_samples(), std::move(dims));
+}
+
+}  // namespace weft::runtime
