@@ -1,0 +1,134 @@
+#include "graph/build_layer.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/strip.h>
+
+#include <algorithm>
+
+#include "compiler/layers/infer_dims.h"
+#include "graph/graph_state.h"
+#include "proto/reflection.h"
+#include "proto/spelling.h"
+#include "weft/generated/layers.h"
+
+namespace weft::internal {
+namespace {
+
+// "AddConstantOperator" gives "add_constant".
+std::string OperatorStem(const std::string& type) {
+  std::string stem;
+  for (const char c : absl::StripSuffix(type, "Operator")) {
+    if (absl::ascii_isupper(c) && !stem.empty()) stem += '_';
+    stem += absl::ascii_tolower(c);
+  }
+  return stem;
+}
+
+// Makes `parameters` the type of `layer`, and returns the stem of its automatic name.
+std::string SetType(const Message& parameters, lbann_data::Layer& layer) {
+  const auto& types = *lbann_data::Layer::descriptor()->oneof_decl(0);
+  for (int i = 0; i < types.field_count(); ++i) {
+    if (types.field(i)->message_type() != parameters.GetDescriptor()) continue;
+    lbann_data::Layer::GetReflection()->MutableMessage(&layer, types.field(i))->CopyFrom(parameters);
+    return std::string(types.field(i)->name());
+  }
+  layer.mutable_operator_layer()->add_ops()->mutable_parameters()->PackFrom(parameters);
+  return OperatorStem(std::string(parameters.GetDescriptor()->name()));
+}
+
+template <typename Convolution>
+void InferNumDims(Convolution& convolution, Layer x) {
+  if (convolution.num_dims() != 0) return;
+  convolution.set_num_dims(CountSpatialAxes(x, std::max({convolution.kernel_size_size(), convolution.stride_size(),
+                                                         convolution.padding_size(), convolution.dilation_size()})));
+}
+
+// The dims of each output of a layer that is about to be added, or nothing if those of an input are unknown.
+std::vector<Dims> InferOutputs(const LayerNode& node, const std::vector<Layer>& parents,
+                               const std::optional<Layer>& hint) {
+  const std::optional<Dims> hint_dims = hint ? hint->dims() : std::nullopt;
+  if (node.message.has_input() || (hint && !hint_dims)) return {};
+  std::vector<compiler::KnownTensor> inputs;
+  for (const Layer& parent : parents) {
+    const LayerNode& source = Handles::Node(parent);
+    if (source.outputs.size() != 1) return {};
+    inputs.push_back({source.outputs.front(),
+                      source.origin.empty() ? compiler::DescribeLayer(source.message) : source.origin,
+                      SourcePosition::Of(source.at)});
+  }
+  return compiler::InferOutputDims(node.message, SourcePosition::Of(node.at), inputs, hint_dims);
+}
+
+template <typename Handle>
+void CheckHandleInGraph(const Graph& graph, const Handle& handle, const char* kind, std::source_location at) {
+  if (handle.graph() == graph) return;
+  throw Error(SourcePosition::Of(at), absl::StrCat(kind, " ", proto::Quoted(handle.name()), " is from another graph"))
+      .Note(SourcePosition::Of(Handles::Node(handle).at), "it was made here")
+      .Hint("build a model's layers, weights and modules in one Graph");
+}
+
+}  // namespace
+
+Layer BuildLayer(const Graph& graph, const Draft& parameters, const std::vector<Layer>& parents,
+                 const LayerOptions& options) {
+  const std::source_location at = parameters.at();
+  for (const Layer& parent : parents) CheckInGraph(graph, parent, at);
+  for (const Weights& weights : options.weights) CheckInGraph(graph, weights, at);
+  if (options.hint_layer) CheckInGraph(graph, *options.hint_layer, at);
+
+  GraphState& state = Handles::State(graph);
+  LayerNode node;
+  node.at = at;
+  node.attributes = state.current_module ? state.current_module->attributes : options.attributes;
+  if (state.current_module) node.origin = state.current_module->origin;
+  const Name name = state.ChooseName(options.name, SetType(parameters.message(), node.message));
+  state.layer_names.CheckAvailable(name, at);
+  node.message.set_name(name.text);
+  if (node.message.has_convolution()) InferNumDims(*node.message.mutable_convolution(), parents.front());
+  if (node.message.has_deconvolution()) InferNumDims(*node.message.mutable_deconvolution(), parents.front());
+  node.outputs = InferOutputs(node, parents, options.hint_layer);
+
+  // Nothing fails from here on.
+  const int id = static_cast<int>(state.layers.size());
+  for (const Weights& weights : options.weights) node.weights.push_back(Handles::Id(weights));
+  if (options.hint_layer) {
+    node.hint = Handles::Id(*options.hint_layer);
+    state.layers[*node.hint].hinted.push_back(id);
+  }
+  node.message.clear_name();
+  state.layer_names.Assign(name, *state.layers.emplace_back(std::move(node)).message.mutable_name(), at);
+  auto layer = Handles::Make<Layer>(graph, id);
+  for (const Layer& parent : parents) AddParent(layer, parent, at);
+  return layer;
+}
+
+Layer BuildLayer(const Draft& parameters, const std::vector<Layer>& parents, const LayerOptions& options) {
+  if (parents.empty()) {
+    throw Error(SourcePosition::Of(parameters.at()),
+                absl::StrCat(parameters.message().GetDescriptor()->name(), " needs at least one parent"));
+  }
+  return BuildLayer(parents.front().graph(), parameters, parents, options);
+}
+
+void AddParent(Layer child, Layer parent, std::source_location at) {
+  GraphState& state = Handles::State(child.graph());
+  if (state.Connect(Handles::Id(parent), Handles::Id(child))) return;
+  state.Connect(Handles::Id(Identity(parent, {.attributes = parent.attributes()}, at)), Handles::Id(child));
+}
+
+void CheckInGraph(const Graph& graph, Layer layer, std::source_location at) {
+  CheckHandleInGraph(graph, layer, "the layer", at);
+}
+
+void CheckInGraph(const Graph& graph, Weights weights, std::source_location at) {
+  CheckHandleInGraph(graph, weights, "the weights object", at);
+}
+
+int64_t CountSpatialAxes(Layer x, int64_t longest_list) {
+  if (longest_list > 1) return longest_list;
+  const std::optional<Dims> dims = x.dims();
+  return dims && dims->size() > 1 ? std::ssize(*dims) - 1 : 1;
+}
+
+}  // namespace weft::internal

@@ -1,0 +1,26 @@
+#include "weft/weights.h"
+
+#include "graph/draft.h"
+#include "graph/graph_state.h"
+
+namespace weft {
+
+using internal::Handles;
+
+Weights::Weights(const Graph& graph, const WeightsOptions& options, std::source_location at)
+    : graph_(graph), id_(static_cast<int>(Handles::State(graph).weights.size())) {
+  internal::GraphState& state = Handles::State(graph);
+  const internal::Name name = state.ChooseName(options.name, "weights");
+  state.weights_names.CheckAvailable(name, at);
+
+  internal::WeightsNode& node = state.weights.emplace_back();
+  node.at = at;
+  state.weights_names.Assign(name, *node.message.mutable_name(), at);
+  if (const auto* draft = options.initializer.draft()) draft->CopyTo(*node.message.mutable_initializer());
+  if (const auto* draft = options.optimizer.draft()) draft->CopyTo(*node.message.mutable_optimizer());
+  node.message.set_datatype(static_cast<lbann_data::DataType>(options.datatype));
+}
+
+std::string Weights::name() const { return Handles::Node(*this).message.name(); }
+
+}  // namespace weft

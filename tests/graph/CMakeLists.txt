@@ -1,0 +1,1 @@
+weft_test(graph SOURCES graph_test.cc LIBRARIES weft::graph)
