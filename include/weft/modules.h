@@ -1,0 +1,202 @@
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <source_location>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "weft/layer.h"
+
+// Modules own weights, and build new layers that share them each time they are called. These options are common:
+//   name        The prefix of the names of the module's weights and layers. Empty: an automatic one.
+//   weights     Replace the module's own, in the order that its class gives. Any left out at the end are made.
+//   attributes  Given to every layer but the activation.
+
+namespace weft {
+
+namespace internal {
+class ModuleState;
+}
+
+/// What all modules have. A module is a handle: copies share their weights, and their count of calls.
+class Module {
+ public:
+  const std::string& name() const;
+  const std::vector<Weights>& weights() const;
+
+ protected:
+  explicit Module(std::shared_ptr<const internal::ModuleState> state) : state_(std::move(state)) {}
+  const internal::ModuleState& state() const { return *state_; }
+
+ private:
+  std::shared_ptr<const internal::ModuleState> state_;
+};
+
+/// What a module applies to its result: nothing, a builder with its default options (`Relu`), or any function of a
+/// layer (`[](Layer x) { return Elu(x, {.alpha = 2}); }`).
+class Activation {
+ public:
+  Activation() = default;
+
+  template <typename Options>
+  Activation(Layer (*builder)(Layer, const Options&, std::source_location))
+      : apply_([builder](Layer x, std::source_location at) { return builder(std::move(x), {}, at); }) {}
+
+  template <std::invocable<Layer> Function>
+  Activation(Function function)
+      : apply_([function = std::move(function)](Layer x, std::source_location) { return function(std::move(x)); }) {}
+
+ private:
+  friend internal::ModuleState;
+
+  std::function<Layer(Layer, std::source_location)> apply_;
+};
+
+/// y = activation(Wx + b) on the flattened sample. Weights: `<name>_matrix` (He normal), `<name>_bias` (zeros).
+class FullyConnectedModule : public Module {
+ public:
+  struct Options {
+    int64_t size = 0;
+    bool bias = true;
+    bool transpose = false;  ///< Whether the matrix is stored as inputs by outputs.
+    Activation activation{};
+    std::string name{};
+    std::vector<Weights> weights{};
+    LayerAttributes attributes{};
+  };
+
+  FullyConnectedModule(const Graph& graph, Options options, std::source_location at = std::source_location::current());
+
+  Layer operator()(Layer x, std::source_location at = std::source_location::current()) const;
+
+ private:
+  Options options_;
+};
+
+/// The same on each slice along axis 0, so that [C, ...] gives [C, size]. The bias is off by default.
+class ChannelwiseFullyConnectedModule : public Module {
+ public:
+  struct Options {
+    int64_t size = 0;
+    bool bias = false;
+    bool transpose = false;
+    Activation activation{};
+    std::string name{};
+    std::vector<Weights> weights{};
+    LayerAttributes attributes{};
+  };
+
+  ChannelwiseFullyConnectedModule(const Graph& graph, Options options,
+                                  std::source_location at = std::source_location::current());
+
+  Layer operator()(Layer x, std::source_location at = std::source_location::current()) const;
+
+ private:
+  Options options_;
+};
+
+/// A convolution over 1 to 3 spatial axes, or its transpose. Weights: `<name>_kernel` (He normal), `<name>_bias`
+/// (zeros). Each list has a value per spatial axis, or one for all of them.
+class ConvolutionModule : public Module {
+ public:
+  struct Options {
+    int64_t num_dims = 0;  ///< 0: as many as the lists or the input have.
+    int64_t out_channels = 0;
+    std::vector<int64_t> kernel_size{};
+    std::vector<int64_t> stride{1};
+    std::vector<int64_t> padding{0};
+    std::vector<int64_t> output_padding{};  ///< Only with `transpose`.
+    std::vector<int64_t> dilation{1};
+    int64_t groups = 1;
+    bool bias = true;
+    bool transpose = false;
+    Activation activation{};
+    std::string name{};
+    std::vector<Weights> weights{};
+    LayerAttributes attributes{};
+  };
+
+  ConvolutionModule(const Graph& graph, Options options, std::source_location at = std::source_location::current());
+
+  Layer operator()(Layer x, std::source_location at = std::source_location::current()) const;
+
+ private:
+  Options options_;
+};
+
+struct LstmState {
+  Layer output;
+  Layer cell;
+};
+
+/// One step of an LSTM, on an input of rank 1. Weights, uniform within 1 / sqrt(size) of 0: `<name>_matrix`, which
+/// multiplies the input followed by the previous output, and `<name>_bias`. Their row blocks are candidate, forget,
+/// input and output.
+class LstmCell : public Module {
+ public:
+  struct Options {
+    int64_t size = 0;
+    bool bias = true;
+    std::string name{};
+    std::vector<Weights> weights{};
+    LayerAttributes attributes{};
+  };
+
+  LstmCell(const Graph& graph, Options options, std::source_location at = std::source_location::current());
+
+  LstmState ZeroState(std::source_location at = std::source_location::current()) const;
+  LstmState operator()(Layer x, const LstmState& previous,
+                       std::source_location at = std::source_location::current()) const;
+
+ private:
+  Options options_;
+};
+
+/// One step of a GRU; the state that it returns is also its output. Weights, uniform within 1 / sqrt(size) of 0:
+/// `<name>_ih_matrix`, `<name>_ih_bias`, `<name>_hh_matrix`, `<name>_hh_bias`. Their row blocks are reset, update and
+/// candidate.
+class GruCell : public Module {
+ public:
+  struct Options {
+    int64_t size = 0;
+    bool bias = true;
+    std::string name{};
+    std::vector<Weights> weights{};
+    LayerAttributes attributes{};
+  };
+
+  GruCell(const Graph& graph, Options options, std::source_location at = std::source_location::current());
+
+  Layer ZeroState(std::source_location at = std::source_location::current()) const;
+  Layer operator()(Layer x, Layer previous, std::source_location at = std::source_location::current()) const;
+
+ private:
+  Options options_;
+};
+
+/// The same GRU step on each slice of the input along axis 0, with a state of dims [num_channels, size].
+class ChannelwiseGruCell : public Module {
+ public:
+  struct Options {
+    int64_t num_channels = 0;
+    int64_t size = 0;
+    bool bias = true;
+    std::string name{};
+    std::vector<Weights> weights{};
+    LayerAttributes attributes{};
+  };
+
+  ChannelwiseGruCell(const Graph& graph, Options options, std::source_location at = std::source_location::current());
+
+  Layer ZeroState(std::source_location at = std::source_location::current()) const;
+  Layer operator()(Layer x, Layer previous, std::source_location at = std::source_location::current()) const;
+
+ private:
+  Options options_;
+};
+
+}  // namespace weft

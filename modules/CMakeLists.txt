@@ -1,0 +1,4 @@
+weft_library(modules
+  SOURCES feed_forward.cc module_state.cc recurrent.cc
+  PUBLIC weft::graph
+  PRIVATE absl::strings)
