@@ -1,0 +1,4 @@
+weft_library(frontend
+  SOURCES model.cc readers.cc
+  PUBLIC weft::graph weft::modules
+  PRIVATE weft::proto weft::compiler)

@@ -1,0 +1,128 @@
+#include "weft/model.h"
+
+#include <absl/strings/str_cat.h>
+
+#include "compiler/check_model.h"
+#include "graph/build_layer.h"
+#include "graph/export.h"
+#include "graph/generated/writers.h"
+#include "proto/document.h"
+
+namespace weft {
+namespace {
+
+using proto::SourceMap;
+
+std::vector<Weights> WeightsOf(const Model& model, const std::vector<Layer>& layers, std::source_location at) {
+  const Graph graph = layers.front().graph();
+  std::vector<Weights> named;
+  const auto add = [&](const std::vector<Weights>& list, std::source_location listed_at) {
+    for (const Weights& weights : list) internal::CheckInGraph(graph, named.emplace_back(weights), listed_at);
+  };
+  add(model.weights, at);
+  for (const L2Term& term : model.regularization) add(term.weights, term.at);
+  return internal::CollectWeights(layers, std::move(named));
+}
+
+void ExportChoice(const internal::Choice& choice, proto::Message& message, SourceMap& sources) {
+  choice.draft()->CopyTo(message);
+  sources.RecordTree(message, SourcePosition::Of(choice.draft()->at()));
+}
+
+// In a file a scale of 0 means 1, so a term that counts for nothing is left out.
+void ExportObjective(const Model& model, lbann_data::ObjectiveFunction& objective, SourceMap& sources) {
+  for (const LayerTerm& term : model.objective) {
+    if (term.scale == 0) continue;
+    auto& message = *objective.add_layer_term();
+    message.set_scale_factor(term.scale);
+    message.set_layer(term.layer.name());
+    sources.RecordTree(message, SourcePosition::Of(term.at));
+  }
+  for (const L2Term& term : model.regularization) {
+    if (term.scale == 0) continue;
+    auto& message = *objective.add_l2_weight_regularization();
+    message.set_scale_factor(term.scale);
+    for (const Weights& weights : term.weights) message.add_weights(weights.name());
+    sources.RecordTree(message, SourcePosition::Of(term.at));
+  }
+}
+
+void ExportMetric(const Metric& metric, lbann_data::Metric& message, SourceMap& sources) {
+  auto& layer_metric = *message.mutable_layer_metric();
+  layer_metric.set_layer(metric.layer.name());
+  layer_metric.set_name(metric.name.empty() ? metric.layer.name() : metric.name);
+  layer_metric.set_unit(metric.unit);
+  sources.RecordTree(message, SourcePosition::Of(metric.at));
+}
+
+void ExportTrainer(const Trainer& trainer, lbann_data::Trainer& message, SourceMap& sources) {
+  message.set_name(trainer.name);
+  message.set_mini_batch_size(trainer.mini_batch_size);
+  message.set_random_seed(trainer.random_seed);
+  for (const Callback& callback : trainer.callbacks) ExportChoice(callback, *message.add_callback(), sources);
+}
+
+void ExportReader(const Reader& reader, lbann_data::Reader& message, SourceMap& sources) {
+  Write(reader.options, internal::FieldWriter(message, reader.at));
+  if (message.fraction_of_data_to_use() == 0 && message.absolute_sample_count() == 0) {
+    message.set_fraction_of_data_to_use(1);
+  }
+  for (int i = 0; i < message.transforms_size(); ++i) {
+    sources.RecordTree(message.transforms(i), SourcePosition::Of(reader.options.transforms[i].draft()->at()));
+  }
+  sources.RecordTree(message, SourcePosition::Of(reader.at));
+}
+
+void CheckCounts(const Model& model, const Trainer& trainer, const SourcePosition& position) {
+  if (model.num_epochs < 0) {
+    throw Error(position, absl::StrCat("num_epochs must be at least 0, but is ", model.num_epochs));
+  }
+  if (trainer.mini_batch_size < 1) {
+    throw Error(position, absl::StrCat("mini_batch_size must be at least 1, but is ", trainer.mini_batch_size));
+  }
+  if (trainer.random_seed == 0) {
+    throw Error(position, "random_seed is 0, which an experiment file takes to mean 42").Hint("choose another seed");
+  }
+}
+
+}  // namespace
+
+std::vector<Layer> Model::CollectLayers(std::source_location at) const {
+  std::vector<Layer> roots = layers;
+  for (const LayerTerm& term : objective) roots.push_back(term.layer);
+  for (const Metric& metric : metrics) roots.push_back(metric.layer);
+  if (roots.empty()) {
+    throw Error(SourcePosition::Of(at), "the model has no layers").Hint("give it an objective, a metric or a layer");
+  }
+  return Traverse(roots, at);
+}
+
+std::vector<Weights> Model::CollectWeights(std::source_location at) const {
+  return WeightsOf(*this, CollectLayers(at), at);
+}
+
+Experiment Export(const Model& model, const Trainer& trainer, const Optimizer& optimizer,
+                  const std::vector<Reader>& readers, std::source_location at) {
+  CheckCounts(model, trainer, SourcePosition::Of(at));
+  const std::vector<Layer> layers = model.CollectLayers(at);
+
+  const auto document = std::make_shared<proto::Document>();
+  auto& [root, sources] = *document;
+  sources.SetDefault(SourcePosition::Of(at));
+  lbann_data::Model& message = *root.mutable_model();
+  message.set_name(model.name);
+  message.set_num_epochs(model.num_epochs);
+  internal::ExportGraph(layers, WeightsOf(model, layers, at), message, sources);
+  ExportObjective(model, *message.mutable_objective_function(), sources);
+  for (const Metric& metric : model.metrics) ExportMetric(metric, *message.add_metric(), sources);
+  for (const Callback& callback : model.callbacks) ExportChoice(callback, *message.add_callback(), sources);
+  ExportTrainer(trainer, *root.mutable_trainer(), sources);
+  if (optimizer.draft() != nullptr) ExportChoice(optimizer, *root.mutable_optimizer(), sources);
+  for (const Reader& reader : readers) ExportReader(reader, *root.mutable_data_reader()->add_reader(), sources);
+
+  Experiment experiment(document);
+  compiler::CheckModel(experiment, internal::DeclaredDims(layers));
+  return experiment;
+}
+
+}  // namespace weft

@@ -1,0 +1,47 @@
+#include "weft/readers.h"
+
+#include <absl/strings/str_join.h>
+
+#include <utility>
+
+#include "weft/error.h"
+
+namespace weft {
+namespace {
+
+Reader MakeReader(const char* name, Mode mode, ReaderOptions options, std::source_location at) {
+  options.name = name;
+  options.role = mode == Mode::kTraining ? "train" : mode == Mode::kValidation ? "validate" : "test";
+  return Reader(std::move(options), at);
+}
+
+}  // namespace
+
+Reader MnistReader(Mode mode, const std::filesystem::path& directory, const std::string& images,
+                   const std::string& labels, ReaderOptions options, std::source_location at) {
+  options.data_filedir = directory.string();
+  options.data_filename = images;
+  options.label_filename = labels;
+  return MakeReader("mnist", mode, std::move(options), at);
+}
+
+Reader NumpyReader(Mode mode, const std::filesystem::path& file, LastColumn last_column, ReaderOptions options,
+                   std::source_location at) {
+  options.data_filename = file.string();
+  options.disable_labels = last_column != LastColumn::kLabel;
+  options.disable_responses = last_column != LastColumn::kResponse;
+  return MakeReader("numpy", mode, std::move(options), at);
+}
+
+Reader SyntheticReader(Mode mode, const SyntheticData& data, ReaderOptions options, std::source_location at) {
+  if (data.num_labels != 0 && !data.response_dims.empty()) {
+    throw Error(SourcePosition::Of(at), "a synthetic reader has labels or responses, but not both");
+  }
+  options.num_samples = data.num_samples;
+  options.synth_dimensions = absl::StrJoin(data.dims, " ");
+  options.num_labels = data.num_labels;
+  options.synth_response_dimensions = absl::StrJoin(data.response_dims, " ");
+  return MakeReader("synthetic", mode, std::move(options), at);
+}
+
+}  // namespace weft

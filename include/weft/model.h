@@ -1,0 +1,79 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <source_location>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "weft/experiment.h"
+#include "weft/generated/callbacks.h"
+#include "weft/generated/optimizers.h"
+#include "weft/layer.h"
+#include "weft/readers.h"
+
+namespace weft {
+
+/// A term of the objective: `scale` times the sum of the layer's entries, averaged over the mini-batch.
+struct LayerTerm {
+  LayerTerm(Layer layer, double scale = 1, std::source_location at = std::source_location::current())
+      : layer(std::move(layer)), scale(scale), at(at) {}
+
+  Layer layer;
+  double scale;
+  std::source_location at;
+};
+
+/// A term of the objective: `scale` times half the sum of the squares of `weights`, or of all weights if it is empty.
+struct L2Term {
+  explicit L2Term(double scale, std::vector<Weights> weights = {},
+                  std::source_location at = std::source_location::current())
+      : scale(scale), weights(std::move(weights)), at(at) {}
+
+  double scale;
+  std::vector<Weights> weights;
+  std::source_location at;
+};
+
+/// The sum of the layer's entries, averaged over each pass. The unit "%" multiplies it by 100.
+struct Metric {
+  Metric(Layer layer, std::string name = "", std::string unit = "",
+         std::source_location at = std::source_location::current())
+      : layer(std::move(layer)), name(std::move(name)), unit(std::move(unit)), at(at) {}
+
+  Layer layer;
+  std::string name;  ///< Empty: the layer's.
+  std::string unit;
+  std::source_location at;
+};
+
+/// What is trained: everything in one graph that is connected to the objective, the metrics or `layers`.
+struct Model {
+  std::vector<Layer> layers{};     ///< Needed only for parts that no term or metric leads to.
+  std::vector<Weights> weights{};  ///< Needed only for those that no layer or term uses.
+  std::vector<LayerTerm> objective{};
+  std::vector<L2Term> regularization{};
+  std::vector<Metric> metrics{};
+  std::vector<Callback> callbacks{};
+  int64_t num_epochs = 1;  ///< 0 only tests.
+  std::string name{};
+
+  /// What `Export` writes, in its order: layers as from `Traverse`, and weights as they were created.
+  std::vector<Layer> CollectLayers(std::source_location at = std::source_location::current()) const;
+  std::vector<Weights> CollectWeights(std::source_location at = std::source_location::current()) const;
+};
+
+struct Trainer {
+  int64_t mini_batch_size = 64;  ///< Over all ranks.
+  int64_t random_seed = 42;      ///< Not 0, which an experiment file cannot express.
+  std::vector<Callback> callbacks{};
+  std::string name{};
+};
+
+/// Checks the model and makes an experiment of it, which later changes to the graph do not affect. Errors, now or when
+/// it is trained, point at the C++ line that made the part at fault. `optimizer` serves the weights that have none.
+Experiment Export(const Model& model, const Trainer& trainer = {}, const Optimizer& optimizer = {},
+                  const std::vector<Reader>& readers = {}, std::source_location at = std::source_location::current());
+
+}  // namespace weft

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <source_location>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "weft/data.h"
+#include "weft/generated/readers.h"
+
+namespace weft {
+
+/// A source of samples for one mode. It uses all of them, unless `fraction_of_data_to_use` or `absolute_sample_count`
+/// is set. The functions below fill in the fields that say what to read, and leave the other options as they are.
+struct Reader {
+  explicit Reader(ReaderOptions options, std::source_location at = std::source_location::current())
+      : options(std::move(options)), at(at) {}
+
+  ReaderOptions options;
+  std::source_location at;
+};
+
+/// IDX files, plain or gzip. Samples are [1, 28, 28] with values from 0 to 255; labels are [10].
+Reader MnistReader(Mode mode, const std::filesystem::path& directory, const std::string& images,
+                   const std::string& labels, ReaderOptions options = {},
+                   std::source_location at = std::source_location::current());
+
+/// What the last column of an array holds.
+enum class LastColumn { kFeature, kLabel, kResponse };
+
+/// A .npy file with one sample for each index along axis 0.
+Reader NumpyReader(Mode mode, const std::filesystem::path& file, LastColumn last_column, ReaderOptions options = {},
+                   std::source_location at = std::source_location::current());
+
+struct SyntheticData {
+  int64_t num_samples = 0;
+  std::vector<int64_t> dims{};
+  int64_t num_labels = 0;  ///< At most one of this and `response_dims` is set.
+  std::vector<int64_t> response_dims{};
+};
+
+/// Standard normal samples and responses, and uniform labels, drawn anew for each pass.
+Reader SyntheticReader(Mode mode, const SyntheticData& data, ReaderOptions options = {},
+                       std::source_location at = std::source_location::current());
+
+}  // namespace weft

@@ -1,0 +1,15 @@
+#pragma once
+
+// All of weft's public API. Building and exporting models needs `weft::frontend`; training needs `weft::runtime` too.
+
+#include "weft/arithmetic.h"
+#include "weft/data.h"
+#include "weft/error.h"
+#include "weft/experiment.h"
+#include "weft/graph.h"
+#include "weft/layer.h"
+#include "weft/layers.h"
+#include "weft/model.h"
+#include "weft/modules.h"
+#include "weft/readers.h"
+#include "weft/weights.h"

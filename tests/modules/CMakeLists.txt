@@ -1,0 +1,1 @@
+weft_test(modules SOURCES structure_test.cc LIBRARIES weft::frontend)
