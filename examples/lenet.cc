@@ -1,0 +1,21 @@
+// Writes an experiment that trains LeNet on Fashion-MNIST:
+//
+//   lenet lenet.prototext && weft train lenet.prototext
+
+#include <weft/weft.h>
+
+#include "fashion_mnist.h"
+
+using namespace weft;
+
+Layer LeNet(Layer x) {  // x is [1, 28, 28]; the batch axis is implicit.
+  x = Relu(Convolution(x, {.out_channels = 6, .kernel_size = {5, 5}}));
+  x = MaxPool(x, {.window = {2, 2}});
+  x = Relu(Convolution(x, {.out_channels = 16, .kernel_size = {5, 5}}));
+  x = MaxPool(x, {.window = {2, 2}});
+  x = Relu(FullyConnected(x, {.num_neurons = 120, .has_bias = true}));
+  x = Relu(FullyConnected(x, {.num_neurons = 84, .has_bias = true}));
+  return Softmax(FullyConnected(x, {.num_neurons = 10, .has_bias = true}));
+}
+
+int main(int argc, char** argv) { return WriteFashionMnistExperiment(argc, argv, LeNet); }
