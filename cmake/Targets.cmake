@@ -1,8 +1,9 @@
 # How weft's own targets are declared.
 
 function(weft_warnings target)
-  # g++ 12 reports overlaps that do not exist inside std::string (GCC bug 105329).
-  target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>
+  # g++ 12 reports overlaps that do not exist inside std::string, and reads of an empty InlinedVector's storage.
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic
+    "$<$<CXX_COMPILER_ID:GNU>:-Wno-restrict;-Wno-maybe-uninitialized>"
     $<$<BOOL:${WEFT_WERROR}>:-Werror>)
 endfunction()
 

@@ -1,0 +1,26 @@
+weft_library(compiler
+  SOURCES
+    ir/builder.cc ir/function.cc ir/instruction.cc ir/ops.cc ir/rewriter.cc ir/scalar_op.cc ir/text.cc ir/type.cc
+    ir/verify.cc
+    layers/infer_dims.cc layers/layer_graph.cc layers/lower_model.cc layers/registry.cc layers/scope.cc
+    layers/weights_table.cc
+    passes/bucket_all_reduces.cc passes/columns.cc passes/composites.cc passes/dead_code.cc passes/differentiate.cc
+    passes/fold_addends.cc passes/gradient_rules.cc passes/place_collectives.cc passes/recurrence.cc
+    passes/roll_loops.cc passes/simplify.cc passes/specialize_to_rank.cc passes/split_before_elementwise.cc
+    passes/stage_long_reductions.cc passes/sum_after_scans.cc
+    training/optimizers.cc training/step.cc
+    plan/allocate.cc plan/bufferize.cc plan/build_nest.cc plan/fuse.cc plan/nest.cc plan/plan.cc plan/plan_text.cc
+    plan/schedule.cc plan/segments.cc plan/view.cc
+    codegen/cuda.cc codegen/kernel_writer.cc codegen/nests.cc codegen/windows.cc
+    compile.cc model_summary.cc program.cc
+  PUBLIC weft::proto)
+
+# Nothing refers to a lowering but its own registration, so a static archive would drop it.
+weft_library(lowerings OBJECT
+  SOURCES
+    layers/lowerings/activations.cc layers/lowerings/dense.cc layers/lowerings/losses.cc
+    layers/lowerings/normalization.cc layers/lowerings/operators.cc layers/lowerings/transforms.cc
+    layers/lowerings/windows.cc
+  PUBLIC weft::proto)
+target_link_libraries(weft_compiler INTERFACE $<TARGET_OBJECTS:weft_lowerings>)
+add_dependencies(weft_compiler weft_lowerings)

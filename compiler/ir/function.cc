@@ -1,0 +1,46 @@
+#include "compiler/ir/function.h"
+
+#include <algorithm>
+
+namespace weft::ir {
+
+std::optional<double> Function::splat(ValueId value) const {
+  const auto* constant = std::get_if<ConstantAttr>(&definition(value).attributes);
+  if (constant == nullptr || constant->values.size() != 1) return std::nullopt;
+  return constant->values[0];
+}
+
+const Instruction& Function::Append(Instruction instruction, std::span<const Type> result_types) {
+  instruction.first_result = value_count();
+  instruction.result_count = static_cast<int>(result_types.size());
+  for (const Type& type : result_types) values_.push_back({type, {}, size()});
+  if (instruction.Is(Opcode::kParameter)) parameters_.push_back(instruction.result());
+  return instructions_.emplace_back(std::move(instruction));
+}
+
+Users UsersOf(const Function& function) {
+  Users users(function.value_count());
+  for (int position = 0; position < function.size(); ++position) {
+    for (const ValueId operand : function[position].operands) users[operand].push_back(position);
+  }
+  for (const ValueId result : function.results()) users[result].push_back(function.size());
+  return users;
+}
+
+bool AreCongruent(const Function& function, const Instruction& a, const Instruction& b) {
+  const auto same_type = [&](ValueId x, ValueId y) { return function.type(x) == function.type(y); };
+  return a.opcode == b.opcode && a.attributes == b.attributes && same_type(a.result(), b.result()) &&
+         std::ranges::equal(a.operands, b.operands, same_type);
+}
+
+std::vector<bool> Dependents(const Function& function, std::span<const ValueId> values) {
+  std::vector<bool> depends(function.size());
+  for (const ValueId value : values) depends[function.position(value)] = true;
+  for (int position = 0; position < function.size(); ++position) {
+    const auto is_dependent = [&](ValueId operand) { return depends[function.position(operand)]; };
+    if (std::ranges::any_of(function[position].operands, is_dependent)) depends[position] = true;
+  }
+  return depends;
+}
+
+}  // namespace weft::ir

@@ -1,0 +1,47 @@
+#include "compiler/ir/instruction.h"
+
+#include <limits>
+
+namespace weft::ir {
+
+std::span<const OpcodeInfo> AllOpcodes() {
+  using enum Opcode;
+  static const std::vector<OpcodeInfo> kOpcodes = {
+      {kParameter, "parameter", 0, NoAttr{}},
+      {kConstant, "constant", 0, ConstantAttr{}},
+      {kIota, "iota", 0, AxesAttr{}},
+      {kBatchSize, "batch_size", 0, GroupAttr{}},
+      {kElementwise, "elementwise", -1, ScalarAttr{}},
+      {kBroadcast, "broadcast", 1, AxesAttr{}},
+      {kReshape, "reshape", 1, NoAttr{}},
+      {kTranspose, "transpose", 1, AxesAttr{}},
+      {kSplit, "split", 1, SplitAttr{}},
+      {kConcatenate, "concatenate", -1, AxesAttr{}},
+      {kReduce, "reduce", 1, ReduceAttr{}},
+      {kDot, "dot", -1, DotAttr{}},
+      {kConvolution, "convolution", 2, ConvolutionAttr{}},
+      {kConvolutionToInput, "convolution_to_input", 2, ConvolutionAttr{}},
+      {kConvolutionToKernel, "convolution_to_kernel", 2, ConvolutionAttr{}},
+      {kWindowReduce, "window_reduce", 1, WindowAttr{}},
+      {kWindowScatter, "window_scatter", -1, WindowAttr{}},
+      {kAllReduce, "all_reduce", 1, NoAttr{}},
+      {kScan, "scan", -1, ScanAttr{}},
+      {kSoftmax, "softmax", 1, AxesAttr{}},
+      {kSoftmaxCrossEntropy, "softmax_cross_entropy", 2, AxesAttr{}},
+      {kBatchNormalize, "batch_normalize", 1, NormalizeAttr{}},
+  };
+  return kOpcodes;
+}
+
+ScalarOp CombinerOf(Reduction kind) {
+  if (kind == Reduction::kSum) return ScalarOp::kAdd;
+  return kind == Reduction::kMax ? ScalarOp::kMax : ScalarOp::kMin;
+}
+
+double IdentityOf(Reduction kind) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  if (kind == Reduction::kSum) return 0;
+  return kind == Reduction::kMax ? -kInfinity : kInfinity;
+}
+
+}  // namespace weft::ir

@@ -1,0 +1,205 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <variant>
+#include <vector>
+
+#include "compiler/ir/scalar_op.h"
+#include "compiler/ir/type.h"
+
+namespace weft::ir {
+
+class Function;
+using ValueId = int32_t;
+
+// Each comment gives the operands and the attribute struct.
+enum class Opcode : uint8_t {
+  kParameter,    // ()
+  kConstant,     // () ConstantAttr
+  kIota,         // () AxesAttr: the position along one axis; on the batch axis, in the global mini-batch
+  kBatchSize,    // () GroupAttr: the number of samples that the group holds
+  kElementwise,  // (a, b, c) ScalarAttr; operands of equal dims
+
+  // Views, which move no data.
+  kBroadcast,    // (x) AxesAttr: the result's axis for each of x's, ascending
+  kReshape,      // (x); the batch axis stays an axis of its own
+  kTranspose,    // (x) AxesAttr: x's axis for each of the result's
+  kSplit,        // (x) SplitAttr; one result per piece
+  kConcatenate,  // (x...) AxesAttr: one axis
+
+  kReduce,              // (x) ReduceAttr
+  kDot,                 // (lhs, rhs[, addend]) DotAttr; gives the batch axes, then lhs's free axes, then rhs's
+  kConvolution,         // (x [N,C,...], kernel [K,C/groups,...]) ConvolutionAttr
+  kConvolutionToInput,  // (dy, kernel) ConvolutionAttr: the transpose with respect to x
+  kConvolutionToKernel,  // (x, dy) ConvolutionAttr: the transpose with respect to the kernel
+  kWindowReduce,         // (x [N,C,...]) WindowAttr; max also gives the i32 position of each first maximum in its plane
+  kWindowScatter,        // (dy) for sum, (dy, positions) for max; WindowAttr: the transpose
+  kAllReduce,            // (x): the sum over all ranks
+  kScan,                 // (carried..., scanned..., invariant...) ScanAttr
+
+  // Composites have their own gradient rule, and are decomposed afterwards.
+  kSoftmax,              // (x) AxesAttr; floored at the root of the smallest normal number
+  kSoftmaxCrossEntropy,  // (logits, targets) AxesAttr: the terms -t * log(softmax(logits)), not yet summed
+  kBatchNormalize,       // (x [B,C,...]) NormalizeAttr: normalized x, and with no gradient the mean and variance [C]
+};
+
+enum class Reduction : uint8_t { kSum, kMax, kMin };
+
+// A `rank_group` says over whose samples a batch statistic is taken: groups of that many neighbouring ranks.
+inline constexpr int kAllRanks = 0;
+
+// `Fields` lists the members for printing, parsing and hashing.
+struct NoAttr {
+  static void Fields(auto&, auto&&) {}
+  bool operator==(const NoAttr&) const = default;
+};
+
+struct ConstantAttr {
+  std::vector<double> values;  // One value everywhere, or all of them in row-major order.
+  static void Fields(auto& self, auto&& visit) { visit("values", self.values); }
+  bool operator==(const ConstantAttr&) const = default;
+};
+
+struct ScalarAttr {
+  ScalarOp op{};  // Stands in place of the opcode in the text form.
+  static void Fields(auto&, auto&&) {}
+  bool operator==(const ScalarAttr&) const = default;
+};
+
+struct AxesAttr {
+  Axes axes;
+  static void Fields(auto& self, auto&& visit) { visit("axes", self.axes); }
+  bool operator==(const AxesAttr&) const = default;
+};
+
+struct GroupAttr {
+  int rank_group = kAllRanks;
+  static void Fields(auto& self, auto&& visit) { visit("rank_group", self.rank_group); }
+  bool operator==(const GroupAttr&) const = default;
+};
+
+struct SplitAttr {
+  int axis = 0;
+  Dims sizes;
+  static void Fields(auto& self, auto&& visit) { visit("axis", self.axis), visit("sizes", self.sizes); }
+  bool operator==(const SplitAttr&) const = default;
+};
+
+struct ReduceAttr {
+  Reduction kind{};
+  Axes axes;  // Ascending.
+  int rank_group = kAllRanks;
+  static void Fields(auto& self, auto&& visit) {
+    visit("kind", self.kind), visit("axes", self.axes), visit("rank_group", self.rank_group);
+  }
+  bool operator==(const ReduceAttr&) const = default;
+};
+
+struct DotAttr {
+  Axes lhs_contracted{}, rhs_contracted{}, lhs_batch{}, rhs_batch{};
+
+  Axes LhsFree(int rank) const { return OtherAxes(Joined(lhs_contracted, lhs_batch), rank); }
+  Axes RhsFree(int rank) const { return OtherAxes(Joined(rhs_contracted, rhs_batch), rank); }
+  static void Fields(auto& self, auto&& visit) {
+    visit("lhs_contracted", self.lhs_contracted), visit("rhs_contracted", self.rhs_contracted);
+    visit("lhs_batch", self.lhs_batch), visit("rhs_batch", self.rhs_batch);
+  }
+  bool operator==(const DotAttr&) const = default;
+};
+
+// One number per spatial axis.
+using Extents = absl::InlinedVector<int64_t, 3>;
+
+struct ConvolutionAttr {
+  Extents strides, padding, dilation;
+  int64_t groups = 1;
+  static void Fields(auto& self, auto&& visit) {
+    visit("strides", self.strides), visit("padding", self.padding), visit("dilation", self.dilation);
+    visit("groups", self.groups);
+  }
+  bool operator==(const ConvolutionAttr&) const = default;
+};
+
+struct WindowAttr {
+  Reduction kind{};  // Sum or max; both ignore the padding.
+  Extents size, strides, padding;
+  static void Fields(auto& self, auto&& visit) {
+    visit("kind", self.kind), visit("size", self.size), visit("strides", self.strides), visit("padding", self.padding);
+  }
+  bool operator==(const WindowAttr&) const = default;
+};
+
+// LBANN's formula: the variance is floored at epsilon, and epsilon is then added as well.
+struct NormalizeAttr {
+  double epsilon = 0;
+  bool bessel = true;
+  int rank_group = kAllRanks;
+  static void Fields(auto& self, auto&& visit) {
+    visit("epsilon", self.epsilon), visit("bessel", self.bessel), visit("rank_group", self.rank_group);
+  }
+  bool operator==(const NormalizeAttr&) const = default;
+};
+
+// The body takes the carried values, one slice along axis 0 of each scanned operand, and the invariants. It returns
+// the next carried values, then values to stack along a new axis 0. The scan gives the last carried values, then the
+// stacks. A reverse scan visits the slices from last to first. Scans do not nest.
+struct ScanAttr {
+  int64_t length = 0;
+  int carried = 0, scanned = 0;
+  bool reverse = false;
+  std::shared_ptr<const Function> body;
+  static void Fields(auto& self, auto&& visit) {
+    visit("length", self.length), visit("carried", self.carried), visit("scanned", self.scanned);
+    visit("reverse", self.reverse), visit("body", self.body);
+  }
+  bool IsScanned(int operand) const { return operand >= carried && operand < carried + scanned; }
+  bool operator==(const ScanAttr&) const = default;
+};
+
+using Attributes = std::variant<NoAttr, ConstantAttr, ScalarAttr, AxesAttr, GroupAttr, SplitAttr, ReduceAttr, DotAttr,
+                                ConvolutionAttr, WindowAttr, NormalizeAttr, ScanAttr>;
+
+struct OpcodeInfo {
+  Opcode opcode;
+  std::string_view name;
+  int operands;  // -1 where it depends on the attributes.
+  Attributes blank;
+};
+
+std::span<const OpcodeInfo> AllOpcodes();
+inline const OpcodeInfo& InfoOf(Opcode opcode) { return AllOpcodes()[static_cast<int>(opcode)]; }
+constexpr bool IsView(Opcode opcode) { return opcode >= Opcode::kBroadcast && opcode <= Opcode::kSplit; }
+constexpr bool IsComposite(Opcode opcode) { return opcode >= Opcode::kSoftmax; }
+
+inline constexpr int kNoOrigin = -1;
+
+struct Instruction {
+  Opcode opcode{};
+  absl::InlinedVector<ValueId, 4> operands;
+  Attributes attributes;
+  ValueId first_result = 0;  // Its results have consecutive ids.
+  int result_count = 0;
+  int origin = kNoOrigin;  // The layer it came from, by its place in the file.
+
+  ValueId result(int index = 0) const { return first_result + index; }
+  template <class Attr>
+  const Attr& attr() const {
+    return std::get<Attr>(attributes);
+  }
+  const Axes& axes() const { return attr<AxesAttr>().axes; }
+  bool Is(Opcode other) const { return opcode == other; }
+  bool Is(ScalarOp op) const { return opcode == Opcode::kElementwise && attr<ScalarAttr>().op == op; }
+};
+
+// The operation that folds one more element into a reduction, and the value that it starts from.
+ScalarOp CombinerOf(Reduction kind);
+double IdentityOf(Reduction kind);
+
+// The number of places that a window of `size` takes along a padded axis.
+constexpr int64_t WindowCount(int64_t extent, int64_t size, int64_t stride, int64_t padding, int64_t dilation = 1) {
+  const int64_t room = extent + 2 * padding - dilation * (size - 1) - 1;
+  return room < 0 ? 0 : room / stride + 1;
+}
+
+}  // namespace weft::ir

@@ -1,0 +1,64 @@
+#include "compiler/ir/rewriter.h"
+
+#include "proto/check.h"
+
+namespace weft::ir {
+
+Values Rewriter::ImagesOf(std::span<const ValueId> values) const {
+  Values images;
+  for (const ValueId value : values) images.push_back(image_[value]);
+  return images;
+}
+
+Values Rewriter::ResultsOf(const Instruction& instruction) const {
+  const auto first = image_.begin() + instruction.first_result;
+  return {first, first + instruction.result_count};
+}
+
+void Rewriter::Map(const Instruction& instruction, const Values& results) {
+  Check(std::ssize(results) == instruction.result_count, "a replacement has the wrong number of results");
+  for (int i = 0; i < instruction.result_count; ++i) {
+    image_[instruction.result(i)] = results[i];
+    const Layout layout = source_.layout(instruction.result(i));
+    if (results[i] && results[i].layout() == Layout{}) target_.SetLayout(results[i], layout);
+  }
+}
+
+Values Rewriter::Clone(const Instruction& instruction, const Values& operands) const {
+  target_.set_origin(instruction.origin);
+  const Type declared = instruction.result_count > 0 ? source_.type(instruction.result()) : Type{};
+  return target_.Emit(instruction.opcode, operands, instruction.attributes, declared);
+}
+
+void Rewriter::Copy(const Instruction& instruction) { Map(instruction, Clone(instruction, Operands(instruction))); }
+
+void Rewriter::CopyAllButParameters() {
+  for (const Instruction& instruction : source_.instructions()) {
+    if (!instruction.Is(Opcode::kParameter)) Copy(instruction);
+  }
+}
+
+Function Rewrite(const Function& function, Rule rule) {
+  Builder builder;
+  Rewriter rewriter(function, builder);
+  for (const Instruction& instruction : function.instructions()) {
+    builder.set_origin(instruction.origin);
+    if (const std::optional<Values> replacement = rule(instruction, rewriter)) {
+      rewriter.Map(instruction, *replacement);
+    } else {
+      rewriter.Copy(instruction);
+    }
+  }
+  return builder.Finish(rewriter.Results());
+}
+
+Function RewriteBodies(const Function& function, absl::FunctionRef<Function(const Function&)> pass) {
+  return Rewrite(function, [&](const Instruction& instruction, Rewriter& rewriter) -> std::optional<Values> {
+    if (!instruction.Is(Opcode::kScan)) return std::nullopt;
+    ScanAttr scan = instruction.attr<ScanAttr>();
+    scan.body = std::make_shared<const Function>(pass(*scan.body));
+    return rewriter.target().Emit(Opcode::kScan, rewriter.Operands(instruction), scan);
+  });
+}
+
+}  // namespace weft::ir

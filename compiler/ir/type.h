@@ -1,0 +1,75 @@
+#pragma once
+
+#include <absl/container/inlined_vector.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace weft::ir {
+
+// Integers are exact up to 2^53, so a double can carry any element. bf16 is for storage: only casts read it.
+enum class DType : uint8_t { kBool, kI32, kI64, kBF16, kF32, kF64 };
+inline constexpr int kDTypeCount = 6;
+
+std::string_view NameOf(DType dtype);
+int SizeOf(DType dtype);
+constexpr bool IsFloat(DType dtype) { return dtype >= DType::kBF16; }
+
+using Dims = absl::InlinedVector<int64_t, 5>;
+using Axes = absl::InlinedVector<int, 4>;
+
+// The size of the mini-batch axis until partitioning replaces it with one rank's share.
+inline constexpr int64_t kBatch = -1;
+
+// The product of the dims, counting the batch axis as 1. Throws std::overflow_error above 2^48.
+int64_t ElementCount(const Dims& dims);
+std::optional<int> BatchAxis(const Dims& dims);
+std::string ToString(const Dims& dims);
+
+// begin, ..., end - 1.
+Axes AxisRange(int begin, int end);
+bool Contains(const Axes& axes, int axis);
+// The axes below `rank` that are not in `axes`.
+Axes OtherAxes(const Axes& axes, int rank);
+Axes InversePermutation(const Axes& permutation);
+Axes Shifted(Axes axes, int by);
+Dims Pick(const Dims& dims, const Axes& axes);
+
+template <class List>
+List Joined(List front, const List& back) {
+  front.insert(front.end(), back.begin(), back.end());
+  return front;
+}
+
+struct Type {
+  DType dtype = DType::kF32;
+  Dims dims{};
+
+  int rank() const { return static_cast<int>(dims.size()); }
+  int64_t bytes() const { return ElementCount(dims) * SizeOf(dtype); }
+  bool operator==(const Type&) const = default;
+};
+
+std::string ToString(const Type& type);
+
+// How the ranks along one mesh axis hold a value.
+enum class Distribution : uint8_t {
+  kUnassigned,  // Before partitioning, a value is the whole logical tensor.
+  kReplicated,  // Every rank holds all of it.
+  kSharded,     // Each rank holds its own part of one tensor axis; on the data axis, its samples.
+  kPartial,     // The value is the sum of what the ranks hold.
+  kVarying,     // Each rank holds a value of its own.
+};
+inline constexpr int kDistributionCount = 5;
+
+std::string_view NameOf(Distribution distribution);
+
+// One member per mesh axis.
+struct Layout {
+  Distribution data = Distribution::kUnassigned;
+  bool operator==(const Layout&) const = default;
+};
+
+}  // namespace weft::ir

@@ -1,0 +1,83 @@
+// Layers that make tensors or rearrange them.
+
+#include "compiler/layers/registry.h"
+
+namespace weft::compiler {
+namespace {
+
+using namespace ir;
+
+WEFT_LAYER(Input)(const auto& params, LayerScope& scope) { return scope.Data(params.data_field()); }
+
+WEFT_LAYER(Constant)(const auto& params, LayerScope& scope) {
+  const Dims dims = scope.DimsOrHint("num_neurons", ToDims(params.num_neurons()));
+  return scope.builder().Constant({scope.dtype(), Batched(dims)}, params.value());
+}
+
+WEFT_LAYER(WeightsLayer)(const auto& params, LayerScope& scope) {
+  const Dims dims = scope.DimsOrHint("dims", ToDims(params.dims()));
+  return Spread(scope.Weights({.suffix = "weights", .dims = dims, .thaws = false}), Batched(dims), {0});
+}
+
+WEFT_LAYER(Split)(const auto&, LayerScope& scope) { return scope.Input(); }
+
+WEFT_LAYER(StopGradient)(const auto&, LayerScope& scope) { return StopGradient(scope.Input()); }
+
+WEFT_LAYER(Reshape)(const auto& params, LayerScope& scope) {
+  const Value x = scope.Input();
+  Dims dims = scope.hint_dims().value_or(params.dims().empty() ? SampleDims(x) : ToDims(params.dims()));
+  // The first dim that is not positive takes what the others leave; later ones are 1.
+  const auto is_open = [](int64_t dim) { return dim <= 0; };
+  auto* const inferred = std::ranges::find_if(dims, is_open);
+  std::ranges::replace_if(dims, is_open, 1);
+  if (inferred != dims.end()) *inferred = std::max<int64_t>(1, SampleSize(x) / ElementCount(dims));
+  if (ElementCount(dims) != SampleSize(x)) {
+    throw scope.FailOnInputs(absl::StrCat("cannot turn ", SampleShape(x), " (", SampleSize(x), " entries) into ",
+                                          ToString(dims), " (", ElementCount(dims), " entries)"),
+                             {0});
+  }
+  return Reshape(x, Batched(dims));
+}
+
+WEFT_LAYER(Slice)(const auto& params, LayerScope& scope) {
+  if (!params.get_slice_points_from_reader().empty()) {
+    throw scope.FailAt("get_slice_points_from_reader", "cannot run: get_slice_points_from_reader is not supported");
+  }
+  const Value x = scope.Input();
+  const int axis = scope.SampleAxis("axis", params.axis());
+  const auto& points = params.slice_points();
+  const int pieces = std::max(1, scope.child_count().value_or(points.size() - 1));
+  if (points.size() <= pieces) {
+    throw scope.FailAt("slice_points",
+                       absl::StrCat("needs ", pieces + 1, " slice_points, one more than it has children, but has ", points.size()));
+  }
+  if (points[0] < 0 || points[pieces] > x.dims()[axis]) {
+    throw scope.FailOnInputs(absl::StrCat("cuts from ", points[0], " to ", points[pieces], ", but axis ", axis - 1,
+                                          " of its input ", SampleShape(x), " has the size ", x.dims()[axis]),
+                             {0});
+  }
+  Dims sizes;
+  for (int i = 0; i < pieces; ++i) {
+    if (points[i + 1] < points[i]) {
+      throw scope.FailAt("slice_points", absl::StrCat("needs ascending slice_points, but ", points[i + 1], " follows ", points[i]));
+    }
+    sizes.push_back(points[i + 1] - points[i]);
+  }
+  return Split(Slice(x, axis, points[0], points[pieces]), axis, sizes);
+}
+
+WEFT_LAYER(Concatenation)(const auto& params, LayerScope& scope) {
+  const Values pieces = scope.Inputs();
+  const int axis = scope.SampleAxis("axis", params.axis());
+  const Axes others = OtherAxes({axis}, pieces[0].rank());
+  for (int i = 1; i < std::ssize(pieces); ++i) {
+    if (pieces[i].rank() == pieces[0].rank() && Pick(pieces[i].dims(), others) == Pick(pieces[0].dims(), others)) continue;
+    throw scope.FailOnInputs(absl::StrCat("needs inputs that differ only along axis ", axis - 1, ", but got ",
+                                          SampleShape(pieces[0]), " and ", SampleShape(pieces[i])),
+                             {0, i});
+  }
+  return Concatenate(pieces, axis);
+}
+
+}  // namespace
+}  // namespace weft::compiler

@@ -1,0 +1,131 @@
+#include "compiler/layers/scope.h"
+
+#include "compiler/counter_random.h"
+#include "compiler/layers/registry.h"
+#include "proto/reflection.h"
+#include "proto/spelling.h"
+
+namespace weft::compiler {
+
+using ir::Value;
+
+LayerScope::LayerScope(const LayerSite& site, const ModelContext& model)
+    : site_(site), model_(model), position_(model.sources.Of(site.message)) {
+  const lbann_data::Layer& layer = site.message;
+  const bool operator_decides = layer.datatype() == lbann_data::DEFAULT_DATATYPE && layer.has_operator_layer();
+  dtype_ = ElementType(operator_decides ? layer.operator_layer().ops(0).input_datatype() : layer.datatype(),
+                       model.sources.Of(layer, "datatype"));
+}
+
+ir::Values LayerScope::Inputs() const {
+  ir::Values values;
+  for (int i = 0; i < std::ssize(site_.inputs); ++i) values.push_back(Input(i));
+  return values;
+}
+
+ir::Values LayerScope::InputsOfOneShape() const {
+  ir::Values values = Inputs();
+  for (int i = 1; i < std::ssize(values); ++i) {
+    if (values[i].dims() == values[0].dims()) continue;
+    const std::string first = SampleShape(values[0]), other = SampleShape(values[i]);
+    throw FailOnInputs(absl::StrCat("needs inputs of one shape, but got ", first, " and ", other), {0, i})
+        .Hint(SampleSize(values[0]) == SampleSize(values[i])
+                  ? absl::StrCat("they hold as many entries: reshape ", first, " to ", other)
+                  : "nothing is broadcast: change the size of one of these two layers");
+  }
+  return values;
+}
+
+Value LayerScope::Data(const std::string& field) const {
+  const std::vector<std::string> fields = {"samples", "labels", "responses", "label_reconstruction"};
+  if (std::ranges::count(fields, field) == 0) throw FailOnChoice("data_field", field, fields);
+  const DataDims& data = model_.data;
+  const auto& dims = field == "samples" ? data.samples : field == "labels" ? data.labels : data.responses;
+  if (!dims || field == "label_reconstruction") return {};
+  return ir::Cast(model_.program.Read({variable::Input(field), {ir::DType::kF32, Batched(ToDims(*dims))}}), dtype_);
+}
+
+Variable LayerScope::NextWeights(const WeightsRequest& request) {
+  const DeclaredWeights* declared = weights_taken_ < site_.weights.size() ? &site_.weights[weights_taken_] : nullptr;
+  ++weights_taken_;
+  return model_.weights.Use(
+      declared, request,
+      {site_.name, DescribeLayer(site_.message, site_.name), position_, dtype_, site_.message.freeze()});
+}
+
+Value LayerScope::AddBias(Value y, bool wanted, const char* suffix, const ir::Axes& axes) {
+  if (wanted) return y + ir::Broadcast(Weights({suffix, ir::Pick(y.dims(), axes)}), y.dims(), axes);
+  if (weights_taken_ < site_.weights.size()) {
+    model_.warnings.push_back(absl::StrCat(position_.ToString(), ": warning: ", DescribeLayer(site_.message, site_.name),
+                                           " has no bias, so it ignores the weights ",
+                                           proto::Quoted(site_.weights[weights_taken_++].name)));
+  }
+  return y;
+}
+
+void LayerScope::Update(const Variable& weights, absl::FunctionRef<Value(Value)> next) const {
+  const Value updated = next(ir::Cast(model_.program.Current(weights), dtype_));
+  model_.program.Write(weights, ir::Cast(updated, weights.type.dtype));
+}
+
+Value LayerScope::RandomUniform(const ir::Dims& dims) const {
+  constexpr auto kIndex = ir::DType::kI64;
+  const int64_t entries = ir::ElementCount(dims);
+  const Value sample = ir::Iota(builder(), {kIndex, dims}, 0);
+  const Value entry = ir::Broadcast(ir::Reshape(ir::Iota(builder(), {kIndex, {entries}}, 0), {dims.begin() + 1, dims.end()}),
+                                    dims, ir::AxisRange(1, static_cast<int>(dims.size())));
+  const auto name = static_cast<double>(MixName(static_cast<uint64_t>(model_.mode), site_.name) >> 12);
+  const Value step_key = ir::Broadcast(model_.program.Read(variable::Seed()), dims, {}) + model_.program.Read(variable::Step());
+  return ir::Cast(ir::Apply(ir::ScalarOp::kRandom, {step_key, name, sample * static_cast<double>(entries) + entry}), dtype_);
+}
+
+int LayerScope::SampleAxis(const std::string& field, int64_t axis) const {
+  if (axis < 0 || axis >= Input().rank() - 1) {
+    throw FailAt(field, absl::StrCat("has ", field, " ", axis, ", but its input ", SampleShape(Input()),
+                                     " has the axes 0 to ", Input().rank() - 2));
+  }
+  return static_cast<int>(axis) + 1;
+}
+
+int64_t LayerScope::Positive(const std::string& field, int64_t value) const {
+  if (value <= 0) throw FailAt(field, absl::StrCat("needs a positive ", field, ", but it is ", value));
+  return value;
+}
+
+ir::Dims LayerScope::DimsOrHint(const std::string& field, const ir::Dims& dims) const {
+  if (site_.hint_dims) return *site_.hint_dims;
+  if (dims.empty()) throw Fail(absl::StrCat("needs ", field, " or a hint_layer"));
+  for (const int64_t dim : dims) Positive(field, dim);
+  return dims;
+}
+
+Error LayerScope::Fail(const std::string& complaint) const {
+  return Error(position_, absl::StrCat(DescribeLayer(site_.message, site_.name), " ", complaint));
+}
+
+Error LayerScope::FailAt(const std::string& field, const std::string& complaint) const {
+  const proto::Message& parameters = proto::Child(site_.message, *proto::ChosenField(site_.message));
+  return Error(model_.sources.Of(parameters, field), Fail(complaint).message());
+}
+
+Error LayerScope::FailOnInputs(const std::string& complaint, std::initializer_list<int> inputs) const {
+  Error error = Fail(complaint);
+  for (const int index : inputs) {
+    const LayerInput& input = site_.inputs[index];
+    error = std::move(error).Note(input.position, absl::StrCat(SampleShape(input.value), " is the output of ", input.source));
+  }
+  return error;
+}
+
+Error LayerScope::FailOnChoice(const std::string& field, const std::string& value,
+                               const std::vector<std::string>& valid) const {
+  return FailAt(field, value.empty() ? "needs a " + field : absl::StrCat("has an unknown ", field, " ", proto::Quoted(value)))
+      .Hint(proto::SuggestName(value, valid));
+}
+
+void LayerScope::CheckAllWeightsUsed() const {
+  if (site_.weights.size() <= weights_taken_) return;
+  throw Fail(absl::StrCat("takes ", proto::Counted(weights_taken_, "weights object"), ", but names ", site_.weights.size()));
+}
+
+}  // namespace weft::compiler

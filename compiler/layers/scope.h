@@ -1,0 +1,115 @@
+#pragma once
+
+#include <absl/strings/str_cat.h>
+
+#include <array>
+
+#include "compiler/ir/ops.h"
+#include "compiler/layers/infer_dims.h"
+#include "compiler/layers/weights_table.h"
+
+namespace weft::compiler {
+
+// What all layers of a model share while they are lowered.
+struct ModelContext {
+  ProgramBuilder& program;
+  WeightsTable& weights;
+  const proto::SourceMap& sources;
+  const DataDims& data;
+  Mode mode;
+  std::vector<std::string>& warnings;
+};
+
+struct LayerInput {
+  ir::Value value;
+  std::string source;  // As from `DescribeLayer`.
+  SourcePosition position;
+};
+
+// One layer's place in the model.
+struct LayerSite {
+  const lbann_data::Layer& message;
+  std::string name;
+  std::vector<LayerInput> inputs;
+  std::vector<DeclaredWeights> weights{};
+  std::optional<ir::Dims> hint_dims{};
+  std::optional<int> child_count{};
+};
+
+// All that a lowering sees of the model. Values have the batch as axis 0, so axis i of a sample is axis i + 1.
+class LayerScope {
+ public:
+  LayerScope(const LayerSite& site, const ModelContext& model);
+
+  ir::Builder& builder() const { return model_.program.builder(); }
+  ir::DType dtype() const { return dtype_; }
+  bool training() const { return model_.mode == Mode::kTraining; }
+  std::optional<int> child_count() const { return site_.child_count; }
+  const std::optional<ir::Dims>& hint_dims() const { return site_.hint_dims; }
+
+  // Inputs come in the layer's own element type.
+  ir::Value Input(int index = 0) const { return ir::Cast(site_.inputs.at(index).value, dtype_); }
+  ir::Values Inputs() const;
+  ir::Values InputsOfOneShape() const;
+  template <size_t kCount>
+  std::array<ir::Value, kCount> InputsOfOneShape() const {
+    std::array<ir::Value, kCount> values;
+    std::ranges::copy_n(InputsOfOneShape().begin(), kCount, values.begin());
+    return values;
+  }
+  // Absent if the data lacks the field.
+  ir::Value Data(const std::string& field) const;
+
+  // Each call takes the next of the layer's weights, and creates it if the layer names none there.
+  Variable NextWeights(const WeightsRequest& request);
+  ir::Value Read(const Variable& weights) const { return ir::Cast(model_.program.Read(weights), dtype_); }
+  ir::Value Weights(const WeightsRequest& request) { return ir::Reshape(Read(NextWeights(request)), request.dims); }
+  // Adds a bias along `axes` of y if `wanted`. Otherwise a bias that the layer names is ignored, with a warning.
+  ir::Value AddBias(ir::Value y, bool wanted, const char* suffix, const ir::Axes& axes);
+  // Replaces the weights' value, at the end of the step, by a function of their latest value.
+  void Update(const Variable& weights, absl::FunctionRef<ir::Value(ir::Value)> next) const;
+
+  // Uniform in [0, 1): a function of the seed, the step, the mode, the layer's name, the sample and the entry.
+  ir::Value RandomUniform(const ir::Dims& dims) const;
+
+  // The IR's axis for a field that names an axis of the first input's samples.
+  int SampleAxis(const std::string& field, int64_t axis) const;
+  int64_t Positive(const std::string& field, int64_t value) const;
+  // The hint layer's dims if there is one, or else the field's.
+  ir::Dims DimsOrHint(const std::string& field, const ir::Dims& dims) const;
+
+  // An error that starts with the layer's type and name, at the layer or at one of its parameters.
+  Error Fail(const std::string& complaint) const;
+  Error FailAt(const std::string& field, const std::string& complaint) const;
+  // The same, with a note on where each of these inputs came from.
+  Error FailOnInputs(const std::string& complaint, std::initializer_list<int> inputs) const;
+  Error FailOnChoice(const std::string& field, const std::string& value, const std::vector<std::string>& valid) const;
+
+  // Throws if the layer names more weights than were taken.
+  void CheckAllWeightsUsed() const;
+
+ private:
+  const LayerSite& site_;
+  const ModelContext& model_;
+  SourcePosition position_;
+  ir::DType dtype_;
+  size_t weights_taken_ = 0;
+};
+
+inline ir::Dims SampleDims(ir::Value x) { return {x.dims().begin() + 1, x.dims().end()}; }
+inline ir::Dims Batched(const ir::Dims& sample) { return ir::Joined({ir::kBatch}, sample); }
+inline ir::Axes SampleAxes(ir::Value x) { return ir::AxisRange(1, x.rank()); }
+inline int64_t SampleSize(ir::Value x) { return ir::ElementCount(x.dims()); }
+inline ir::Value Flatten(ir::Value x) { return ir::Reshape(x, {ir::kBatch, SampleSize(x)}); }
+// A scalar has the dims [1].
+inline ir::Value AsScalar(ir::Value per_sample) { return ir::Reshape(per_sample, {ir::kBatch, 1}); }
+inline ir::Value SampleSum(ir::Value x) { return AsScalar(ir::Sum(x, SampleAxes(x))); }
+inline ir::Value SampleMean(ir::Value x) { return AsScalar(ir::Sum(x, SampleAxes(x)) / static_cast<double>(SampleSize(x))); }
+inline std::string SampleShape(ir::Value x) { return ir::ToString(SampleDims(x)); }
+
+template <class List>
+ir::Dims ToDims(const List& list) {
+  return {list.begin(), list.end()};
+}
+
+}  // namespace weft::compiler

@@ -1,0 +1,122 @@
+#include "compiler/layers/weights_table.h"
+
+#include <absl/strings/str_cat.h>
+
+#include "proto/reflection.h"
+#include "proto/schema/weights.pb.h"
+#include "proto/spelling.h"
+
+namespace weft::compiler {
+namespace {
+
+namespace pb = lbann_data;
+using proto::Quoted;
+
+// As the H x W matrix that LBANN's users know.
+std::string MatrixShape(const ir::Dims& dims, bool is_matrix) {
+  return is_matrix ? absl::StrCat(dims[1], " x ", dims[0]) : absl::StrCat(ir::ElementCount(dims), " x 1");
+}
+
+const pb::Optimizer* Active(const pb::Optimizer* optimizer) {
+  const bool is_active = optimizer != nullptr && proto::ChosenField(*optimizer) != nullptr && !optimizer->has_no_optimizer();
+  return is_active ? optimizer : nullptr;
+}
+
+void CheckInitializer(const WeightsInfo& weights, const WeightsUser& user, const SourcePosition& position) {
+  const pb::Initializer& initializer = *weights.initializer;
+  const auto fail = [&](const std::string& cause) {
+    return Error(position, absl::StrCat("weights ", Quoted(weights.name), " ", cause))
+        .Note(user.position, absl::StrCat(user.description, " uses them as ", MatrixShape(weights.type.dims, weights.is_matrix)));
+  };
+  if (initializer.has_value_initializer()) {
+    const int singles = initializer.value_initializer().values_size();
+    const int doubles = initializer.value_initializer().values_d_size();
+    if (singles > 0 && doubles > 0) throw fail("have both values and values_d");
+    if (const int64_t wanted = ir::ElementCount(weights.type.dims); singles + doubles != wanted) {
+      throw fail(absl::StrCat("need ", proto::Counted(wanted, "value"), ", but their initializer has ", singles + doubles));
+    }
+  }
+  if (initializer.initializer_type_case() >= pb::Initializer::kGlorotNormalInitializer && !weights.fans) {
+    throw fail(absl::StrCat("have no fan-in or fan-out, which ", proto::ChosenField(initializer)->name(), " needs"))
+        .Hint("use it on a matrix or kernel only; give these a constant, uniform or normal initializer");
+  }
+}
+
+}  // namespace
+
+Initializer Filled(double value) {
+  auto initializer = std::make_shared<pb::Initializer>();
+  initializer->mutable_constant_initializer()->set_value(value);
+  return initializer;
+}
+
+Initializer HeNormal() {
+  auto initializer = std::make_shared<pb::Initializer>();
+  initializer->mutable_he_normal_initializer();
+  return initializer;
+}
+
+ir::DType ElementType(int datatype, const SourcePosition& position) {
+  if (datatype == pb::DEFAULT_DATATYPE || datatype == pb::FLOAT) return ir::DType::kF32;
+  if (datatype == pb::DOUBLE) return ir::DType::kF64;
+  const std::string name = pb::DataType_IsValid(datatype) ? pb::DataType_Name(datatype) : absl::StrCat(datatype);
+  throw Error(position, absl::StrCat("the datatype ", name, " is not supported")).Hint("use FLOAT or DOUBLE");
+}
+
+WeightsTable::WeightsTable(const std::vector<DeclaredWeights>& declared, const pb::Optimizer* default_optimizer,
+                           const proto::SourceMap& sources)
+    : default_optimizer_(default_optimizer), sources_(sources) {
+  for (const DeclaredWeights& weights : declared) taken_names_.insert(weights.name);
+}
+
+Variable WeightsTable::Use(const DeclaredWeights* declared, const WeightsRequest& request, const WeightsUser& user) {
+  size_t index = weights_.size();
+  if (declared != nullptr) index = index_of_declared_.try_emplace(declared->message, index).first->second;
+  if (index == weights_.size()) {
+    weights_.push_back(declared != nullptr ? Declare(*declared, request, user) : Create(request, user));
+    first_users_.push_back(user);
+  }
+  WeightsInfo& weights = weights_[index];
+  const std::string has = MatrixShape(weights.type.dims, weights.is_matrix);
+  if (const std::string needs = MatrixShape(request.dims, request.is_matrix); needs != has) {
+    throw Error(user.position, absl::StrCat(user.description, " needs weights ", Quoted(weights.name), " to be ", needs,
+                                            ", but they are ", has))
+        .Note(first_users_[index].position, absl::StrCat(first_users_[index].description, " made them ", has))
+        .Hint("layers that share weights must agree on their size");
+  }
+  weights.frozen = user.freezes || (weights.frozen && !request.thaws);
+  return weights.variable();
+}
+
+WeightsInfo WeightsTable::Create(const WeightsRequest& request, const WeightsUser& user) {
+  const std::string stem = absl::StrCat(user.name, "_", request.suffix);
+  std::string name = stem;
+  for (int number = 2; !taken_names_.insert(name).second; ++number) name = absl::StrCat(stem, number);
+  return {.name = name,
+          .type = {user.dtype, request.dims},
+          .is_matrix = request.is_matrix,
+          .fans = request.fans,
+          .initializer = request.initializer,
+          .optimizer = request.has_optimizer ? Active(default_optimizer_) : nullptr,
+          .position = user.position};
+}
+
+WeightsInfo WeightsTable::Declare(const DeclaredWeights& declared, const WeightsRequest& request,
+                                  const WeightsUser& user) const {
+  const pb::Weights& message = *declared.message;
+  const bool has_initializer = proto::ChosenField(message.initializer()) != nullptr;
+  const bool has_optimizer = proto::ChosenField(message.optimizer()) != nullptr;
+  WeightsInfo weights = {
+      .name = declared.name,
+      .type = {ElementType(message.datatype(), sources_.Of(message, "datatype")), request.dims},
+      .is_matrix = request.is_matrix,
+      .fans = request.fans,
+      // The experiment owns a declared initializer.
+      .initializer = has_initializer ? Initializer(Initializer(), &message.initializer()) : Filled(0),
+      .optimizer = Active(has_optimizer ? &message.optimizer() : default_optimizer_),
+      .position = sources_.Of(message)};
+  CheckInitializer(weights, user, sources_.Of(message, "initializer"));
+  return weights;
+}
+
+}  // namespace weft::compiler

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <absl/container/flat_hash_set.h>
+
+#include "compiler/layers/layer_graph.h"
+#include "compiler/model_summary.h"
+
+namespace weft::compiler {
+
+using Initializer = std::shared_ptr<const lbann_data::Initializer>;
+Initializer Filled(double value);
+Initializer HeNormal();
+
+// What a layer asks of one of its weights objects.
+struct WeightsRequest {
+  const char* suffix;  // Of the name that it gets if the layer has to create it.
+  ir::Dims dims;       // See `WeightsInfo::type`.
+  Initializer initializer = Filled(0);
+  bool is_matrix = false;
+  std::optional<Fans> fans{};
+  bool has_optimizer = true;
+  bool thaws = true;  // LBANN lets most layers' `freeze: false` undo an earlier layer's `freeze: true`.
+};
+
+struct WeightsUser {
+  std::string name, description;
+  SourcePosition position;
+  ir::DType dtype;
+  bool freezes;
+};
+
+// The weights objects in order of first use. The first layer to use one gives it its dims.
+class WeightsTable {
+ public:
+  WeightsTable(const std::vector<DeclaredWeights>& declared, const lbann_data::Optimizer* default_optimizer,
+               const proto::SourceMap& sources);
+
+  // Creates the object if `declared` is null.
+  Variable Use(const DeclaredWeights* declared, const WeightsRequest& request, const WeightsUser& user);
+  const std::vector<WeightsInfo>& all() const { return weights_; }
+
+ private:
+  WeightsInfo Create(const WeightsRequest& request, const WeightsUser& user);
+  WeightsInfo Declare(const DeclaredWeights& declared, const WeightsRequest& request, const WeightsUser& user) const;
+
+  const lbann_data::Optimizer* default_optimizer_;
+  const proto::SourceMap& sources_;
+  std::vector<WeightsInfo> weights_;
+  std::vector<WeightsUser> first_users_;
+  absl::flat_hash_set<std::string> taken_names_;
+  absl::flat_hash_map<const lbann_data::Weights*, size_t> index_of_declared_;
+};
+
+// `datatype` is a lbann_data::DataType. Throws `Error` at `position` for one that weft does not compute in.
+ir::DType ElementType(int datatype, const SourcePosition& position);
+
+}  // namespace weft::compiler

@@ -1,0 +1,116 @@
+#include "compiler/passes/composites.h"
+#include <limits>
+#include <ranges>
+#include "compiler/ir/ops.h"
+#include "compiler/ir/rewriter.h"
+#include "compiler/passes/passes.h"
+
+namespace weft::compiler {
+namespace {
+
+using namespace ir;
+
+// The sum over `axes`, repeated along them.
+Value SumAlong(Value x, const Axes& axes) { return Spread(Sum(x, axes), x.dims(), axes); }
+
+Value DecomposeSoftmax(Value x, const Axes& axes) {
+  const double smallest = x.dtype() == DType::kF64 ? std::numeric_limits<double>::min() : std::numeric_limits<float>::min();
+  const Value exponentials = Exp(x - Spread(Reduce(Reduction::kMax, x, axes), x.dims(), axes));
+  return Max(exponentials / SumAlong(exponentials, axes), std::sqrt(smallest));
+}
+
+// The arithmetic that batch normalization and its gradient share.
+class ChannelStatistics {
+ public:
+  ChannelStatistics(Value x, const NormalizeAttr& attr)
+      : attr_(attr),
+        dims_(x.dims()),
+        axes_(OtherAxes({1}, x.rank())),
+        count_(BatchSize(x.builder(), x.dtype(), attr.rank_group) * static_cast<double>(ElementCount(Pick(dims_, axes_)))) {}
+
+  Value Mean(Value x) const { return Sum(x, axes_, attr_.rank_group) / count_; }
+  // With the variance's divisor.
+  Value CorrectedMean(Value x) const { return Sum(x, axes_, attr_.rank_group) / (count_ - (attr_.bessel ? 1 : 0)); }
+  Value HasSpread() const { return count_ > 1; }
+  Value PerEntry(Value per_channel) const { return Spread(per_channel, dims_, axes_); }
+  Value InverseDeviation(Value variance) const { return PerEntry(1 / Sqrt(variance + attr_.epsilon)); }
+
+ private:
+  NormalizeAttr attr_;
+  Dims dims_;
+  Axes axes_;
+  Value count_;
+};
+
+Values DecomposeBatchNormalize(Value x, const NormalizeAttr& attr) {
+  const ChannelStatistics channels(x, attr);
+  const Value mean = channels.Mean(x);
+  const Value centered = x - channels.PerEntry(mean);
+  const Value variance = Select(channels.HasSpread(), Max(channels.CorrectedMean(centered * centered), attr.epsilon), 1);
+  return {centered * channels.InverseDeviation(variance), mean, variance};
+}
+
+Value BatchNormalizeGradient(const Values& results, Value g, const NormalizeAttr& attr) {
+  const Value normalized = results[0], variance = results[2];
+  const ChannelStatistics channels(normalized, attr);
+  // A floored variance does not move with x. The margin keeps the test true of a floor that was rounded to f32.
+  const Value follows_x = variance > attr.epsilon * (1 + std::numeric_limits<float>::epsilon());
+  const Value through_variance = Where(channels.HasSpread(), Where(follows_x, channels.CorrectedMean(g * normalized)));
+  return (g - channels.PerEntry(channels.Mean(g)) - normalized * channels.PerEntry(through_variance)) *
+         channels.InverseDeviation(variance);
+}
+
+std::optional<Values> FoldSoftmaxIntoCrossEntropy(const Instruction& instruction, Rewriter& rewriter) {
+  if (!instruction.Is(ScalarOp::kCrossEntropy)) return std::nullopt;
+  Value p = rewriter[instruction.operands[0]], targets = rewriter[instruction.operands[1]];
+  Values views;
+  for (; p.definition().Is(Opcode::kReshape) || p.definition().Is(Opcode::kTranspose); p = p.operand(0)) {
+    views.push_back(p);
+    targets = p.definition().Is(Opcode::kReshape) ? Reshape(targets, p.operand(0).dims())
+                                                  : Transpose(targets, InversePermutation(p.definition().axes()));
+  }
+  if (!p.definition().Is(Opcode::kSoftmax)) return std::nullopt;
+  Builder& builder = rewriter.target();
+  Values terms = builder.Emit(Opcode::kSoftmaxCrossEntropy, {p.operand(0), targets}, p.definition().attributes);
+  for (const Value view : std::views::reverse(views)) {
+    terms = builder.Emit(view.definition().opcode, terms, view.definition().attributes, view.type());
+  }
+  return terms;
+}
+
+std::optional<Values> DecomposeOne(const Instruction& instruction, Rewriter& rewriter) {
+  const Values x = rewriter.Operands(instruction);
+  if (instruction.Is(ScalarOp::kStopGradient)) return x;
+  switch (instruction.opcode) {
+    case Opcode::kSoftmax:
+      return Values{DecomposeSoftmax(x[0], instruction.axes())};
+    case Opcode::kSoftmaxCrossEntropy:
+      return Values{Apply(ScalarOp::kCrossEntropy, {DecomposeSoftmax(x[0], instruction.axes()), x[1]})};
+    case Opcode::kBatchNormalize:
+      return DecomposeBatchNormalize(x[0], instruction.attr<NormalizeAttr>());
+    default:
+      return std::nullopt;
+  }
+}
+
+}  // namespace
+
+Values CompositeGradient(const Instruction& composite, const Values& operands, const Values& results, Value cotangent) {
+  if (composite.Is(Opcode::kBatchNormalize)) {
+    return {BatchNormalizeGradient(results, cotangent, composite.attr<NormalizeAttr>())};
+  }
+  const Axes& axes = composite.axes();
+  if (composite.Is(Opcode::kSoftmax)) return {results[0] * (cotangent - SumAlong(cotangent * results[0], axes))};
+  // Exact even where the softmax was floored, so that a confidently wrong model still learns.
+  const Value y = Softmax(operands[0], axes);
+  const Value weighted = cotangent * Max(operands[1], 0);
+  return {y * SumAlong(weighted, axes) - weighted, -(cotangent * Log(y))};
+}
+
+Function FormComposites(const Function& function) {
+  return RemoveDeadCode(Rewrite(function, FoldSoftmaxIntoCrossEntropy));
+}
+
+Function Decompose(const Function& function) { return Rewrite(RewriteBodies(function, Decompose), DecomposeOne); }
+
+}  // namespace weft::compiler

@@ -1,0 +1,159 @@
+#include "compiler/passes/differentiate.h"
+#include <algorithm>
+#include "compiler/ir/ops.h"
+#include "compiler/ir/rewriter.h"
+#include "compiler/passes/gradient_rules.h"
+
+namespace weft::compiler {
+namespace {
+
+using namespace ir;
+
+// For each value of a scan's body that the backward scan reads rather than recomputes, its stack over all steps.
+using Tape = absl::flat_hash_map<ValueId, Value>;
+
+// Views are free to recompute, and so is element-wise work on the scan's operands alone.
+std::vector<ValueId> ValuesToSave(const ScanAttr& scan) {
+  const Function& body = *scan.body;
+  std::vector<ValueId> saved(body.parameters().begin(), body.parameters().begin() + scan.carried);
+  const std::vector<bool> reads_state = Dependents(body, saved);
+  for (int position = 0; position < body.size(); ++position) {
+    const Instruction& step = body[position];
+    if (step.operands.empty() || IsView(step.opcode) || (step.Is(Opcode::kElementwise) && !reads_state[position])) continue;
+    for (int i = 0; i < step.result_count; ++i) saved.push_back(step.result(i));
+  }
+  return saved;
+}
+
+// The backward sweep over one function, whose forward values `primal` holds.
+class Backpropagation {
+ public:
+  Backpropagation(Rewriter& primal, const std::vector<ValueId>& wanted)
+      : primal_(primal), active_(Dependents(primal.source(), wanted)), cotangents_(primal.source().value_count()) {}
+
+  bool IsActive(ValueId value) const {
+    return active_[primal_.source().position(value)] && IsFloat(primal_.source().type(value).dtype);
+  }
+  Value operator[](ValueId value) const { return cotangents_[value]; }
+
+  void Add(ValueId value, Value cotangent) {
+    if (IsActive(value)) cotangents_[value] = AddPresent(cotangents_[value], cotangent);
+  }
+
+  void Run(const absl::flat_hash_map<int, Tape>& tapes = {}) {
+    for (int position = primal_.source().size() - 1; position >= 0; --position) {
+      const Instruction& instruction = primal_.source()[position];
+      const auto first = cotangents_.begin() + instruction.first_result;
+      const Values incoming(first, first + instruction.result_count);
+      if (instruction.operands.empty() || std::ranges::none_of(incoming, [](Value g) { return bool(g); })) continue;
+      primal_.target().set_origin(instruction.origin);
+      const Values outgoing =
+          instruction.Is(Opcode::kScan)
+              ? ScanGradient(instruction, tapes.at(position), incoming)
+              : OperandCotangents(instruction, primal_.Operands(instruction), primal_.ResultsOf(instruction), incoming);
+      for (size_t i = 0; i < std::min(outgoing.size(), instruction.operands.size()); ++i) {
+        Add(instruction.operands[i], outgoing[i]);
+      }
+    }
+  }
+
+ private:
+  // A scan in the other direction. It carries the cotangents of the carries and the running sums for the invariants,
+  // and stacks the cotangents of the scanned operands.
+  Values ScanGradient(const Instruction& instruction, const Tape& tape, const Values& incoming) {
+    const auto& scan = instruction.attr<ScanAttr>();
+    const Function& body = *scan.body;
+    const Values operands = primal_.Operands(instruction);
+    ScanBuilder backward(primal_.target(), scan.length, !scan.reverse);
+
+    Rewriter forward(body, backward.body());
+    std::vector<ValueId> wanted;
+    std::vector<int> carried, stacked;  // Operands, by how their cotangents leave the backward scan.
+    for (int i = 0; i < std::ssize(operands); ++i) {
+      if (i >= scan.carried) forward[body.parameters()[i]] = backward.OperandLike(scan, i, operands[i]);
+      if (!(i < scan.carried ? IsFloat(operands[i].dtype()) : IsActive(instruction.operands[i]))) continue;
+      wanted.push_back(body.parameters()[i]);
+      (scan.IsScanned(i) ? stacked : carried).push_back(i);
+    }
+    for (const Instruction& step : body.instructions()) {
+      if (tape.contains(step.result())) {
+        for (int i = 0; i < step.result_count; ++i) forward[step.result(i)] = backward.Scanned(tape.at(step.result(i)));
+      } else if (!step.Is(Opcode::kParameter)) {
+        forward.Copy(step);
+      }
+    }
+
+    Backpropagation inner(forward, wanted);
+    Values running_sums;
+    for (const int i : carried) {
+      const Value carry = backward.Carry(i < scan.carried && incoming[i] ? incoming[i] : Like(operands[i], 0));
+      if (i < scan.carried) inner.Add(body.results()[i], carry);
+      running_sums.push_back(i < scan.carried ? Value() : carry);
+    }
+    for (int i = scan.carried; i < instruction.result_count; ++i) {
+      if (incoming[i]) inner.Add(body.results()[i], backward.Scanned(incoming[i]));
+    }
+    inner.Run();
+
+    const auto cotangent = [&](int operand) {
+      const ValueId parameter = body.parameters()[operand];
+      return inner[parameter] ? inner[parameter] : backward.body().Constant(body.type(parameter), 0);
+    };
+    Values next, slices;
+    for (size_t k = 0; k < carried.size(); ++k) next.push_back(AddPresent(running_sums[k], cotangent(carried[k])));
+    for (const int i : stacked) slices.push_back(cotangent(i));
+    const Values results = backward.Finish(next, slices);
+    const std::vector<int> order = Joined(carried, stacked);
+    Values outgoing(operands.size());
+    for (size_t k = 0; k < order.size(); ++k) outgoing[order[k]] = results[k];
+    return outgoing;
+  }
+
+  Rewriter& primal_;
+  std::vector<bool> active_;
+  std::vector<Value> cotangents_;
+};
+
+// Copies a scan so that it also stacks all that its gradient might read.
+Tape CopyScanWithTape(const Instruction& instruction, Rewriter& rewriter) {
+  ScanAttr scan = instruction.attr<ScanAttr>();
+  const std::vector<ValueId> saved = ValuesToSave(scan);
+  auto body = std::make_shared<Function>(*scan.body);
+  body->set_results(Joined(body->results(), saved));
+  scan.body = body;
+  rewriter.target().set_origin(instruction.origin);
+  const Values results = rewriter.target().Emit(Opcode::kScan, rewriter.Operands(instruction), scan);
+  rewriter.Map(instruction, Range(results, 0, instruction.result_count));
+  Tape tape;
+  for (size_t i = 0; i < saved.size(); ++i) tape[saved[i]] = results[instruction.result_count + i];
+  return tape;
+}
+
+}  // namespace
+
+Derivative Differentiate(const Function& function, const Values& arguments, const std::vector<bool>& wanted, Value seed) {
+  Rewriter forward(function, seed.builder());
+  std::vector<ValueId> wanted_parameters;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    forward[function.parameters()[i]] = arguments[i];
+    if (wanted[i]) wanted_parameters.push_back(function.parameters()[i]);
+  }
+  absl::flat_hash_map<int, Tape> tapes;
+  for (int position = 0; position < function.size(); ++position) {
+    const Instruction& instruction = function[position];
+    if (instruction.Is(Opcode::kScan)) {
+      tapes[position] = CopyScanWithTape(instruction, forward);
+    } else if (!instruction.Is(Opcode::kParameter)) {
+      forward.Copy(instruction);
+    }
+  }
+
+  Backpropagation backward(forward, wanted_parameters);
+  backward.Add(function.results()[0], seed);
+  backward.Run(tapes);
+  Derivative derivative = {forward.Results(), {}};
+  for (const ValueId parameter : function.parameters()) derivative.gradients.push_back(backward[parameter]);
+  return derivative;
+}
+
+}  // namespace weft::compiler

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <vector>
+
+#include "compiler/ir/builder.h"
+
+namespace weft::compiler {
+
+struct Derivative {
+  ir::Values results;
+  ir::Values gradients;  // One per argument; absent where it is zero or was not wanted.
+};
+
+// Reverse mode. Emits `function` on `arguments`, then the gradients of its first result, times `seed`, with respect to
+// the `wanted` arguments. It leaves dead code behind.
+Derivative Differentiate(const ir::Function& function, const ir::Values& arguments, const std::vector<bool>& wanted,
+                         ir::Value seed);
+
+}  // namespace weft::compiler

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "compiler/program.h"
+#include "compiler/request.h"
+
+// The three steps from a function on whole mini-batches to one rank's function.
+namespace weft::compiler {
+
+// Gives every value a layout, and sums partial values over the ranks where they are needed whole. The gradient
+// allreduce is one such place. Composites must have been decomposed.
+ir::Function PlaceCollectives(const Program& program, const Mesh& mesh);
+
+// Merges allreduces that no other collective waits for into buckets of about `bucket_bytes`. Each starts as soon as its
+// last operand exists, and what needs them moves to the end, so that they overlap with the backward pass.
+ir::Function BucketAllReduces(const ir::Function& function, int64_t bucket_bytes);
+
+// Replaces the symbolic batch axis with this rank's share of `batch_size` samples.
+ir::Function SpecializeToRank(const ir::Function& function, const Mesh& mesh, int64_t batch_size);
+
+}  // namespace weft::compiler

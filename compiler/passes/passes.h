@@ -1,0 +1,36 @@
+#pragma once
+
+#include "compiler/ir/function.h"
+
+// The passes that take a function to an equivalent one. Each keeps the parameters and results, and their order.
+namespace weft::compiler {
+
+// Drops what no result needs, operands and results of scans included. Collectives stay: other ranks wait for them.
+ir::Function RemoveDeadCode(const ir::Function& function);
+
+// Folds constants, identities, chains of views and empty tensors, then removes dead code.
+ir::Function Simplify(const ir::Function& function);
+
+// Folds a softmax into the cross entropy that reads it, through reshapes and transposes.
+ir::Function FormComposites(const ir::Function& function);
+
+// Replaces composites by primitives and drops `stop_gradient`. Runs after differentiation.
+ir::Function Decompose(const ir::Function& function);
+
+// Turns each recurrence that was unrolled over shared weights into a scan. Steps that differ from the rest stay
+// outside it, and products that do not depend on its state are done for all steps at once, before it.
+ir::Function RollLoops(const ir::Function& function);
+
+// In scan bodies, moves splits above element-wise operations, so that a cell's gates have one shape and fuse.
+ir::Function SplitBeforeElementwise(const ir::Function& function);
+
+// Replaces sums of products that a scan accumulates, which are its weight gradients, by one product after it.
+ir::Function SumAfterScans(const ir::Function& function);
+
+// Does a long reduction to few results in two stages, so that it has enough parallel work.
+ir::Function StageLongReductions(const ir::Function& function);
+
+// Makes an addition part of the product before it, where it would otherwise be a launch of its own.
+ir::Function FoldAddends(const ir::Function& function);
+
+}  // namespace weft::compiler

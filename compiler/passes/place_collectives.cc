@@ -1,0 +1,175 @@
+#include <algorithm>
+#include "compiler/ir/ops.h"
+#include "compiler/ir/rewriter.h"
+#include "compiler/passes/partition.h"
+#include "proto/check.h"
+
+namespace weft::compiler {
+namespace {
+
+using namespace ir;
+using enum Distribution;
+using Distributions = std::vector<Distribution>;
+
+bool HasBatch(const Type& type) { return BatchAxis(type.dims).has_value(); }
+Distribution Whole(const Type& type) { return HasBatch(type) ? kSharded : kReplicated; }
+
+// Places the collectives of one function, or of one scan body.
+class Placer {
+ public:
+  Placer(const Function& function, const Distributions& parameters, const Mesh& mesh)
+      : function_(function),
+        mesh_(mesh),
+        users_(UsersOf(function)),
+        rewriter_(function, builder_),
+        distribution_(function.value_count()) {
+    size_t parameter = 0;
+    for (const Instruction& instruction : function.instructions()) {
+      builder_.set_origin(instruction.origin);
+      if (instruction.Is(Opcode::kParameter)) {
+        Define(instruction.result(), builder_.Parameter(function.type(instruction.result())), parameters[parameter++]);
+      } else if (instruction.Is(Opcode::kScan)) {
+        PlaceScan(instruction);
+      } else {
+        Place(instruction);
+      }
+    }
+  }
+
+  Distribution OfResult(size_t index) const { return distribution_[function_.results()[index]]; }
+
+  // Brings the first results to the given distributions; the others stay as they are.
+  Function Finish(const Distributions& wanted) {
+    for (size_t i = 0; i < wanted.size(); ++i) {
+      if (wanted[i] != kPartial) Resolve(function_.results()[i]);
+    }
+    Values results = rewriter_.Results();
+    for (size_t i = 0; i < wanted.size(); ++i) {
+      if (OfResult(i) == wanted[i]) continue;
+      Check(OfResult(i) == kReplicated && wanted[i] == kPartial, "a result differs between ranks");
+      results[i] = results[i] / mesh_.ranks;
+    }
+    return builder_.Finish(results);
+  }
+
+ private:
+  void Assign(ValueId id, Value value, Distribution distribution) {
+    rewriter_[id] = value;
+    distribution_[id] = distribution;
+    builder_.SetLayout(value, {distribution});
+  }
+
+  // A partial value that some user needs whole is summed at once, so that it is summed only once.
+  void Define(ValueId id, Value value, Distribution distribution) {
+    Assign(id, value, distribution);
+    const auto is_linear = [&](int user) { return user == function_.size() || IsLinear(function_[user]); };
+    if (!std::ranges::all_of(users_[id], is_linear)) Resolve(id);
+  }
+
+  void Resolve(ValueId id) {
+    if (distribution_[id] == kPartial) Assign(id, AllReduce(rewriter_[id]), kReplicated);
+  }
+
+  // Whether an instruction commutes with the sum over ranks.
+  bool IsLinear(const Instruction& instruction) const {
+    if (instruction.Is(Opcode::kScan) || HasBatch(function_.type(instruction.result()))) return false;
+    if (instruction.Is(ScalarOp::kMultiply)) {
+      return function_.splat(instruction.operands[0]) || function_.splat(instruction.operands[1]);
+    }
+    return IsView(instruction.opcode) || instruction.Is(Opcode::kConcatenate) || instruction.Is(ScalarOp::kAdd) ||
+           instruction.Is(ScalarOp::kSubtract) || instruction.Is(ScalarOp::kNegate) ||
+           (instruction.Is(Opcode::kReduce) && instruction.attr<ReduceAttr>().kind == Reduction::kSum);
+  }
+
+  bool AnyOperandIs(Distribution distribution, const Instruction& instruction) const {
+    return std::ranges::any_of(instruction.operands, [&](ValueId id) { return distribution_[id] == distribution; });
+  }
+
+  bool IsWithinGroup(int rank_group) const { return rank_group != kAllRanks && rank_group < mesh_.ranks; }
+
+  void Place(const Instruction& instruction) {
+    const auto is_addend = [&](ValueId id) {
+      return distribution_[id] == kPartial || function_.splat(id) == 0 ||
+             (instruction.Is(ScalarOp::kMultiply) && function_.splat(id));
+    };
+    if (!std::ranges::all_of(instruction.operands, is_addend)) {
+      for (const ValueId operand : instruction.operands) Resolve(operand);
+    }
+    Values results = rewriter_.Clone(instruction, rewriter_.Operands(instruction));
+    Distribution distribution = kReplicated;
+    if (HasBatch(results[0].type())) {
+      distribution = kSharded;
+    } else if (AnyOperandIs(kSharded, instruction)) {  // The samples were summed over.
+      distribution = kPartial;
+      if (const auto* reduce = std::get_if<ReduceAttr>(&instruction.attributes)) {
+        Check(reduce->kind == Reduction::kSum, "only a sum can run over the samples of several ranks");
+        if (IsWithinGroup(reduce->rank_group)) {
+          results[0] = SumWithinGroup(results[0], reduce->rank_group);
+          distribution = kVarying;
+        }
+      }
+    } else if (AnyOperandIs(kPartial, instruction)) {
+      distribution = kPartial;
+    } else if (AnyOperandIs(kVarying, instruction) ||
+               (instruction.Is(Opcode::kBatchSize) && IsWithinGroup(instruction.attr<GroupAttr>().rank_group))) {
+      distribution = kVarying;
+    }
+    for (int i = 0; i < instruction.result_count; ++i) Define(instruction.result(i), results[i], distribution);
+  }
+
+  // Statistics are small, so all groups share one allreduce, each in a row of its own.
+  Value SumWithinGroup(Value local, int group_size) {
+    if (group_size == 1) return local;
+    const Value row = Reshape(local, Joined({1}, local.dims()));
+    Values rows((mesh_.ranks + group_size - 1) / group_size, Like(row, 0));
+    const int group = mesh_.rank / group_size;
+    rows[group] = row;
+    return Reshape(Slice(AllReduce(Concatenate(rows, 0)), 0, group, group + 1), local.dims());
+  }
+
+  void PlaceScan(const Instruction& instruction) {
+    ScanAttr scan = instruction.attr<ScanAttr>();
+    // A sum that starts at zero may stay partial through all steps. Assume so, and retract where the body disagrees.
+    Distributions parameters;
+    for (const ValueId operand : instruction.operands) {
+      const bool may_accumulate = std::ssize(parameters) < scan.carried && function_.splat(operand) == 0;
+      parameters.push_back(may_accumulate && distribution_[operand] == kReplicated ? kPartial : distribution_[operand]);
+    }
+    std::optional<Placer> body;
+    for (bool retracted = true; retracted;) {
+      body.emplace(*scan.body, parameters, mesh_);
+      retracted = false;
+      for (int i = 0; i < scan.carried; ++i) {
+        const Distribution next = body->OfResult(i);
+        if (next == parameters[i] || !(parameters[i] == kPartial || next == kVarying)) continue;
+        parameters[i] = next;
+        retracted = true;
+      }
+    }
+    scan.body = std::make_shared<const Function>(body->Finish({parameters.begin(), parameters.begin() + scan.carried}));
+    const Values results = builder_.Emit(Opcode::kScan, rewriter_.Operands(instruction), scan);
+    for (int i = 0; i < instruction.result_count; ++i) Define(instruction.result(i), results[i], body->OfResult(i));
+  }
+
+  const Function& function_;
+  const Mesh& mesh_;
+  Users users_;
+  Builder builder_;
+  Rewriter rewriter_;
+  Distributions distribution_;
+};
+
+Distributions DistributionsOf(const std::vector<Variable>& variables) {
+  Distributions distributions;
+  for (const Variable& variable : variables) distributions.push_back(variable.is_partial_sum ? kPartial : Whole(variable.type));
+  return distributions;
+}
+
+}  // namespace
+
+Function PlaceCollectives(const Program& program, const Mesh& mesh) {
+  if (mesh.ranks == 1) return program.function;
+  return Placer(program.function, DistributionsOf(program.reads), mesh).Finish(DistributionsOf(program.writes));
+}
+
+}  // namespace weft::compiler

@@ -1,0 +1,197 @@
+#include "compiler/passes/recurrence.h"
+#include <absl/container/flat_hash_map.h>
+#include <algorithm>
+
+namespace weft::compiler {
+namespace {
+
+using namespace ir;
+
+// Positions of products, ascending.
+using Anchors = std::vector<int>;
+
+// For each instruction, the index of the last anchor that it is or depends on, or -1: the step it belongs to.
+std::vector<int> StepOfEach(const Function& function, const Anchors& anchors) {
+  std::vector<int> step(function.size(), -1);
+  for (int t = 0; t < std::ssize(anchors); ++t) step[anchors[t]] = t;
+  for (int position = anchors[0]; position < function.size(); ++position) {
+    for (const ValueId operand : function[position].operands) {
+      step[position] = std::max(step[position], step[function.position(operand)]);
+    }
+  }
+  return step;
+}
+
+// Divides products into chains in which each depends on the one before. Several sequences may share one cell.
+std::vector<Anchors> Chains(const Function& function, const Anchors& products) {
+  const std::vector<int> step = StepOfEach(function, products);
+  std::vector<Anchors> chains;
+  std::vector<size_t> chain_of;
+  for (const int product : products) {
+    const int previous = step[function.position(function[product].operands[0])];
+    const bool continues = previous >= 0 && chains[chain_of[previous]].back() == products[previous];
+    chain_of.push_back(continues ? chain_of[previous] : chains.size());
+    if (!continues) chains.emplace_back();
+    chains[chain_of.back()].push_back(product);
+  }
+  std::erase_if(chains, [](const Anchors& chain) { return std::ssize(chain) < kFewestSteps; });
+  return chains;
+}
+
+// Takes the middle step as the pattern, and looks for it at every other step.
+class Matcher {
+ public:
+  Matcher(const Function& function, const Users& users, const Anchors& anchors)
+      : function_(function),
+        users_(users),
+        anchors_(anchors),
+        middle_(static_cast<int>(anchors.size() - 1) / 2),
+        step_(StepOfEach(function, anchors)),
+        feeds_anchor_(function.size()),
+        is_claimed_(function.size()) {
+    for (const int anchor : anchors) feeds_anchor_[anchor] = true;
+    for (int position = anchors.back(); position >= 0; --position) {
+      if (!feeds_anchor_[position]) continue;
+      for (const ValueId operand : function[position].operands) feeds_anchor_[function.position(operand)] = true;
+    }
+  }
+
+  std::optional<Recurrence> Match() {
+    if (!TakePattern()) return std::nullopt;
+    for (int t = 0; t < std::ssize(anchors_); ++t) steps_.push_back(t == middle_ ? pattern_ : MatchStep(t));
+    if (!FindCarries()) return std::nullopt;
+    int first = middle_, last = middle_;
+    while (first > 0 && Continues(first)) --first;
+    while (last + 1 < std::ssize(steps_) && Continues(last + 1)) ++last;
+    if (last - first + 1 < kFewestSteps) return std::nullopt;
+    Recurrence recurrence = {{steps_.begin() + first, steps_.begin() + last + 1}, operands_, {}};
+    for (const int step : step_) recurrence.is_earlier.push_back(step < first);
+    return recurrence;
+  }
+
+ private:
+  int StepOf(ValueId value) const { return step_[function_.position(value)]; }
+
+  ValueId ValueAt(const std::vector<int>& step, const CellOperand& operand) const {
+    return function_[step[operand.instruction]].result(operand.result);
+  }
+
+  // Points `operand` at `value`, if one of the instructions of `step` defines it.
+  bool Locate(ValueId value, const absl::flat_hash_map<int, int>& step, CellOperand& operand) const {
+    const auto found = step.find(function_.position(value));
+    if (found == step.end()) return false;
+    operand.instruction = found->second;
+    operand.result = value - function_.definition(value).first_result;
+    return true;
+  }
+
+  bool TakePattern() {
+    absl::flat_hash_map<int, int> index_in_cell;
+    for (int position = anchors_[middle_]; position < function_.size(); ++position) {
+      if (step_[position] != middle_ || !feeds_anchor_[position]) continue;
+      if (function_[position].Is(Opcode::kScan)) return false;
+      std::vector<CellOperand>& operands = operands_.emplace_back();
+      for (const ValueId value : function_[position].operands) {
+        CellOperand& operand = operands.emplace_back();
+        if (StepOf(value) < 0) continue;
+        operand.kind = Locate(value, index_in_cell, operand) ? CellOperand::kThisStep : CellOperand::kPreviousStep;
+      }
+      index_in_cell[position] = static_cast<int>(pattern_.size());
+      pattern_.push_back(position);
+    }
+    return true;
+  }
+
+  // How well the instruction at `candidate` plays the cell's next part at step `t`; negative if it cannot.
+  int Fit(int candidate, int t, const std::vector<int>& step) const {
+    if (candidate == function_.size() || is_claimed_[candidate] || step_[candidate] != t) return -1;
+    const Instruction &instruction = function_[candidate], &pattern = function_[pattern_[step.size()]];
+    if (!AreCongruent(function_, instruction, pattern)) return -1;
+    int fit = feeds_anchor_[candidate] ? 1 : 0;
+    for (size_t i = 0; i < instruction.operands.size(); ++i) {
+      const CellOperand& operand = operands_[step.size()][i];
+      const ValueId value = instruction.operands[i];
+      if (operand.kind == CellOperand::kThisStep ? value != ValueAt(step, operand)
+                                                 : StepOf(value) >= (operand.kind == CellOperand::kOutside ? 0 : t)) {
+        return -1;
+      }
+      if (value == pattern.operands[i]) fit += 2;  // Tells apart products that differ only in their weights.
+    }
+    return fit;
+  }
+
+  // Empty if the step lacks a part of the cell.
+  std::vector<int> MatchStep(int t) {
+    if (Fit(anchors_[t], t, {}) < 0) return {};
+    std::vector<int> step = {anchors_[t]};
+    while (step.size() < pattern_.size()) {
+      const auto inner = std::ranges::find(operands_[step.size()], CellOperand::kThisStep, &CellOperand::kind);
+      const auto fit = [&](int candidate) { return Fit(candidate, t, step); };
+      const auto& candidates = users_[ValueAt(step, *inner)];
+      const auto* best = std::ranges::max_element(candidates, {}, fit);
+      if (best == candidates.end() || fit(*best) < 0) return {};
+      is_claimed_[*best] = true;
+      step.push_back(*best);
+    }
+    return step;
+  }
+
+  bool FindCarries() {
+    absl::flat_hash_map<int, int> previous;
+    for (int j = 0; j < std::ssize(steps_[middle_ - 1]); ++j) previous[steps_[middle_ - 1][j]] = j;
+    for (size_t j = 0; j < pattern_.size(); ++j) {
+      for (size_t i = 0; i < operands_[j].size(); ++i) {
+        CellOperand& operand = operands_[j][i];
+        if (operand.kind != CellOperand::kPreviousStep) continue;
+        if (!Locate(function_[pattern_[j]].operands[i], previous, operand)) return false;
+      }
+    }
+    return true;
+  }
+
+  // Whether step `t` reads from step `t - 1` just what the pattern reads from the step before it.
+  bool Continues(int t) const {
+    if (steps_[t].empty() || steps_[t - 1].empty()) return false;
+    for (size_t j = 0; j < pattern_.size(); ++j) {
+      for (size_t i = 0; i < operands_[j].size(); ++i) {
+        const CellOperand& operand = operands_[j][i];
+        if (operand.kind != CellOperand::kPreviousStep) continue;
+        if (function_[steps_[t][j]].operands[i] != ValueAt(steps_[t - 1], operand)) return false;
+      }
+    }
+    return true;
+  }
+
+  const Function& function_;
+  const Users& users_;
+  const Anchors& anchors_;
+  int middle_;
+  std::vector<int> step_;
+  std::vector<bool> feeds_anchor_, is_claimed_;
+  std::vector<int> pattern_;
+  std::vector<std::vector<CellOperand>> operands_;
+  std::vector<std::vector<int>> steps_;
+};
+
+}  // namespace
+
+std::optional<Recurrence> FindRecurrence(const Function& function) {
+  const Users users = UsersOf(function);
+  std::vector<Anchors> chains;
+  for (ValueId weights = 0; weights < function.value_count(); ++weights) {
+    Anchors products;
+    for (const int user : users[weights]) {
+      if (user == function.size() || !(function[user].Is(Opcode::kDot) || function[user].Is(Opcode::kConvolution))) continue;
+      if (function[user].operands[0] != weights) products.push_back(user);
+    }
+    if (std::ssize(products) >= kFewestSteps) chains = Joined(std::move(chains), Chains(function, products));
+  }
+  // A cell that feeds another ends first.
+  std::ranges::stable_sort(chains, {}, [](const Anchors& chain) { return chain.back(); });
+  for (const Anchors& chain : chains) {
+    if (std::optional<Recurrence> recurrence = Matcher(function, users, chain).Match()) return recurrence;
+  }
+  return std::nullopt;
+}
+
+}  // namespace weft::compiler

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "compiler/ir/function.h"
+
+namespace weft::compiler {
+
+// Shorter recurrences gain too little from a scan.
+inline constexpr int kFewestSteps = 4;
+
+// Where an operand of a cell's instruction comes from.
+struct CellOperand {
+  enum Kind { kOutside, kThisStep, kPreviousStep };
+  Kind kind = kOutside;
+  int instruction = 0, result = 0;  // Within the cell, unless it is outside.
+};
+
+// The same cell, repeated, each step reading the one before.
+struct Recurrence {
+  // steps[t][j] is the position in the function of the cell's instruction j at step t.
+  std::vector<std::vector<int>> steps;
+  std::vector<std::vector<CellOperand>> operands;  // For each instruction of the cell.
+  // By position: whether an instruction can run before the first step. All that the steps read from outside can.
+  std::vector<bool> is_earlier;
+};
+
+// Finds a recurrence around a chain of products that share their weights. The cell holds what lies on a path from one
+// product to the next, and no more, so that stacked cells are found one at a time, from the input upwards.
+std::optional<Recurrence> FindRecurrence(const ir::Function& function);
+
+}  // namespace weft::compiler

@@ -1,0 +1,144 @@
+#include <algorithm>
+#include <map>
+#include "compiler/passes/columns.h"
+#include "compiler/passes/passes.h"
+#include "compiler/passes/recurrence.h"
+
+namespace weft::compiler {
+namespace {
+
+using namespace ir;
+
+// dot(concatenate(x, h), W) = dot(x, W's first rows) + dot(h, the rest), so that the first term can leave the loop.
+Function SplitSharedProducts(const Function& function) {
+  const Users users = UsersOf(function);
+  return Rewrite(function, [&](const Instruction& instruction, Rewriter& rewriter) -> std::optional<Values> {
+    if (!instruction.Is(Opcode::kDot) || std::ssize(users[instruction.operands[1]]) < kFewestSteps) return std::nullopt;
+    const auto& dot = instruction.attr<DotAttr>();
+    const Value joined = rewriter[instruction.operands[0]];
+    if (!joined.definition().Is(Opcode::kConcatenate) || joined.definition().axes() != dot.lhs_contracted) return std::nullopt;
+    const Values pieces = joined.operands();
+    Dims sizes;
+    for (const Value piece : pieces) sizes.push_back(piece.dims()[dot.lhs_contracted[0]]);
+    const Values blocks = Split(rewriter[instruction.operands[1]], dot.rhs_contracted[0], sizes);
+    Value sum;
+    for (size_t i = 0; i < pieces.size(); ++i) sum = AddPresent(sum, Dot(pieces[i], blocks[i], dot));
+    return Values{sum};
+  });
+}
+
+class Roller {
+ public:
+  Roller(const Function& function, const Recurrence& recurrence)
+      : function_(function),
+        recurrence_(recurrence),
+        outer_(function, builder_),
+        scan_(builder_, std::ssize(recurrence.steps), /*reverse=*/false),
+        is_in_loop_(function.size()) {
+    for (const auto& step : recurrence.steps) {
+      for (const int position : step) is_in_loop_[position] = true;
+    }
+  }
+
+  Function Roll() {
+    for (int position = 0; position < function_.size(); ++position) {
+      if (recurrence_.is_earlier[position]) outer_.Copy(function_[position]);
+    }
+    WriteBody();
+    FinishScan();
+    for (int position = 0; position < function_.size(); ++position) {
+      if (!recurrence_.is_earlier[position] && !is_in_loop_[position]) outer_.Copy(function_[position]);
+    }
+    return builder_.Finish(outer_.Results());
+  }
+
+ private:
+  using CellValue = std::pair<int /*instruction*/, int /*result*/>;
+
+  const Instruction& At(size_t step, size_t instruction) const { return function_[recurrence_.steps[step][instruction]]; }
+  Value InBody(const CellValue& value) const { return cell_[value.first][value.second]; }
+
+  void WriteBody() {
+    ColumnImporter importer(outer_, scan_);
+    std::map<std::pair<CellValue, ValueId>, Value> carries;
+    for (size_t j = 0; j < recurrence_.operands.size(); ++j) {
+      const Instruction& first = At(0, j);
+      Values operands;
+      for (size_t i = 0; i < first.operands.size(); ++i) {
+        const auto [kind, instruction, result] = recurrence_.operands[j][i];
+        if (kind == CellOperand::kThisStep) {
+          operands.push_back(InBody({instruction, result}));
+        } else if (kind == CellOperand::kPreviousStep) {
+          Value& carry = carries[{{instruction, result}, first.operands[i]}];
+          if (!carry) {
+            carry = scan_.Carry(outer_[first.operands[i]]);
+            carried_.emplace_back(instruction, result);
+          }
+          operands.push_back(carry);
+        } else {
+          Column column;
+          for (size_t t = 0; t < recurrence_.steps.size(); ++t) column.push_back(At(t, j).operands[i]);
+          operands.push_back(importer.PerStep(column));
+        }
+      }
+      scan_.body().set_origin(first.origin);
+      cell_.push_back(scan_.body().Emit(first.opcode, operands, first.attributes, function_.type(first.result())));
+    }
+  }
+
+  // The cell's values that are read outside the loop, unless the last carry is all that is read.
+  std::vector<CellValue> ValuesToStack() const {
+    const Users users = UsersOf(function_);
+    const auto is_outside = [&](int user) { return user == function_.size() || !is_in_loop_[user]; };
+    std::vector<CellValue> stacked;
+    for (int j = 0; j < std::ssize(cell_); ++j) {
+      for (int result = 0; result < std::ssize(cell_[j]); ++result) {
+        const size_t end = recurrence_.steps.size() - (std::ranges::count(carried_, CellValue{j, result}) > 0 ? 1 : 0);
+        size_t t = 0;
+        while (t < end && std::ranges::none_of(users[At(t, j).result(result)], is_outside)) ++t;
+        if (t < end) stacked.emplace_back(j, result);
+      }
+    }
+    return stacked;
+  }
+
+  void FinishScan() {
+    const size_t length = recurrence_.steps.size();
+    const std::vector<CellValue> stacked = ValuesToStack();
+    Values next, slices;
+    for (const CellValue& value : carried_) next.push_back(InBody(value));
+    for (const CellValue& value : stacked) slices.push_back(InBody(value));
+    builder_.set_origin(At(0, 0).origin);
+    const Values results = scan_.Finish(next, slices);
+
+    for (size_t k = 0; k < carried_.size(); ++k) outer_[At(length - 1, carried_[k].first).result(carried_[k].second)] = results[k];
+    for (size_t k = 0; k < stacked.size(); ++k) {
+      const Values pieces = Split(results[carried_.size() + k], 0, Dims(length, 1));
+      for (size_t t = 0; t < length; ++t) {
+        const ValueId value = At(t, stacked[k].first).result(stacked[k].second);
+        outer_[value] = Reshape(pieces[t], function_.type(value).dims);
+      }
+    }
+  }
+
+  const Function& function_;
+  const Recurrence& recurrence_;
+  Builder builder_;
+  Rewriter outer_;
+  ScanBuilder scan_;
+  std::vector<bool> is_in_loop_;
+  std::vector<Values> cell_;
+  std::vector<CellValue> carried_;
+};
+
+}  // namespace
+
+Function RollLoops(const Function& function) {
+  Function rolled = RemoveDeadCode(SplitSharedProducts(function));
+  while (const std::optional<Recurrence> recurrence = FindRecurrence(rolled)) {
+    rolled = RemoveDeadCode(Roller(rolled, *recurrence).Roll());
+  }
+  return rolled;
+}
+
+}  // namespace weft::compiler

@@ -1,0 +1,55 @@
+#include <algorithm>
+#include "compiler/ir/ops.h"
+#include "compiler/ir/rewriter.h"
+#include "compiler/passes/passes.h"
+
+namespace weft::compiler {
+namespace {
+
+using namespace ir;
+
+// One team of threads does each result, or each group of neighbouring results if the last axis is kept.
+bool StarvesThreads(const Dims& dims, const Axes& axes) {
+  constexpr int64_t kLongRow = 8192, kLongColumn = 1024, kEnoughTeams = 256, kColumnsPerTeam = 32;
+  const int64_t length = ElementCount(Pick(dims, axes));
+  const int64_t results = ElementCount(Pick(dims, OtherAxes(axes, static_cast<int>(dims.size()))));
+  const bool reduces_rows = results == 1 || Contains(axes, static_cast<int>(dims.size()) - 1);
+  return reduces_rows ? length > kLongRow && results < kEnoughTeams
+                      : length > kLongColumn && results < kEnoughTeams * kColumnsPerTeam;
+}
+
+std::optional<Values> Stage(const Instruction& instruction, Rewriter& rewriter) {
+  constexpr int64_t kShortestStage = 16;
+  if (!instruction.Is(Opcode::kReduce)) return std::nullopt;
+  const Reduction kind = instruction.attr<ReduceAttr>().kind;
+  Axes axes = instruction.attr<ReduceAttr>().axes;
+  Value x = rewriter[instruction.operands[0]];
+  if (!StarvesThreads(x.dims(), axes)) return std::nullopt;
+
+  // The second stage takes the leading reduced axes. Whole axes keep the first stage fusible with its producer.
+  int late = 0;
+  int64_t late_length = 1;
+  while (late_length < kShortestStage) late_length *= x.dims()[axes[late++]];
+  if (ElementCount(Pick(x.dims(), axes)) < late_length * kShortestStage) {
+    const int axis = axes[late - 1];
+    Dims dims = x.dims();
+    auto factor = static_cast<int64_t>(std::sqrt(dims[axis]));
+    while (dims[axis] % factor != 0) --factor;
+    if (factor == 1) return std::nullopt;
+    dims[axis] /= factor;
+    dims.insert(dims.begin() + axis, factor);
+    x = Reshape(x, dims);
+    for (int i = late; i < std::ssize(axes); ++i) ++axes[i];
+    axes.insert(axes.begin() + late, axis + 1);
+  }
+  const Value partial = Reduce(kind, x, {axes.begin() + late, axes.end()});
+  return Values{Reduce(kind, partial, {axes.begin(), axes.begin() + late})};
+}
+
+}  // namespace
+
+Function StageLongReductions(const Function& function) {
+  return Rewrite(RewriteBodies(function, StageLongReductions), Stage);
+}
+
+}  // namespace weft::compiler

@@ -1,0 +1,82 @@
+#include <algorithm>
+#include "compiler/plan/fuse.h"
+
+namespace weft::compiler {
+namespace {
+
+bool HasView(const Node& node) { return node.kind == Node::Kind::kRead || node.kind == Node::Kind::kWrite; }
+
+// Puts the rows' axes before the columns', and makes both as few as the views allow.
+void ShapeLoops(const Group& group, Nest& nest) {
+  std::vector<ir::Dims> strides;
+  for (const Node& node : nest.nodes) {
+    if (HasView(node)) strides.push_back(node.view.strides);
+  }
+  const ir::Axes reduced = group.reduced.value_or(ir::Axes{});
+  const auto [rows, row_strides] = CollapseAxes(group.dims, ir::OtherAxes(reduced, static_cast<int>(group.dims.size())), strides);
+  const auto [columns, column_strides] = CollapseAxes(group.dims, reduced, strides);
+  nest.rows = rows;
+  nest.columns = columns;
+  size_t next = 0;
+  for (Node& node : nest.nodes) {
+    if (HasView(node)) {
+      node.view.dims = ir::Joined(rows, columns);
+      node.view.strides = ir::Joined(row_strides[next], column_strides[next]);
+      node.per_row = std::ranges::all_of(column_strides[next++], [](int64_t stride) { return stride == 0; });
+    } else {
+      node.per_row = node.kind == Node::Kind::kReduce ||
+                     std::ranges::all_of(node.arguments, [&](int argument) { return nest.nodes[argument].per_row; });
+    }
+  }
+}
+
+}  // namespace
+
+Nest BuildNest(const std::vector<Task>& tasks, const Fusion& fusion, const Group& group, const std::vector<bool>& is_read_outside) {
+  Nest nest;
+  std::vector<Node> writes;
+  absl::flat_hash_map<int, int> node_of_task;
+  const auto add = [&](Node node) {
+    nest.nodes.push_back(std::move(node));
+    return static_cast<int>(nest.nodes.size()) - 1;
+  };
+  const auto read = [&](const View& view) {
+    const auto same = std::ranges::find_if(nest.nodes, [&](const Node& node) { return HasView(node) && node.view == view; });
+    if (same != nest.nodes.end()) return static_cast<int>(same - nest.nodes.begin());
+    return add({.kind = Node::Kind::kRead, .dtype = view.dtype, .view = view});
+  };
+
+  for (const int index : group.tasks) {
+    const Task& task = tasks[index];
+    const View& result = task.call.results[0];
+    Node node = {.kind = Node::Kind::kApply, .dtype = result.dtype};
+    node.arguments.assign(task.call.operands.size(), -1);
+    for (const Dependence& dependence : task.dependences) {
+      if (dependence.is_overwrite || !node_of_task.contains(dependence.task)) continue;
+      node.arguments[dependence.operand] = node_of_task[dependence.task];
+    }
+    for (size_t i = 0; i < node.arguments.size(); ++i) {
+      const View& operand = task.call.operands[i];
+      if (node.arguments[i] < 0) node.arguments[i] = read(fusion.per_row[index] ? OverAllAxes(operand, group) : operand);
+    }
+    const bool reduces = task.call.opcode == ir::Opcode::kReduce;
+    if (reduces) {
+      node.kind = Node::Kind::kReduce;
+      node.reduction = std::get<ir::ReduceAttr>(task.call.attributes).kind;
+    } else {
+      node.op = std::get<ir::ScalarAttr>(task.call.attributes).op;
+    }
+    const bool is_copy = !reduces && node.op == ir::ScalarOp::kCast && task.call.operands[0].dtype == result.dtype;
+    node_of_task[index] = is_copy ? node.arguments[0] : add(node);
+    if (!task.escapes && !is_read_outside[index]) continue;
+    writes.push_back({.kind = Node::Kind::kWrite,
+                      .dtype = result.dtype,
+                      .arguments = {node_of_task[index]},
+                      .view = reduces || fusion.per_row[index] ? OverAllAxes(result, group) : result});
+  }
+  nest.nodes = ir::Joined(std::move(nest.nodes), writes);
+  ShapeLoops(group, nest);
+  return nest;
+}
+
+}  // namespace weft::compiler

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <vector>
+#include "compiler/ir/instruction.h"
+#include "compiler/plan/view.h"
+
+namespace weft::compiler {
+
+// One scalar operation of a nest. Its arguments are earlier nodes.
+struct Node {
+  enum class Kind : uint8_t { kRead, kApply, kReduce, kWrite };
+
+  Kind kind{};
+  ir::DType dtype{};
+  ir::ScalarOp op{};          // kApply
+  ir::Reduction reduction{};  // kReduce: over the columns
+  absl::InlinedVector<int, 3> arguments{};
+  View view{};           // kRead and kWrite: over the nest's rows, then its columns
+  bool per_row = false;  // It does not vary along the columns.
+};
+
+// A fused loop. Its rows are independent. Within a row, it passes over the columns once for each reduction that must
+// end before another begins. A nest with no reduction has only rows.
+struct Nest {
+  ir::Dims rows, columns;
+  std::vector<Node> nodes;
+
+  int64_t RowCount() const { return ir::ElementCount(rows); }
+  int64_t ColumnCount() const { return ir::ElementCount(columns); }
+  // Whether neighbouring rows are closer in memory than neighbouring columns.
+  bool RowsAreAdjacent() const;
+};
+
+// The order of work for a row: once[0], passes[0], once[1], ..., once.back(). Each lists nodes. A pass recomputes
+// what varies along the columns. Writes come as late as they can, so that a nest may overwrite what it reads.
+struct RowSchedule {
+  std::vector<std::vector<int>> once, passes;
+};
+
+RowSchedule ScheduleRow(const Nest& nest);
+
+}  // namespace weft::compiler

@@ -1,0 +1,92 @@
+#pragma once
+
+#include <absl/functional/function_ref.h>
+#include <variant>
+#include "compiler/plan/nest.h"
+#include "compiler/program.h"
+#include "compiler/request.h"
+
+namespace weft::compiler {
+
+struct Buffer {
+  enum class Kind : uint8_t {
+    kArena,     // Lives within one step.
+    kVariable,  // Shared by name with the session's other plans.
+    kTable,     // Constant numbers.
+  };
+
+  Kind kind = Kind::kArena;
+  ir::Type type{};
+  std::string name{};            // kVariable
+  std::vector<double> values{};  // kTable
+  int64_t arena_offset = -1;     // kArena, unless fusion left it unused
+};
+
+// Independent nests that run as one launch.
+struct Kernel {
+  std::vector<Nest> nests;
+};
+
+// A product, convolution, window operation or collective, with the operands and results that it has in the IR. Those
+// of a product are `View::AsMatrices`, with a row-major result and addend; all others are contiguous.
+struct Call {
+  ir::Opcode opcode{};
+  ir::Attributes attributes;
+  std::vector<View> operands, results;
+  int workspace = -1;  // A buffer for the library's own use.
+};
+
+// The tensors of a convolution, or of one of its transposes, by their part in y = convolution(x, kernel).
+struct ConvolutionViews {
+  const View &x, &kernel, &y;
+};
+ConvolutionViews ConvolutionRoles(const Call& call);
+
+struct Step;
+
+// Each iteration begins when the one before has ended.
+struct Loop {
+  int64_t count = 0;
+  std::vector<Step> body;
+};
+
+// How to run a step that is a generated CUDA kernel.
+struct KernelLaunch {
+  int source = 0;  // In `Plan::kernel_sources`.
+  int64_t blocks = 0;
+  std::vector<View> arguments;  // Each is passed as the address of its first element.
+};
+
+struct Step {
+  std::variant<Kernel, Call, Loop> work;
+  std::vector<int> after{};    // Earlier steps of the same list that must have ended. The rest may run beside it.
+  std::vector<int> origins{};  // The layers it came from.
+  std::optional<KernelLaunch> launch{};
+
+  bool IsCollective() const;
+};
+
+// One rank's compiled step. It names no device and holds no data.
+struct Plan {
+  Target target;
+  Program program;  // What the steps compute. The reference backend runs this instead of them.
+  std::vector<Buffer> buffers{};
+  std::vector<Step> steps{};
+  int64_t arena_bytes = 0;
+  std::vector<std::string> kernel_sources{};  // CUDA C++, each defining `kKernelName`.
+  std::vector<std::string> layer_names{};
+
+  // Kernels, library calls and collectives executed in one step.
+  int64_t CountLaunches() const;
+  // The variables, tables and arena, which holds the libraries' workspace too.
+  int64_t PeakBytes() const;
+};
+
+// Visits each use of a buffer by a step, or by the steps inside it.
+void ForEachBuffer(const Step& step, absl::FunctionRef<void(int buffer, bool is_written)> visit);
+// Visits the steps that are not loops, each once.
+void ForEachLeaf(const std::vector<Step>& steps, absl::FunctionRef<void(const Step&)> visit);
+
+std::string ToText(const Plan& plan);
+
+}  // namespace weft::compiler

@@ -1,0 +1,91 @@
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+#include <algorithm>
+#include "compiler/ir/text.h"
+#include "compiler/plan/plan.h"
+
+namespace weft::compiler {
+namespace {
+
+class Printer {
+ public:
+  explicit Printer(const Plan& plan) : plan_(plan) {}
+
+  std::string Print() {
+    PrintSteps(plan_.steps, "");
+    absl::StrAppend(&text_, plan_.CountLaunches(), " launches");
+    if (plan_.target.backend == Backend::kCuda) absl::StrAppend(&text_, ", ", plan_.kernel_sources.size(), " distinct kernels");
+    absl::StrAppend(&text_, ", ", plan_.PeakBytes(), " bytes at the peak, ", plan_.arena_bytes, " of them in the arena\n");
+    return std::move(text_);
+  }
+
+ private:
+  std::string Name(const View& view) const {
+    const Buffer& buffer = plan_.buffers[view.buffer];
+    std::string name = buffer.kind == Buffer::Kind::kVariable ? buffer.name : absl::StrCat("t", view.buffer);
+    if (view.offset != 0) absl::StrAppend(&name, "+", view.offset);
+    if (view.motion.period != 0) return absl::StrCat(name, view.motion.phase == 0 ? "(this)" : "(next)");
+    return view.motion.stride == 0 ? name : name + "(step)";
+  }
+
+  std::string Typed(const std::vector<View>& views) const {
+    return absl::StrJoin(views, ", ", [&](std::string* out, const View& view) {
+      absl::StrAppend(out, Name(view), ":", ir::ToString(ir::Type{view.dtype, view.dims}));
+    });
+  }
+
+  std::string Describe(const Nest& nest) const {
+    std::vector<std::string> reads, operations, writes;
+    for (const Node& node : nest.nodes) {
+      if (node.kind == Node::Kind::kRead && node.view.InMemory()) reads.push_back(Name(node.view));
+      if (node.kind == Node::Kind::kWrite) writes.push_back(Name(node.view));
+      if (node.kind == Node::Kind::kApply) operations.emplace_back(ir::InfoOf(node.op).name);
+      if (node.kind == Node::Kind::kReduce) operations.push_back("reduce_" + std::string(ir::NameOf(node.reduction)));
+    }
+    const size_t count = operations.size();
+    std::ranges::sort(operations);
+    operations.erase(std::ranges::unique(operations).begin(), operations.end());
+    return absl::StrCat(ir::ToString(nest.rows), nest.columns.empty() ? "" : " x " + ir::ToString(nest.columns), " ",
+                        absl::StrJoin(writes, ", "), " = ",
+                        count == 0 ? "copy" : absl::StrCat(count, " of {", absl::StrJoin(operations, " "), "}"), " (",
+                        absl::StrJoin(reads, ", "), ")");
+  }
+
+  std::string Context(const Step& step) const {
+    constexpr size_t kMostNames = 3;
+    std::string text = step.after.empty() ? "" : " after " + absl::StrJoin(step.after, ",");
+    for (size_t i = 0; i < std::min(step.origins.size(), kMostNames); ++i) {
+      absl::StrAppend(&text, i == 0 ? "  # " : ", ", plan_.layer_names[step.origins[i]]);
+    }
+    if (step.origins.size() > kMostNames) absl::StrAppend(&text, " and ", step.origins.size() - kMostNames, " more");
+    return text + "\n";
+  }
+
+  void PrintSteps(const std::vector<Step>& steps, const std::string& indent) {
+    for (size_t i = 0; i < steps.size(); ++i) {
+      const Step& step = steps[i];
+      absl::StrAppend(&text_, indent, i, ": ");
+      if (const auto* loop = std::get_if<Loop>(&step.work)) {
+        absl::StrAppend(&text_, "scan of ", loop->count, " steps", Context(step));
+        PrintSteps(loop->body, indent + "    ");
+      } else if (const auto* call = std::get_if<Call>(&step.work)) {
+        absl::StrAppend(&text_, std::string(ir::InfoOf(call->opcode).name), " ", Typed(call->results), " = (",
+                        Typed(call->operands), ")", ir::ToText(call->attributes), Context(step));
+      } else {
+        absl::StrAppend(&text_, "kernel", Context(step));
+        for (const Nest& nest : std::get<Kernel>(step.work).nests) absl::StrAppend(&text_, indent, "    ", Describe(nest), "\n");
+      }
+    }
+  }
+
+  const Plan& plan_;
+  std::string text_;
+};
+
+}  // namespace
+
+std::string ToText(const Plan& plan) {
+  return plan.target.backend == Backend::kReference ? ir::ToText(plan.program.function) : Printer(plan).Print();
+}
+
+}  // namespace weft::compiler

@@ -1,0 +1,34 @@
+#include "compiler/program.h"
+
+#include "proto/check.h"
+
+namespace weft::compiler {
+
+ir::Value ProgramBuilder::Read(const Variable& variable) {
+  ir::Value& parameter = parameter_by_name_[variable.name];
+  if (!parameter) {
+    parameter = builder_.Parameter(variable.type);
+    reads_.push_back(variable);
+  }
+  Check(parameter.type() == variable.type, "a variable is read with two types");
+  return parameter;
+}
+
+ir::Value ProgramBuilder::Current(const Variable& variable) {
+  const auto written = result_by_name_.find(variable.name);
+  return written == result_by_name_.end() ? Read(variable) : results_[written->second];
+}
+
+void ProgramBuilder::Write(const Variable& variable, ir::Value value) {
+  Check(value.type() == variable.type, "a variable is written with another type");
+  const auto [entry, is_new] = result_by_name_.try_emplace(variable.name, results_.size());
+  if (is_new) {
+    writes_.push_back(variable);
+    results_.emplace_back();
+  }
+  results_[entry->second] = value;
+}
+
+Program ProgramBuilder::Finish() { return {builder_.Finish(results_), std::move(reads_), std::move(writes_)}; }
+
+}  // namespace weft::compiler

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "compiler/ir/builder.h"
+#include "weft/data.h"
+
+namespace weft::compiler {
+
+// A tensor that outlives a step. All plans of a session share a variable by its name, and lay it out row-major.
+struct Variable {
+  std::string name;
+  ir::Type type;
+  // Each rank holds its own addend, so that accumulating into it needs no collective.
+  bool is_partial_sum = false;
+};
+
+// The variables that the runtime reads and writes, or their names. Every variable starts at zero.
+namespace variable {
+inline Variable Seed() { return {"seed", {ir::DType::kI64, {}}}; }
+// Training steps finished.
+inline Variable Step() { return {"step", {ir::DType::kI64, {}}}; }
+// One per weights object. LBANN's schedules compute in f32, too.
+inline Variable LearningRates(size_t count) { return {"learning_rates", {ir::DType::kF32, {static_cast<int64_t>(count)}}}; }
+inline Variable Objective() { return {"objective", {ir::DType::kF64, {}}}; }
+// The sum over a pass's samples of the objective (index 0) or of metric `index - 1`.
+inline Variable Total(Mode mode, size_t index) {
+  return {"total/" + std::to_string(static_cast<int>(mode)) + "/" + std::to_string(index), {ir::DType::kF64, {}}, true};
+}
+inline std::string Input(const std::string& field) { return "input/" + field; }
+inline std::string Weights(const std::string& name) { return "weights/" + name; }
+inline std::string Gradient(const std::string& weights) { return "gradient/" + weights; }
+inline std::string Output(const std::string& layer) { return "output/" + layer; }
+}  // namespace variable
+
+// A function whose parameters read variables and whose results are written to variables. Passes keep both in order.
+struct Program {
+  ir::Function function;
+  std::vector<Variable> reads, writes;
+};
+
+class ProgramBuilder {
+ public:
+  ir::Builder& builder() { return builder_; }
+
+  // The variable's value at the start of the step.
+  ir::Value Read(const Variable& variable);
+  // Its value as last written, or else as read.
+  ir::Value Current(const Variable& variable);
+  // A later write replaces an earlier one.
+  void Write(const Variable& variable, ir::Value value);
+  void Write(const std::string& name, ir::Value value) { Write({name, value.type()}, value); }
+
+  Program Finish();
+
+ private:
+  ir::Builder builder_;
+  std::vector<Variable> reads_, writes_;
+  ir::Values results_;
+  absl::flat_hash_map<std::string, ir::Value> parameter_by_name_;
+  absl::flat_hash_map<std::string, size_t> result_by_name_;
+};
+
+}  // namespace weft::compiler

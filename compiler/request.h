@@ -1,0 +1,45 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "weft/data.h"
+
+namespace weft::compiler {
+
+// The ranks of one trainer, and which of them the plan is for. Data parallelism is its one axis.
+struct Mesh {
+  int ranks = 1;
+  int rank = 0;
+
+  // Rank r takes the positions r, r + ranks, ... of a mini-batch, which may leave it none.
+  int64_t ShareOf(int64_t batch_size, int of_rank) const { return (batch_size - of_rank + ranks - 1) / ranks; }
+  int64_t ShareOf(int64_t batch_size) const { return ShareOf(batch_size, rank); }
+};
+
+enum class Purpose {
+  kTrain,      // Adds to the totals and updates the weights.
+  kEvaluate,   // Adds to the totals.
+  kObjective,  // Writes the mini-batch's objective, and changes nothing else.
+  kGradients,  // Writes the objective and its gradients, and changes nothing else.
+};
+
+// Which step to compile.
+struct Request {
+  DataDims data{};
+  Mode mode = Mode::kTraining;
+  Purpose purpose = Purpose::kTrain;
+  int64_t batch_size = 1;  // Over all ranks.
+  Mesh mesh{};
+  std::vector<std::string> kept_layers{};  // Their outputs are written to variables.
+};
+
+enum class Backend { kReference, kCpu, kCuda };
+
+// A described machine; compiling needs no real one.
+struct Target {
+  Backend backend = Backend::kCpu;
+  int compute_capability = 90;  // sm_90.
+};
+
+}  // namespace weft::compiler

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "compiler/model_summary.h"
+#include "proto/source_map.h"
+
+namespace weft::compiler {
+
+// Emits one step of the weights' optimizer, and writes the weights and the optimizer's state.
+void EmitUpdate(const WeightsInfo& weights, ir::Value gradient, ir::Value learning_rate, ProgramBuilder& program);
+
+// The learning rate that the file gives. Throws `Error` for an optimizer that weft lacks or that cannot work.
+double InitialLearningRate(const lbann_data::Optimizer& optimizer, const proto::SourceMap& sources);
+
+}  // namespace weft::compiler

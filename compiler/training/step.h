@@ -1,0 +1,12 @@
+#pragma once
+
+#include "compiler/layers/lower_model.h"
+#include "compiler/request.h"
+
+namespace weft::compiler {
+
+// Completes a forward pass into the step that `request` asks for. For training, in LBANN's order: backward pass,
+// clipping, the L2 terms' gradients, totals, update.
+Program BuildStep(const Experiment& experiment, const LoweredModel& model, const Request& request);
+
+}  // namespace weft::compiler

@@ -1,0 +1,104 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "weft/data.h"
+#include "weft/experiment.h"
+
+namespace weft {
+
+namespace runtime {
+class Engine;
+}
+
+enum class Device {
+  kAuto,  ///< A GPU if every rank has one, else the CPU.
+  kCpu,
+  kCuda,       ///< Never falls back.
+  kReference,  ///< Unoptimized loops in float64: slow, and the oracle for the others.
+};
+
+/// Holds an `MPI_Comm`, so that programs that use no MPI need no `<mpi.h>`. Write `.comm = MpiComm(my_comm)`.
+class MpiComm {
+ public:
+  explicit MpiComm(const void* handle) : bits_(reinterpret_cast<std::intptr_t>(handle)) {}  ///< Open MPI
+  explicit MpiComm(int handle) : bits_(handle) {}                                           ///< MPICH
+  std::intptr_t bits() const { return bits_; }
+
+ private:
+  std::intptr_t bits_;
+};
+
+/// Where a model runs.
+struct RunOptions {
+  Device device = Device::kAuto;
+  /// The ranks that train together, all of which must make the same calls. Without it weft makes no MPI call.
+  std::optional<MpiComm> comm{};
+  /// By default the ranks of a node take its GPUs in turn.
+  std::optional<int> gpu{};
+  /// By default `OMP_NUM_THREADS`, or else this rank's share of the cores that it may run on.
+  std::optional<int> threads{};
+  /// On a GPU, picks algorithms by rule instead of by timing, so that a rerun is bit-identical. A CPU's always is.
+  bool deterministic = false;
+};
+
+/// Row-major. A weights matrix has the shape of its `.npy` file: [outputs, inputs] for a fully connected layer.
+struct Tensor {
+  std::vector<int64_t> dims;
+  std::vector<double> values;
+};
+
+/// This rank's part of a mini-batch: of P ranks, rank r holds the positions r, r + P, ... Samples are row-major.
+struct Batch {
+  int64_t size = 0;  ///< Over all ranks.
+  std::span<const float> samples{}, labels{}, responses{};
+};
+
+struct MetricValue {
+  std::string name, unit;
+  double value = 0;  ///< Already multiplied by 100 if the unit is "%".
+};
+
+/// Means over all samples of a pass, on all ranks.
+struct PassResult {
+  double objective = 0;
+  std::vector<MetricValue> metrics;
+
+  /// The last metric of this name. Throws `Error` if there is none.
+  double metric(const std::string& name) const;
+};
+
+/// A compiled model with its weights and optimizer state, for callers that bring their own data and loop. It ignores
+/// the experiment's readers, epochs and callbacks, except for gradient clipping, which is part of a step.
+///
+/// It throws on error, and never exits, finalizes MPI or installs a signal handler. The constructor throws on all
+/// ranks or on none. After an exception from a later call other ranks may be waiting, so end the job.
+class Session {
+ public:
+  Session(const Experiment& experiment, const DataDims& data, const RunOptions& options = {});
+  Session(Session&&) noexcept;
+  Session& operator=(Session&&) noexcept;
+  ~Session();
+
+  /// Runs one mini-batch; in training, that updates the weights. The first step of each mode and size compiles a plan.
+  /// It does not wait for a GPU, but the batch's memory is free for reuse when it returns.
+  void Step(Mode mode, const Batch& batch);
+  /// The means over the steps of this mode since the last call.
+  PassResult FinishPass(Mode mode);
+
+  std::vector<std::string> weights_names() const;
+  Tensor weights(const std::string& name) const;
+  void set_weights(const std::string& name, const Tensor& tensor);
+  /// Sets the rate of every optimizer.
+  void set_learning_rate(double rate);
+
+ private:
+  std::unique_ptr<runtime::Engine> engine_;
+};
+
+}  // namespace weft
