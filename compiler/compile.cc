@@ -1,4 +1,5 @@
 #include "compiler/compile.h"
+
 #include "compiler/codegen/cuda.h"
 #include "compiler/ir/verify.h"
 #include "compiler/layers/lower_model.h"
@@ -50,7 +51,8 @@ Plan Compile(const Experiment& experiment, const Request& request, const Target&
   return plan;
 }
 
-Plan CompileProgram(Program program, const Mesh& mesh, int64_t batch_size, const Target& target, const PassObserver& observer) {
+Plan CompileProgram(Program program, const Mesh& mesh, int64_t batch_size, const Target& target,
+                    const PassObserver& observer) {
   const bool optimizes = target.backend != Backend::kReference, is_cuda = target.backend == Backend::kCuda;
   Plan plan = {target, std::move(program)};
   const PassRunner run = {plan.program, observer};
@@ -61,7 +63,8 @@ Plan CompileProgram(Program program, const Mesh& mesh, int64_t batch_size, const
     run("sum after scans", SumAfterScans);
   }
   run("place collectives", [&](const auto&) { return PlaceCollectives(plan.program, mesh); });
-  if (optimizes) run("bucket allreduces", [&](const auto& function) { return BucketAllReduces(function, kBucketBytes); });
+  if (optimizes)
+    run("bucket allreduces", [&](const auto& function) { return BucketAllReduces(function, kBucketBytes); });
   run("specialize to rank", [&](const auto& function) { return SpecializeToRank(function, mesh, batch_size); });
   if (!optimizes) return plan;
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+
 #include "compiler/model_summary.h"
 #include "compiler/plan/plan.h"
 
@@ -10,10 +11,12 @@ namespace weft::compiler {
 using PassObserver = std::function<void(const char* pass, const ir::Function& function)>;
 
 // Needs no device and no data. Throws `Error` for a mistake in the experiment.
-Plan Compile(const Experiment& experiment, const Request& request, const Target& target, const PassObserver& observer = {});
+Plan Compile(const Experiment& experiment, const Request& request, const Target& target,
+             const PassObserver& observer = {});
 
 // The second half of `Compile`: from a step on whole mini-batches to one rank's plan.
-Plan CompileProgram(Program program, const Mesh& mesh, int64_t batch_size, const Target& target, const PassObserver& observer = {});
+Plan CompileProgram(Program program, const Mesh& mesh, int64_t batch_size, const Target& target,
+                    const PassObserver& observer = {});
 
 ModelSummary Summarize(const Experiment& experiment, const DataDims& data);
 

@@ -3,6 +3,18 @@
 #include "proto/check.h"
 
 namespace weft::compiler {
+namespace {
+
+std::vector<Variable> Retyped(std::vector<Variable> variables, const ir::Function& function,
+                              const std::vector<ir::ValueId>& values) {
+  for (size_t i = 0; i < variables.size(); ++i) variables[i].type = function.type(values[i]);
+  return variables;
+}
+
+}  // namespace
+
+std::vector<Variable> Program::ConcreteReads() const { return Retyped(reads, function, function.parameters()); }
+std::vector<Variable> Program::ConcreteWrites() const { return Retyped(writes, function, function.results()); }
 
 ir::Value ProgramBuilder::Read(const Variable& variable) {
   ir::Value& parameter = parameter_by_name_[variable.name];

@@ -22,7 +22,9 @@ inline Variable Seed() { return {"seed", {ir::DType::kI64, {}}}; }
 // Training steps finished.
 inline Variable Step() { return {"step", {ir::DType::kI64, {}}}; }
 // One per weights object. LBANN's schedules compute in f32, too.
-inline Variable LearningRates(size_t count) { return {"learning_rates", {ir::DType::kF32, {static_cast<int64_t>(count)}}}; }
+inline Variable LearningRates(size_t count) {
+  return {"learning_rates", {ir::DType::kF32, {static_cast<int64_t>(count)}}};
+}
 inline Variable Objective() { return {"objective", {ir::DType::kF64, {}}}; }
 // The sum over a pass's samples of the objective (index 0) or of metric `index - 1`.
 inline Variable Total(Mode mode, size_t index) {
@@ -38,6 +40,10 @@ inline std::string Output(const std::string& layer) { return "output/" + layer; 
 struct Program {
   ir::Function function;
   std::vector<Variable> reads, writes;
+
+  // The same, with the types that they have in `function`: after partitioning, those of one rank's share.
+  std::vector<Variable> ConcreteReads() const;
+  std::vector<Variable> ConcreteWrites() const;
 };
 
 class ProgramBuilder {

@@ -34,7 +34,8 @@ std::string ReadFile(const std::filesystem::path& path) {
   if (!file) throw SystemError(path, "read", errno);
   std::string content;
   std::array<char, 1 << 16> block{};
-  while (const size_t count = std::fread(block.data(), 1, block.size(), file.get())) content.append(block.data(), count);
+  while (const size_t count = std::fread(block.data(), 1, block.size(), file.get()))
+    content.append(block.data(), count);
   if (std::ferror(file.get()) != 0) throw SystemError(path, "read", errno);
   return content;
 }

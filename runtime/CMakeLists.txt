@@ -1,1 +1,36 @@
 add_subdirectory(data)
+
+weft_library(backends
+  SOURCES
+    comm/communicator.cc comm/cores.cc
+    backends/backend.cc backends/memory_backend.cc
+    backends/reference/interpreter.cc backends/reference/reference_backend.cc
+    backends/cpu/blocks.cc backends/cpu/cpu_backend.cc backends/cpu/nests.cc backends/cpu/onednn.cc
+    backends/cpu/vector_math.cc backends/cpu/windows.cc
+  PUBLIC weft::compiler
+  PRIVATE MPI::MPI_CXX OpenMP::OpenMP_CXX oneDNN hwy::hwy)
+# g++ vectorizes loops of unknown length only from -O3.
+set_source_files_properties(backends/cpu/blocks.cc backends/cpu/nests.cc PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+if(WEFT_HAS_CUDA)
+  # None of these links the driver, so the build also runs on a machine without one.
+  target_sources(weft_backends PRIVATE
+    backends/cuda/api.cc backends/cuda/cublas.cc backends/cuda/cuda_backend.cc backends/cuda/cudnn.cc
+    backends/cuda/executable.cc backends/cuda/nccl.cc backends/cuda/nvrtc.cc)
+  target_link_libraries(weft_backends PRIVATE CUDA::cudart CUDA::cublasLt CUDA::nvrtc cuDNN NCCL)
+else()
+  target_sources(weft_backends PRIVATE backends/cuda/without_cuda.cc)
+endif()
+
+weft_library(runtime
+  SOURCES
+    training/batch_queue.cc training/engine.cc training/initializers.cc training/job.cc training/session.cc
+    training/train.cc
+    training/callbacks/callback.cc training/callbacks/checks.cc training/callbacks/logging.cc
+    training/callbacks/progress_bar.cc training/callbacks/schedules.cc
+  PUBLIC weft::backends weft::data Threads::Threads)
+
+add_executable(weft cli/arguments.cc cli/bench.cc cli/inspect.cc cli/launch.cc cli/main.cc)
+target_link_libraries(weft PRIVATE weft::runtime CLI11::CLI11 MPI::MPI_CXX nlohmann_json::nlohmann_json)
+target_compile_definitions(weft PRIVATE WEFT_VERSION="${PROJECT_VERSION}")
+target_compile_options(weft PRIVATE -O0) # It only parses and prints, and its header-only libraries are slow to optimize.
+weft_warnings(weft)

@@ -13,7 +13,7 @@ function(weft_test name)
   add_test(NAME ${name} COMMAND ${name}_test)
 endfunction()
 
-foreach(folder proto compiler graph modules frontend runtime)
+foreach(folder support proto compiler graph modules frontend runtime)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()

@@ -1,8 +1,11 @@
 #include "compiler/codegen/kernel_writer.h"
+
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
+
 #include <array>
 #include <bit>
+
 #include "compiler/ir/elements.h"
 
 namespace weft::compiler {

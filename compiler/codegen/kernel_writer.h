@@ -1,7 +1,9 @@
 #pragma once
 
 #include <absl/strings/str_cat.h>
+
 #include <set>
+
 #include "compiler/codegen/cuda.h"
 
 namespace weft::compiler {

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <bit>
+
 #include "compiler/codegen/kernel_writer.h"
 
 namespace weft::compiler {
@@ -13,8 +14,10 @@ struct Tiling {
 
   explicit Tiling(const Nest& nest) : rows_first(nest.RowsAreAdjacent()) {
     constexpr int64_t kWarp = 32, kSector = 8, kEnoughThreads = 1 << 17;
-    lanes = static_cast<int>(std::min<uint64_t>(std::bit_ceil<uint64_t>(nest.ColumnCount()), kThreadsPerBlock / (rows_first ? kSector : 1)));
-    while (lanes > (rows_first ? kThreadsPerBlock / kWarp : kWarp) && nest.RowCount() * lanes > kEnoughThreads) lanes /= 2;
+    lanes = static_cast<int>(
+        std::min<uint64_t>(std::bit_ceil<uint64_t>(nest.ColumnCount()), kThreadsPerBlock / (rows_first ? kSector : 1)));
+    while (lanes > (rows_first ? kThreadsPerBlock / kWarp : kWarp) && nest.RowCount() * lanes > kEnoughThreads)
+      lanes /= 2;
     if (rows_first && lanes < kThreadsPerBlock / kWarp) lanes = 1;
     rows = kThreadsPerBlock / lanes;
   }
@@ -22,7 +25,8 @@ struct Tiling {
 
 class NestWriter {
  public:
-  NestWriter(const Nest& nest, KernelWriter& out) : nest_(nest), out_(out), tiling_(nest), pointers_(nest.nodes.size()) {
+  NestWriter(const Nest& nest, KernelWriter& out)
+      : nest_(nest), out_(out), tiling_(nest), pointers_(nest.nodes.size()) {
     int64_t largest = std::max(nest.RowCount(), nest.ColumnCount()) + kThreadsPerBlock;
     for (size_t i = 0; i < nest.nodes.size(); ++i) {
       const View& view = nest.nodes[i].view;
@@ -40,7 +44,8 @@ class NestWriter {
     const int fastest = tiling_.rows_first ? tiling_.rows : tiling_.lanes;
     const std::string low = absl::StrCat("threadIdx.x % ", fastest), high = absl::StrCat("threadIdx.x / ", fastest);
     out_.Line("using Index = ", index_type_, ";");
-    out_.Line("const Index own_row = Index(blockIdx.x - ", first_block, ") * ", tiling_.rows, " + ", tiling_.rows_first ? low : high, ";");
+    out_.Line("const Index own_row = Index(blockIdx.x - ", first_block, ") * ", tiling_.rows, " + ",
+              tiling_.rows_first ? low : high, ";");
     out_.Line("const Index lane = ", tiling_.rows_first ? high : low, ";");
     // Spare threads redo the last row without writing, because all must reach the barriers.
     out_.Line("const bool writes = own_row < ", nest_.RowCount(), ";");
@@ -74,22 +79,26 @@ class NestWriter {
   }
 
   void WritePass(const std::vector<int>& nodes) {
-    std::vector<int> reductions = nodes;
-    std::erase_if(reductions, [&](int node) { return nest_.nodes[node].kind != Node::Kind::kReduce; });
+    std::vector<int> reductions;
+    std::ranges::copy_if(nodes, std::back_inserter(reductions),
+                         [&](int node) { return nest_.nodes[node].kind == Node::Kind::kReduce; });
     for (const int index : reductions) {
       const Node& node = nest_.nodes[index];
-      out_.Line(RegisterType(node.dtype), " ", Name(index), " = ", Literal(node.dtype, ir::IdentityOf(node.reduction)), ";");
+      out_.Line(RegisterType(node.dtype), " ", Name(index), " = ", Literal(node.dtype, ir::IdentityOf(node.reduction)),
+                ";");
     }
     out_.Line("#pragma unroll 4");
     out_.Line("for (Index column = lane; column < ", nest_.ColumnCount(), "; column += ", tiling_.lanes, ") {");
     WriteCoordinates("column", nest_.columns, nest_.rows.size());
     for (const int node : nodes) WriteNode(node);
     out_.Line("}");
+    if (tiling_.lanes == 1) return;
     const int low = tiling_.rows_first ? tiling_.rows : 1;
-    for (const int index : tiling_.lanes > 1 ? reductions : std::vector<int>()) {
+    for (const int index : reductions) {
       const Node& node = nest_.nodes[index];
       out_.Line(Name(index), " = across_team<", low, ", ", low * tiling_.lanes, ">(", Name(index),
-                ", [](auto x, auto y) { return ", out_.Apply(ir::CombinerOf(node.reduction), node.dtype, {"x", "y"}), "; });");
+                ", [](auto x, auto y) { return ", out_.Apply(ir::CombinerOf(node.reduction), node.dtype, {"x", "y"}),
+                "; });");
     }
   }
 
@@ -97,7 +106,8 @@ class NestWriter {
     const Node& node = nest_.nodes[index];
     if (node.kind == Node::Kind::kRead) {
       if (node.view.source == View::Source::kConstant) return Literal(node.dtype, node.view.constant);
-      if (node.view.source == View::Source::kPosition) return absl::StrCat(node.view.offset, "LL + ", Position(node.view));
+      if (node.view.source == View::Source::kPosition)
+        return absl::StrCat(node.view.offset, "LL + ", Position(node.view));
       return absl::StrCat(pointers_[index], "[", Position(node.view), "]");
     }
     std::vector<std::string> operands;
@@ -112,7 +122,8 @@ class NestWriter {
       out_.Line(node.per_row ? "if (writes && lane == 0) " : "if (writes) ", pointers_[index], "[", Position(node.view),
                 "] = ", Name(node.arguments[0]), ";");
     } else if (node.kind == Node::Kind::kReduce) {
-      out_.Line(Name(index), " = ", out_.Apply(ir::CombinerOf(node.reduction), node.dtype, {Name(index), Name(node.arguments[0])}), ";");
+      out_.Line(Name(index), " = ",
+                out_.Apply(ir::CombinerOf(node.reduction), node.dtype, {Name(index), Name(node.arguments[0])}), ";");
     } else {
       out_.Line("const ", RegisterType(node.dtype), " ", Name(index), " = ", Expression(index), ";");
     }

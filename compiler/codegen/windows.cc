@@ -1,4 +1,5 @@
 #include "compiler/plan/windows.h"
+
 #include "compiler/codegen/kernel_writer.h"
 
 namespace weft::compiler {
@@ -39,7 +40,8 @@ void WriteReduce(const Call& call, const WindowGeometry& geometry, KernelWriter&
   }
   out.Line("const int at = ", Flat(geometry, &Axis::input), ";");
   out.Line("const ", type, " value = ", x, "[plane * ", geometry.InputPlane(), " + at];");
-  out.Line(is_max ? "if (best < 0 || value > result || value != value) result = value, best = at;" : "result += value;");
+  out.Line(is_max ? "if (best < 0 || value > result || value != value) result = value, best = at;"
+                  : "result += value;");
   for (int i = 0; i < 3; ++i) out.Line("}");
   out.Line(y, "[element] = result;");
   if (is_max) out.Line(out.Argument(call.results[1], true), "[element] = best;");
@@ -58,7 +60,8 @@ void WriteScatter(const Call& call, const WindowGeometry& geometry, KernelWriter
              axis.stride, " >= ", axis.size, ") continue;");
   }
   out.Line("const Index window = plane * ", geometry.OutputPlane(), " + ", Flat(geometry, &Axis::output), ";");
-  if (call.operands.size() > 1) out.Line("if (", out.Argument(call.operands[1], false), "[window] != position) continue;");
+  if (call.operands.size() > 1)
+    out.Line("if (", out.Argument(call.operands[1], false), "[window] != position) continue;");
   out.Line("result += ", dy, "[window];");
   for (int i = 0; i < 3; ++i) out.Line("}");
   out.Line(dx, "[element] = result;");

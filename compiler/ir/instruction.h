@@ -28,10 +28,10 @@ enum class Opcode : uint8_t {
   kSplit,        // (x) SplitAttr; one result per piece
   kConcatenate,  // (x...) AxesAttr: one axis
 
-  kReduce,              // (x) ReduceAttr
-  kDot,                 // (lhs, rhs[, addend]) DotAttr; gives the batch axes, then lhs's free axes, then rhs's
-  kConvolution,         // (x [N,C,...], kernel [K,C/groups,...]) ConvolutionAttr
-  kConvolutionToInput,  // (dy, kernel) ConvolutionAttr: the transpose with respect to x
+  kReduce,               // (x) ReduceAttr
+  kDot,                  // (lhs, rhs[, addend]) DotAttr; gives the batch axes, then lhs's free axes, then rhs's
+  kConvolution,          // (x [N,C,...], kernel [K,C/groups,...]) ConvolutionAttr
+  kConvolutionToInput,   // (dy, kernel) ConvolutionAttr: the transpose with respect to x
   kConvolutionToKernel,  // (x, dy) ConvolutionAttr: the transpose with respect to the kernel
   kWindowReduce,         // (x [N,C,...]) WindowAttr; max also gives the i32 position of each first maximum in its plane
   kWindowScatter,        // (dy) for sum, (dy, positions) for max; WindowAttr: the transpose

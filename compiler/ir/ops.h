@@ -83,7 +83,8 @@ class ScanBuilder {
   // One of the three, by the role of operand `index` in another scan.
   Value OperandLike(const ScanAttr& scan, int index, Value operand);
 
-  // Takes the next value of each carry, in the order they were made, and the values to stack. Returns the scan's results.
+  // Takes the next value of each carry, in the order they were made, and the values to stack. Returns the scan's
+  // results.
   Values Finish(const Values& next, const Values& stacked);
 
  private:

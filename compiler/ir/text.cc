@@ -154,7 +154,9 @@ std::string NumberText(double number) {
 
 std::string ToText(const Attributes& attributes) {
   std::string text;
-  const auto print = [&](const char* name, const auto& field) { absl::StrAppend(&text, " ", name, "=", FieldText(field)); };
+  const auto print = [&](const char* name, const auto& field) {
+    absl::StrAppend(&text, " ", name, "=", FieldText(field));
+  };
   std::visit([&](const auto& attr) { attr.Fields(attr, print); }, attributes);
   return text;
 }

@@ -43,7 +43,9 @@ std::optional<int> BatchAxis(const Dims& dims) {
 }
 
 std::string ToString(const Dims& dims) {
-  const auto format = [](std::string* out, int64_t dim) { absl::StrAppend(out, dim == kBatch ? "B" : absl::StrCat(dim)); };
+  const auto format = [](std::string* out, int64_t dim) {
+    absl::StrAppend(out, dim == kBatch ? "B" : absl::StrCat(dim));
+  };
   return absl::StrCat("[", absl::StrJoin(dims, ",", format), "]");
 }
 

@@ -174,7 +174,7 @@ class TypeRules {
                 Pick(lhs.dims, dot.lhs_batch) == Pick(rhs.dims, dot.rhs_batch),
             "has operands that do not match");
     Type product = Like(Joined(Pick(lhs.dims, Joined(dot.lhs_batch, dot.LhsFree(lhs.rank()))),
-                       Pick(rhs.dims, dot.RhsFree(rhs.rank()))));
+                               Pick(rhs.dims, dot.RhsFree(rhs.rank()))));
     Require(count() == 2 || in(2) == product, "has an addend of another type");
     return product;
   }
@@ -202,7 +202,8 @@ class TypeRules {
                 padding.size() == size.size() && kind != Reduction::kMin,
             "needs a sum or max over 1 to 3 spatial axes");
     Type y = x;
-    for (size_t i = 0; i < size.size(); ++i) y.dims[i + 2] = WindowCount(x.dims[i + 2], size[i], strides[i], padding[i]);
+    for (size_t i = 0; i < size.size(); ++i)
+      y.dims[i + 2] = WindowCount(x.dims[i + 2], size[i], strides[i], padding[i]);
     if (kind == Reduction::kSum) return {y};
     return {y, {DType::kI32, y.dims}};
   }

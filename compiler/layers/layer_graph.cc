@@ -28,7 +28,8 @@ Names AssignNames(const Messages& messages, const std::string& kind, const proto
     const std::string& name = names.list.emplace_back(messages[i].name());
     if (name.empty()) continue;
     if (std::ranges::any_of(name, absl::ascii_isspace)) {
-      throw Error(sources.Of(messages[i], "name"), absl::StrCat("the ", kind, " name ", Quoted(name), " has white space"));
+      throw Error(sources.Of(messages[i], "name"),
+                  absl::StrCat("the ", kind, " name ", Quoted(name), " has white space"));
     }
     if (const auto [first, is_new] = names.index.try_emplace(name, i); !is_new) {
       throw Error(sources.Of(messages[i], "name"), absl::StrCat("the ", kind, " name ", Quoted(name), " is used twice"))
@@ -172,7 +173,8 @@ void LayerGraph::ReportCycle(const std::vector<int>& waiting) const {
   constexpr int kMostNames = 20;
   std::string cycle = Quoted(nodes_[layer].name);
   for (int shown = 0; path.back() != layer; path.pop_back(), ++shown) {
-    if (shown <= kMostNames) absl::StrAppend(&cycle, " -> ", shown < kMostNames ? Quoted(nodes_[path.back()].name) : "...");
+    if (shown <= kMostNames)
+      absl::StrAppend(&cycle, " -> ", shown < kMostNames ? Quoted(nodes_[path.back()].name) : "...");
   }
   throw Error(sources_.Of(*nodes_[layer].message),
               absl::StrCat("the layers form a cycle: ", cycle, " -> ", Quoted(nodes_[layer].name)))

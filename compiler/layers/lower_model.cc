@@ -124,7 +124,9 @@ class ModelLowering {
     const bool is_labels = field == "labels";
     std::string hint;
     if (name == "synthetic") hint = is_labels ? "set num_labels" : "set synth_response_dimensions, and no num_labels";
-    if (name == "numpy") hint = absl::StrCat("the last column is the ", field, " if only disable_", is_labels ? "responses" : "labels", " is set");
+    if (name == "numpy")
+      hint = absl::StrCat("the last column is the ", field, " if only disable_", is_labels ? "responses" : "labels",
+                          " is set");
     return std::move(error)
         .Note(document_.sources.Of(readers[0]), absl::StrCat("the data comes from this ", name, " reader"))
         .Hint(field == "label_reconstruction" ? "" : hint);

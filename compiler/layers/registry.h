@@ -28,14 +28,14 @@ std::string DescribeLayer(const lbann_data::Layer& layer, const std::string& nam
 }  // namespace weft::compiler
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define WEFT_LOWERING(Name, Parameters, message_name)                                                        \
-  struct Name {                                                                                              \
-    static Outputs Lower(const auto& params, LayerScope& scope);                                             \
-  };                                                                                                         \
-  [[maybe_unused]] const bool k##Name##IsRegistered =                                                        \
-      RegisterLowering(message_name, [](const proto::Message& parameters, LayerScope& scope) {               \
-        return Name::Lower(static_cast<const Parameters&>(parameters), scope);                               \
-      });                                                                                                    \
+#define WEFT_LOWERING(Name, Parameters, message_name)                                          \
+  struct Name {                                                                                \
+    static Outputs Lower(const auto& params, LayerScope& scope);                               \
+  };                                                                                           \
+  [[maybe_unused]] const bool k##Name##IsRegistered =                                          \
+      RegisterLowering(message_name, [](const proto::Message& parameters, LayerScope& scope) { \
+        return Name::Lower(static_cast<const Parameters&>(parameters), scope);                 \
+      });                                                                                      \
   Outputs Name::Lower
 // NOLINTEND(bugprone-macro-parentheses)
 

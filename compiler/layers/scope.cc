@@ -56,9 +56,9 @@ Variable LayerScope::NextWeights(const WeightsRequest& request) {
 Value LayerScope::AddBias(Value y, bool wanted, const char* suffix, const ir::Axes& axes) {
   if (wanted) return y + ir::Broadcast(Weights({suffix, ir::Pick(y.dims(), axes)}), y.dims(), axes);
   if (weights_taken_ < site_.weights.size()) {
-    model_.warnings.push_back(absl::StrCat(position_.ToString(), ": warning: ", DescribeLayer(site_.message, site_.name),
-                                           " has no bias, so it ignores the weights ",
-                                           proto::Quoted(site_.weights[weights_taken_++].name)));
+    model_.warnings.push_back(
+        absl::StrCat(position_.ToString(), ": warning: ", DescribeLayer(site_.message, site_.name),
+                     " has no bias, so it ignores the weights ", proto::Quoted(site_.weights[weights_taken_++].name)));
   }
   return y;
 }
@@ -72,11 +72,14 @@ Value LayerScope::RandomUniform(const ir::Dims& dims) const {
   constexpr auto kIndex = ir::DType::kI64;
   const int64_t entries = ir::ElementCount(dims);
   const Value sample = ir::Iota(builder(), {kIndex, dims}, 0);
-  const Value entry = ir::Broadcast(ir::Reshape(ir::Iota(builder(), {kIndex, {entries}}, 0), {dims.begin() + 1, dims.end()}),
-                                    dims, ir::AxisRange(1, static_cast<int>(dims.size())));
+  const Value entry =
+      ir::Broadcast(ir::Reshape(ir::Iota(builder(), {kIndex, {entries}}, 0), {dims.begin() + 1, dims.end()}), dims,
+                    ir::AxisRange(1, static_cast<int>(dims.size())));
   const auto name = static_cast<double>(MixName(static_cast<uint64_t>(model_.mode), site_.name) >> 12);
-  const Value step_key = ir::Broadcast(model_.program.Read(variable::Seed()), dims, {}) + model_.program.Read(variable::Step());
-  return ir::Cast(ir::Apply(ir::ScalarOp::kRandom, {step_key, name, sample * static_cast<double>(entries) + entry}), dtype_);
+  const Value step_key =
+      ir::Broadcast(model_.program.Read(variable::Seed()), dims, {}) + model_.program.Read(variable::Step());
+  return ir::Cast(ir::Apply(ir::ScalarOp::kRandom, {step_key, name, sample * static_cast<double>(entries) + entry}),
+                  dtype_);
 }
 
 int LayerScope::SampleAxis(const std::string& field, int64_t axis) const {
@@ -112,20 +115,23 @@ Error LayerScope::FailOnInputs(const std::string& complaint, std::initializer_li
   Error error = Fail(complaint);
   for (const int index : inputs) {
     const LayerInput& input = site_.inputs[index];
-    error = std::move(error).Note(input.position, absl::StrCat(SampleShape(input.value), " is the output of ", input.source));
+    error = std::move(error).Note(input.position,
+                                  absl::StrCat(SampleShape(input.value), " is the output of ", input.source));
   }
   return error;
 }
 
 Error LayerScope::FailOnChoice(const std::string& field, const std::string& value,
                                const std::vector<std::string>& valid) const {
-  return FailAt(field, value.empty() ? "needs a " + field : absl::StrCat("has an unknown ", field, " ", proto::Quoted(value)))
+  return FailAt(field,
+                value.empty() ? "needs a " + field : absl::StrCat("has an unknown ", field, " ", proto::Quoted(value)))
       .Hint(proto::SuggestName(value, valid));
 }
 
 void LayerScope::CheckAllWeightsUsed() const {
   if (site_.weights.size() <= weights_taken_) return;
-  throw Fail(absl::StrCat("takes ", proto::Counted(weights_taken_, "weights object"), ", but names ", site_.weights.size()));
+  throw Fail(
+      absl::StrCat("takes ", proto::Counted(weights_taken_, "weights object"), ", but names ", site_.weights.size()));
 }
 
 }  // namespace weft::compiler

@@ -104,7 +104,9 @@ inline ir::Value Flatten(ir::Value x) { return ir::Reshape(x, {ir::kBatch, Sampl
 // A scalar has the dims [1].
 inline ir::Value AsScalar(ir::Value per_sample) { return ir::Reshape(per_sample, {ir::kBatch, 1}); }
 inline ir::Value SampleSum(ir::Value x) { return AsScalar(ir::Sum(x, SampleAxes(x))); }
-inline ir::Value SampleMean(ir::Value x) { return AsScalar(ir::Sum(x, SampleAxes(x)) / static_cast<double>(SampleSize(x))); }
+inline ir::Value SampleMean(ir::Value x) {
+  return AsScalar(ir::Sum(x, SampleAxes(x)) / static_cast<double>(SampleSize(x)));
+}
 inline std::string SampleShape(ir::Value x) { return ir::ToString(SampleDims(x)); }
 
 template <class List>

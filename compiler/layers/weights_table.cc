@@ -18,7 +18,8 @@ std::string MatrixShape(const ir::Dims& dims, bool is_matrix) {
 }
 
 const pb::Optimizer* Active(const pb::Optimizer* optimizer) {
-  const bool is_active = optimizer != nullptr && proto::ChosenField(*optimizer) != nullptr && !optimizer->has_no_optimizer();
+  const bool is_active =
+      optimizer != nullptr && proto::ChosenField(*optimizer) != nullptr && !optimizer->has_no_optimizer();
   return is_active ? optimizer : nullptr;
 }
 
@@ -26,14 +27,16 @@ void CheckInitializer(const WeightsInfo& weights, const WeightsUser& user, const
   const pb::Initializer& initializer = *weights.initializer;
   const auto fail = [&](const std::string& cause) {
     return Error(position, absl::StrCat("weights ", Quoted(weights.name), " ", cause))
-        .Note(user.position, absl::StrCat(user.description, " uses them as ", MatrixShape(weights.type.dims, weights.is_matrix)));
+        .Note(user.position,
+              absl::StrCat(user.description, " uses them as ", MatrixShape(weights.type.dims, weights.is_matrix)));
   };
   if (initializer.has_value_initializer()) {
     const int singles = initializer.value_initializer().values_size();
     const int doubles = initializer.value_initializer().values_d_size();
     if (singles > 0 && doubles > 0) throw fail("have both values and values_d");
     if (const int64_t wanted = ir::ElementCount(weights.type.dims); singles + doubles != wanted) {
-      throw fail(absl::StrCat("need ", proto::Counted(wanted, "value"), ", but their initializer has ", singles + doubles));
+      throw fail(
+          absl::StrCat("need ", proto::Counted(wanted, "value"), ", but their initializer has ", singles + doubles));
     }
   }
   if (initializer.initializer_type_case() >= pb::Initializer::kGlorotNormalInitializer && !weights.fans) {

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <map>
+
 #include "compiler/ir/ops.h"
 #include "compiler/ir/rewriter.h"
 #include "compiler/passes/partition.h"

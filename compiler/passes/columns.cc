@@ -1,4 +1,5 @@
 #include "compiler/passes/columns.h"
+
 #include <algorithm>
 
 namespace weft::compiler {
@@ -63,7 +64,8 @@ Value ColumnImporter::ImportOperation(const Column& column, int depth) {
   Values operands;
   for (size_t i = 0; i < first.operands.size(); ++i) operands.push_back(PerStep(OperandColumn(column, i), depth + 1));
   scan_.body().set_origin(first.origin);
-  return scan_.body().Emit(first.opcode, operands, first.attributes, source().type(first.result()))[column[0] - first.result()];
+  return scan_.body().Emit(first.opcode, operands, first.attributes,
+                           source().type(first.result()))[column[0] - first.result()];
 }
 
 Value ColumnImporter::Stack(const Column& column, int depth) {
@@ -71,7 +73,8 @@ Value ColumnImporter::Stack(const Column& column, int depth) {
   const Dims& dims = source().type(column[0]).dims;
   Value stack;
   if (IsUniform(column)) stack = Spread(outer_[column[0]], Stacked(column, dims), {0});
-  if (const Value numbers = stack ? Value() : StackNumbers(column)) stack = Broadcast(numbers, Stacked(column, dims), {0});
+  if (const Value numbers = stack ? Value() : StackNumbers(column))
+    stack = Broadcast(numbers, Stacked(column, dims), {0});
   if (!stack) stack = StackPieces(column);
   if (!stack && IsOneOperation(column, depth)) stack = StackOperation(column, depth);
   if (!stack) {
@@ -117,7 +120,8 @@ Value ColumnImporter::StackOperation(const Column& column, int depth) {
   for (size_t i = 0; i < first.operands.size(); ++i) operands.push_back(Stack(OperandColumn(column, i), depth + 1));
   const Type& type = source().type(first.result());
   outer_.target().set_origin(first.origin);
-  return outer_.target().Emit(first.opcode, operands, *attributes, {type.dtype, Stacked(column, type.dims)})[column[0] - first.result()];
+  return outer_.target().Emit(first.opcode, operands, *attributes,
+                              {type.dtype, Stacked(column, type.dims)})[column[0] - first.result()];
 }
 
 Value ColumnImporter::StackProduct(const Column& column, int depth) {

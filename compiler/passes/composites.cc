@@ -1,6 +1,8 @@
 #include "compiler/passes/composites.h"
+
 #include <limits>
 #include <ranges>
+
 #include "compiler/ir/ops.h"
 #include "compiler/ir/rewriter.h"
 #include "compiler/passes/passes.h"
@@ -14,7 +16,8 @@ using namespace ir;
 Value SumAlong(Value x, const Axes& axes) { return Spread(Sum(x, axes), x.dims(), axes); }
 
 Value DecomposeSoftmax(Value x, const Axes& axes) {
-  const double smallest = x.dtype() == DType::kF64 ? std::numeric_limits<double>::min() : std::numeric_limits<float>::min();
+  const double smallest =
+      x.dtype() == DType::kF64 ? std::numeric_limits<double>::min() : std::numeric_limits<float>::min();
   const Value exponentials = Exp(x - Spread(Reduce(Reduction::kMax, x, axes), x.dims(), axes));
   return Max(exponentials / SumAlong(exponentials, axes), std::sqrt(smallest));
 }
@@ -26,7 +29,8 @@ class ChannelStatistics {
       : attr_(attr),
         dims_(x.dims()),
         axes_(OtherAxes({1}, x.rank())),
-        count_(BatchSize(x.builder(), x.dtype(), attr.rank_group) * static_cast<double>(ElementCount(Pick(dims_, axes_)))) {}
+        count_(BatchSize(x.builder(), x.dtype(), attr.rank_group) *
+               static_cast<double>(ElementCount(Pick(dims_, axes_)))) {}
 
   Value Mean(Value x) const { return Sum(x, axes_, attr_.rank_group) / count_; }
   // With the variance's divisor.
@@ -46,7 +50,8 @@ Values DecomposeBatchNormalize(Value x, const NormalizeAttr& attr) {
   const ChannelStatistics channels(x, attr);
   const Value mean = channels.Mean(x);
   const Value centered = x - channels.PerEntry(mean);
-  const Value variance = Select(channels.HasSpread(), Max(channels.CorrectedMean(centered * centered), attr.epsilon), 1);
+  const Value variance =
+      Select(channels.HasSpread(), Max(channels.CorrectedMean(centered * centered), attr.epsilon), 1);
   return {centered * channels.InverseDeviation(variance), mean, variance};
 }
 

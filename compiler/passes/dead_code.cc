@@ -1,4 +1,5 @@
 #include <algorithm>
+
 #include "compiler/ir/ops.h"
 #include "compiler/ir/rewriter.h"
 #include "compiler/passes/passes.h"
@@ -10,7 +11,8 @@ using namespace ir;
 
 bool Communicates(const Instruction& instruction) {
   return instruction.Is(Opcode::kAllReduce) ||
-         (instruction.Is(Opcode::kScan) && std::ranges::any_of(instruction.attr<ScanAttr>().body->instructions(), Communicates));
+         (instruction.Is(Opcode::kScan) &&
+          std::ranges::any_of(instruction.attr<ScanAttr>().body->instructions(), Communicates));
 }
 
 class Liveness {
@@ -20,7 +22,8 @@ class Liveness {
     for (int position = function.size() - 1; position >= 0; --position) {
       const Instruction& instruction = function[position];
       if (!Needs(instruction)) continue;
-      const std::optional<Liveness> body = instruction.Is(Opcode::kScan) ? std::optional(OfBody(instruction)) : std::nullopt;
+      const std::optional<Liveness> body =
+          instruction.Is(Opcode::kScan) ? std::optional(OfBody(instruction)) : std::nullopt;
       for (size_t i = 0; i < instruction.operands.size(); ++i) {
         if (!body || (*body)[instruction.attr<ScanAttr>().body->parameters()[i]]) live_[instruction.operands[i]] = true;
       }

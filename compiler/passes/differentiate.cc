@@ -1,5 +1,7 @@
 #include "compiler/passes/differentiate.h"
+
 #include <algorithm>
+
 #include "compiler/ir/ops.h"
 #include "compiler/ir/rewriter.h"
 #include "compiler/passes/gradient_rules.h"
@@ -19,7 +21,8 @@ std::vector<ValueId> ValuesToSave(const ScanAttr& scan) {
   const std::vector<bool> reads_state = Dependents(body, saved);
   for (int position = 0; position < body.size(); ++position) {
     const Instruction& step = body[position];
-    if (step.operands.empty() || IsView(step.opcode) || (step.Is(Opcode::kElementwise) && !reads_state[position])) continue;
+    if (step.operands.empty() || IsView(step.opcode) || (step.Is(Opcode::kElementwise) && !reads_state[position]))
+      continue;
     for (int i = 0; i < step.result_count; ++i) saved.push_back(step.result(i));
   }
   return saved;
@@ -131,7 +134,8 @@ Tape CopyScanWithTape(const Instruction& instruction, Rewriter& rewriter) {
 
 }  // namespace
 
-Derivative Differentiate(const Function& function, const Values& arguments, const std::vector<bool>& wanted, Value seed) {
+Derivative Differentiate(const Function& function, const Values& arguments, const std::vector<bool>& wanted,
+                         Value seed) {
   Rewriter forward(function, seed.builder());
   std::vector<ValueId> wanted_parameters;
   for (size_t i = 0; i < arguments.size(); ++i) {

@@ -1,5 +1,7 @@
 #include "compiler/passes/gradient_rules.h"
+
 #include <algorithm>
+
 #include "compiler/ir/ops.h"
 #include "compiler/passes/composites.h"
 #include "proto/check.h"
@@ -115,7 +117,8 @@ Values OperandCotangents(const Instruction& instruction, const Values& operands,
     case kConvolutionToKernel:
       return ConvolutionGradients(instruction, operands, g);
     case kWindowReduce:
-      return g.builder().Emit(kWindowScatter, Joined({g}, Range(results, 1, results.size())), instruction.attributes, x.type());
+      return g.builder().Emit(kWindowScatter, Joined({g}, Range(results, 1, results.size())), instruction.attributes,
+                              x.type());
     case kWindowScatter:
       if (operands.size() == 1) return {WindowReduce(g, instruction.attr<WindowAttr>())};
       break;

@@ -1,4 +1,5 @@
 #include <algorithm>
+
 #include "compiler/ir/ops.h"
 #include "compiler/ir/rewriter.h"
 #include "compiler/passes/partition.h"
@@ -161,7 +162,8 @@ class Placer {
 
 Distributions DistributionsOf(const std::vector<Variable>& variables) {
   Distributions distributions;
-  for (const Variable& variable : variables) distributions.push_back(variable.is_partial_sum ? kPartial : Whole(variable.type));
+  for (const Variable& variable : variables)
+    distributions.push_back(variable.is_partial_sum ? kPartial : Whole(variable.type));
   return distributions;
 }
 

@@ -1,5 +1,7 @@
 #include "compiler/passes/recurrence.h"
+
 #include <absl/container/flat_hash_map.h>
+
 #include <algorithm>
 
 namespace weft::compiler {
@@ -181,7 +183,8 @@ std::optional<Recurrence> FindRecurrence(const Function& function) {
   for (ValueId weights = 0; weights < function.value_count(); ++weights) {
     Anchors products;
     for (const int user : users[weights]) {
-      if (user == function.size() || !(function[user].Is(Opcode::kDot) || function[user].Is(Opcode::kConvolution))) continue;
+      if (user == function.size() || !(function[user].Is(Opcode::kDot) || function[user].Is(Opcode::kConvolution)))
+        continue;
       if (function[user].operands[0] != weights) products.push_back(user);
     }
     if (std::ssize(products) >= kFewestSteps) chains = Joined(std::move(chains), Chains(function, products));

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <map>
+
 #include "compiler/passes/columns.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/recurrence.h"
@@ -16,7 +17,8 @@ Function SplitSharedProducts(const Function& function) {
     if (!instruction.Is(Opcode::kDot) || std::ssize(users[instruction.operands[1]]) < kFewestSteps) return std::nullopt;
     const auto& dot = instruction.attr<DotAttr>();
     const Value joined = rewriter[instruction.operands[0]];
-    if (!joined.definition().Is(Opcode::kConcatenate) || joined.definition().axes() != dot.lhs_contracted) return std::nullopt;
+    if (!joined.definition().Is(Opcode::kConcatenate) || joined.definition().axes() != dot.lhs_contracted)
+      return std::nullopt;
     const Values pieces = joined.operands();
     Dims sizes;
     for (const Value piece : pieces) sizes.push_back(piece.dims()[dot.lhs_contracted[0]]);
@@ -55,7 +57,9 @@ class Roller {
  private:
   using CellValue = std::pair<int /*instruction*/, int /*result*/>;
 
-  const Instruction& At(size_t step, size_t instruction) const { return function_[recurrence_.steps[step][instruction]]; }
+  const Instruction& At(size_t step, size_t instruction) const {
+    return function_[recurrence_.steps[step][instruction]];
+  }
   Value InBody(const CellValue& value) const { return cell_[value.first][value.second]; }
 
   void WriteBody() {
@@ -111,7 +115,8 @@ class Roller {
     builder_.set_origin(At(0, 0).origin);
     const Values results = scan_.Finish(next, slices);
 
-    for (size_t k = 0; k < carried_.size(); ++k) outer_[At(length - 1, carried_[k].first).result(carried_[k].second)] = results[k];
+    for (size_t k = 0; k < carried_.size(); ++k)
+      outer_[At(length - 1, carried_[k].first).result(carried_[k].second)] = results[k];
     for (size_t k = 0; k < stacked.size(); ++k) {
       const Values pieces = Split(results[carried_.size() + k], 0, Dims(length, 1));
       for (size_t t = 0; t < length; ++t) {

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+
 #include "compiler/ir/elements.h"
 #include "compiler/ir/ops.h"
 #include "compiler/ir/rewriter.h"
@@ -63,8 +64,8 @@ Value MergeViews(const Instruction& view, Value x, const Dims& dims) {
 
 Value FoldConcatenation(const Values& pieces, int axis) {
   const Instruction& source = pieces[0].definition();
-  bool undoes_split = source.Is(Opcode::kSplit) && source.attr<SplitAttr>().axis == axis &&
-                      source.result_count == std::ssize(pieces);
+  bool undoes_split =
+      source.Is(Opcode::kSplit) && source.attr<SplitAttr>().axis == axis && source.result_count == std::ssize(pieces);
   for (int i = 0; undoes_split && i < source.result_count; ++i) undoes_split = pieces[i].id() == source.result(i);
   if (undoes_split) return pieces[0].operand(0);
 
@@ -106,7 +107,8 @@ std::optional<Values> Fold(const Instruction& instruction, Rewriter& rewriter) {
   const auto type = [&](int result) -> const Type& { return rewriter.source().type(instruction.result(result)); };
   if (const std::optional<double> number = UniformResult(instruction, x)) {
     Values constants;
-    for (int i = 0; i < instruction.result_count; ++i) constants.push_back(rewriter.target().Constant(type(i), *number));
+    for (int i = 0; i < instruction.result_count; ++i)
+      constants.push_back(rewriter.target().Constant(type(i), *number));
     return constants;
   }
   if (instruction.Is(Opcode::kSplit)) return FoldSplit(instruction.attr<SplitAttr>(), x[0]);
@@ -124,7 +126,8 @@ Function FoldAll(const Function& function) { return Rewrite(function, Fold); }
 
 Function Simplify(const Function& function) {
   Function folded = RemoveDeadCode(FoldAll(function));
-  if (std::ranges::none_of(folded.instructions(), [](const auto& step) { return step.Is(Opcode::kScan); })) return folded;
+  if (std::ranges::none_of(folded.instructions(), [](const auto& step) { return step.Is(Opcode::kScan); }))
+    return folded;
   // Only now do the bodies see which of their operands are constants.
   return RemoveDeadCode(RewriteBodies(folded, FoldAll));
 }

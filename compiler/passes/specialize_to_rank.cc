@@ -1,4 +1,5 @@
 #include <algorithm>
+
 #include "compiler/ir/ops.h"
 #include "compiler/ir/rewriter.h"
 #include "compiler/passes/partition.h"
@@ -10,7 +11,8 @@ int64_t SamplesInGroup(const Mesh& mesh, int64_t batch_size, int rank_group) {
   if (rank_group == ir::kAllRanks || rank_group >= mesh.ranks) return batch_size;
   const int first = mesh.rank / rank_group * rank_group;
   int64_t samples = 0;
-  for (int rank = first; rank < std::min(first + rank_group, mesh.ranks); ++rank) samples += mesh.ShareOf(batch_size, rank);
+  for (int rank = first; rank < std::min(first + rank_group, mesh.ranks); ++rank)
+    samples += mesh.ShareOf(batch_size, rank);
   return samples;
 }
 
@@ -34,7 +36,8 @@ ir::Function SpecializeToRank(const ir::Function& function, const Mesh& mesh, in
     const std::optional<int> batch_axis = BatchAxis(type.dims);
     if (batch_axis) type.dims[*batch_axis] = mesh.ShareOf(batch_size);
     Values results = builder.Emit(instruction.opcode, operands, instruction.attributes, type);
-    if (instruction.Is(Opcode::kIota) && instruction.axes()[0] == batch_axis) results[0] = results[0] * mesh.ranks + mesh.rank;
+    if (instruction.Is(Opcode::kIota) && instruction.axes()[0] == batch_axis)
+      results[0] = results[0] * mesh.ranks + mesh.rank;
     return results;
   });
 }

@@ -1,4 +1,5 @@
 #include <algorithm>
+
 #include "compiler/ir/ops.h"
 #include "compiler/ir/rewriter.h"
 #include "compiler/passes/passes.h"

@@ -1,4 +1,5 @@
 #include <algorithm>
+
 #include "compiler/ir/ops.h"
 #include "compiler/ir/rewriter.h"
 #include "compiler/passes/passes.h"
@@ -21,7 +22,8 @@ class StepSummer {
     for (int carry = 0; carry < scan_.carried; ++carry) {
       const ValueId sum = body_.parameters()[carry], next = body_.results()[carry];
       const Instruction& add = body_.definition(next);
-      if (!add.Is(ScalarOp::kAdd) || add.operands[0] != sum || users[sum].size() != 1 || users[next].size() != 1) continue;
+      if (!add.Is(ScalarOp::kAdd) || add.operands[0] != sum || users[sum].size() != 1 || users[next].size() != 1)
+        continue;
       if (Collect(add.operands[1], 0)) increments.emplace_back(carry, add.operands[1]);
     }
 
@@ -39,7 +41,8 @@ class StepSummer {
  private:
   static bool Contracts(const Instruction& instruction) {
     if (!instruction.Is(Opcode::kReduce)) return instruction.Is(Opcode::kDot);
-    return instruction.attr<ReduceAttr>().kind == Reduction::kSum && instruction.attr<ReduceAttr>().rank_group == kAllRanks;
+    return instruction.attr<ReduceAttr>().kind == Reduction::kSum &&
+           instruction.attr<ReduceAttr>().rank_group == kAllRanks;
   }
 
   // Whether `value` can be summed afterwards; notes what must be stacked for that.
@@ -51,7 +54,8 @@ class StepSummer {
       return true;
     }
     const bool is_linear = instruction.Is(ScalarOp::kAdd) || instruction.Is(ScalarOp::kSubtract) ||
-                           instruction.Is(Opcode::kConcatenate) || IsView(instruction.opcode) || body_.splat(value) == 0;
+                           instruction.Is(Opcode::kConcatenate) || IsView(instruction.opcode) ||
+                           body_.splat(value) == 0;
     return is_linear && depth < kDeepest &&
            std::ranges::all_of(instruction.operands, [&](ValueId operand) { return Collect(operand, depth + 1); });
   }
@@ -66,11 +70,13 @@ class StepSummer {
     if (instruction.Is(Opcode::kDot)) {
       const auto& dot = instruction.attr<DotAttr>();
       return Dot(stack(0), stack(1),
-                 {with_steps(dot.lhs_contracted), with_steps(dot.rhs_contracted), Shifted(dot.lhs_batch, 1), Shifted(dot.rhs_batch, 1)});
+                 {with_steps(dot.lhs_contracted), with_steps(dot.rhs_contracted), Shifted(dot.lhs_batch, 1),
+                  Shifted(dot.rhs_batch, 1)});
     }
     Values operands;
     for (const ValueId operand : instruction.operands) operands.push_back(SumOverSteps(operand));
-    return builder.Emit(instruction.opcode, operands, instruction.attributes, body_.type(instruction.result()))[value - instruction.result()];
+    return builder.Emit(instruction.opcode, operands, instruction.attributes,
+                        body_.type(instruction.result()))[value - instruction.result()];
   }
 
   const Instruction& instruction_;
@@ -84,10 +90,11 @@ class StepSummer {
 }  // namespace
 
 Function SumAfterScans(const Function& function) {
-  return RemoveDeadCode(Rewrite(function, [](const Instruction& instruction, Rewriter& rewriter) -> std::optional<Values> {
-    if (!instruction.Is(Opcode::kScan)) return std::nullopt;
-    return StepSummer(instruction, rewriter).Rewrite();
-  }));
+  return RemoveDeadCode(
+      Rewrite(function, [](const Instruction& instruction, Rewriter& rewriter) -> std::optional<Values> {
+        if (!instruction.Is(Opcode::kScan)) return std::nullopt;
+        return StepSummer(instruction, rewriter).Rewrite();
+      }));
 }
 
 }  // namespace weft::compiler

@@ -1,6 +1,8 @@
 #include "compiler/plan/allocate.h"
+
 #include <algorithm>
 #include <map>
+
 #include "compiler/plan/schedule.h"
 
 namespace weft::compiler {
@@ -27,7 +29,8 @@ class Arena {
         if (hole->second.size >= bytes && (best == free_.end() || hole->second.size < best->second.size)) best = hole;
       }
       // Failing that, a hole at the end can grow.
-      if (const auto last = std::prev(free_.end()); best == free_.end() && last->first + last->second.size == size_) best = last;
+      if (const auto last = std::prev(free_.end()); best == free_.end() && last->first + last->second.size == size_)
+        best = last;
     }
     if (best == free_.end()) return {std::exchange(size_, size_ + bytes), {}};
     const auto [offset, hole] = *best;
@@ -89,9 +92,11 @@ void AllocateArena(Plan& plan, int64_t slack_bytes) {
     for (const int buffer : born[step]) {
       const auto [offset, predecessors] = arena.Take(bytes(buffer));
       plan.buffers[buffer].arena_offset = offset;
-      for (const int writer : writers[buffer]) plan.steps[writer].after = ir::Joined(std::move(plan.steps[writer].after), predecessors);
+      for (const int writer : writers[buffer])
+        plan.steps[writer].after = ir::Joined(std::move(plan.steps[writer].after), predecessors);
     }
-    for (const int buffer : dying[step]) arena.Release(plan.buffers[buffer].arena_offset, {bytes(buffer), users[buffer]});
+    for (const int buffer : dying[step])
+      arena.Release(plan.buffers[buffer].arena_offset, {bytes(buffer), users[buffer]});
   }
   for (Step& step : plan.steps) SortAndDeduplicate(step.after);
   plan.arena_bytes = arena.size();

@@ -1,5 +1,7 @@
 #include "compiler/plan/bufferize.h"
+
 #include <algorithm>
+
 #include "proto/check.h"
 
 namespace weft::compiler {
@@ -28,14 +30,19 @@ int64_t WorkspaceBytes(const Call& call) {
   constexpr int64_t kMiB = 1 << 20, kFactor = 16;
   const auto bytes = [](const View& view) { return view.size() * SizeOf(view.dtype); };
   if (call.opcode == Opcode::kDot) return std::clamp(kFactor * bytes(call.results[0]), kMiB, 32 * kMiB);
-  return std::clamp(kFactor * (bytes(call.operands[0]) + bytes(call.operands[1]) + bytes(call.results[0])), kMiB, 512 * kMiB);
+  return std::clamp(kFactor * (bytes(call.operands[0]) + bytes(call.operands[1]) + bytes(call.results[0])), kMiB,
+                    512 * kMiB);
 }
 
 // Bufferizes one function: the program, or the body of a scan.
 class Bufferizer {
  public:
   Bufferizer(const Function& function, const Target& target, std::vector<Buffer>& buffers)
-      : function_(function), target_(target), buffers_(buffers), places_(function.value_count()), wishes_(function.value_count()) {}
+      : function_(function),
+        target_(target),
+        buffers_(buffers),
+        places_(function.value_count()),
+        wishes_(function.value_count()) {}
 
   // If `may_overlap`, results can overwrite parameters, so they are written only once all readers are done.
   std::vector<Task> Run(const std::vector<View>& parameters, const std::vector<View>& results, bool may_overlap) {
@@ -101,7 +108,9 @@ class Bufferizer {
     return index;
   }
 
-  bool IsVariable(const View& view) const { return view.InMemory() && buffers_[view.buffer].kind == Buffer::Kind::kVariable; }
+  bool IsVariable(const View& view) const {
+    return view.InMemory() && buffers_[view.buffer].kind == Buffer::Kind::kVariable;
+  }
 
   // Copies only if it is not there yet.
   Place MoveTo(const Place& from, const View& to) {
@@ -142,7 +151,8 @@ class Bufferizer {
     const bool takes_strides = instruction.Is(Opcode::kElementwise) || instruction.Is(Opcode::kReduce);
     std::vector<Place> operands;
     std::vector<View> results;
-    for (const ValueId operand : instruction.operands) operands.push_back(takes_strides ? places_[operand] : Contiguous(operand));
+    for (const ValueId operand : instruction.operands)
+      operands.push_back(takes_strides ? places_[operand] : Contiguous(operand));
     for (int i = 0; i < instruction.result_count; ++i) {
       const View home = Home(instruction.result(i));
       results.push_back(takes_strides || SuitsLibrary(home) ? home : NewBuffer({home.dtype, home.dims}));
@@ -202,11 +212,13 @@ class Bufferizer {
     const auto& dot = instruction.attr<DotAttr>();
     const ValueId lhs = instruction.operands[0], rhs = instruction.operands[1];
     const Axes lhs_free = dot.LhsFree(function_.type(lhs).rank());
-    std::vector<Place> operands = {Matrices(lhs, dot.lhs_batch, lhs_free, dot.lhs_contracted),
-                                   Matrices(rhs, dot.rhs_batch, dot.rhs_contracted, dot.RhsFree(function_.type(rhs).rank()))};
+    std::vector<Place> operands = {
+        Matrices(lhs, dot.lhs_batch, lhs_free, dot.lhs_contracted),
+        Matrices(rhs, dot.rhs_batch, dot.rhs_contracted, dot.RhsFree(function_.type(rhs).rank()))};
     const auto first = static_cast<int>(dot.lhs_batch.size()), middle = first + static_cast<int>(lhs_free.size());
     const auto as_rows = [&](const View& view) {
-      std::optional<View> matrices = view.AsMatrices(AxisRange(0, first), AxisRange(first, middle), AxisRange(middle, view.rank()));
+      std::optional<View> matrices =
+          view.AsMatrices(AxisRange(0, first), AxisRange(first, middle), AxisRange(middle, view.rank()));
       return matrices && matrices->strides[2] == 1 && matrices->strides[0] != 0 ? matrices : std::nullopt;
     };
     if (instruction.operands.size() > 2) {
@@ -257,7 +269,8 @@ class Bufferizer {
     for (size_t i = 0; i < results.size(); ++i) {
       const Place& place = places_[function_.results()[i]];
       // One variable's old value, on its way to another, must be read before any is written.
-      sources.push_back(IsVariable(place.view) && IsVariable(results[i]) && place.view != results[i] ? RowMajorCopy(place) : place);
+      sources.push_back(
+          IsVariable(place.view) && IsVariable(results[i]) && place.view != results[i] ? RowMajorCopy(place) : place);
     }
     for (size_t i = 0; i < results.size(); ++i) {
       for (const int writer : MoveTo(sources[i], results[i]).writers) {
@@ -283,18 +296,17 @@ class Bufferizer {
 
 std::vector<Task> Bufferize(const Program& program, const Target& target, std::vector<Buffer>& buffers) {
   absl::flat_hash_map<std::string, int> buffer_by_name;
-  const auto views_of = [&](const std::vector<Variable>& variables, const std::vector<ValueId>& values) {
+  const auto views_of = [&](const std::vector<Variable>& variables) {
     std::vector<View> views;
-    for (size_t i = 0; i < variables.size(); ++i) {
-      const Type& type = program.function.type(values[i]);
-      const auto [entry, is_new] = buffer_by_name.try_emplace(variables[i].name, buffers.size());
-      if (is_new) buffers.push_back({.kind = Buffer::Kind::kVariable, .type = type, .name = variables[i].name});
+    for (const auto& [name, type, is_partial_sum] : variables) {
+      const auto [entry, is_new] = buffer_by_name.try_emplace(name, buffers.size());
+      if (is_new) buffers.push_back({.kind = Buffer::Kind::kVariable, .type = type, .name = name});
       views.push_back(View::RowMajor(entry->second, type));
     }
     return views;
   };
-  const std::vector<View> parameters = views_of(program.reads, program.function.parameters());
-  const std::vector<View> results = views_of(program.writes, program.function.results());
+  const std::vector<View> parameters = views_of(program.ConcreteReads());
+  const std::vector<View> results = views_of(program.ConcreteWrites());
   return Bufferizer(program.function, target, buffers).Run(parameters, results, /*may_overlap=*/true);
 }
 

@@ -7,7 +7,8 @@ namespace weft::compiler {
 // Task `task` must end first, because of one operand of the reading side.
 struct Dependence {
   int task, operand;
-  bool is_overwrite = false;  // The earlier task reads what the later one overwrites, rather than writing what it reads.
+  bool is_overwrite =
+      false;  // The earlier task reads what the later one overwrites, rather than writing what it reads.
 };
 
 // An instruction that does work, on views of buffers. Views and concatenations are gone, and a copy is a cast.

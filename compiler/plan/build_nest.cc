@@ -1,4 +1,5 @@
 #include <algorithm>
+
 #include "compiler/plan/fuse.h"
 
 namespace weft::compiler {
@@ -13,7 +14,8 @@ void ShapeLoops(const Group& group, Nest& nest) {
     if (HasView(node)) strides.push_back(node.view.strides);
   }
   const ir::Axes reduced = group.reduced.value_or(ir::Axes{});
-  const auto [rows, row_strides] = CollapseAxes(group.dims, ir::OtherAxes(reduced, static_cast<int>(group.dims.size())), strides);
+  const auto [rows, row_strides] =
+      CollapseAxes(group.dims, ir::OtherAxes(reduced, static_cast<int>(group.dims.size())), strides);
   const auto [columns, column_strides] = CollapseAxes(group.dims, reduced, strides);
   nest.rows = rows;
   nest.columns = columns;
@@ -32,7 +34,8 @@ void ShapeLoops(const Group& group, Nest& nest) {
 
 }  // namespace
 
-Nest BuildNest(const std::vector<Task>& tasks, const Fusion& fusion, const Group& group, const std::vector<bool>& is_read_outside) {
+Nest BuildNest(const std::vector<Task>& tasks, const Fusion& fusion, const Group& group,
+               const std::vector<bool>& is_read_outside) {
   Nest nest;
   std::vector<Node> writes;
   absl::flat_hash_map<int, int> node_of_task;
@@ -41,7 +44,8 @@ Nest BuildNest(const std::vector<Task>& tasks, const Fusion& fusion, const Group
     return static_cast<int>(nest.nodes.size()) - 1;
   };
   const auto read = [&](const View& view) {
-    const auto same = std::ranges::find_if(nest.nodes, [&](const Node& node) { return HasView(node) && node.view == view; });
+    const auto same =
+        std::ranges::find_if(nest.nodes, [&](const Node& node) { return HasView(node) && node.view == view; });
     if (same != nest.nodes.end()) return static_cast<int>(same - nest.nodes.begin());
     return add({.kind = Node::Kind::kRead, .dtype = view.dtype, .view = view});
   };
@@ -57,7 +61,8 @@ Nest BuildNest(const std::vector<Task>& tasks, const Fusion& fusion, const Group
     }
     for (size_t i = 0; i < node.arguments.size(); ++i) {
       const View& operand = task.call.operands[i];
-      if (node.arguments[i] < 0) node.arguments[i] = read(fusion.per_row[index] ? OverAllAxes(operand, group) : operand);
+      if (node.arguments[i] < 0)
+        node.arguments[i] = read(fusion.per_row[index] ? OverAllAxes(operand, group) : operand);
     }
     const bool reduces = task.call.opcode == ir::Opcode::kReduce;
     if (reduces) {

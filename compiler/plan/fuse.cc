@@ -1,4 +1,5 @@
 #include "compiler/plan/fuse.h"
+
 #include <algorithm>
 
 namespace weft::compiler {
@@ -78,15 +79,18 @@ class Fuser {
   bool Merge(int producer, int consumer, int at) {
     const Group &first = groups_[producer], &second = groups_[consumer];
     if (!IsNest(producer) || !IsNest(consumer) || first.tasks.size() + second.tasks.size() > kMostTasks) return false;
-    const bool on_rows = first.reduced && !second.reduced &&
-                         second.dims == ir::Pick(first.dims, ir::OtherAxes(*first.reduced, static_cast<int>(first.dims.size())));
-    if (!on_rows && (first.dims != second.dims || (first.reduced && second.reduced && first.reduced != second.reduced))) {
+    const bool on_rows =
+        first.reduced && !second.reduced &&
+        second.dims == ir::Pick(first.dims, ir::OtherAxes(*first.reduced, static_cast<int>(first.dims.size())));
+    if (!on_rows &&
+        (first.dims != second.dims || (first.reduced && second.reduced && first.reduced != second.reduced))) {
       return false;
     }
     Group nest = {{}, first.dims, first.reduced ? first.reduced : second.reduced};
     for (const int task : second.tasks) {
       for (const Dependence& dependence : tasks_[task].dependences) {
-        if (group_of_[dependence.task] == producer && !IsLocal(nest, task, on_rows || per_row_[task], dependence)) return false;
+        if (group_of_[dependence.task] == producer && !IsLocal(nest, task, on_rows || per_row_[task], dependence))
+          return false;
       }
     }
 

@@ -6,8 +6,8 @@ namespace weft::compiler {
 
 // Tasks that run as one: a nest of element-wise operations and reductions, or any other single task.
 struct Group {
-  std::vector<int> tasks;            // Ascending.
-  ir::Dims dims{};                   // What the nest loops over.
+  std::vector<int> tasks;             // Ascending.
+  ir::Dims dims{};                    // What the nest loops over.
   std::optional<ir::Axes> reduced{};  // Its columns.
 };
 
@@ -25,7 +25,8 @@ inline bool IsFusible(const Task& task) {
 Fusion Fuse(const std::vector<Task>& tasks);
 
 // The nest of a fusible group. It writes only the results that other groups read.
-Nest BuildNest(const std::vector<Task>& tasks, const Fusion& fusion, const Group& group, const std::vector<bool>& is_read_outside);
+Nest BuildNest(const std::vector<Task>& tasks, const Fusion& fusion, const Group& group,
+               const std::vector<bool>& is_read_outside);
 
 // A view over a group's rows, as one over all its dims.
 inline View OverAllAxes(const View& per_row, const Group& group) {

@@ -1,4 +1,5 @@
 #include "compiler/plan/nest.h"
+
 #include <algorithm>
 
 namespace weft::compiler {
@@ -30,8 +31,8 @@ RowSchedule ScheduleRow(const Nest& nest) {
     std::vector<bool> needed(count);
     for (int i = count - 1; i >= 0; --i) {
       const Node& node = nest.nodes[i];
-      const bool is_root = node.kind == Node::Kind::kReduce ? passes_before[i] == pass + 1
-                                                            : is_column_write(node) && pass + 1 == passes;
+      const bool is_root =
+          node.kind == Node::Kind::kReduce ? passes_before[i] == pass + 1 : is_column_write(node) && pass + 1 == passes;
       if (!is_root && (!needed[i] || node.per_row)) continue;
       schedule.passes[pass].push_back(i);
       for (const int argument : node.arguments) needed[argument] = true;

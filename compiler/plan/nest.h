@@ -1,6 +1,7 @@
 #pragma once
 
 #include <vector>
+
 #include "compiler/ir/instruction.h"
 #include "compiler/plan/view.h"
 

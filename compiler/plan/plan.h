@@ -1,7 +1,9 @@
 #pragma once
 
 #include <absl/functional/function_ref.h>
+
 #include <variant>
+
 #include "compiler/plan/nest.h"
 #include "compiler/program.h"
 #include "compiler/request.h"

@@ -1,6 +1,8 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
+
 #include <algorithm>
+
 #include "compiler/ir/text.h"
 #include "compiler/plan/plan.h"
 
@@ -14,8 +16,10 @@ class Printer {
   std::string Print() {
     PrintSteps(plan_.steps, "");
     absl::StrAppend(&text_, plan_.CountLaunches(), " launches");
-    if (plan_.target.backend == Backend::kCuda) absl::StrAppend(&text_, ", ", plan_.kernel_sources.size(), " distinct kernels");
-    absl::StrAppend(&text_, ", ", plan_.PeakBytes(), " bytes at the peak, ", plan_.arena_bytes, " of them in the arena\n");
+    if (plan_.target.backend == Backend::kCuda)
+      absl::StrAppend(&text_, ", ", plan_.kernel_sources.size(), " distinct kernels");
+    absl::StrAppend(&text_, ", ", plan_.PeakBytes(), " bytes at the peak, ", plan_.arena_bytes,
+                    " of them in the arena\n");
     return std::move(text_);
   }
 
@@ -73,7 +77,8 @@ class Printer {
                         Typed(call->operands), ")", ir::ToText(call->attributes), Context(step));
       } else {
         absl::StrAppend(&text_, "kernel", Context(step));
-        for (const Nest& nest : std::get<Kernel>(step.work).nests) absl::StrAppend(&text_, indent, "    ", Describe(nest), "\n");
+        for (const Nest& nest : std::get<Kernel>(step.work).nests)
+          absl::StrAppend(&text_, indent, "    ", Describe(nest), "\n");
       }
     }
   }

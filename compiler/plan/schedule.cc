@@ -1,5 +1,7 @@
 #include "compiler/plan/schedule.h"
+
 #include <algorithm>
+
 #include "compiler/plan/fuse.h"
 
 namespace weft::compiler {
@@ -25,7 +27,8 @@ std::vector<Step> ScheduleList(const std::vector<Task>& tasks, bool in_loop) {
   std::vector<bool> is_read_outside(tasks.size());
   for (size_t task = 0; task < tasks.size(); ++task) {
     for (const Dependence& dependence : tasks[task].dependences) {
-      if (!dependence.is_overwrite && fusion.group_of[dependence.task] != fusion.group_of[task]) is_read_outside[dependence.task] = true;
+      if (!dependence.is_overwrite && fusion.group_of[dependence.task] != fusion.group_of[task])
+        is_read_outside[dependence.task] = true;
     }
   }
 
@@ -47,12 +50,14 @@ std::vector<Step> ScheduleList(const std::vector<Task>& tasks, bool in_loop) {
       Nest nest = BuildNest(tasks, fusion, group, is_read_outside);
       auto* open = previous < 0 ? nullptr : std::get_if<Kernel>(&steps.back().work);
       if (open != nullptr && std::ranges::count(step.after, previous) == 0 && CanShareLaunch(*open, nest, in_loop)) {
-        step = {std::move(*open), ir::Joined(step.after, steps.back().after), ir::Joined(step.origins, steps.back().origins)};
+        step = {std::move(*open), ir::Joined(step.after, steps.back().after),
+                ir::Joined(step.origins, steps.back().origins)};
         steps.pop_back();
       }
       std::get<Kernel>(step.work).nests.push_back(std::move(nest));
     } else if (first.call.opcode == ir::Opcode::kScan) {
-      step.work = Loop{std::get<ir::ScanAttr>(first.call.attributes).length, ScheduleList(first.body, /*in_loop=*/true)};
+      step.work =
+          Loop{std::get<ir::ScanAttr>(first.call.attributes).length, ScheduleList(first.body, /*in_loop=*/true)};
     } else {
       step.work = first.call;
     }

@@ -1,11 +1,13 @@
 #include "compiler/plan/segments.h"
+
 #include "compiler/plan/schedule.h"
 
 namespace weft::compiler {
 namespace {
 
 // Appends the launches of `steps`, none of which starts before `entry`. Returns those that nothing among them awaits.
-std::vector<int> Unroll(const std::vector<Step>& steps, int64_t iteration, const std::vector<int>& entry, std::vector<Launch>& launches) {
+std::vector<int> Unroll(const std::vector<Step>& steps, int64_t iteration, const std::vector<int>& entry,
+                        std::vector<Launch>& launches) {
   if (steps.empty()) return entry;
   std::vector<std::vector<int>> ends(steps.size());
   std::vector<bool> is_awaited(steps.size());

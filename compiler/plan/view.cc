@@ -1,4 +1,5 @@
 #include "compiler/plan/view.h"
+
 #include <algorithm>
 #include <numeric>
 
@@ -74,7 +75,8 @@ std::optional<View> View::Reshape(const Dims& result_dims) const {
 std::optional<View> View::AsMatrices(const Axes& batch, const Axes& rows, const Axes& columns) const {
   const auto count = [&](const Axes& axes) { return ir::ElementCount(ir::Pick(dims, axes)); };
   const int64_t height = count(rows), width = count(columns);
-  std::optional<View> view = Transpose(ir::Joined(ir::Joined(batch, rows), columns)).Reshape({count(batch), height, width});
+  std::optional<View> view =
+      Transpose(ir::Joined(ir::Joined(batch, rows), columns)).Reshape({count(batch), height, width});
   if (!view || !InMemory()) return std::nullopt;
   int64_t &row_stride = view->strides[1], &column_stride = view->strides[2];
   if (width == 1) column_stride = 1;

@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <vector>
+
 #include "compiler/ir/type.h"
 
 namespace weft::compiler {

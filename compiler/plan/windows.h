@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+
 #include "compiler/plan/plan.h"
 
 namespace weft::compiler {
@@ -15,9 +16,11 @@ struct WindowGeometry {
   std::array<Axis, 3> axes{};
 
   // `input` and `output` are the dims before and after the reduction.
-  WindowGeometry(const ir::WindowAttr& window, const ir::Dims& input, const ir::Dims& output) : planes(input[0] * input[1]) {
+  WindowGeometry(const ir::WindowAttr& window, const ir::Dims& input, const ir::Dims& output)
+      : planes(input[0] * input[1]) {
     for (size_t i = 0; i < window.size.size(); ++i) {
-      axes[3 - window.size.size() + i] = {input[i + 2], output[i + 2], window.size[i], window.strides[i], window.padding[i]};
+      axes[3 - window.size.size() + i] = {input[i + 2], output[i + 2], window.size[i], window.strides[i],
+                                          window.padding[i]};
     }
   }
 

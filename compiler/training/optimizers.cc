@@ -1,5 +1,7 @@
 #include "compiler/training/optimizers.h"
+
 #include <absl/strings/str_cat.h>
+
 #include "compiler/ir/ops.h"
 #include "proto/check.h"
 #include "proto/schema/optimizers.pb.h"
@@ -70,7 +72,8 @@ auto WithParameters(const Optimizer& optimizer, Use use) {
 }  // namespace
 
 void EmitUpdate(const WeightsInfo& weights, Value gradient, Value learning_rate, ProgramBuilder& program) {
-  const Update update = {weights, program, program.Current(weights.variable()), gradient, Cast(learning_rate, weights.type.dtype)};
+  const Update update = {weights, program, program.Current(weights.variable()), gradient,
+                         Cast(learning_rate, weights.type.dtype)};
   program.Write(weights.variable(), WithParameters(*weights.optimizer, update));
 }
 
@@ -78,7 +81,8 @@ double InitialLearningRate(const Optimizer& optimizer, const proto::SourceMap& s
   if (optimizer.has_hypergradient_adam()) throw Error(sources.Of(optimizer), "hypergradient_adam is not supported");
   const auto check_beta = [&](const char* field, double beta) {
     if (beta >= 0 && beta < 1) return;
-    throw Error(sources.Of(optimizer.adam(), field), absl::StrCat("adam needs a ", field, " from 0 to below 1, but it is ", beta));
+    throw Error(sources.Of(optimizer.adam(), field),
+                absl::StrCat("adam needs a ", field, " from 0 to below 1, but it is ", beta));
   };
   check_beta("beta1", optimizer.adam().beta1());
   check_beta("beta2", optimizer.adam().beta2());

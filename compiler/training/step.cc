@@ -1,6 +1,8 @@
 #include "compiler/training/step.h"
+
 #include <absl/container/flat_hash_set.h>
 #include <absl/strings/str_cat.h>
+
 #include "compiler/ir/ops.h"
 #include "compiler/passes/differentiate.h"
 #include "compiler/training/optimizers.h"
@@ -33,7 +35,8 @@ class StepBuilder {
     for (size_t i = total_count_; i < results.size(); ++i) {
       // Only training may change the weights; kept outputs are always written.
       const Variable& written = forward_.writes[i];
-      if (purpose == Purpose::kTrain || !written.name.starts_with(variable::Weights(""))) program_.Write(written, results[i]);
+      if (purpose == Purpose::kTrain || !written.name.starts_with(variable::Weights("")))
+        program_.Write(written, results[i]);
     }
 
     if (purpose == Purpose::kTrain || purpose == Purpose::kEvaluate) {
@@ -78,15 +81,18 @@ class StepBuilder {
       if (!callback.has_clip_gradient_norm()) continue;
       const auto& clip = callback.clip_gradient_norm();
       if (!(clip.value() > 0)) {
-        throw Error(document_.sources.Of(clip, "value"), absl::StrCat("clip_gradient_norm needs a positive value, but it is ", clip.value()));
+        throw Error(document_.sources.Of(clip, "value"),
+                    absl::StrCat("clip_gradient_norm needs a positive value, but it is ", clip.value()));
       }
-      std::vector<size_t> selected = SelectWeights(weights_, SplitNames(clip.weights()), document_.sources.Of(clip, "weights"));
+      std::vector<size_t> selected =
+          SelectWeights(weights_, SplitNames(clip.weights()), document_.sources.Of(clip, "weights"));
       std::erase_if(selected, [&](size_t i) { return !gradients_[i]; });
       Value all_squares;
       for (const size_t i : selected) all_squares = AddPresent(all_squares, SquaredNorm(gradients_[i]));
       for (const size_t i : selected) {
         const Value norm = Sqrt(clip.global_norm() ? all_squares : SquaredNorm(gradients_[i]));
-        gradients_[i] = gradients_[i] * Cast(Select(norm > clip.value(), clip.value() / norm, 1), gradients_[i].dtype());
+        gradients_[i] =
+            gradients_[i] * Cast(Select(norm > clip.value(), clip.value() / norm, 1), gradients_[i].dtype());
       }
     }
   }
@@ -111,7 +117,8 @@ class StepBuilder {
     for (const auto& declared : model().weights()) unused.insert(declared.name());
     for (const WeightsInfo& used : weights_) unused.erase(used.name);
     std::vector<std::string> names(term.weights().begin(), term.weights().end());
-    if (std::erase_if(names, [&](const std::string& name) { return unused.contains(name); }) > 0 && names.empty()) return {};
+    if (std::erase_if(names, [&](const std::string& name) { return unused.contains(name); }) > 0 && names.empty())
+      return {};
     return SelectWeights(weights_, names, document_.sources.Of(term, "weights"));
   }
 

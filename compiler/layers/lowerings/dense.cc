@@ -36,8 +36,8 @@ WEFT_LAYER(ChannelwiseFullyConnected)(const auto& params, LayerScope& scope) {
   for (const int64_t dim : dims) scope.Positive("output_channel_dims", dim);
   const int64_t channels = x.dims()[1];
   const Value rows = Reshape(x, {kBatch, channels, ElementCount(Pick(x.dims(), AxisRange(2, x.rank())))});
-  const Value y = Affine(rows, ElementCount(dims), params.transpose().value(),
-                         !params.has_bias() || params.bias().value(), scope);
+  const Value y =
+      Affine(rows, ElementCount(dims), params.transpose().value(), !params.has_bias() || params.bias().value(), scope);
   return Reshape(y, Joined({kBatch, channels}, dims));
 }
 

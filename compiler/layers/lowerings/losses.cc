@@ -10,7 +10,8 @@ using namespace ir;
 // Class numbers [B, 1, spatial...] as one-hot targets for p. A number out of range selects nothing.
 Value OneHotTargets(Value p, Value labels, const LayerScope& scope) {
   const Dims positions = Pick(p.dims(), OtherAxes({1}, p.rank()));
-  if (labels.rank() != p.rank() || labels.dims()[1] != 1 || Pick(labels.dims(), OtherAxes({1}, p.rank())) != positions) {
+  if (labels.rank() != p.rank() || labels.dims()[1] != 1 ||
+      Pick(labels.dims(), OtherAxes({1}, p.rank())) != positions) {
     throw scope.FailOnInputs(absl::StrCat("with use_labels needs one label for each position of ", SampleShape(p),
                                           ", in a channel of size 1, but got ", SampleShape(labels)),
                              {0, 1});

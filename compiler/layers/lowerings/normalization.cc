@@ -1,6 +1,7 @@
 // Normalization layers.
 
 #include <limits>
+
 #include "compiler/layers/registry.h"
 
 namespace weft::compiler {

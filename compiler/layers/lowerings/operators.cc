@@ -1,6 +1,7 @@
 // Entry-wise operators, and layers that combine their parents entry by entry.
 
 #include <limits>
+
 #include "compiler/layers/registry.h"
 
 namespace weft::compiler {

@@ -48,8 +48,9 @@ WEFT_LAYER(Slice)(const auto& params, LayerScope& scope) {
   const auto& points = params.slice_points();
   const int pieces = std::max(1, scope.child_count().value_or(points.size() - 1));
   if (points.size() <= pieces) {
-    throw scope.FailAt("slice_points",
-                       absl::StrCat("needs ", pieces + 1, " slice_points, one more than it has children, but has ", points.size()));
+    throw scope.FailAt(
+        "slice_points",
+        absl::StrCat("needs ", pieces + 1, " slice_points, one more than it has children, but has ", points.size()));
   }
   if (points[0] < 0 || points[pieces] > x.dims()[axis]) {
     throw scope.FailOnInputs(absl::StrCat("cuts from ", points[0], " to ", points[pieces], ", but axis ", axis - 1,
@@ -59,7 +60,8 @@ WEFT_LAYER(Slice)(const auto& params, LayerScope& scope) {
   Dims sizes;
   for (int i = 0; i < pieces; ++i) {
     if (points[i + 1] < points[i]) {
-      throw scope.FailAt("slice_points", absl::StrCat("needs ascending slice_points, but ", points[i + 1], " follows ", points[i]));
+      throw scope.FailAt("slice_points",
+                         absl::StrCat("needs ascending slice_points, but ", points[i + 1], " follows ", points[i]));
     }
     sizes.push_back(points[i + 1] - points[i]);
   }
@@ -71,7 +73,8 @@ WEFT_LAYER(Concatenation)(const auto& params, LayerScope& scope) {
   const int axis = scope.SampleAxis("axis", params.axis());
   const Axes others = OtherAxes({axis}, pieces[0].rank());
   for (int i = 1; i < std::ssize(pieces); ++i) {
-    if (pieces[i].rank() == pieces[0].rank() && Pick(pieces[i].dims(), others) == Pick(pieces[0].dims(), others)) continue;
+    if (pieces[i].rank() == pieces[0].rank() && Pick(pieces[i].dims(), others) == Pick(pieces[0].dims(), others))
+      continue;
     throw scope.FailOnInputs(absl::StrCat("needs inputs that differ only along axis ", axis - 1, ", but got ",
                                           SampleShape(pieces[0]), " and ", SampleShape(pieces[i])),
                              {0, i});

@@ -28,7 +28,8 @@ Extents PerAxis(const std::string& field, const Dims& list, int64_t least, const
   }
   for (const int64_t value : list) {
     if (value >= least && value <= kLargest) continue;
-    throw scope.FailAt(field, absl::StrCat("needs a ", field, " from ", least, " to ", kLargest, ", but it is ", value));
+    throw scope.FailAt(field,
+                       absl::StrCat("needs a ", field, " from ", least, " to ", kLargest, ", but it is ", value));
   }
   return list.size() == rank ? Extents(list.begin(), list.end()) : Extents(rank, list.empty() ? least : list[0]);
 }
@@ -37,9 +38,10 @@ void CheckWindowFits(const Extents& size, const Extents& padding, const Extents&
   const Value x = scope.Input();
   for (size_t i = 0; i < size.size(); ++i) {
     if (WindowCount(x.dims()[i + 2], size[i], 1, padding[i], dilation[i]) > 0) continue;
-    throw scope.FailOnInputs(absl::StrCat("has a window that spans ", dilation[i] * (size[i] - 1) + 1, " along axis ",
-                                          i + 1, ", more than its input ", SampleShape(x), " with padding ", padding[i]),
-                             {0});
+    throw scope.FailOnInputs(
+        absl::StrCat("has a window that spans ", dilation[i] * (size[i] - 1) + 1, " along axis ", i + 1,
+                     ", more than its input ", SampleShape(x), " with padding ", padding[i]),
+        {0});
   }
 }
 
@@ -53,7 +55,8 @@ struct Filter {
     SpatialRank(params.num_dims(), scope);
     if (params.kernel_size().empty()) throw scope.Fail("needs a kernel_size");
     size = PerAxis("kernel_size", ToDims(params.kernel_size()), 1, scope);
-    attr = {PerAxis("stride", ToDims(params.stride()), 1, scope), PerAxis("padding", ToDims(params.padding()), 0, scope),
+    attr = {PerAxis("stride", ToDims(params.stride()), 1, scope),
+            PerAxis("padding", ToDims(params.padding()), 0, scope),
             PerAxis("dilation", ToDims(params.dilation()), 1, scope),
             params.has_groups() ? scope.Positive("groups", params.groups().value()) : 1};
     in_channels = scope.Input().dims()[1];
@@ -91,10 +94,13 @@ WEFT_LAYER(Deconvolution)(const auto& params, LayerScope& scope) {
   Dims dims = {kBatch, filter.out_channels};
   for (size_t i = 0; i < extra.size(); ++i) {
     if (extra[i] >= strides[i]) {
-      throw scope.FailAt("output_padding", absl::StrCat("needs an output_padding below its stride ", strides[i], ", but it is ", extra[i]));
+      throw scope.FailAt("output_padding", absl::StrCat("needs an output_padding below its stride ", strides[i],
+                                                        ", but it is ", extra[i]));
     }
-    dims.push_back((x.dims()[i + 2] - 1) * strides[i] + dilation[i] * (filter.size[i] - 1) + 1 - 2 * padding[i] + extra[i]);
-    if (dims.back() < 1) throw scope.FailAt("padding", absl::StrCat("has a padding of ", padding[i], ", which leaves no output"));
+    dims.push_back((x.dims()[i + 2] - 1) * strides[i] + dilation[i] * (filter.size[i] - 1) + 1 - 2 * padding[i] +
+                   extra[i]);
+    if (dims.back() < 1)
+      throw scope.FailAt("padding", absl::StrCat("has a padding of ", padding[i], ", which leaves no output"));
   }
   const Value kernel = filter.Kernel(filter.in_channels, filter.out_channels, scope);
   return AddChannelBias(ConvolutionToInput(x, kernel, filter.attr, dims), params, scope);
@@ -116,7 +122,8 @@ WEFT_LAYER(Pooling)(const auto& params, LayerScope& scope) {
   CheckWindowFits(window.size, window.padding, Extents(rank, 1), scope);
   for (int i = 0; i < rank; ++i) {
     if (window.padding[i] < window.size[i] || mode == "average") continue;
-    throw scope.Fail(absl::StrCat("pads by ", window.padding[i], ", so a window of ", window.size[i], " would hold only padding"));
+    throw scope.Fail(
+        absl::StrCat("pads by ", window.padding[i], ", so a window of ", window.size[i], " would hold only padding"));
   }
 
   const Value x = scope.Input();
@@ -124,7 +131,8 @@ WEFT_LAYER(Pooling)(const auto& params, LayerScope& scope) {
   if (mode == "max") return y;
   if (mode == "average") return y / static_cast<double>(ElementCount(ToDims(window.size)));
   const Axes spatial = AxisRange(2, x.rank());
-  const Value counts = WindowReduce(scope.builder().Constant({x.dtype(), Joined({1, 1}, Pick(x.dims(), spatial))}, 1), window);
+  const Value counts =
+      WindowReduce(scope.builder().Constant({x.dtype(), Joined({1, 1}, Pick(x.dims(), spatial))}, 1), window);
   return y / Broadcast(Reshape(counts, Pick(y.dims(), spatial)), y.dims(), spatial);
 }
 

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "compiler/plan/plan.h"
+#include "runtime/comm/communicator.h"
+
+namespace weft::runtime {
+
+using compiler::Variable;
+
+// A plan that is ready to run. It must not outlive its backend.
+class Executable {
+ public:
+  virtual ~Executable() = default;
+  // May return before the device is done. Collective, if the plan has collectives.
+  virtual void Run() = 0;
+};
+
+// A device, and the variables that live on it. Variables are told apart by name and size, and all calls take effect in
+// the order in which they were made.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  virtual std::string Description() const = 0;
+  virtual compiler::Target target() const = 0;
+  virtual std::unique_ptr<Executable> Load(compiler::Plan plan) = 0;
+
+  virtual void Write(const Variable& variable, std::span<const double> values) = 0;
+  virtual std::vector<double> Read(const Variable& variable) = 0;
+  // Writes an f32 input without waiting for earlier steps. `values` is free for reuse on return.
+  virtual void Feed(const Variable& variable, std::span<const float> values) = 0;
+  // Host memory from which `Feed` is fastest.
+  virtual std::shared_ptr<float> AllocateForFeeding(int64_t count);
+  virtual void Synchronize() {}
+};
+
+// Collective; throws on all ranks or on none.
+std::unique_ptr<Backend> MakeBackend(const RunOptions& options, const Communicator& communicator);
+
+// Nothing if there is a GPU to run on.
+std::optional<std::string> WhyNoCuda();
+
+}  // namespace weft::runtime

@@ -1,0 +1,101 @@
+#include "runtime/backends/cpu/blocks.h"
+
+#include "compiler/ir/elements.h"
+
+namespace weft::runtime {
+namespace {
+
+template <class T>
+using RegisterOf =
+    std::conditional_t<(std::is_integral_v<T> && sizeof(T) >= 4) || std::is_same_v<T, double>, double, float>;
+
+// Calls `visit(offset, position in the block, length)` for each run of evenly spaced elements.
+template <class Visit>
+void ForEachRun(const Block& block, Visit visit) {
+  for (int64_t done = 0; done < block.count;) {
+    const int64_t length = std::min(block.walk.RunFrom(block.first + done), block.count - done);
+    visit(block.offset + block.walk.OffsetOf(block.first + done), done, length);
+    done += length;
+  }
+}
+
+template <class From, class To>
+void CopyRun(const From* from, int64_t from_stride, To* to, int64_t to_stride, int64_t length) {
+  if (to_stride == 1 && from_stride == 0) {
+    std::fill_n(to, length, static_cast<To>(*from));
+  } else if (to_stride == 1 && from_stride == 1) {
+    for (int64_t i = 0; i < length; ++i) to[i] = static_cast<To>(from[i]);
+  } else {
+    for (int64_t i = 0; i < length; ++i) to[i * to_stride] = static_cast<To>(from[i * from_stride]);
+  }
+}
+
+}  // namespace
+
+BlockFunction BlockFunctionOf(ir::ScalarOp op, bool is_wide) {
+  if (const BlockFunction vectorized = is_wide ? nullptr : VectorizedF32(op)) return vectorized;
+  return WithRegisterType(is_wide, [&]<class T>(T) {
+    return ir::WithFormula<T>(op, []<class Formula>(Formula) -> BlockFunction {
+      return [](const void* a, const void* b, const void* c, void* result, int64_t count) {
+        for (int64_t i = 0; i < count; ++i) {
+          static_cast<T*>(result)[i] =
+              Formula()(static_cast<const T*>(a)[i], static_cast<const T*>(b)[i], static_cast<const T*>(c)[i]);
+        }
+      };
+    });
+  });
+}
+
+BlockFunction ConversionTo(ir::DType dtype, bool from_wide) {
+  return WithRegisterType(from_wide, [&]<class From>(From) {
+    return ir::WithElementType(dtype, []<class Stored>(Stored) -> BlockFunction {
+      return [](const void* a, const void*, const void*, void* result, int64_t count) {
+        using To = RegisterOf<Stored>;
+        for (int64_t i = 0; i < count; ++i)
+          static_cast<To*>(result)[i] = static_cast<To>(static_cast<Stored>(static_cast<const From*>(a)[i]));
+      };
+    });
+  });
+}
+
+Walk::Walk(const compiler::View& view, const ir::Axes& axes) {
+  const auto [dims, strides] = compiler::CollapseAxes(view.dims, axes, {view.strides});
+  if (dims.empty()) return;
+  dims_ = dims;
+  strides_ = strides[0];
+}
+
+const void* ReadBlock(const compiler::View& view, const std::byte* memory, const Block& block, void* spare) {
+  const int64_t stride = block.walk.stride();
+  return ir::WithElementType(view.dtype, [&]<class Stored>(Stored) -> const void* {
+    using Register = RegisterOf<Stored>;
+    auto* values = static_cast<Register*>(spare);
+    const auto* stored = reinterpret_cast<const Stored*>(memory);
+    if (view.source == compiler::View::Source::kConstant) {
+      std::fill_n(values, block.count, static_cast<Register>(static_cast<Stored>(view.constant)));
+    } else if (view.source == compiler::View::Source::kPosition) {
+      ForEachRun(block, [&](int64_t offset, int64_t done, int64_t length) {
+        for (int64_t i = 0; i < length; ++i)
+          values[done + i] = static_cast<Register>(view.offset + offset + i * stride);
+      });
+    } else if (std::is_same_v<Stored, Register> && stride == 1 && block.walk.RunFrom(block.first) >= block.count) {
+      return stored + block.offset + block.walk.OffsetOf(block.first);
+    } else {
+      ForEachRun(block, [&](int64_t offset, int64_t done, int64_t length) {
+        CopyRun(stored + offset, stride, values + done, 1, length);
+      });
+    }
+    return values;
+  });
+}
+
+void WriteBlock(const compiler::View& view, std::byte* memory, const Block& block, const void* values) {
+  ir::WithElementType(view.dtype, [&]<class Stored>(Stored) {
+    ForEachRun(block, [&](int64_t offset, int64_t done, int64_t length) {
+      CopyRun(static_cast<const RegisterOf<Stored>*>(values) + done, 1, reinterpret_cast<Stored*>(memory) + offset,
+              block.walk.stride(), length);
+    });
+  });
+}
+
+}  // namespace weft::runtime

@@ -1,0 +1,148 @@
+#include "runtime/backends/cpu/cpu_backend.h"
+
+#include <absl/strings/str_cat.h>
+#include <omp.h>
+#ifdef __SSE2__
+#include <xmmintrin.h>
+#endif
+
+#include <cstring>
+#include <map>
+#include <new>
+
+#include "proto/spelling.h"
+#include "runtime/backends/cpu/operations.h"
+
+namespace weft::runtime {
+namespace {
+
+using compiler::Call;
+using compiler::Step;
+
+// Arithmetic on subnormal numbers is up to a hundred times slower, and gradients fade to them over long sequences.
+// Sets the calling thread's mode, and returns the one it had.
+bool FlushSubnormals([[maybe_unused]] bool flush) {
+#ifdef __SSE2__
+  constexpr unsigned kFlushBits = 0x8040;
+  const unsigned mode = _mm_getcsr();
+  _mm_setcsr(flush ? mode | kFlushBits : mode & ~kFlushBits);
+  return (mode & kFlushBits) != 0;
+#else
+  return false;
+#endif
+}
+
+// Sets up OpenMP's threads for a step, and leaves them to the caller as they were.
+class ThreadSettings {
+ public:
+  explicit ThreadSettings(int threads) : previous_threads_(omp_get_max_threads()), flushed_(FlushSubnormals(true)) {
+    omp_set_num_threads(threads);
+#pragma omp parallel
+    FlushSubnormals(true);
+  }
+  ThreadSettings(const ThreadSettings&) = delete;
+  ThreadSettings& operator=(const ThreadSettings&) = delete;
+  ~ThreadSettings() {
+#pragma omp parallel
+    FlushSubnormals(flushed_);
+    omp_set_num_threads(previous_threads_);
+  }
+
+ private:
+  int previous_threads_;
+  bool flushed_;
+};
+
+// Runs the steps in order. Only collectives overlap with them.
+class CpuExecutable final : public Executable {
+ public:
+  CpuExecutable(compiler::Plan plan, Addresses addresses, int threads, const Communicator& communicator)
+      : plan_(std::move(plan)), addresses_(std::move(addresses)), threads_(threads), communicator_(communicator) {
+    const ThreadSettings settings(threads_);
+    compiler::ForEachLeaf(plan_.steps, [&](const Step& step) { operations_[&step] = Prepare(step); });
+  }
+
+  void Run() override {
+    const ThreadSettings settings(threads_);
+    RunSteps(plan_.steps, 0);
+  }
+
+ private:
+  std::vector<CpuOperation> Prepare(const Step& step) {
+    if (step.IsCollective()) return {};
+    if (const auto* call = std::get_if<Call>(&step.work)) {
+      if (call->opcode == ir::Opcode::kDot) return {PrepareProduct(*call, addresses_)};
+      if (std::holds_alternative<ir::WindowAttr>(call->attributes)) return {PrepareWindowOperation(*call, addresses_)};
+      return {PrepareConvolution(*call, addresses_, scratch_)};
+    }
+    std::vector<CpuOperation> nests;
+    for (const auto& nest : std::get<compiler::Kernel>(step.work).nests) nests.push_back(PrepareNest(nest, addresses_));
+    return nests;
+  }
+
+  void RunSteps(const std::vector<Step>& steps, int64_t iteration) {
+    std::map<int, int> ticket_of_step;
+    for (int index = 0; index < std::ssize(steps); ++index) {
+      const Step& step = steps[index];
+      for (const int earlier : step.after) {
+        if (const auto running = ticket_of_step.extract(earlier)) communicator_.Wait(running.mapped());
+      }
+      if (const auto* loop = std::get_if<compiler::Loop>(&step.work)) {
+        for (int64_t t = 0; t < loop->count; ++t) RunSteps(loop->body, t);
+      } else if (step.IsCollective()) {
+        const compiler::View &from = std::get<Call>(step.work).operands[0], &to = std::get<Call>(step.work).results[0];
+        ticket_of_step[index] =
+            communicator_.StartSum(addresses_(from, iteration), addresses_(to, iteration), to.size(), to.dtype);
+      } else {
+        for (const CpuOperation& operation : operations_.at(&step)) operation(iteration);
+      }
+      communicator_.Poll();
+    }
+    for (const auto& [step, ticket] : ticket_of_step) communicator_.Wait(ticket);
+  }
+
+  compiler::Plan plan_;
+  Addresses addresses_;
+  int threads_;
+  const Communicator& communicator_;
+  CpuScratch scratch_;
+  absl::flat_hash_map<const Step*, std::vector<CpuOperation>> operations_;
+};
+
+class CpuBackend final : public MemoryBackend {
+ public:
+  CpuBackend(int threads, const Communicator& communicator) : threads_(threads), communicator_(communicator) {}
+
+  std::string Description() const override { return absl::StrCat("cpu (", proto::Counted(threads_, "thread"), ")"); }
+  compiler::Target target() const override { return {compiler::Backend::kCpu}; }
+
+  std::unique_ptr<Executable> Load(compiler::Plan plan) override {
+    Addresses addresses = Place(plan);
+    return std::make_unique<CpuExecutable>(std::move(plan), std::move(addresses), threads_, communicator_);
+  }
+
+  void Feed(const Variable& variable, std::span<const float> values) override {
+    Upload(std::as_bytes(values), AddressOf(variable));
+  }
+
+ private:
+  std::shared_ptr<std::byte> Allocate(int64_t bytes) override {
+    static constexpr std::align_val_t kAlignment{256};
+    auto* memory = static_cast<std::byte*>(::operator new(bytes, kAlignment));
+    std::memset(memory, 0, bytes);
+    return {memory, [](std::byte* owned) { ::operator delete(owned, kAlignment); }};
+  }
+  void Upload(std::span<const std::byte> from, std::byte* to) override { std::ranges::copy(from, to); }
+  void Download(const std::byte* from, std::span<std::byte> to) override { std::copy_n(from, to.size(), to.data()); }
+
+  int threads_;
+  const Communicator& communicator_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> MakeCpuBackend(int threads, const Communicator& communicator) {
+  return std::make_unique<CpuBackend>(threads, communicator);
+}
+
+}  // namespace weft::runtime

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "runtime/backends/backend.h"
+
+namespace weft::runtime {
+
+// oneDNN for products and convolutions, and fused loops on cache-sized blocks for the rest.
+std::unique_ptr<Backend> MakeCpuBackend(int threads, const Communicator& communicator);
+
+}  // namespace weft::runtime

@@ -1,0 +1,196 @@
+#include <oneapi/dnnl/dnnl.hpp>
+
+#include <array>
+
+#include "proto/check.h"
+#include "runtime/backends/cpu/operations.h"
+#include "runtime/backends/reference/interpreter.h"
+
+namespace weft::runtime {
+namespace {
+
+using compiler::Call;
+using compiler::View;
+using Description = dnnl::memory::desc;
+constexpr auto kF32 = dnnl::memory::data_type::f32;
+
+const dnnl::engine& CpuEngine() {
+  static const dnnl::engine kEngine(dnnl::engine::kind::cpu, 0);
+  return kEngine;
+}
+
+// oneDNN 2 builds a primitive's description in two steps, and oneDNN 3 in one. `hint` is empty or the forward pass's.
+template <class Primitive, class... Hint, class... Arguments>
+typename Primitive::primitive_desc Describe(const std::tuple<Hint...>& hint, const Arguments&... arguments) {
+  return std::apply(
+      [&](const Hint&... forward) {
+#if DNNL_VERSION_MAJOR >= 3
+        return typename Primitive::primitive_desc(CpuEngine(), arguments..., forward...);
+#else
+        return typename Primitive::primitive_desc(typename Primitive::desc(arguments...), CpuEngine(), forward...);
+#endif
+      },
+      hint);
+}
+
+template <class List>
+dnnl::memory::dims ToDnnl(const List& list) {
+  return {list.begin(), list.end()};
+}
+
+Description RowMajor(const dnnl::memory::dims& dims) {
+  dnnl::memory::dims strides(dims.size(), 1);
+  for (size_t axis = dims.size() - 1; axis > 0; --axis) strides[axis - 1] = strides[axis] * dims[axis];
+  return {dims, kF32, strides};
+}
+
+// A tensor of the plan, and the same in the layout that a primitive prefers.
+struct Argument {
+  int name;
+  const View* view;
+  dnnl::memory plain, preferred;
+  std::optional<dnnl::reorder> reorder{};
+  size_t scratch_offset = 0;
+};
+
+// A primitive whose last argument is its result, with the reorders around it.
+class PrimitiveCall {
+ public:
+  PrimitiveCall(dnnl::primitive primitive, const Addresses& addresses, CpuScratch* scratch)
+      : primitive_(std::move(primitive)), addresses_(addresses), scratch_(scratch) {}
+
+  void Add(int name, const View& view, const Description& plain, const Description& preferred, bool is_result) {
+    Argument& argument = arguments_.emplace_back(Argument{name, &view, {plain, CpuEngine(), nullptr}, {}});
+    argument.preferred = plain == preferred ? argument.plain : dnnl::memory(preferred, CpuEngine(), nullptr);
+    by_name_[name] = argument.preferred;
+    if (plain == preferred) return;
+    argument.reorder = is_result ? dnnl::reorder(argument.preferred, argument.plain)
+                                 : dnnl::reorder(argument.plain, argument.preferred);
+    argument.scratch_offset = scratch_bytes_;
+    scratch_bytes_ += (preferred.get_size() + kAlignment - 1) / kAlignment * kAlignment;
+    scratch_->resize(std::max(scratch_->size(), scratch_bytes_ + kAlignment));
+  }
+
+  void operator()(int64_t iteration) {
+    for (Argument& argument : arguments_) {
+      argument.plain.set_data_handle(addresses_(*argument.view, iteration));
+      if (!argument.reorder) continue;
+      const size_t padding = -reinterpret_cast<uintptr_t>(scratch_->data()) % kAlignment;
+      argument.preferred.set_data_handle(scratch_->data() + padding + argument.scratch_offset);
+      if (&argument != &arguments_.back()) argument.reorder->execute(stream_, argument.plain, argument.preferred);
+    }
+    primitive_.execute(stream_, by_name_);
+    if (Argument& result = arguments_.back(); result.reorder)
+      result.reorder->execute(stream_, result.preferred, result.plain);
+    stream_.wait();
+  }
+
+ private:
+  static constexpr size_t kAlignment = 64;
+
+  dnnl::primitive primitive_;
+  const Addresses& addresses_;
+  CpuScratch* scratch_;
+  size_t scratch_bytes_ = 0;
+  dnnl::stream stream_{CpuEngine()};
+  std::vector<Argument> arguments_;
+  std::unordered_map<int, dnnl::memory> by_name_;
+};
+
+// oneDNN has no f64 on CPUs.
+void MultiplyF64(const Call& call, const Addresses& addresses, int64_t iteration) {
+  const View &lhs = call.operands[0], &rhs = call.operands[1], &result = call.results[0];
+  const auto at = [&](const View& view, int64_t batch, int64_t row) {
+    return reinterpret_cast<double*>(addresses(view, iteration)) + batch * view.strides[0] + row * view.strides[1];
+  };
+#pragma omp parallel for collapse(2) schedule(static)
+  for (int64_t batch = 0; batch < result.dims[0]; ++batch) {
+    for (int64_t row = 0; row < result.dims[1]; ++row) {
+      double* sums = at(result, batch, row);
+      std::fill_n(sums, result.dims[2], 0);
+      for (int64_t k = 0; k < lhs.dims[2]; ++k) {
+        const double factor = at(lhs, batch, row)[k * lhs.strides[2]];
+        const double* other = at(rhs, batch, k);
+        for (int64_t column = 0; column < result.dims[2]; ++column)
+          sums[column] += factor * other[column * rhs.strides[2]];
+      }
+    }
+  }
+}
+
+void ConvolveF64(const Call& call, const Addresses& addresses, int64_t iteration) {
+  const auto at = [&](const View& view) { return reinterpret_cast<double*>(addresses(view, iteration)); };
+  const View &first = call.operands[0], &second = call.operands[1], &result = call.results[0];
+  std::fill_n(at(result), result.size(), 0);
+  Convolve(call.opcode, std::get<ir::ConvolutionAttr>(call.attributes), {at(first), first.dims},
+           {at(second), second.dims}, at(result), result.dims);
+}
+
+}  // namespace
+
+CpuOperation PrepareProduct(const Call& call, const Addresses& addresses) {
+  Check(call.operands.size() == 2, "products take no addend on the CPU");
+  if (call.results[0].dtype == ir::DType::kF64)
+    return [&](int64_t iteration) { MultiplyF64(call, addresses, iteration); };
+  const auto describe = [](const View& view) {
+    const int first = view.dims[0] == 1 ? 1 : 0;
+    return Description({view.dims.begin() + first, view.dims.end()}, kF32,
+                       dnnl::memory::dims(view.strides.begin() + first, view.strides.end()));
+  };
+  const Description lhs = describe(call.operands[0]), rhs = describe(call.operands[1]),
+                    result = describe(call.results[0]);
+  PrimitiveCall product(dnnl::matmul(Describe<dnnl::matmul>(std::tuple(), lhs, rhs, result)), addresses, nullptr);
+  product.Add(DNNL_ARG_SRC, call.operands[0], lhs, lhs, false);
+  product.Add(DNNL_ARG_WEIGHTS, call.operands[1], rhs, rhs, false);
+  product.Add(DNNL_ARG_DST, call.results[0], result, result, true);
+  return product;
+}
+
+CpuOperation PrepareConvolution(const Call& call, const Addresses& addresses, CpuScratch& scratch) {
+  if (call.results[0].dtype == ir::DType::kF64)
+    return [&](int64_t iteration) { ConvolveF64(call, addresses, iteration); };
+  const auto& attr = std::get<ir::ConvolutionAttr>(call.attributes);
+  const auto [x, kernel, y] = compiler::ConvolutionRoles(call);
+  dnnl::memory::dims kernel_dims = ToDnnl(kernel.dims), gaps;
+  if (attr.groups > 1) {
+    kernel_dims[0] /= attr.groups;
+    kernel_dims.insert(kernel_dims.begin(), attr.groups);
+  }
+  for (const int64_t dilation : attr.dilation) gaps.push_back(dilation - 1);
+  const Description plain_x = RowMajor(ToDnnl(x.dims)), plain_kernel = RowMajor(kernel_dims),
+                    plain_y = RowMajor(ToDnnl(y.dims));
+  const auto describe = [&]<class Primitive>(std::type_identity<Primitive>, const auto& hint, auto... kind) {
+    const auto any = [](const dnnl::memory::dims& dims) {
+      return Description(dims, kF32, dnnl::memory::format_tag::any);
+    };
+    return Describe<Primitive>(hint, kind..., dnnl::algorithm::convolution_direct, any(ToDnnl(x.dims)),
+                               any(kernel_dims), any(ToDnnl(y.dims)), ToDnnl(attr.strides), gaps, ToDnnl(attr.padding),
+                               ToDnnl(attr.padding));
+  };
+
+  const auto forward =
+      describe(std::type_identity<dnnl::convolution_forward>(), std::tuple(), dnnl::prop_kind::forward_training);
+  if (call.opcode == ir::Opcode::kConvolution) {
+    PrimitiveCall convolution(dnnl::convolution_forward(forward), addresses, &scratch);
+    convolution.Add(DNNL_ARG_SRC, x, plain_x, forward.src_desc(), false);
+    convolution.Add(DNNL_ARG_WEIGHTS, kernel, plain_kernel, forward.weights_desc(), false);
+    convolution.Add(DNNL_ARG_DST, y, plain_y, forward.dst_desc(), true);
+    return convolution;
+  }
+  if (call.opcode == ir::Opcode::kConvolutionToInput) {
+    const auto backward = describe(std::type_identity<dnnl::convolution_backward_data>(), std::tuple(forward));
+    PrimitiveCall convolution(dnnl::convolution_backward_data(backward), addresses, &scratch);
+    convolution.Add(DNNL_ARG_DIFF_DST, y, plain_y, backward.diff_dst_desc(), false);
+    convolution.Add(DNNL_ARG_WEIGHTS, kernel, plain_kernel, backward.weights_desc(), false);
+    convolution.Add(DNNL_ARG_DIFF_SRC, x, plain_x, backward.diff_src_desc(), true);
+    return convolution;
+  }
+  const auto backward = describe(std::type_identity<dnnl::convolution_backward_weights>(), std::tuple(forward));
+  PrimitiveCall convolution(dnnl::convolution_backward_weights(backward), addresses, &scratch);
+  convolution.Add(DNNL_ARG_SRC, x, plain_x, backward.src_desc(), false);
+  convolution.Add(DNNL_ARG_DIFF_DST, y, plain_y, backward.diff_dst_desc(), false);
+  convolution.Add(DNNL_ARG_DIFF_WEIGHTS, kernel, plain_kernel, backward.diff_weights_desc(), true);
+  return convolution;
+}
+
+}  // namespace weft::runtime

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <functional>
+
+#include "runtime/backends/memory_backend.h"
+
+namespace weft::runtime {
+
+// A step that is ready to run, given the iteration of the loop that it is in.
+using CpuOperation = std::function<void(int64_t iteration)>;
+
+// Memory that the operations of a plan use one at a time. It may grow until the first of them runs.
+using CpuScratch = std::vector<std::byte>;
+
+// The operations refer to their arguments, which must outlive them.
+CpuOperation PrepareNest(const compiler::Nest& nest, const Addresses& addresses);
+CpuOperation PrepareProduct(const compiler::Call& call, const Addresses& addresses);
+CpuOperation PrepareConvolution(const compiler::Call& call, const Addresses& addresses, CpuScratch& scratch);
+CpuOperation PrepareWindowOperation(const compiler::Call& call, const Addresses& addresses);
+
+// Less work than this is not worth waking other threads for.
+inline constexpr int64_t kLeastParallelWork = 1 << 15;
+
+}  // namespace weft::runtime

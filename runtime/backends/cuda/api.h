@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <functional>
+#include <memory>
+
+#include "runtime/backends/memory_backend.h"
+
+namespace weft::runtime {
+
+void CheckCuda(cudaError_t status);
+
+template <auto kDestroy>
+struct Destroy {
+  void operator()(auto* handle) const { kDestroy(handle); }
+};
+
+// Owns one of the libraries' opaque pointers.
+template <class Handle, auto kDestroy>
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Destroy<kDestroy>>;
+
+// Calls a function that returns a new handle through its first argument.
+template <class Owner>
+Owner Create(auto check, auto create, auto... arguments) {
+  typename Owner::pointer handle = nullptr;
+  check(create(&handle, arguments...));
+  return Owner(handle);
+}
+
+using Stream = Owned<cudaStream_t, cudaStreamDestroy>;
+using Event = Owned<cudaEvent_t, cudaEventDestroy>;
+using GraphExec = Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
+
+Stream NewStream();
+Event NewEvent(unsigned flags = cudaEventDisableTiming);
+std::shared_ptr<std::byte> AllocateOnDevice(int64_t bytes);
+
+// Records what `enqueue` puts on the stream, instead of running it.
+GraphExec Capture(cudaStream_t stream, absl::FunctionRef<void()> enqueue);
+
+// The index of the fastest of `count` ways to do one job. `enqueue(i)` returns false if way i cannot; none if none can.
+// Without `by_timing` it takes the first that can.
+std::optional<size_t> ChooseAlgorithm(cudaStream_t stream, size_t count, bool by_timing,
+                                      absl::FunctionRef<bool(size_t)> enqueue);
+
+// Equal for calls that one algorithm serves equally well.
+std::string TuningKey(const compiler::Call& call);
+
+// The address of a 1 or a 0 of this type, which is how the libraries take alpha and beta.
+const void* ScalingFactor(ir::DType dtype, bool is_one);
+
+// Enqueues a step, given the iteration of the loop that it is in. It refers to its step and addresses.
+using CudaOperation = std::function<void(int64_t iteration)>;
+
+// A library's operations on one stream. It must outlive them.
+class Library {
+ public:
+  virtual ~Library() = default;
+  // May overwrite the call's results and workspace.
+  virtual CudaOperation Prepare(const compiler::Call& call, const Addresses& addresses, int64_t workspace_bytes) = 0;
+};
+
+std::unique_ptr<Library> OpenCublas(cudaStream_t stream, bool deterministic);
+std::unique_ptr<Library> OpenCudnn(cudaStream_t stream, bool deterministic);
+// Collective.
+std::unique_ptr<Library> OpenNccl(cudaStream_t stream, const Communicator& communicator);
+
+}  // namespace weft::runtime

@@ -1,0 +1,145 @@
+#include <absl/strings/str_cat.h>
+#include <cublasLt.h>
+
+#include <array>
+
+#include "runtime/backends/cuda/api.h"
+
+namespace weft::runtime {
+namespace {
+
+using compiler::Call;
+using compiler::View;
+using Layout = Owned<cublasLtMatrixLayout_t, cublasLtMatrixLayoutDestroy>;
+
+void CheckCublas(cublasStatus_t status) {
+  if (status != CUBLAS_STATUS_SUCCESS)
+    throw Error({}, absl::StrCat("cuBLASLt failed: ", cublasLtGetStatusString(status)));
+}
+
+// The libraries' setters all take an attribute's address and size.
+template <class Value>
+void Set(auto setter, auto* handle, auto attribute, Value value) {
+  CheckCublas(setter(handle, attribute, &value, sizeof value));
+}
+
+bool IsRowMajor(const View& view) { return view.strides[2] == 1 && view.strides[1] >= view.dims[2]; }
+cudaDataType_t TypeOf(const View& view) { return view.dtype == ir::DType::kF64 ? CUDA_R_64F : CUDA_R_32F; }
+
+// To column-major cuBLAS, a row-major matrix is its own transpose.
+Layout LayoutOf(const View& view) {
+  const int adjacent = IsRowMajor(view) ? 2 : 1, other = 3 - adjacent;
+  auto layout = Create<Layout>(CheckCublas, cublasLtMatrixLayoutCreate, TypeOf(view), view.dims[adjacent],
+                               view.dims[other], view.strides[other]);
+  if (view.dims[0] > 1) {
+    Set(cublasLtMatrixLayoutSetAttribute, layout.get(), CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT,
+        static_cast<int32_t>(view.dims[0]));
+    Set(cublasLtMatrixLayoutSetAttribute, layout.get(), CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, view.strides[0]);
+  }
+  return layout;
+}
+
+// Computes transpose(result) = transpose(rhs) * transpose(lhs) + transpose(addend), in the operands' own precision.
+class Product {
+ public:
+  Product(cublasLtHandle_t handle, cudaStream_t stream, const Call& call, const Addresses& addresses,
+          int64_t workspace_bytes)
+      : handle_(handle),
+        stream_(stream),
+        call_(call),
+        addresses_(addresses),
+        workspace_bytes_(workspace_bytes),
+        views_{call.operands[1], call.operands[0], HasAddend() ? call.operands[2] : call.results[0], call.results[0]},
+        description_(Create<decltype(description_)>(CheckCublas, cublasLtMatmulDescCreate,
+                                                    IsF64() ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F,
+                                                    TypeOf(views_[0]))) {
+    for (size_t i = 0; i < views_.size(); ++i) layouts_[i] = LayoutOf(views_[i]);
+    const auto operation = [](const View& view) { return IsRowMajor(view) ? CUBLAS_OP_N : CUBLAS_OP_T; };
+    Set(cublasLtMatmulDescSetAttribute, description_.get(), CUBLASLT_MATMUL_DESC_TRANSA, operation(views_[0]));
+    Set(cublasLtMatmulDescSetAttribute, description_.get(), CUBLASLT_MATMUL_DESC_TRANSB, operation(views_[1]));
+  }
+
+  // Likeliest first.
+  std::vector<cublasLtMatmulHeuristicResult_t> Candidates(bool deterministic) const {
+    constexpr int kMostCandidates = 16;
+    constexpr std::array kAlignments = {
+        CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
+        CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES};
+    const auto preference = Create<Owned<cublasLtMatmulPreference_t, cublasLtMatmulPreferenceDestroy>>(
+        CheckCublas, cublasLtMatmulPreferenceCreate);
+    const auto prefer = [&](auto attribute, auto value) {
+      Set(cublasLtMatmulPreferenceSetAttribute, preference.get(), attribute, value);
+    };
+    prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, static_cast<uint64_t>(workspace_bytes_));
+    for (size_t i = 0; i < views_.size(); ++i) prefer(kAlignments[i], static_cast<uint32_t>(views_[i].Alignment()));
+    if (deterministic)
+      prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
+    std::vector<cublasLtMatmulHeuristicResult_t> candidates(kMostCandidates);
+    int found = 0;
+    CheckCublas(cublasLtMatmulAlgoGetHeuristic(handle_, description_.get(), layouts_[0].get(), layouts_[1].get(),
+                                               layouts_[2].get(), layouts_[3].get(), preference.get(), kMostCandidates,
+                                               candidates.data(), &found));
+    candidates.resize(found);
+    return candidates;
+  }
+
+  cublasStatus_t Enqueue(const cublasLtMatmulAlgo_t& algorithm, int64_t iteration) const {
+    const auto at = [&](int i) { return addresses_(views_[i], iteration); };
+    return cublasLtMatmul(handle_, description_.get(), ScalingFactor(views_[0].dtype, true), at(0), layouts_[0].get(),
+                          at(1), layouts_[1].get(), ScalingFactor(views_[0].dtype, HasAddend()), at(2),
+                          layouts_[2].get(), at(3), layouts_[3].get(), &algorithm,
+                          addresses_.of_buffer[call_.workspace], workspace_bytes_, stream_);
+  }
+
+ private:
+  bool HasAddend() const { return call_.operands.size() > 2; }
+  bool IsF64() const { return views_[0].dtype == ir::DType::kF64; }
+
+  cublasLtHandle_t handle_;
+  cudaStream_t stream_;
+  const Call& call_;
+  const Addresses& addresses_;
+  int64_t workspace_bytes_;
+  std::array<View, 4> views_;  // cuBLASLt's A, B, C and D.
+  Owned<cublasLtMatmulDesc_t, cublasLtMatmulDescDestroy> description_;
+  std::array<Layout, 4> layouts_;
+};
+
+class Cublas final : public Library {
+ public:
+  Cublas(cudaStream_t stream, bool deterministic) : stream_(stream), deterministic_(deterministic) {}
+
+  CudaOperation Prepare(const Call& call, const Addresses& addresses, int64_t workspace_bytes) override {
+    const auto product = std::make_shared<Product>(handle_.get(), stream_, call, addresses, workspace_bytes);
+    const auto [known, is_new] = algorithms_.try_emplace(TuningKey(call));
+    if (is_new) {
+      const auto candidates = product->Candidates(deterministic_);
+      const auto chosen = ChooseAlgorithm(stream_, candidates.size(), !deterministic_, [&](size_t i) {
+        return product->Enqueue(candidates[i].algo, 0) == CUBLAS_STATUS_SUCCESS;
+      });
+      if (!chosen)
+        throw Error({}, "cuBLASLt has no algorithm for a product of " + ir::ToString(call.operands[0].dims) + " and " +
+                            ir::ToString(call.operands[1].dims));
+      known->second = candidates[*chosen].algo;
+    }
+    return [product, algorithm = known->second](int64_t iteration) {
+      CheckCublas(product->Enqueue(algorithm, iteration));
+    };
+  }
+
+ private:
+  using Handle = Owned<cublasLtHandle_t, cublasLtDestroy>;
+
+  cudaStream_t stream_;
+  bool deterministic_;
+  Handle handle_ = Create<Handle>(CheckCublas, cublasLtCreate);
+  absl::flat_hash_map<std::string, cublasLtMatmulAlgo_t> algorithms_;
+};
+
+}  // namespace
+
+std::unique_ptr<Library> OpenCublas(cudaStream_t stream, bool deterministic) {
+  return std::make_unique<Cublas>(stream, deterministic);
+}
+
+}  // namespace weft::runtime

@@ -1,0 +1,131 @@
+#include "runtime/backends/cuda/cuda_backend.h"
+
+#include <absl/strings/str_cat.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <set>
+
+#include "runtime/backends/cuda/executable.h"
+
+namespace weft::runtime {
+namespace {
+
+int SelectDevice(const RunOptions& options, const Communicator& communicator) {
+  int count = 0;
+  CheckCuda(cudaGetDeviceCount(&count));
+  const std::vector<int>& neighbours = communicator.node_ranks();
+  const int device =
+      options.gpu.value_or((std::ranges::find(neighbours, communicator.rank()) - neighbours.begin()) % count);
+  if (device < 0 || device >= count)
+    throw Error({}, absl::StrCat("there is no GPU ", device, "; the last one is ", count - 1));
+  CheckCuda(cudaSetDevice(device));
+  return device;
+}
+
+// Two device buffers that take turns receiving one input, so that a batch arrives while the step before it runs.
+struct Inbox {
+  std::array<std::shared_ptr<std::byte>, 2> buffers;
+  std::array<Event, 2> emptied = {NewEvent(), NewEvent()};
+  size_t turn = 0;
+};
+
+class CudaBackend final : public MemoryBackend {
+ public:
+  CudaBackend(const RunOptions& options, int threads, const Communicator& communicator)
+      : context_{SelectDevice(options, communicator), threads, options.deterministic, communicator} {
+    CheckCuda(cudaGetDeviceProperties(&properties_, context_.device));
+  }
+
+  // NCCL refuses two ranks on one GPU, unless NCCL_HOSTID makes it take them for different hosts.
+  void ConnectRanks() {
+    const Communicator& communicator = context_.communicator;
+    const char* host = std::getenv("NCCL_HOSTID");
+    const std::vector<std::string> gpus = communicator.AllGather(
+        std::string(properties_.uuid.bytes, sizeof properties_.uuid) + (host == nullptr ? "" : host));
+    if (gpus.size() > 1 && std::set(gpus.begin(), gpus.end()).size() == gpus.size())
+      context_.nccl = OpenNccl(stream(), communicator);
+  }
+
+  std::string Description() const override {
+    const char* collectives = context_.nccl ? ", NCCL" : ", MPI through host memory because ranks share a GPU";
+    return absl::StrCat("cuda (", properties_.name, context_.communicator.size() > 1 ? collectives : "", ")");
+  }
+
+  compiler::Target target() const override {
+    return {compiler::Backend::kCuda, properties_.major * 10 + properties_.minor};
+  }
+
+  std::unique_ptr<Executable> Load(compiler::Plan plan) override {
+    CheckCuda(cudaSetDevice(context_.device));
+    Addresses addresses = Place(plan);
+    return MakeCudaExecutable(std::move(plan), std::move(addresses), context_);
+  }
+
+  void Feed(const Variable& variable, std::span<const float> values) override {
+    CheckCuda(cudaSetDevice(context_.device));
+    std::byte* destination = AddressOf(variable);
+    Inbox& inbox = inboxes_[destination];
+    const size_t turn = inbox.turn ^= 1;
+    const size_t bytes = values.size_bytes();
+    if (!inbox.buffers[turn]) inbox.buffers[turn] = AllocateOnDevice(static_cast<int64_t>(bytes));
+    CheckCuda(cudaStreamWaitEvent(copy_stream_.get(), inbox.emptied[turn].get()));
+    CheckCuda(
+        cudaMemcpyAsync(inbox.buffers[turn].get(), values.data(), bytes, cudaMemcpyHostToDevice, copy_stream_.get()));
+    CheckCuda(cudaStreamSynchronize(copy_stream_.get()));
+    CheckCuda(cudaMemcpyAsync(destination, inbox.buffers[turn].get(), bytes, cudaMemcpyDeviceToDevice, stream()));
+    CheckCuda(cudaEventRecord(inbox.emptied[turn].get(), stream()));
+  }
+
+  std::shared_ptr<float> AllocateForFeeding(int64_t count) override {
+    void* pinned = nullptr;
+    CheckCuda(cudaMallocHost(&pinned, std::max<int64_t>(1, count) * sizeof(float)));
+    return {static_cast<float*>(pinned), Destroy<cudaFreeHost>()};
+  }
+
+  void Synchronize() override { CheckCuda(cudaStreamSynchronize(stream())); }
+
+ private:
+  cudaStream_t stream() const { return context_.stream.get(); }
+
+  std::shared_ptr<std::byte> Allocate(int64_t bytes) override {
+    CheckCuda(cudaSetDevice(context_.device));
+    std::shared_ptr<std::byte> memory = AllocateOnDevice(bytes);
+    CheckCuda(cudaMemsetAsync(memory.get(), 0, bytes, stream()));
+    return memory;
+  }
+
+  void Upload(std::span<const std::byte> from, std::byte* to) override {
+    CheckCuda(cudaMemcpyAsync(to, from.data(), from.size(), cudaMemcpyHostToDevice, stream()));
+    Synchronize();
+  }
+
+  void Download(const std::byte* from, std::span<std::byte> to) override {
+    CheckCuda(cudaMemcpyAsync(to.data(), from, to.size(), cudaMemcpyDeviceToHost, stream()));
+    Synchronize();
+  }
+
+  CudaContext context_;
+  cudaDeviceProp properties_{};
+  Stream copy_stream_ = NewStream();
+  absl::flat_hash_map<std::byte*, Inbox> inboxes_;
+};
+
+}  // namespace
+
+std::optional<std::string> WhyNoCuda() {
+  int driver = 0, count = 0;
+  if (cudaDriverGetVersion(&driver) != cudaSuccess || driver == 0) return "there is no NVIDIA driver";
+  if (const cudaError_t status = cudaGetDeviceCount(&count); status != cudaSuccess) return cudaGetErrorString(status);
+  return count > 0 ? std::nullopt : std::optional<std::string>("there is no GPU");
+}
+
+std::unique_ptr<Backend> MakeCudaBackend(const RunOptions& options, int threads, const Communicator& communicator) {
+  std::unique_ptr<CudaBackend> backend;
+  communicator.Agree([&] { backend = std::make_unique<CudaBackend>(options, threads, communicator); });
+  backend->ConnectRanks();
+  return backend;
+}
+
+}  // namespace weft::runtime

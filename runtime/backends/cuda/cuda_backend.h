@@ -1,0 +1,11 @@
+#pragma once
+
+#include "runtime/backends/backend.h"
+
+namespace weft::runtime {
+
+// cuBLASLt, cuDNN and generated kernels, with each step replayed as a CUDA graph. Collective. `threads` compile
+// kernels.
+std::unique_ptr<Backend> MakeCudaBackend(const RunOptions& options, int threads, const Communicator& communicator);
+
+}  // namespace weft::runtime

@@ -1,0 +1,161 @@
+#include <absl/strings/str_cat.h>
+#include <cudnn.h>
+
+#include <limits>
+
+#include "runtime/backends/cuda/api.h"
+
+namespace weft::runtime {
+namespace {
+
+using compiler::Call;
+using compiler::View;
+using TensorDescription = Owned<cudnnTensorDescriptor_t, cudnnDestroyTensorDescriptor>;
+
+void CheckCudnn(cudnnStatus_t status) {
+  if (status != CUDNN_STATUS_SUCCESS) throw Error({}, absl::StrCat("cuDNN failed: ", cudnnGetErrorString(status)));
+}
+
+cudnnDataType_t TypeOf(const View& view) {
+  return view.dtype == ir::DType::kF64 ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT;
+}
+
+// cuDNN counts in `int` and needs two spatial axes; a single one gets `filler` in front of it.
+std::vector<int> ToCudnn(std::span<const int64_t> list, size_t leading, int filler) {
+  std::vector<int> numbers(list.begin(), list.end());
+  if (list.size() == leading + 1) numbers.insert(numbers.end() - 1, filler);
+  return numbers;
+}
+
+TensorDescription Describe(const View& view) {
+  if (view.size() > std::numeric_limits<int>::max()) {
+    throw Error({}, "cuDNN cannot convolve a tensor as large as " + ir::ToString(view.dims))
+        .Hint("use a smaller mini-batch");
+  }
+  auto description = Create<TensorDescription>(CheckCudnn, cudnnCreateTensorDescriptor);
+  const std::vector<int> dims = ToCudnn(view.dims, 2, 1);
+  CheckCudnn(cudnnSetTensorNdDescriptorEx(description.get(), CUDNN_TENSOR_NCHW, TypeOf(view),
+                                          static_cast<int>(dims.size()), dims.data()));
+  return description;
+}
+
+// One direction of a convolution, without tensor cores, which would round f32 operands to TF32.
+class Convolution {
+ public:
+  Convolution(cudnnHandle_t handle, const Call& call, const Addresses& addresses, int64_t workspace_bytes)
+      : handle_(handle),
+        call_(call),
+        views_(compiler::ConvolutionRoles(call)),
+        addresses_(addresses),
+        workspace_bytes_(workspace_bytes) {
+    const auto& attr = std::get<ir::ConvolutionAttr>(call.attributes);
+    const std::vector<int> dims = ToCudnn(views_.kernel.dims, 2, 1), padding = ToCudnn(attr.padding, 0, 0);
+    CheckCudnn(cudnnSetFilterNdDescriptor(kernel_.get(), TypeOf(views_.x), CUDNN_TENSOR_NCHW,
+                                          static_cast<int>(dims.size()), dims.data()));
+    CheckCudnn(cudnnSetConvolutionNdDescriptor(convolution_.get(), static_cast<int>(padding.size()), padding.data(),
+                                               ToCudnn(attr.strides, 0, 1).data(), ToCudnn(attr.dilation, 0, 1).data(),
+                                               CUDNN_CROSS_CORRELATION, TypeOf(views_.x)));
+    CheckCudnn(cudnnSetConvolutionGroupCount(convolution_.get(), static_cast<int>(attr.groups)));
+    CheckCudnn(cudnnSetConvolutionMathType(convolution_.get(), CUDNN_FMA_MATH));
+  }
+
+  // Direct sums without atomics come first. The others are for speed: atomics, FFT and Winograd. Unfused Winograd is
+  // left out because it loses several digits.
+  std::vector<int> Algorithms(bool deterministic) const {
+    std::vector<int> exact, others;
+    if (call_.opcode == ir::Opcode::kConvolution) {
+      exact = {CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM, CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM};
+      others = {CUDNN_CONVOLUTION_FWD_ALGO_GEMM, CUDNN_CONVOLUTION_FWD_ALGO_FFT, CUDNN_CONVOLUTION_FWD_ALGO_FFT_TILING,
+                CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD};
+    } else if (call_.opcode == ir::Opcode::kConvolutionToInput) {
+      exact = {CUDNN_CONVOLUTION_BWD_DATA_ALGO_1};
+      others = {CUDNN_CONVOLUTION_BWD_DATA_ALGO_0, CUDNN_CONVOLUTION_BWD_DATA_ALGO_FFT,
+                CUDNN_CONVOLUTION_BWD_DATA_ALGO_FFT_TILING, CUDNN_CONVOLUTION_BWD_DATA_ALGO_WINOGRAD};
+    } else {
+      exact = {CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1};
+      others = {CUDNN_CONVOLUTION_BWD_FILTER_ALGO_0, CUDNN_CONVOLUTION_BWD_FILTER_ALGO_3,
+                CUDNN_CONVOLUTION_BWD_FILTER_ALGO_FFT, CUDNN_CONVOLUTION_BWD_FILTER_ALGO_FFT_TILING};
+    }
+    return deterministic ? exact : ir::Joined(exact, others);
+  }
+
+  // Fails for an algorithm that cannot do this convolution in the workspace.
+  cudnnStatus_t Enqueue(int algorithm, int64_t iteration) const {
+    void *x = addresses_(views_.x, iteration), *w = addresses_(views_.kernel, iteration),
+         *y = addresses_(views_.y, iteration);
+    void* workspace = addresses_.of_buffer[call_.workspace];
+    const void *one = ScalingFactor(views_.x.dtype, true), *zero = ScalingFactor(views_.x.dtype, false);
+    if (call_.opcode == ir::Opcode::kConvolution) {
+      return cudnnConvolutionForward(handle_, one, x_.get(), x, kernel_.get(), w, convolution_.get(),
+                                     static_cast<cudnnConvolutionFwdAlgo_t>(algorithm), workspace, workspace_bytes_,
+                                     zero, y_.get(), y);
+    }
+    if (call_.opcode == ir::Opcode::kConvolutionToInput) {
+      return cudnnConvolutionBackwardData(handle_, one, kernel_.get(), w, y_.get(), y, convolution_.get(),
+                                          static_cast<cudnnConvolutionBwdDataAlgo_t>(algorithm), workspace,
+                                          workspace_bytes_, zero, x_.get(), x);
+    }
+    return cudnnConvolutionBackwardFilter(handle_, one, x_.get(), x, y_.get(), y, convolution_.get(),
+                                          static_cast<cudnnConvolutionBwdFilterAlgo_t>(algorithm), workspace,
+                                          workspace_bytes_, zero, kernel_.get(), w);
+  }
+
+ private:
+  using KernelDescription = Owned<cudnnFilterDescriptor_t, cudnnDestroyFilterDescriptor>;
+  using Description = Owned<cudnnConvolutionDescriptor_t, cudnnDestroyConvolutionDescriptor>;
+
+  cudnnHandle_t handle_;
+  const Call& call_;
+  compiler::ConvolutionViews views_;
+  const Addresses& addresses_;
+  int64_t workspace_bytes_;
+  TensorDescription x_ = Describe(views_.x), y_ = Describe(views_.y);
+  KernelDescription kernel_ = Create<KernelDescription>(CheckCudnn, cudnnCreateFilterDescriptor);
+  Description convolution_ = Create<Description>(CheckCudnn, cudnnCreateConvolutionDescriptor);
+};
+
+class Cudnn final : public Library {
+ public:
+  Cudnn(cudaStream_t stream, bool deterministic) : stream_(stream), deterministic_(deterministic) {
+    CheckCudnn(cudnnSetStream(handle_.get(), stream));
+  }
+
+  CudaOperation Prepare(const Call& call, const Addresses& addresses, int64_t workspace_bytes) override {
+    const auto convolution = std::make_shared<Convolution>(handle_.get(), call, addresses, workspace_bytes);
+    const std::string key = TuningKey(call);
+    if (!algorithms_.contains(key)) {
+      // Timing a small convolution costs more than it can gain.
+      constexpr int64_t kSmallResult = 1 << 14;
+      const bool by_timing = !deterministic_ && compiler::ConvolutionRoles(call).y.size() > kSmallResult;
+      const std::vector<int> candidates = convolution->Algorithms(deterministic_);
+      const auto chosen = ChooseAlgorithm(stream_, candidates.size(), by_timing, [&](size_t i) {
+        return convolution->Enqueue(candidates[i], 0) == CUDNN_STATUS_SUCCESS;
+      });
+      if (!chosen) {
+        throw Error(
+            {}, absl::StrCat("cuDNN has no ", deterministic_ ? "deterministic " : "", "algorithm for a convolution of ",
+                             ir::ToString(call.operands[0].dims), " and ", ir::ToString(call.operands[1].dims)));
+      }
+      algorithms_[key] = candidates[*chosen];
+    }
+    return [convolution, algorithm = algorithms_[key]](int64_t iteration) {
+      CheckCudnn(convolution->Enqueue(algorithm, iteration));
+    };
+  }
+
+ private:
+  using Handle = Owned<cudnnHandle_t, cudnnDestroy>;
+
+  cudaStream_t stream_;
+  bool deterministic_;
+  Handle handle_ = Create<Handle>(CheckCudnn, cudnnCreate);
+  absl::flat_hash_map<std::string, int> algorithms_;
+};
+
+}  // namespace
+
+std::unique_ptr<Library> OpenCudnn(cudaStream_t stream, bool deterministic) {
+  return std::make_unique<Cudnn>(stream, deterministic);
+}
+
+}  // namespace weft::runtime

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "runtime/backends/cuda/api.h"
+
+namespace weft::runtime {
+
+// What the plans on one GPU share.
+struct CudaContext {
+  int device;
+  int threads;
+  bool deterministic;
+  const Communicator& communicator;
+  Stream stream = NewStream();
+  std::unique_ptr<Library> cublas{}, cudnn{};  // Opened when first needed.
+  std::unique_ptr<Library> nccl{};             // Without it, collectives go through host memory and MPI.
+  absl::flat_hash_map<std::string, Owned<cudaLibrary_t, cudaLibraryUnload>> module_of_source{};
+};
+
+// Compiles and tunes the plan's steps. Its first run captures them, with the plan's dependences as the graph's edges.
+std::unique_ptr<Executable> MakeCudaExecutable(compiler::Plan plan, Addresses addresses, CudaContext& context);
+
+}  // namespace weft::runtime

@@ -1,0 +1,19 @@
+#include "proto/check.h"
+#include "runtime/backends/cuda/cuda_backend.h"
+#include "runtime/backends/cuda/nvrtc.h"
+
+namespace weft::runtime {
+
+std::optional<std::string> WhyNoCuda() { return "this weft was built without CUDA"; }
+
+std::unique_ptr<Backend> MakeCudaBackend(const RunOptions&, int, const Communicator&) {
+  throw InternalError(*WhyNoCuda());
+}
+
+bool HasNvrtc() { return false; }
+
+std::vector<std::string> CompileKernels(const std::vector<std::string>&, int, int) {
+  throw InternalError(*WhyNoCuda());
+}
+
+}  // namespace weft::runtime

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "runtime/backends/backend.h"
+
+namespace weft::runtime {
+
+// Where a plan's buffers are. Keeps them alive.
+struct Addresses {
+  std::vector<std::byte*> of_buffer;
+  std::vector<std::shared_ptr<std::byte>> owned;
+
+  std::byte* operator()(const compiler::View& view, int64_t iteration) const {
+    return of_buffer[view.buffer] + view.ByteOffsetAt(iteration);
+  }
+};
+
+// What the backends that run a plan's steps share: variables, tables and the arena, as bytes on the device.
+class MemoryBackend : public Backend {
+ public:
+  void Write(const Variable& variable, std::span<const double> values) final;
+  std::vector<double> Read(const Variable& variable) final;
+
+ protected:
+  std::byte* AddressOf(const Variable& variable);
+  // Plans never run at once, so they share an arena; load the largest first.
+  Addresses Place(const compiler::Plan& plan);
+
+ private:
+  // Zeroed, and aligned to 256 bytes.
+  virtual std::shared_ptr<std::byte> Allocate(int64_t bytes) = 0;
+  virtual void Upload(std::span<const std::byte> from, std::byte* to) = 0;
+  virtual void Download(const std::byte* from, std::span<std::byte> to) = 0;
+
+  void Store(std::span<const double> values, ir::DType dtype, std::byte* to);
+
+  absl::flat_hash_map<std::pair<std::string, int64_t>, std::shared_ptr<std::byte>> variables_;
+  std::shared_ptr<std::byte> arena_;
+  int64_t arena_bytes_ = 0;
+};
+
+}  // namespace weft::runtime

@@ -1,0 +1,61 @@
+#include "runtime/backends/reference/reference_backend.h"
+
+#include "runtime/backends/reference/interpreter.h"
+
+namespace weft::runtime {
+namespace {
+
+class ReferenceBackend final : public Backend {
+ public:
+  explicit ReferenceBackend(const Communicator& communicator) : communicator_(communicator) {}
+
+  std::string Description() const override { return "reference (float64)"; }
+  compiler::Target target() const override { return {compiler::Backend::kReference}; }
+
+  std::unique_ptr<Executable> Load(compiler::Plan plan) override {
+    return std::make_unique<Interpretation>(*this, std::move(plan.program));
+  }
+
+  void Write(const Variable& variable, std::span<const double> values) override {
+    Storage(variable).assign(values.begin(), values.end());
+  }
+  std::vector<double> Read(const Variable& variable) override { return Storage(variable); }
+  void Feed(const Variable& variable, std::span<const float> values) override {
+    Storage(variable).assign(values.begin(), values.end());
+  }
+
+ private:
+  class Interpretation final : public Executable {
+   public:
+    Interpretation(ReferenceBackend& backend, compiler::Program program)
+        : backend_(backend), program_(std::move(program)) {}
+
+    void Run() override {
+      std::vector<Array> arguments;
+      for (const Variable& read : program_.ConcreteReads()) arguments.push_back(backend_.Read(read));
+      const std::vector<Array> results = Interpret(program_.function, arguments, backend_.communicator_);
+      const std::vector<Variable> writes = program_.ConcreteWrites();
+      for (size_t i = 0; i < results.size(); ++i) backend_.Write(writes[i], results[i]);
+    }
+
+   private:
+    ReferenceBackend& backend_;
+    compiler::Program program_;
+  };
+
+  Array& Storage(const Variable& variable) {
+    const int64_t count = ir::ElementCount(variable.type.dims);
+    return variables_.try_emplace({variable.name, count}, count).first->second;
+  }
+
+  const Communicator& communicator_;
+  absl::flat_hash_map<std::pair<std::string, int64_t>, Array> variables_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> MakeReferenceBackend(const Communicator& communicator) {
+  return std::make_unique<ReferenceBackend>(communicator);
+}
+
+}  // namespace weft::runtime

@@ -1,0 +1,103 @@
+#include <absl/strings/str_format.h>
+#include <absl/strings/str_join.h>
+#include <nlohmann/json.hpp>
+
+#include "compiler/compile.h"
+#include "compiler/ir/text.h"
+#include "compiler/training/optimizers.h"
+#include "proto/document.h"
+#include "runtime/cli/commands.h"
+#include "runtime/training/callbacks/callback.h"
+#include "runtime/training/initializers.h"
+
+namespace weft::runtime {
+namespace {
+
+// Rank 0's training step, or its test step if there is nothing to train on.
+compiler::Request FirstStep(const Workload& workload, const PlanOptions& options) {
+  const Mode mode = workload.FirstMode();
+  return {workload.dims(), mode, PurposeOf(mode), workload.BatchingOf(mode)->batch_size, {options.ranks, 0}};
+}
+
+void PrintTable(const std::vector<std::array<std::string, 3>>& rows) {
+  std::array<size_t, 2> widths{};
+  for (const auto& row : rows) widths = {std::max(widths[0], row[0].size()), std::max(widths[1], row[1].size())};
+  for (const auto& row : rows)
+    std::cout << absl::StrFormat("%-*s  %-*s  %s\n", widths[0], row[0], widths[1], row[1], row[2]);
+  std::cout << "\n";
+}
+
+// A slice into many equal pieces is shown once, with their number.
+std::string FormatOutputs(const std::vector<ir::Dims>& outputs) {
+  if (outputs.size() > 1 && std::ranges::count(outputs, outputs[0]) == std::ssize(outputs)) {
+    return absl::StrFormat("%d x %s", outputs.size(), ir::ToString(outputs[0]));
+  }
+  return absl::StrJoin(outputs, " ", [](std::string* out, const ir::Dims& dims) { *out += ir::ToString(dims); });
+}
+
+}  // namespace
+
+std::string FormatBytes(int64_t bytes) {
+  constexpr std::array kUnits = {"KiB", "MiB", "GiB", "TiB"};
+  double amount = static_cast<double>(bytes) / 1024;
+  size_t unit = 0;
+  for (; amount >= 1024 && unit + 1 < kUnits.size(); ++unit) amount /= 1024;
+  return absl::StrFormat("%.1f %s", amount, kUnits[unit]);
+}
+
+void CheckCommand(const Experiment& experiment, const PlanOptions& options) {
+  const proto::Document& document = experiment.document();
+  const Workload workload(experiment);
+  const compiler::ModelSummary summary = compiler::Summarize(experiment, workload.dims());
+  ReadCallbacks({document, summary});
+  const compiler::Request request = FirstStep(workload, options);
+  const compiler::Plan plan = compiler::Compile(experiment, request, options.target);
+
+  std::vector<std::array<std::string, 3>> layers = {{"Layer", "Type", "Output"}},
+                                          weights = {{"Weights", "Shape", "Trained"}};
+  for (const compiler::LayerInfo& layer : summary.layers)
+    layers.push_back({layer.name, layer.type, FormatOutputs(layer.outputs)});
+  int64_t parameters = 0, trained = 0;
+  for (const compiler::WeightsInfo& info : summary.weights) {
+    if (info.initializer->has_numpy_initializer()) InitialValues(info, 0, document.sources);
+    if (info.optimizer != nullptr) compiler::InitialLearningRate(*info.optimizer, document.sources);
+    weights.push_back({info.name, ir::ToString(UserDims(info)), info.IsTrained() ? "yes" : "no"});
+    parameters += ir::ElementCount(info.type.dims);
+    trained += info.IsTrained() ? ir::ElementCount(info.type.dims) : 0;
+  }
+  for (const std::string& warning : summary.warnings) std::cerr << warning << "\n";
+  PrintTable(layers);
+  if (!summary.weights.empty()) PrintTable(weights);
+  std::cout << absl::StrFormat(
+      "Parameters: %d, of which %d are trained\nMemory: %s per rank on %s, for a mini-batch of %d\n", parameters,
+      trained, FormatBytes(plan.PeakBytes()), options.target.backend == compiler::Backend::kCuda ? "cuda" : "cpu",
+      request.batch_size);
+}
+
+void PlanCommand(const Experiment& experiment, const PlanOptions& options, PlanFormat format) {
+  compiler::PassObserver observer;
+  if (format == PlanFormat::kPasses) {
+    observer = [](const char* pass, const ir::Function& function) {
+      std::cout << "# After: " << pass << "\n" << ir::ToText(function) << "\n";
+    };
+  }
+  const compiler::Plan plan =
+      compiler::Compile(experiment, FirstStep(Workload(experiment), options), options.target, observer);
+  if (format == PlanFormat::kKernels) {
+    std::cout << absl::StrJoin(plan.kernel_sources, "\n// ----\n\n");
+  } else if (format == PlanFormat::kJson) {
+    std::vector<int64_t> scans;
+    for (const compiler::Step& step : plan.steps) {
+      if (const auto* loop = std::get_if<compiler::Loop>(&step.work)) scans.push_back(loop->count);
+    }
+    std::cout << nlohmann::json{{"launches", plan.CountLaunches()},
+                                {"distinct_kernels", plan.kernel_sources.size()},
+                                {"peak_bytes", plan.PeakBytes()},
+                                {"scan_lengths", scans}}
+              << "\n";
+  } else {
+    std::cout << ToText(plan);
+  }
+}
+
+}  // namespace weft::runtime

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <exception>
+#include <optional>
+
+#include "weft/session.h"
+
+namespace weft::runtime {
+
+// MPI's lifetime in the `weft` command. Outside a launcher it skips MPI_Init, which is most of a small run's time.
+class Launch {
+ public:
+  Launch();
+  Launch(const Launch&) = delete;
+  Launch& operator=(const Launch&) = delete;
+  ~Launch();
+
+  const std::optional<MpiComm>& comm() const { return comm_; }
+  bool IsFirstRank() const { return rank_ == 0; }
+
+  // Throws if the launcher started more tasks than MPI sees: each of them would train alone.
+  void CheckTaskCount() const;
+
+  // Prints an error once. If other ranks may not know of it, it ends them all and does not return.
+  void Report(const std::exception& exception) const;
+
+ private:
+  std::optional<MpiComm> comm_;
+  int rank_ = 0, size_ = 1;
+};
+
+}  // namespace weft::runtime

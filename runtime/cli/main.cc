@@ -1,0 +1,57 @@
+#include <unistd.h>
+
+#include "runtime/cli/arguments.h"
+#include "runtime/cli/launch.h"
+
+namespace weft::runtime {
+namespace {
+
+using Command = Arguments::Command;
+
+PlanOptions PlanOptionsOf(const Arguments& arguments) {
+  const Device device = arguments.run.device;
+  compiler::Backend backend = compiler::Backend::kCpu;
+  if (device == Device::kCuda || (device == Device::kAuto && !WhyNoCuda())) backend = compiler::Backend::kCuda;
+  // The reference backend plans no memory, which is what `check` reports.
+  if (device == Device::kReference && arguments.command == Command::kPlan) backend = compiler::Backend::kReference;
+  return {{backend, arguments.compute_capability}, arguments.ranks};
+}
+
+// `job` belongs to the caller, so that an error is reported before the job's end can wait for other ranks.
+void Run(Arguments arguments, const Launch& launch, std::optional<Job>& job) {
+  const auto start = std::chrono::steady_clock::now();
+  launch.CheckTaskCount();
+  const bool runs_steps = arguments.command == Command::kTrain || arguments.command == Command::kBench;
+  std::optional<Experiment> experiment;
+  Communicator(launch.comm()).Agree([&] {
+    experiment = Experiment::Load(arguments.file, arguments.overrides);
+    if (runs_steps || !launch.IsFirstRank()) return;
+    if (arguments.command == Command::kCheck) return CheckCommand(*experiment, PlanOptionsOf(arguments));
+    PlanCommand(*experiment, PlanOptionsOf(arguments), arguments.format);
+  });
+  if (!runs_steps) return;
+
+  arguments.run.comm = launch.comm();
+  job.emplace(*experiment, arguments.run, Streams{.progress = isatty(STDERR_FILENO) != 0 ? &std::cerr : nullptr});
+  if (arguments.command == Command::kBench) return BenchCommand(*job, start, arguments.format == PlanFormat::kJson);
+  RunTraining(*job);
+}
+
+int Main(int argc, const char* const* argv) {
+  const Launch launch;
+  std::optional<Job> job;
+  try {
+    const std::variant<Arguments, int> arguments = ParseArguments(argc, argv, launch.IsFirstRank());
+    if (const int* status = std::get_if<int>(&arguments)) return *status;
+    Run(std::get<Arguments>(arguments), launch, job);
+    return 0;
+  } catch (const std::exception& exception) {
+    launch.Report(exception);
+    return 1;
+  }
+}
+
+}  // namespace
+}  // namespace weft::runtime
+
+int main(int argc, char** argv) { return weft::runtime::Main(argc, argv); }  // NOLINT(bugprone-exception-escape)

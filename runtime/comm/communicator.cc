@@ -1,0 +1,156 @@
+#include "runtime/comm/communicator.h"
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_split.h>
+#include <mpi.h>
+
+#include <algorithm>
+#include <cstring>
+#include <map>
+#include <numeric>
+
+#include "proto/check.h"
+
+namespace weft::runtime {
+namespace {
+
+void CheckMpi(int status) {
+  if (status == MPI_SUCCESS) return;
+  std::string text(MPI_MAX_ERROR_STRING, '\0');
+  int length = 0;
+  MPI_Error_string(status, text.data(), &length);
+  throw Error({}, "MPI failed: " + text.substr(0, length));
+}
+
+template <class Handle>
+Handle FromBits(std::intptr_t bits) {
+  if constexpr (std::is_pointer_v<Handle>) {
+    return reinterpret_cast<Handle>(bits);  // NOLINT(performance-no-int-to-ptr)
+  } else {
+    return static_cast<Handle>(bits);
+  }
+}
+
+std::string Serialize(const Error& error) {
+  std::string message = error.message();
+  for (const std::string& detail : error.details()) absl::StrAppend(&message, "\n  ", detail);
+  const std::string separator(1, '\0');
+  return absl::StrCat(error.position().file, separator, error.position().line, separator, message);
+}
+
+Error Deserialize(const std::string& text) {
+  const std::vector<std::string> parts = absl::StrSplit(text, absl::MaxSplits('\0', 2));
+  return Error({parts[0], std::stoi(parts[1])}, parts[2]);
+}
+
+}  // namespace
+
+struct Communicator::Mpi {
+  MPI_Comm comm = MPI_COMM_NULL;
+  std::map<int, std::vector<MPI_Request>> pending;
+  int next_ticket = 0;
+};
+
+Communicator::Communicator(const std::optional<MpiComm>& comm) {
+  if (!comm) return;
+  int is_initialized = 0;
+  MPI_Initialized(&is_initialized);
+  if (is_initialized == 0) throw Error({}, "weft was given a communicator before MPI_Init");
+  auto given = FromBits<MPI_Comm>(comm->bits());
+  if (given == MPI_COMM_NULL) throw Error({}, "weft was given MPI_COMM_NULL");
+  CheckMpi(MPI_Comm_size(given, &mesh_.ranks));
+  CheckMpi(MPI_Comm_rank(given, &mesh_.rank));
+  if (size() == 1) return;
+  mpi_ = std::make_unique<Mpi>();
+  CheckMpi(MPI_Comm_dup(given, &mpi_->comm));
+  CheckMpi(MPI_Comm_set_errhandler(mpi_->comm, MPI_ERRORS_RETURN));
+
+  MPI_Comm node = MPI_COMM_NULL;
+  int node_size = 0;
+  CheckMpi(MPI_Comm_split_type(mpi_->comm, MPI_COMM_TYPE_SHARED, rank(), MPI_INFO_NULL, &node));
+  CheckMpi(MPI_Comm_size(node, &node_size));
+  node_ranks_.resize(node_size);
+  CheckMpi(MPI_Allgather(&mesh_.rank, 1, MPI_INT, node_ranks_.data(), 1, MPI_INT, node));
+  CheckMpi(MPI_Comm_free(&node));
+}
+
+Communicator::~Communicator() {
+  if (!mpi_) return;
+  int is_finalized = 0;
+  MPI_Finalized(&is_finalized);
+  if (is_finalized == 0) MPI_Comm_free(&mpi_->comm);
+}
+
+std::vector<std::string> Communicator::AllGather(const std::string& text) const {
+  if (!mpi_) return {text};
+  const auto length = static_cast<int>(text.size());
+  std::vector<int> lengths(size()), starts(size());
+  CheckMpi(MPI_Allgather(&length, 1, MPI_INT, lengths.data(), 1, MPI_INT, mpi_->comm));
+  std::exclusive_scan(lengths.begin(), lengths.end(), starts.begin(), 0);
+  std::string joined(starts.back() + lengths.back(), '\0');
+  CheckMpi(MPI_Allgatherv(text.data(), length, MPI_CHAR, joined.data(), lengths.data(), starts.data(), MPI_CHAR,
+                          mpi_->comm));
+  std::vector<std::string> texts(size());
+  for (int rank = 0; rank < size(); ++rank) texts[rank] = joined.substr(starts[rank], lengths[rank]);
+  return texts;
+}
+
+int Communicator::StartSum(const void* from, void* to, int64_t count, ir::DType dtype) const {
+  Check(dtype == ir::DType::kF32 || dtype == ir::DType::kF64, "only f32 and f64 can be summed over ranks");
+  const int64_t element_size = ir::SizeOf(dtype);
+  if (!mpi_) {
+    if (from != to) std::memcpy(to, from, count * element_size);
+    return 0;
+  }
+  constexpr int64_t kMostElements = int64_t{1} << 28;  // MPI counts in `int`.
+  std::vector<MPI_Request>& requests = mpi_->pending[++mpi_->next_ticket];
+  for (int64_t done = 0; done < count; done += kMostElements) {
+    const void* source = from == to ? MPI_IN_PLACE : static_cast<const std::byte*>(from) + done * element_size;
+    CheckMpi(MPI_Iallreduce(source, static_cast<std::byte*>(to) + done * element_size,
+                            static_cast<int>(std::min(count - done, kMostElements)),
+                            dtype == ir::DType::kF32 ? MPI_FLOAT : MPI_DOUBLE, MPI_SUM, mpi_->comm,
+                            &requests.emplace_back()));
+  }
+  return mpi_->next_ticket;
+}
+
+void Communicator::Poll() const {
+  if (!mpi_) return;
+  for (auto& [ticket, requests] : mpi_->pending) {
+    int is_done = 0;
+    CheckMpi(MPI_Testall(static_cast<int>(requests.size()), requests.data(), &is_done, MPI_STATUSES_IGNORE));
+  }
+}
+
+void Communicator::Wait(int ticket) const {
+  if (!mpi_) return;
+  std::vector<MPI_Request>& requests = mpi_->pending.at(ticket);
+  CheckMpi(MPI_Waitall(static_cast<int>(requests.size()), requests.data(), MPI_STATUSES_IGNORE));
+  mpi_->pending.erase(ticket);
+  if (mpi_->pending.empty()) mpi_->next_ticket = 0;
+}
+
+void Communicator::Agree(absl::FunctionRef<void()> work) const {
+  std::optional<Error> own;
+  try {
+    work();
+  } catch (const std::exception& exception) {
+    own = AsError(exception);
+  }
+  const std::vector<std::string> outcomes = AllGather(own ? Serialize(*own) : "");
+  const auto failure = std::ranges::find_if(outcomes, [](const std::string& outcome) { return !outcome.empty(); });
+  if (failure == outcomes.end()) return;
+  if (std::ranges::count(outcomes, *failure) == size()) throw SharedError(*own);
+  throw SharedError(Deserialize(*failure).Note({}, absl::StrCat("this happened on rank ", failure - outcomes.begin())));
+}
+
+Error AsError(const std::exception& exception) {
+  if (const auto* error = dynamic_cast<const Error*>(&exception)) return *error;
+  if (dynamic_cast<const std::bad_alloc*>(&exception) != nullptr) {
+    return Error({}, "out of memory").Hint("`weft check` shows what the model needs; a smaller mini-batch needs less");
+  }
+  const bool is_bug = dynamic_cast<const InternalError*>(&exception) != nullptr;
+  return Error({}, exception.what()).Hint(is_bug ? "this is a bug in weft; please report it with the experiment" : "");
+}
+
+}  // namespace weft::runtime

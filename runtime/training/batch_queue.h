@@ -1,0 +1,57 @@
+#pragma once
+
+#include <array>
+#include <condition_variable>
+#include <exception>
+#include <mutex>
+#include <thread>
+
+#include "runtime/backends/backend.h"
+#include "runtime/data/data.h"
+
+namespace weft::runtime {
+
+// How a pass over `samples` samples is cut up. The last mini-batch is short, never dropped or padded.
+struct Batching {
+  int64_t samples, batch_size;
+
+  Batching(const Split& split, int64_t requested)
+      : samples(std::ssize(split.indices)), batch_size(std::min(requested, samples)) {}
+  int64_t steps() const { return (samples + batch_size - 1) / batch_size; }
+  int64_t SizeOf(int64_t step) const { return std::min(batch_size, samples - step * batch_size); }
+  int64_t last_size() const { return SizeOf(steps() - 1); }
+};
+
+// Reads this rank's part of a split's mini-batches on a thread of its own, ahead of the steps, into the memory that the
+// backend copies from fastest.
+class BatchQueue {
+ public:
+  BatchQueue(const Split& split, const Batching& batching, const compiler::Mesh& mesh, Backend& backend);
+
+  // Begins pass number `pass`, abandoning any other.
+  void Start(int64_t pass);
+  // The next mini-batch, valid until the next call. Rethrows the reader's error.
+  Batch Next();
+
+ private:
+  static constexpr int64_t kSlots = 3;
+  // Samples, labels and responses.
+  static constexpr size_t kFields = 3;
+
+  void ReadPass(const std::stop_token& stop, int64_t pass);
+  std::span<float> Field(int64_t step, size_t field, int64_t first_sample, int64_t count) const;
+
+  const Split& split_;
+  Batching batching_;
+  compiler::Mesh mesh_;
+  std::array<int64_t, kFields> widths_{};
+  std::array<std::array<std::shared_ptr<float>, kFields>, kSlots> slots_;
+
+  std::mutex mutex_;
+  std::condition_variable_any changed_;
+  int64_t read_ = 0, taken_ = 0;  // Steps.
+  std::exception_ptr failure_;
+  std::jthread reader_;
+};
+
+}  // namespace weft::runtime

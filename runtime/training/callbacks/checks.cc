@@ -1,0 +1,152 @@
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_format.h>
+
+#include <limits>
+
+#include "proto/document.h"
+#include "proto/spelling.h"
+#include "runtime/training/callbacks/callback.h"
+
+namespace weft::runtime {
+namespace {
+
+using Settings = lbann_data::Callback;
+
+// What both checks share: the modes that they watch, and what a failure means.
+struct Verdicts {
+  SourcePosition position;
+  std::set<Mode> modes;
+  bool is_fatal;
+
+  Verdicts(const auto& settings, const CallbackContext& context)
+      : position(context.document.sources.Of(settings)),
+        modes(ReadModes(settings.execution_modes(), context.document.sources.Of(settings, "execution_modes"))),
+        is_fatal(settings.error_on_failure()) {}
+
+  void Fail(Job& job, const std::string& message) const {
+    if (is_fatal) throw SharedError(Error(position, message));
+    job.warnings() << position.ToString() << ": warning: " << message << "\n";
+  }
+};
+
+class CheckMetric final : public Callback {
+ public:
+  CheckMetric(Job& job, Settings::CallbackCheckMetric settings, Verdicts verdicts)
+      : job_(job), settings_(std::move(settings)), verdicts_(std::move(verdicts)) {}
+
+  void OnPassEnd(Mode mode, const PassResult& result) override {
+    const double value = result.metric(settings_.metric());
+    if (!verdicts_.modes.contains(mode) || (value >= settings_.lower_bound() && value <= settings_.upper_bound()))
+      return;
+    verdicts_.Fail(job_, absl::StrFormat("check_metric failed: the %s metric %s is %.9g, outside [%.9g, %.9g]",
+                                         NameOf(mode), proto::Quoted(settings_.metric()), value,
+                                         settings_.lower_bound(), settings_.upper_bound()));
+  }
+
+ private:
+  Job& job_;
+  Settings::CallbackCheckMetric settings_;
+  Verdicts verdicts_;
+};
+
+// Compares every entry of every gradient with a five-point difference on one mini-batch, by LBANN's tolerances.
+class CheckGradients final : public Callback {
+ public:
+  CheckGradients(Job& job, Settings::CallbackCheckGradients settings, Verdicts verdicts)
+      : job_(job), settings_(std::move(settings)), verdicts_(std::move(verdicts)) {}
+
+  void OnTrainingEnd() override { CheckMode(Mode::kTraining); }
+
+  void OnPassEnd(Mode mode, const PassResult&) override {
+    if (mode != Mode::kTraining) CheckMode(mode);
+  }
+
+ private:
+  double Objective(const Engine::LoadedPlan& plan) const {
+    plan.executable->Run();
+    return job_.engine().backend().Read(compiler::variable::Objective())[0];
+  }
+
+  void CheckMode(Mode mode) {
+    if (!verdicts_.modes.contains(mode) || !job_.workload().data()[mode]) return;
+    Engine& engine = job_.engine();
+    job_.batches(mode).Start(0);
+    const Batch batch = job_.batches(mode).Next();
+    const Engine::LoadedPlan& with_gradients = engine.Prepare(Purpose::kGradients, mode, batch.size);
+    const Engine::LoadedPlan& forward = engine.Prepare(Purpose::kObjective, mode, batch.size);
+    engine.Feed(with_gradients, batch);
+
+    const double objective = Objective(with_gradients);
+    const double epsilon = std::pow(std::numeric_limits<float>::epsilon(), 0.9);
+    const double step =
+        std::max(settings_.step_size() > 0 ? settings_.step_size() : std::abs(objective) * std::sqrt(epsilon),
+                 std::numeric_limits<double>::epsilon());
+    // As in LBANN, a negative objective can make this NaN, which lets every finite difference pass.
+    const double tolerance = std::pow(epsilon * objective / step + std::pow(step, 4) / 18, 0.9);
+    job_.log() << absl::StrCat("Gradient check (", NameOf(mode), "): objective ", objective, ", step ", step,
+                               ", tolerance ", tolerance, "\n");
+    for (const compiler::WeightsInfo& weights : engine.weights()) {
+      if (weights.IsTrained()) CheckWeights(weights, forward, step, tolerance);
+    }
+  }
+
+  void CheckWeights(const compiler::WeightsInfo& weights, const Engine::LoadedPlan& forward, double step,
+                    double tolerance) {
+    Backend& backend = job_.engine().backend();
+    const std::vector<double> gradient = backend.Read({compiler::variable::Gradient(weights.name), weights.type});
+    std::vector<double> values = backend.Read(weights.variable());
+    std::string first_failure;
+    size_t failures = 0;
+    for (size_t entry = 0; entry < values.size(); ++entry) {
+      const double original = values[entry];
+      const auto shifted = [&](double steps) {
+        values[entry] = original + steps * step;
+        backend.Write(weights.variable(), values);
+        return Objective(forward);
+      };
+      double estimate = 0;
+      for (const auto [steps, factor] : {std::array{2, -1}, {1, 8}, {-1, -8}, {-2, 1}})
+        estimate += factor * shifted(steps);
+      estimate /= 12 * step;
+      values[entry] = original;
+      const double difference = std::abs(estimate - gradient[entry]);
+      const std::string report =
+          absl::StrCat("entry ", entry, " has the gradient ", gradient[entry], ", and differences give ", estimate);
+      if (settings_.verbose()) job_.log() << "  " << weights.name << ": " << report << "\n";
+      if ((!std::isfinite(difference) || difference > tolerance) && failures++ == 0) first_failure = report;
+    }
+    backend.Write(weights.variable(), values);
+    if (failures == 0) return;
+    verdicts_.Fail(
+        job_, absl::StrCat("check_gradients failed for ", failures, " of the ", values.size(), " entries of weights ",
+                           proto::Quoted(weights.name), ": ", first_failure, " (tolerance ", tolerance, ")"));
+  }
+
+  Job& job_;
+  Settings::CallbackCheckGradients settings_;
+  Verdicts verdicts_;
+};
+
+}  // namespace
+
+CallbackFactory Read(const Settings::CallbackCheckMetric& settings, const CallbackContext& context) {
+  const proto::SourceMap& sources = context.document.sources;
+  std::vector<std::string> names;
+  for (const compiler::MetricInfo& metric : context.summary.metrics) names.push_back(metric.name);
+  if (std::ranges::count(names, settings.metric()) == 0) {
+    throw Error(sources.Of(settings, "metric"), "there is no metric " + proto::Quoted(settings.metric()) + " to check")
+        .Hint(proto::SuggestName(settings.metric(), names));
+  }
+  if (settings.lower_bound() > settings.upper_bound()) {
+    throw Error(sources.Of(settings, "lower_bound"),
+                absl::StrCat("check_metric has the lower_bound ", settings.lower_bound(), ", above its upper_bound ",
+                             settings.upper_bound()));
+  }
+  return FactoryOf<CheckMetric>(settings, Verdicts(settings, context));
+}
+
+CallbackFactory Read(const Settings::CallbackCheckGradients& settings, const CallbackContext& context) {
+  return FactoryOf<CheckGradients>(settings, Verdicts(settings, context));
+}
+
+}  // namespace weft::runtime

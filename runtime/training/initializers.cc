@@ -1,0 +1,107 @@
+#include "runtime/training/initializers.h"
+
+#include <absl/strings/str_cat.h>
+
+#include "compiler/counter_random.h"
+#include "proto/check.h"
+#include "proto/schema/weights.pb.h"
+#include "proto/spelling.h"
+#include "runtime/data/npy.h"
+
+namespace weft::runtime {
+namespace {
+
+using compiler::WeightsInfo;
+using lbann_data::Initializer;
+
+std::vector<double> Transposed(const std::vector<double>& values, int64_t rows, int64_t columns) {
+  std::vector<double> result(values.size());
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t column = 0; column < columns; ++column) result[column * rows + row] = values[row * columns + column];
+  }
+  return result;
+}
+
+struct Sampler {
+  uint64_t key;
+  int64_t count;
+
+  std::vector<double> Draw(double (*random)(uint64_t, uint64_t), double offset, double scale) const {
+    std::vector<double> values(count);
+    for (int64_t i = 0; i < count; ++i) values[i] = offset + scale * random(key, i);
+    return values;
+  }
+  std::vector<double> Uniform(double min, double max) const { return Draw(compiler::RandomUniform, min, max - min); }
+  std::vector<double> Normal(double mean, double deviation) const {
+    return Draw(compiler::RandomNormal, mean, deviation);
+  }
+  std::vector<double> WithVariance(double variance, bool is_uniform) const {
+    return is_uniform ? Uniform(-std::sqrt(3 * variance), std::sqrt(3 * variance)) : Normal(0, std::sqrt(variance));
+  }
+};
+
+}  // namespace
+
+std::vector<double> InitialValues(const WeightsInfo& weights, uint64_t seed, const proto::SourceMap& sources) {
+  const Initializer& initializer = *weights.initializer;
+  const Sampler sampler = {compiler::MixName(seed, weights.variable().name), ir::ElementCount(weights.type.dims)};
+  switch (initializer.initializer_type_case()) {
+    case Initializer::kConstantInitializer:
+      return std::vector(sampler.count, initializer.constant_initializer().value());
+    case Initializer::kValueInitializer: {
+      const auto& given = initializer.value_initializer();
+      if (given.values().empty()) return {given.values_d().begin(), given.values_d().end()};
+      return {given.values().begin(), given.values().end()};
+    }
+    case Initializer::kNumpyInitializer: {
+      const SourcePosition position = sources.Of(initializer.numpy_initializer(), "file");
+      NpyArray array = ReadNpy(initializer.numpy_initializer().file(), position);
+      return ToStoredLayout(weights, {std::move(array.dims), std::move(array.values)}, position);
+    }
+    case Initializer::kUniformInitializer: {
+      const double min = initializer.uniform_initializer().min(), max = initializer.uniform_initializer().max();
+      return sampler.Uniform(min, min == 0 && max == 0 ? 1 : max);
+    }
+    case Initializer::kNormalInitializer: {
+      const double mean = initializer.normal_initializer().mean(),
+                   deviation = initializer.normal_initializer().standard_deviation();
+      return sampler.Normal(mean, mean == 0 && deviation == 0 ? 1 : deviation);
+    }
+    case Initializer::kGlorotNormalInitializer:
+    case Initializer::kGlorotUniformInitializer:
+      return sampler.WithVariance(2 / (weights.fans->in + weights.fans->out),
+                                  initializer.has_glorot_uniform_initializer());
+    case Initializer::kHeNormalInitializer:
+    case Initializer::kHeUniformInitializer:
+      return sampler.WithVariance(2 / weights.fans->in, initializer.has_he_uniform_initializer());
+    case Initializer::kLecunNormalInitializer:
+    case Initializer::kLecunUniformInitializer:
+      return sampler.WithVariance(1 / weights.fans->in, initializer.has_lecun_uniform_initializer());
+    case Initializer::INITIALIZER_TYPE_NOT_SET:
+      break;
+  }
+  throw InternalError("weights have no initializer");
+}
+
+ir::Dims UserDims(const WeightsInfo& weights) {
+  return weights.is_matrix ? ir::Pick(weights.type.dims, {1, 0}) : weights.type.dims;
+}
+
+Tensor ToUserLayout(const WeightsInfo& weights, const std::vector<double>& stored) {
+  const ir::Dims dims = UserDims(weights);
+  return {{dims.begin(), dims.end()},
+          weights.is_matrix ? Transposed(stored, weights.type.dims[0], weights.type.dims[1]) : stored};
+}
+
+std::vector<double> ToStoredLayout(const WeightsInfo& weights, const Tensor& tensor, const SourcePosition& position) {
+  const ir::Dims dims = UserDims(weights), given(tensor.dims.begin(), tensor.dims.end());
+  const bool is_true_matrix = weights.is_matrix && dims[1] > 1;  // A single column may come in any shape.
+  if (std::ssize(tensor.values) != ir::ElementCount(weights.type.dims) || (is_true_matrix && given != dims)) {
+    throw Error(position, absl::StrCat("weights ", proto::Quoted(weights.name), " have the shape ", ir::ToString(dims),
+                                       ", but were given ", proto::Counted(tensor.values.size(), "value"), " of shape ",
+                                       ir::ToString(given)));
+  }
+  return is_true_matrix ? Transposed(tensor.values, dims[0], dims[1]) : tensor.values;
+}
+
+}  // namespace weft::runtime

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "compiler/model_summary.h"
+#include "proto/source_map.h"
+#include "weft/session.h"
+
+namespace weft::runtime {
+
+// The weights' first values, in the order in which they are stored. They depend only on the seed and the name.
+std::vector<double> InitialValues(const compiler::WeightsInfo& weights, uint64_t seed, const proto::SourceMap& sources);
+
+// Between stored values and the shape that users know, which for a matrix is their transpose.
+ir::Dims UserDims(const compiler::WeightsInfo& weights);
+Tensor ToUserLayout(const compiler::WeightsInfo& weights, const std::vector<double>& stored);
+// Throws `Error` at `position` if the shape is wrong.
+std::vector<double> ToStoredLayout(const compiler::WeightsInfo& weights, const Tensor& tensor,
+                                   const SourcePosition& position);
+
+}  // namespace weft::runtime

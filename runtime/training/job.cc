@@ -1,0 +1,95 @@
+#include "runtime/training/job.h"
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+
+#include "proto/document.h"
+#include "proto/spelling.h"
+
+namespace weft::runtime {
+namespace {
+
+void RefuseUnsupportedSettings(const proto::Document& document) {
+  const lbann_data::Trainer& trainer = document.root.trainer();
+  const auto refuse_if = [&](bool is_set, const proto::Message& message, const std::string& field) {
+    if (is_set)
+      throw Error(document.sources.Of(message, field),
+                  absl::StrCat(field, " in ", message.GetDescriptor()->name(), " is not supported"));
+  };
+  refuse_if(document.root.has_training_algorithm(), document.root, "training_algorithm");
+  refuse_if(trainer.has_training_algorithm(), trainer, "training_algorithm");
+  refuse_if(trainer.data_coordinator().transforms_size() > 0, trainer.data_coordinator(), "transforms");
+  refuse_if(trainer.data_coordinator().datatype() > lbann_data::FLOAT, trainer.data_coordinator(), "datatype");
+}
+
+}  // namespace
+
+Workload::Workload(const Experiment& experiment) {
+  const proto::Document& document = experiment.document();
+  const auto& root = document.root;
+  RefuseUnsupportedSettings(document);
+  batch_size_ = root.trainer().mini_batch_size();
+  epochs_ = root.model().num_epochs();
+  if (batch_size_ < 1) {
+    throw Error(document.sources.Of(root.trainer(), "mini_batch_size"),
+                absl::StrCat("the trainer needs a positive mini_batch_size, but it is ", batch_size_));
+  }
+  if (epochs_ < 0)
+    throw Error(document.sources.Of(root.model(), "num_epochs"), absl::StrCat("num_epochs is ", epochs_, ", below 0"));
+  data_ = OpenData(experiment, SeedOf(experiment));
+  if (data_.First() == nullptr) {
+    throw Error(document.sources.Of(root, "data_reader"), "the experiment has no data")
+        .Hint("add a reader with the role \"train\" or \"test\"");
+  }
+}
+
+Mode Workload::FirstMode() const {
+  return *std::ranges::find_if(kAllModes, [&](Mode mode) { return data_[mode].has_value(); });
+}
+
+std::optional<Batching> Workload::BatchingOf(Mode mode) const {
+  return data_[mode] ? std::optional(Batching(*data_[mode], batch_size_)) : std::nullopt;
+}
+
+Job::Job(const Experiment& experiment, const RunOptions& options, const Streams& streams)
+    : communicator_(std::make_shared<Communicator>(options.comm)), streams_(streams) {
+  communicator_->Agree([&] { workload_.emplace(experiment); });
+  CheckRanksSeeSameData();
+  engine_.emplace(experiment, workload_->dims(), options, communicator_);
+  communicator_->Agree([&] {
+    for (const Mode mode : kAllModes) {
+      const std::optional<Batching> batching = workload_->BatchingOf(mode);
+      if (batching)
+        queues_.try_emplace(mode, *workload_->data()[mode], *batching, communicator_->mesh(), engine_->backend());
+    }
+  });
+
+  warnings() << "weft: running on " << engine_->backend().Description() << ", "
+             << proto::Counted(communicator_->size(), "rank") << "\n";
+  for (const std::string& warning : engine_->summary().warnings) warnings() << warning << "\n";
+  if (const int64_t batch_size = workload_->BatchingOf(workload_->FirstMode())->batch_size;
+      batch_size < communicator_->size()) {
+    warnings() << "warning: a mini-batch of " << batch_size << " leaves " << communicator_->size() - batch_size
+               << " of " << communicator_->size() << " ranks idle\n";
+  }
+}
+
+// Otherwise they would disagree on the number of steps, and wait for each other for ever.
+void Job::CheckRanksSeeSameData() const {
+  std::vector<int64_t> counts;
+  counts.reserve(kAllModes.size());
+  for (const Mode mode : kAllModes)
+    counts.push_back(workload_->data()[mode] ? workload_->BatchingOf(mode)->samples : 0);
+  const std::vector<std::string> views = communicator_->AllGather(
+      absl::StrCat(absl::StrJoin(counts, "/"), " samples of dims [",
+                   absl::StrJoin(workload_->dims().samples.value_or(std::vector<int64_t>()), ","), "]"));
+  for (size_t rank = 1; rank < views.size(); ++rank) {
+    if (views[rank] == views[0]) continue;
+    throw SharedError(Error(workload_->data().First()->position,
+                            absl::StrCat("the ranks see different data for training/validation/test: rank 0 has ",
+                                         views[0], ", but rank ", rank, " has ", views[rank]))
+                          .Hint("give every node the same files"));
+  }
+}
+
+}  // namespace weft::runtime

@@ -1,0 +1,66 @@
+#pragma once
+
+#include "runtime/training/batch_queue.h"
+#include "runtime/training/engine.h"
+#include "weft/train.h"
+
+namespace weft::runtime {
+
+inline constexpr std::array kAllModes = {Mode::kTraining, Mode::kValidation, Mode::kTest};
+
+// An experiment's data, and how it is cut into mini-batches. Needs no device.
+class Workload {
+ public:
+  // Throws `Error` for unreadable data and for trainer settings that weft lacks.
+  explicit Workload(const Experiment& experiment);
+
+  const Data& data() const { return data_; }
+  const DataDims& dims() const { return data_.First()->dataset->dims(); }
+  // The first mode that has data.
+  Mode FirstMode() const;
+  // None for a mode without data.
+  std::optional<Batching> BatchingOf(Mode mode) const;
+  int64_t epochs() const { return epochs_; }
+
+ private:
+  Data data_;
+  int64_t batch_size_, epochs_;
+};
+
+// A run of an experiment, as callbacks see it.
+class Job {
+ public:
+  // Collective; throws on all ranks or on none.
+  Job(const Experiment& experiment, const RunOptions& options, const Streams& streams);
+
+  const Workload& workload() const { return *workload_; }
+  Engine& engine() { return *engine_; }
+  BatchQueue& batches(Mode mode) { return queues_.at(mode); }
+
+  // These discard on all ranks but the first.
+  std::ostream& log() { return OnFirstRank(streams_.log); }
+  std::ostream& warnings() { return OnFirstRank(streams_.warnings); }
+  std::ostream* progress() const { return communicator_->rank() == 0 ? streams_.progress : nullptr; }
+
+  int64_t epochs_finished = 0;
+  // The one rate that all of LBANN's schedules share.
+  std::optional<float> scheduled_rate;
+
+ private:
+  std::ostream& OnFirstRank(std::ostream* stream) {
+    return communicator_->rank() == 0 && stream != nullptr ? *stream : discard_;
+  }
+  void CheckRanksSeeSameData() const;
+
+  std::shared_ptr<const Communicator> communicator_;
+  Streams streams_;
+  std::ostream discard_{nullptr};
+  std::optional<Workload> workload_;
+  std::optional<Engine> engine_;
+  std::map<Mode, BatchQueue> queues_;
+};
+
+// Trains, validates and tests, with the experiment's callbacks.
+TrainingResult RunTraining(Job& job);
+
+}  // namespace weft::runtime

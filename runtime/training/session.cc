@@ -1,0 +1,49 @@
+#include "weft/session.h"
+
+#include <ranges>
+
+#include "proto/spelling.h"
+#include "runtime/training/engine.h"
+#include "runtime/training/initializers.h"
+
+namespace weft {
+
+double PassResult::metric(const std::string& name) const {
+  std::vector<std::string> names;
+  for (const MetricValue& metric : std::views::reverse(metrics)) {
+    if (metric.name == name) return metric.value;
+    names.push_back(metric.name);
+  }
+  throw Error({}, "there is no metric " + proto::Quoted(name)).Hint(proto::SuggestName(name, names));
+}
+
+Session::Session(const Experiment& experiment, const DataDims& data, const RunOptions& options)
+    : engine_(std::make_unique<runtime::Engine>(experiment, data, options,
+                                                std::make_shared<runtime::Communicator>(options.comm))) {}
+
+Session::Session(Session&&) noexcept = default;
+Session& Session::operator=(Session&&) noexcept = default;
+Session::~Session() = default;
+
+void Session::Step(Mode mode, const Batch& batch) { engine_->Run(runtime::PurposeOf(mode), mode, batch); }
+
+PassResult Session::FinishPass(Mode mode) { return engine_->FinishPass(mode); }
+
+std::vector<std::string> Session::weights_names() const {
+  std::vector<std::string> names;
+  for (const compiler::WeightsInfo& info : engine_->weights()) names.push_back(info.name);
+  return names;
+}
+
+Tensor Session::weights(const std::string& name) const { return engine_->ReadWeights(engine_->WeightsNamed(name)); }
+
+void Session::set_weights(const std::string& name, const Tensor& tensor) {
+  const compiler::WeightsInfo& info = engine_->WeightsNamed(name);
+  engine_->backend().Write(info.variable(), runtime::ToStoredLayout(info, tensor, {}));
+}
+
+void Session::set_learning_rate(double rate) {
+  engine_->SetLearningRates(std::vector(engine_->weights().size(), rate));
+}
+
+}  // namespace weft
