@@ -8,7 +8,7 @@
 
 using namespace weft;
 
-Layer LeNet(Layer x) {  // x is [1, 28, 28]; the batch axis is implicit.
+static Layer LeNet(Layer x) {  // x is [1, 28, 28]; the batch axis is implicit.
   x = Relu(Convolution(x, {.out_channels = 6, .kernel_size = {5, 5}}));
   x = MaxPool(x, {.window = {2, 2}});
   x = Relu(Convolution(x, {.out_channels = 16, .kernel_size = {5, 5}}));

@@ -8,7 +8,7 @@
 
 using namespace weft;
 
-Layer ReadRows(Layer image) {
+static Layer ReadRows(Layer image) {
   constexpr int64_t kSide = 28;
   SliceOptions rows;
   for (int64_t row = 0; row <= kSide; ++row) rows.slice_points.push_back(row * kSide);

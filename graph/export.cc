@@ -54,7 +54,7 @@ std::string DescribeDeclaration(const LayerNode& input) {
 std::vector<Weights> CollectWeights(const std::vector<Layer>& layers, std::vector<Weights> weights) {
   for (const Layer& layer : layers) std::ranges::move(layer.weights(), std::back_inserter(weights));
   std::ranges::sort(weights, {}, [](const Weights& each) { return Handles::Id(each); });
-  weights.erase(std::unique(weights.begin(), weights.end()), weights.end());
+  weights.erase(std::ranges::unique(weights).begin(), weights.end());
   return weights;
 }
 

@@ -81,7 +81,7 @@ TEST_F(ExportTest, WritesTheFileThatOneWouldWriteByHand) {
 }
 
 TEST_F(ExportTest, ScalarOperatorsCarryTheirConstants) {
-  const std::pair<Layer, std::string> cases[] = {
+  const std::vector<std::pair<Layer, std::string>> cases = {
       {x + 2, "AddConstantOperator] { constant: 2 }"},
       {3 + x, "AddConstantOperator] { constant: 3 }"},
       {x - 4, "SubtractConstantOperator] { constant: 4 }"},
@@ -114,7 +114,7 @@ TEST_F(ExportTest, WritesAttributes) {
 }
 
 TEST_F(ExportTest, WritesEveryInitializerAndOptimizer) {
-  const std::pair<WeightsOptions, std::string> cases[] = {
+  const std::vector<std::pair<WeightsOptions, std::string>> cases = {
       {{.initializer = ConstantInitializer{2}}, "constant_initializer { value: 2 }"},
       {{.initializer = ValueInitializer{.values = {1.5}}}, "value_initializer { values: 1.5 }"},
       {{.initializer = ValueInitializer{.values_d = {0.1}}}, "value_initializer { values_d: 0.1 }"},
@@ -139,7 +139,7 @@ TEST_F(ExportTest, WritesEveryInitializerAndOptimizer) {
 }
 
 TEST_F(ExportTest, WritesReaders) {
-  const std::pair<Reader, std::string> cases[] = {
+  const std::vector<std::pair<Reader, std::string>> cases = {
       {NumpyReader(Mode::kTraining, "a.npy", LastColumn::kFeature, {.fraction_of_data_to_use = 0.5}),
        R"(name: "numpy" role: "train" data_filename: "a.npy" fraction_of_data_to_use: 0.5 disable_labels: true )"
        "disable_responses: true }"},
