@@ -6,3 +6,4 @@ endfunction()
 
 weft_example(lenet)
 weft_example(lstm)
+weft_example(train_in_process weft::runtime)

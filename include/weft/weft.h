@@ -12,4 +12,6 @@
 #include "weft/model.h"
 #include "weft/modules.h"
 #include "weft/readers.h"
+#include "weft/session.h"
+#include "weft/train.h"
 #include "weft/weights.h"
