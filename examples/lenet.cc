@@ -8,7 +8,9 @@
 
 using namespace weft;
 
-static Layer LeNet(Layer x) {  // x is [1, 28, 28]; the batch axis is implicit.
+namespace {
+
+Layer LeNet(Layer x) {  // x is [1, 28, 28]; the batch axis is implicit.
   x = Relu(Convolution(x, {.out_channels = 6, .kernel_size = {5, 5}}));
   x = MaxPool(x, {.window = {2, 2}});
   x = Relu(Convolution(x, {.out_channels = 16, .kernel_size = {5, 5}}));
@@ -17,5 +19,7 @@ static Layer LeNet(Layer x) {  // x is [1, 28, 28]; the batch axis is implicit.
   x = Relu(FullyConnected(x, {.num_neurons = 84, .has_bias = true}));
   return Softmax(FullyConnected(x, {.num_neurons = 10, .has_bias = true}));
 }
+
+}  // namespace
 
 int main(int argc, char** argv) { return WriteFashionMnistExperiment(argc, argv, LeNet); }

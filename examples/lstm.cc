@@ -8,7 +8,9 @@
 
 using namespace weft;
 
-static Layer ReadRows(Layer image) {
+namespace {
+
+Layer ReadRows(Layer image) {
   constexpr int64_t kSide = 28;
   SliceOptions rows;
   for (int64_t row = 0; row <= kSide; ++row) rows.slice_points.push_back(row * kSide);
@@ -18,5 +20,7 @@ static Layer ReadRows(Layer image) {
   for (const Layer& row : Slice(Reshape(image, {.dims = {kSide * kSide}}), rows)) state = cell(row, state);
   return Softmax(FullyConnected(state.output, {.num_neurons = 10, .has_bias = true}));
 }
+
+}  // namespace
 
 int main(int argc, char** argv) { return WriteFashionMnistExperiment(argc, argv, ReadRows); }
