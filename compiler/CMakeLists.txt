@@ -4,6 +4,7 @@ weft_library(compiler
     ir/verify.cc
     layers/infer_dims.cc layers/layer_graph.cc layers/lower_model.cc layers/registry.cc layers/scope.cc
     layers/weights_table.cc
+    passes/batch_over_steps.cc
     passes/bucket_all_reduces.cc passes/columns.cc passes/composites.cc passes/dead_code.cc passes/differentiate.cc
     passes/fold_addends.cc passes/gradient_rules.cc passes/place_collectives.cc passes/recurrence.cc
     passes/roll_loops.cc passes/simplify.cc passes/specialize_to_rank.cc passes/split_before_elementwise.cc

@@ -43,6 +43,7 @@ Plan Compile(const Experiment& experiment, const Request& request, const Target&
   if (target.backend != Backend::kReference) {
     run("simplify the forward pass", Simplify);
     run("roll loops", RollLoops);
+    run("batch over steps", BatchOverSteps);
     run("split before element-wise", SplitBeforeElementwise);
   }
   // Differentiates, and adds the optimizer.

@@ -46,6 +46,12 @@ Values Builder::Emit(Opcode opcode, const Values& operands, Attributes attribute
   return ResultsOf(function_.Append(std::move(instruction), types));
 }
 
+Values Builder::EmitLike(const Function& source, const Instruction& instruction, const Values& operands) {
+  origin_ = instruction.origin;
+  const Type declared = instruction.result_count > 0 ? source.type(instruction.result()) : Type{};
+  return Emit(instruction.opcode, operands, instruction.attributes, declared);
+}
+
 Values Builder::ResultsOf(const Instruction& instruction) {
   Values results;
   for (int i = 0; i < instruction.result_count; ++i) results.emplace_back(*this, instruction.result(i));

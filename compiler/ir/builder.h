@@ -51,6 +51,8 @@ class Builder {
 
   // See `InferTypes` for `declared`.
   Values Emit(Opcode opcode, const Values& operands, Attributes attributes = {}, const Type& declared = {});
+  // Emits an instruction of another function on new operands.
+  Values EmitLike(const Function& source, const Instruction& instruction, const Values& operands);
   Value Parameter(const Type& type) { return Emit(Opcode::kParameter, {}, {}, type)[0]; }
   Value Constant(const Type& type, double value) { return Emit(Opcode::kConstant, {}, ConstantAttr{{value}}, type)[0]; }
 

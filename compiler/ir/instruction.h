@@ -109,7 +109,7 @@ struct DotAttr {
 };
 
 // One number per spatial axis.
-using Extents = absl::InlinedVector<int64_t, 3>;
+using Extents = Dims;
 
 struct ConvolutionAttr {
   Extents strides, padding, dilation;

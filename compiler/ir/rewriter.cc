@@ -25,9 +25,7 @@ void Rewriter::Map(const Instruction& instruction, const Values& results) {
 }
 
 Values Rewriter::Clone(const Instruction& instruction, const Values& operands) const {
-  target_.set_origin(instruction.origin);
-  const Type declared = instruction.result_count > 0 ? source_.type(instruction.result()) : Type{};
-  return target_.Emit(instruction.opcode, operands, instruction.attributes, declared);
+  return target_.EmitLike(source_, instruction, operands);
 }
 
 void Rewriter::Copy(const Instruction& instruction) { Map(instruction, Clone(instruction, Operands(instruction))); }

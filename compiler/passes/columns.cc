@@ -10,8 +10,6 @@ using namespace ir;
 // Bounds the recursion. Whatever lies deeper is concatenated.
 constexpr int kDeepest = 64;
 
-bool IsUniform(const Column& column) { return std::ranges::count(column, column[0]) == std::ssize(column); }
-
 Dims Stacked(const Column& column, const Dims& dims) { return Joined({std::ssize(column)}, dims); }
 
 // The attributes of the same operation on operands with one more axis in front; none if it has no such form.
@@ -42,61 +40,40 @@ std::optional<Attributes> WithLeadingAxis(const Instruction& instruction) {
 
 }  // namespace
 
-Value ColumnImporter::PerStep(const Column& column, int depth) {
-  if (const auto known = per_step_.find(column); known != per_step_.end()) return known->second;
-  const Instruction& first = source().definition(column[0]);
-  Value value;
-  if (IsUniform(column)) {
-    // A broadcast bias stays a view in the body, so that its gradient is summed at the bias's size.
-    value = first.Is(Opcode::kBroadcast) ? ImportOperation(column, depth) : scan_.Invariant(outer_[column[0]]);
-  } else if (const Value numbers = StackNumbers(column)) {
-    value = Broadcast(scan_.Scanned(numbers), source().type(column[0]).dims, {});
-  } else if (!first.Is(Opcode::kDot) && IsOneOperation(column, depth)) {
-    value = ImportOperation(column, depth);
-  } else {
-    value = scan_.Scanned(Stack(column, depth));
-  }
-  return per_step_[column] = value;
+bool ColumnStacker::IsUniform(const Column& column) {
+  return std::ranges::count(column, column[0]) == std::ssize(column);
 }
 
-Value ColumnImporter::ImportOperation(const Column& column, int depth) {
-  const Instruction& first = source().definition(column[0]);
-  Values operands;
-  for (size_t i = 0; i < first.operands.size(); ++i) operands.push_back(PerStep(OperandColumn(column, i), depth + 1));
-  scan_.body().set_origin(first.origin);
-  return scan_.body().Emit(first.opcode, operands, first.attributes,
-                           source().type(first.result()))[column[0] - first.result()];
-}
-
-Value ColumnImporter::Stack(const Column& column, int depth) {
+Value ColumnStacker::Stack(const Column& column, int depth) {
   if (const auto known = stacks_.find(column); known != stacks_.end()) return known->second;
   const Dims& dims = source().type(column[0]).dims;
   Value stack;
-  if (IsUniform(column)) stack = Spread(outer_[column[0]], Stacked(column, dims), {0});
+  if (IsUniform(column)) stack = Spread(rewriter_[column[0]], Stacked(column, dims), {0});
   if (const Value numbers = stack ? Value() : StackNumbers(column))
     stack = Broadcast(numbers, Stacked(column, dims), {0});
   if (!stack) stack = StackPieces(column);
   if (!stack && IsOneOperation(column, depth)) stack = StackOperation(column, depth);
   if (!stack) {
+    has_concatenated_ = true;
     Values slices;
-    for (const ValueId value : column) slices.push_back(Reshape(outer_[value], Joined({1}, dims)));
+    for (const ValueId value : column) slices.push_back(Reshape(rewriter_[value], Joined({1}, dims)));
     stack = Concatenate(slices, 0);
   }
   return stacks_[column] = stack;
 }
 
-// One number per step, if every value is a constant that holds one number everywhere.
-Value ColumnImporter::StackNumbers(const Column& column) {
+Value ColumnStacker::StackNumbers(const Column& column) {
   ConstantAttr table;
   for (const ValueId value : column) {
     if (!source().splat(value)) return {};
     table.values.push_back(*source().splat(value));
   }
-  return outer_.target().Emit(Opcode::kConstant, {}, table, {source().type(column[0]).dtype, Stacked(column, {})})[0];
+  return rewriter_.target().Emit(Opcode::kConstant, {}, table,
+                                 {source().type(column[0]).dtype, Stacked(column, {})})[0];
 }
 
 // A view, if the values are neighbouring pieces of one split.
-Value ColumnImporter::StackPieces(const Column& column) {
+Value ColumnStacker::StackPieces(const Column& column) {
   const Instruction& split = source().definition(column[0]);
   if (!split.Is(Opcode::kSplit) || &source().definition(column.back()) != &split) return {};
   for (int t = 0; t < std::ssize(column); ++t) {
@@ -106,12 +83,12 @@ Value ColumnImporter::StackPieces(const Column& column) {
   int64_t begin = 0;
   for (int i = 0; split.result(i) != column[0]; ++i) begin += sizes[i];
   Dims dims = source().type(column[0]).dims;
-  const Value span = Slice(outer_[split.operands[0]], axis, begin, begin + std::ssize(column) * dims[axis]);
+  const Value span = Slice(rewriter_[split.operands[0]], axis, begin, begin + std::ssize(column) * dims[axis]);
   dims.insert(dims.begin() + axis, std::ssize(column));
   return Transpose(Reshape(span, dims), Joined({axis}, OtherAxes({axis}, static_cast<int>(dims.size()))));
 }
 
-Value ColumnImporter::StackOperation(const Column& column, int depth) {
+Value ColumnStacker::StackOperation(const Column& column, int depth) {
   const Instruction& first = source().definition(column[0]);
   if (first.Is(Opcode::kDot)) return StackProduct(column, depth);
   const std::optional<Attributes> attributes = WithLeadingAxis(first);
@@ -119,26 +96,26 @@ Value ColumnImporter::StackOperation(const Column& column, int depth) {
   Values operands;
   for (size_t i = 0; i < first.operands.size(); ++i) operands.push_back(Stack(OperandColumn(column, i), depth + 1));
   const Type& type = source().type(first.result());
-  outer_.target().set_origin(first.origin);
-  return outer_.target().Emit(first.opcode, operands, *attributes,
-                              {type.dtype, Stacked(column, type.dims)})[column[0] - first.result()];
+  rewriter_.target().set_origin(first.origin);
+  return rewriter_.target().Emit(first.opcode, operands, *attributes,
+                                 {type.dtype, Stacked(column, type.dims)})[column[0] - first.result()];
 }
 
-Value ColumnImporter::StackProduct(const Column& column, int depth) {
+Value ColumnStacker::StackProduct(const Column& column, int depth) {
   const Instruction& first = source().definition(column[0]);
   const auto& dot = first.attr<DotAttr>();
   const Column rhs = OperandColumn(column, 1);
   const Value lhs = Stack(OperandColumn(column, 0), depth + 1);
-  outer_.target().set_origin(first.origin);
+  rewriter_.target().set_origin(first.origin);
   if (IsUniform(rhs) && dot.lhs_batch.empty()) {
-    return Dot(lhs, outer_[rhs[0]], {Shifted(dot.lhs_contracted, 1), dot.rhs_contracted});
+    return Dot(lhs, rewriter_[rhs[0]], {Shifted(dot.lhs_contracted, 1), dot.rhs_contracted});
   }
   return Dot(lhs, Stack(rhs, depth + 1),
              {Shifted(dot.lhs_contracted, 1), Shifted(dot.rhs_contracted, 1), Joined({0}, Shifted(dot.lhs_batch, 1)),
               Joined({0}, Shifted(dot.rhs_batch, 1))});
 }
 
-bool ColumnImporter::IsOneOperation(const Column& column, int depth) {
+bool ColumnStacker::IsOneOperation(const Column& column, int depth) {
   const Instruction& first = source().definition(column[0]);
   if (depth >= kDeepest || first.operands.empty() || first.Is(Opcode::kScan)) return false;
   for (int t = 0; t < std::ssize(column); ++t) {
@@ -150,7 +127,7 @@ bool ColumnImporter::IsOneOperation(const Column& column, int depth) {
   return true;
 }
 
-Column ColumnImporter::OperandColumn(const Column& column, size_t operand) const {
+Column ColumnStacker::OperandColumn(const Column& column, size_t operand) const {
   Column operands;
   for (const ValueId value : column) operands.push_back(source().definition(value).operands[operand]);
   return operands;

@@ -7,37 +7,36 @@
 
 namespace weft::compiler {
 
-// Values of one type in the source function, one for each step of a recurrence.
+// Values of one type in the source function, one for each step of a sequence.
 using Column = std::vector<ir::ValueId>;
 
-// Brings columns into a scan. Products among their ancestors are done for all steps at once, before the scan; cheap
-// work after the last product is repeated in the body, where it fuses with the cell.
-class ColumnImporter {
+// Computes a column as one value with a new axis 0, by doing each operation behind it once for all steps.
+class ColumnStacker {
  public:
-  // `outer` must have mapped the columns' values and their ancestors.
-  ColumnImporter(ir::Rewriter& outer, ir::ScanBuilder& scan) : outer_(outer), scan_(scan) {}
+  // `rewriter` must have mapped the columns' values and their ancestors.
+  explicit ColumnStacker(ir::Rewriter& rewriter) : rewriter_(rewriter) {}
 
-  // The column's value at the current step, in the body.
-  ir::Value PerStep(const Column& column, int depth = 0);
+  ir::Value Stack(const Column& column, int depth = 0);
+  // Whether some column had no common source, and had to be copied together.
+  bool has_concatenated() const { return has_concatenated_; }
 
- private:
-  // The whole column along a new axis 0, outside the scan.
-  ir::Value Stack(const Column& column, int depth);
+  // One number per step, if every value is a constant that holds one number everywhere; else absent.
   ir::Value StackNumbers(const Column& column);
-  ir::Value StackPieces(const Column& column);
-  ir::Value StackOperation(const Column& column, int depth);
-  ir::Value StackProduct(const Column& column, int depth);
-  ir::Value ImportOperation(const Column& column, int depth);
-
   // Whether the values come from one operation applied at each step, which may be taken apart.
   bool IsOneOperation(const Column& column, int depth);
   Column OperandColumn(const Column& column, size_t operand) const;
-  const ir::Function& source() const { return outer_.source(); }
+  static bool IsUniform(const Column& column);
 
-  ir::Rewriter& outer_;
-  ir::ScanBuilder& scan_;
-  absl::flat_hash_map<Column, ir::Value> per_step_, stacks_;
+ private:
+  ir::Value StackPieces(const Column& column);
+  ir::Value StackOperation(const Column& column, int depth);
+  ir::Value StackProduct(const Column& column, int depth);
+  const ir::Function& source() const { return rewriter_.source(); }
+
+  ir::Rewriter& rewriter_;
+  absl::flat_hash_map<Column, ir::Value> stacks_;
   absl::flat_hash_map<int, int> step_of_position_;
+  bool has_concatenated_ = false;
 };
 
 }  // namespace weft::compiler

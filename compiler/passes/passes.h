@@ -21,6 +21,10 @@ ir::Function Decompose(const ir::Function& function);
 // outside it, and products that do not depend on its state are done for all steps at once, before it.
 ir::Function RollLoops(const ir::Function& function);
 
+// Where a sum or concatenation collects the same work on every step of a sequence, such as a loss on each output of a
+// recurrence, does that work once for all steps.
+ir::Function BatchOverSteps(const ir::Function& function);
+
 // In scan bodies, moves splits above element-wise operations, so that a cell's gates have one shape and fuse.
 ir::Function SplitBeforeElementwise(const ir::Function& function);
 

@@ -29,6 +29,45 @@ Function SplitSharedProducts(const Function& function) {
   });
 }
 
+// Brings columns into a scan. Products among their ancestors are done for all steps at once, before the scan; cheap
+// work after the last product is repeated in the body, where it fuses with the cell.
+class ColumnImporter {
+ public:
+  ColumnImporter(Rewriter& outer, ScanBuilder& scan) : outer_(outer), scan_(scan), stacker_(outer) {}
+
+  // The column's value at the current step, in the body.
+  Value PerStep(const Column& column, int depth = 0) {
+    if (const auto known = imported_.find(column); known != imported_.end()) return known->second;
+    const Instruction& first = outer_.source().definition(column[0]);
+    Value value;
+    if (ColumnStacker::IsUniform(column)) {
+      // A broadcast bias stays a view in the body, so that its gradient is summed at the bias's size.
+      value = first.Is(Opcode::kBroadcast) ? RepeatInBody(column, depth) : scan_.Invariant(outer_[column[0]]);
+    } else if (const Value numbers = stacker_.StackNumbers(column)) {
+      value = Broadcast(scan_.Scanned(numbers), outer_.source().type(column[0]).dims, {});
+    } else if (!first.Is(Opcode::kDot) && stacker_.IsOneOperation(column, depth)) {
+      value = RepeatInBody(column, depth);
+    } else {
+      value = scan_.Scanned(stacker_.Stack(column, depth));
+    }
+    return imported_[column] = value;
+  }
+
+ private:
+  Value RepeatInBody(const Column& column, int depth) {
+    const Instruction& first = outer_.source().definition(column[0]);
+    Values operands;
+    for (size_t i = 0; i < first.operands.size(); ++i)
+      operands.push_back(PerStep(stacker_.OperandColumn(column, i), depth + 1));
+    return scan_.body().EmitLike(outer_.source(), first, operands)[column[0] - first.result()];
+  }
+
+  Rewriter& outer_;
+  ScanBuilder& scan_;
+  ColumnStacker stacker_;
+  absl::flat_hash_map<Column, Value> imported_;
+};
+
 class Roller {
  public:
   Roller(const Function& function, const Recurrence& recurrence)
@@ -85,8 +124,7 @@ class Roller {
           operands.push_back(importer.PerStep(column));
         }
       }
-      scan_.body().set_origin(first.origin);
-      cell_.push_back(scan_.body().Emit(first.opcode, operands, first.attributes, function_.type(first.result())));
+      cell_.push_back(scan_.body().EmitLike(function_, first, operands));
     }
   }
 

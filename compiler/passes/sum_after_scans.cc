@@ -75,8 +75,7 @@ class StepSummer {
     }
     Values operands;
     for (const ValueId operand : instruction.operands) operands.push_back(SumOverSteps(operand));
-    return builder.Emit(instruction.opcode, operands, instruction.attributes,
-                        body_.type(instruction.result()))[value - instruction.result()];
+    return builder.EmitLike(body_, instruction, operands)[value - instruction.result()];
   }
 
   const Instruction& instruction_;

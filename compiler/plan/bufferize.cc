@@ -27,7 +27,7 @@ View StepThrough(const View& stack, const ScanAttr& scan) {
 
 // Room for cuBLASLt to split the inner dimension, or for cuDNN to transform its operands.
 int64_t WorkspaceBytes(const Call& call) {
-  constexpr int64_t kMiB = 1 << 20, kFactor = 16;
+  constexpr int64_t kMiB = 1 << 20, kFactor = 8;
   const auto bytes = [](const View& view) { return view.size() * SizeOf(view.dtype); };
   if (call.opcode == Opcode::kDot) return std::clamp(kFactor * bytes(call.results[0]), kMiB, 32 * kMiB);
   return std::clamp(kFactor * (bytes(call.operands[0]) + bytes(call.operands[1]) + bytes(call.results[0])), kMiB,

@@ -24,11 +24,10 @@ class Fuser {
   }
 
   Fusion Run() {
-    // Sinking comes first: what only the backward pass needs is then computed there, not stored until then.
-    for (bool merged = true; merged;) {
-      merged = false;
-      for (int group = static_cast<int>(groups_.size()) - 1; group >= 0; --group) merged |= SinkIntoConsumer(group);
-      for (int group = 0; group < std::ssize(groups_); ++group) merged |= HoistIntoProducer(group);
+    // Reductions take in their producers only from the second sweep on. By then a softmax has had the chance to take
+    // its own gradient, which the bias's reduction along the other axis would otherwise claim.
+    Sweep(/*into_reductions=*/false);
+    while (Sweep(/*into_reductions=*/true)) {
     }
     Fusion fusion = {{}, group_of_, per_row_};
     for (Group& group : groups_) {
@@ -42,7 +41,16 @@ class Fuser {
  private:
   bool IsNest(int group) const { return !groups_[group].tasks.empty() && IsFusible(tasks_[group]); }
 
-  bool SinkIntoConsumer(int group) {
+  // Sinking comes first: what only the backward pass needs is then computed there, not stored until then.
+  bool Sweep(bool into_reductions) {
+    bool merged = false;
+    for (int group = static_cast<int>(groups_.size()) - 1; group >= 0; --group)
+      merged |= SinkIntoConsumer(group, into_reductions);
+    for (int group = 0; group < std::ssize(groups_); ++group) merged |= HoistIntoProducer(group);
+    return merged;
+  }
+
+  bool SinkIntoConsumer(int group, bool into_reductions) {
     if (!IsNest(group) || groups_[group].reduced) return false;
     int first = static_cast<int>(groups_.size());
     for (const int task : groups_[group].tasks) {
@@ -50,7 +58,8 @@ class Fuser {
         if (group_of_[consumer] != group) first = std::min(first, group_of_[consumer]);
       }
     }
-    return first < std::ssize(groups_) && Merge(group, first, /*at=*/first);
+    return first < std::ssize(groups_) && (into_reductions || !groups_[first].reduced) &&
+           Merge(group, first, /*at=*/first);
   }
 
   bool HoistIntoProducer(int group) {

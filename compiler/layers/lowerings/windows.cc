@@ -31,7 +31,7 @@ Extents PerAxis(const std::string& field, const Dims& list, int64_t least, const
     throw scope.FailAt(field,
                        absl::StrCat("needs a ", field, " from ", least, " to ", kLargest, ", but it is ", value));
   }
-  return list.size() == rank ? Extents(list.begin(), list.end()) : Extents(rank, list.empty() ? least : list[0]);
+  return list.size() == rank ? list : Extents(rank, list.empty() ? least : list[0]);
 }
 
 void CheckWindowFits(const Extents& size, const Extents& padding, const Extents& dilation, const LayerScope& scope) {
@@ -68,7 +68,7 @@ struct Filter {
   }
 
   Value Kernel(int64_t leading, int64_t grouped, LayerScope& scope) const {
-    const Dims dims = Joined({leading, grouped / attr.groups}, ToDims(size));
+    const Dims dims = Joined({leading, grouped / attr.groups}, size);
     const auto count = static_cast<double>(ElementCount(dims));
     const Fans fans = {count / static_cast<double>(out_channels), count / static_cast<double>(in_channels)};
     return scope.Weights({.suffix = "kernel", .dims = dims, .initializer = HeNormal(), .fans = fans});
@@ -129,7 +129,7 @@ WEFT_LAYER(Pooling)(const auto& params, LayerScope& scope) {
   const Value x = scope.Input();
   const Value y = WindowReduce(x, window);
   if (mode == "max") return y;
-  if (mode == "average") return y / static_cast<double>(ElementCount(ToDims(window.size)));
+  if (mode == "average") return y / static_cast<double>(ElementCount(window.size));
   const Axes spatial = AxisRange(2, x.rank());
   const Value counts =
       WindowReduce(scope.builder().Constant({x.dtype(), Joined({1, 1}, Pick(x.dims(), spatial))}, 1), window);
