@@ -1,5 +1,11 @@
 # How weft's own targets are declared.
 
+# What the precompiled headers have in common.
+set(WEFT_COMMON_HEADERS
+  <algorithm> <array> <chrono> <deque> <filesystem> <iostream> <optional> <ranges> <span> <variant>
+  <absl/container/flat_hash_map.h> <absl/container/inlined_vector.h> <absl/functional/function_ref.h>
+  <absl/strings/str_cat.h> <absl/strings/str_format.h> <absl/strings/str_join.h> <absl/strings/str_split.h>)
+
 function(weft_warnings target)
   # g++ 12 reports overlaps that do not exist inside std::string, and reads of an empty InlinedVector's storage.
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic
@@ -18,9 +24,10 @@ function(weft_expose_folder target)
   target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${root}>)
 endfunction()
 
-# weft_library(name [OBJECT] SOURCES ... [PUBLIC ...] [PRIVATE ...]) declares weft_<name> and weft::<name>.
+# weft_library(name [OBJECT] [NO_PCH] SOURCES ... [PUBLIC ...] [PRIVATE ...]) declares weft_<name> and weft::<name>.
+# NO_PCH is for targets whose flags, such as OpenMP's, differ from those of the precompiled header.
 function(weft_library name)
-  cmake_parse_arguments(arg "OBJECT" "" "SOURCES;PUBLIC;PRIVATE" ${ARGN})
+  cmake_parse_arguments(arg "OBJECT;NO_PCH" "" "SOURCES;PUBLIC;PRIVATE" ${ARGN})
   if(arg_OBJECT)
     add_library(weft_${name} OBJECT ${arg_SOURCES})
   else()
@@ -32,4 +39,7 @@ function(weft_library name)
   target_compile_features(weft_${name} PUBLIC cxx_std_20)
   weft_expose_folder(weft_${name})
   weft_warnings(weft_${name})
+  if(NOT arg_NO_PCH)
+    target_precompile_headers(weft_${name} REUSE_FROM weft_pch)
+  endif()
 endfunction()

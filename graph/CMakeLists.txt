@@ -21,7 +21,8 @@ add_custom_command(
 # As part of the library, the command would wait for all that the library links.
 add_custom_target(weft_builders DEPENDS ${generated}/graph/generated/builders.cc)
 # It only copies fields, so optimizing it would cost build time and gain nothing.
-set_source_files_properties(${generated}/graph/generated/builders.cc PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(${generated}/graph/generated/builders.cc PROPERTIES
+  COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
 
 weft_library(graph
   SOURCES arithmetic.cc build_layer.cc draft.cc export.cc graph_state.cc layer.cc layers.cc module_scope.cc

@@ -16,6 +16,14 @@ target_include_directories(weft_schema SYSTEM PUBLIC $<BUILD_INTERFACE:${generat
 target_link_libraries(weft_schema PUBLIC protobuf::libprotobuf)
 target_compile_options(weft_schema PRIVATE -O1)
 
+# Parsing the schema's and Abseil's headers is most of a file's compile time. `scripts/lint` works without this header,
+# so it still finds a missing include.
+file(CONFIGURE OUTPUT ${generated}/empty.cc CONTENT "")
+add_library(weft_pch OBJECT ${generated}/empty.cc)
+target_link_libraries(weft_pch PRIVATE weft_schema)
+target_precompile_headers(weft_pch PRIVATE ${WEFT_COMMON_HEADERS} <proto/schema/experiment.pb.h>)
+weft_warnings(weft_pch)
+
 weft_library(proto
   SOURCES error.cc experiment.cc files.cc override.cc reflection.cc source_map.cc spelling.cc text_parser.cc
   PUBLIC weft_schema absl::flat_hash_map absl::flat_hash_set absl::inlined_vector absl::str_format absl::strings)

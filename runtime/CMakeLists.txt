@@ -1,6 +1,6 @@
 add_subdirectory(data)
 
-weft_library(backends
+weft_library(backends NO_PCH
   SOURCES
     comm/communicator.cc comm/cores.cc
     backends/backend.cc backends/memory_backend.cc

@@ -26,7 +26,7 @@ std::string CompileKernel(const std::string& source, int compute_capability) {
   CheckNvrtc(nvrtcCreateProgram(&program, source.c_str(), "kernel.cu", 0, nullptr, nullptr));
   const std::unique_ptr<std::remove_pointer_t<nvrtcProgram>, DestroyProgram> owner(program);
   const std::string architecture = absl::StrCat("--gpu-architecture=sm_", compute_capability);
-  const std::array options = {architecture.c_str(), "--std=c++17"};
+  const std::array options = {architecture.c_str(), "--std=c++17", "--device-as-default-execution-space"};
   const nvrtcResult status = nvrtcCompileProgram(program, options.size(), options.data());
   size_t size = 0;
   if (status == NVRTC_ERROR_INVALID_OPTION)

@@ -186,8 +186,8 @@ class Interpreter {
   template <class Visit>
   static void ForEachWindowElement(const WindowAttr& window, const Dims& x, const Dims& y, Visit visit) {
     const int64_t x_plane = ElementCount(Spatial(x)), y_plane = ElementCount(Spatial(y));
-    ForEachTap(Spatial(x), Spatial(y), {window.size.begin(), window.size.end()}, window.strides, window.padding,
-               Extents(window.size.size(), 1), [&](int64_t output, int64_t, int64_t input) {
+    ForEachTap(Spatial(x), Spatial(y), window.size, window.strides, window.padding, Extents(window.size.size(), 1),
+               [&](int64_t output, int64_t, int64_t input) {
                  for (int64_t plane = 0; plane < x[0] * x[1]; ++plane) {
                    visit(plane * y_plane + output, plane * x_plane + input, static_cast<double>(input));
                  }
