@@ -1,20 +1,34 @@
 find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
-include(GoogleTest)
 
-# weft_test(name SOURCES ... LIBRARIES ...) declares the GoogleTest program <name>_test.
+# Lets Open MPI run in a container, and with more ranks than cores.
+set(mpi_settings OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1
+  OMPI_MCA_mpi_yield_when_idle=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe)
+
+# A program rather than a library, so that its header is compiled with the flags of the test programs.
+add_executable(weft_test_pch ${PROJECT_BINARY_DIR}/generated/empty.cc)
+set_target_properties(weft_test_pch PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(weft_test_pch PRIVATE GTest::gmock GTest::gtest_main absl::flat_hash_map)
+target_compile_options(weft_test_pch PRIVATE -O0)
+target_precompile_headers(weft_test_pch PRIVATE <gmock/gmock.h> ${WEFT_COMMON_HEADERS})
+weft_warnings(weft_test_pch)
+
+# weft_test(name [RANKS n] SOURCES ... LIBRARIES ...) declares the GoogleTest program <name>_test.
 function(weft_test name)
-  cmake_parse_arguments(arg "" "" "SOURCES;LIBRARIES" ${ARGN})
+  cmake_parse_arguments(arg "" "RANKS" "SOURCES;LIBRARIES" ${ARGN})
   add_executable(${name}_test ${arg_SOURCES})
   target_link_libraries(${name}_test PRIVATE ${arg_LIBRARIES} GTest::gmock GTest::gtest_main)
   target_compile_options(${name}_test PRIVATE -O0) # Tests spend their time in the libraries.
   weft_expose_folder(${name}_test)
   weft_warnings(${name}_test)
-  add_test(NAME ${name} COMMAND ${name}_test)
+  target_precompile_headers(${name}_test REUSE_FROM weft_test_pch)
+  if(arg_RANKS)
+    set(launcher ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} ${arg_RANKS})
+  endif()
+  add_test(NAME ${name} COMMAND ${launcher} $<TARGET_FILE:${name}_test> --gtest_brief=1)
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${mpi_settings}" TIMEOUT 1200)
 endfunction()
 
 foreach(folder support proto compiler graph modules frontend runtime)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+  add_subdirectory(${folder})
 endforeach()

@@ -1,0 +1,156 @@
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_replace.h>
+#include <absl/strings/str_split.h>
+#include <nlohmann/json.hpp>
+#include <sys/wait.h>
+
+#include <cstdlib>
+
+#include "proto/files.h"
+#include "tests/support/backends.h"
+#include "tests/support/experiments.h"
+
+namespace weft::testing {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::HasSubstr;
+using ::testing::IsEmpty;
+using ::testing::StartsWith;
+
+constexpr const char* kExperiment = R"(model {
+  num_epochs: 1
+  layer { name: "x" input { data_field: "samples" } }
+  layer { name: "hidden" parents: "x" fully_connected { num_neurons: 2 has_bias: true } }
+  layer { name: "loss" parents: ["hidden", "x"] mean_squared_error {} }
+  objective_function { layer_term { layer: "loss" } }
+  callback { print {} }
+}
+data_reader { reader { name: "numpy" role: "train" data_filename: "x.npy" fraction_of_data_to_use: 1
+                       disable_labels: true disable_responses: true } }
+trainer { mini_batch_size: 2 }
+optimizer { sgd { learn_rate: 0.1 } }
+)";
+
+struct Outcome {
+  int status;
+  std::string out, err;
+};
+
+size_t Occurrences(const std::string& text, const std::string& part) {
+  return std::vector<std::string>(absl::StrSplit(text, part)).size() - 1;
+}
+
+class CommandLine : public ::testing::Test {
+ protected:
+  CommandLine() {
+    folder_.Write("good", kExperiment);
+    folder_.WriteNpy("x.npy", 3, {1, 2, 3, 4, 5, 6});
+  }
+
+  // In the command, $weft is the program and $mpiexec the launcher.
+  Outcome Shell(const std::string& command) const {
+    const int status =
+        std::system(absl::StrCat("cd '", folder_ / "", "' && weft='" WEFT_PROGRAM "' mpiexec='" WEFT_MPIEXEC "' && ",
+                                 command, " >out 2>err")
+                        .c_str());
+    return {WEXITSTATUS(status), proto::ReadFile(folder_ / "out"), proto::ReadFile(folder_ / "err")};
+  }
+
+  void WriteVariant(const std::string& from, const std::string& to) const {
+    folder_.Write("bad", absl::StrReplaceAll(kExperiment, {{from, to}}));
+  }
+  const ScratchFolder& folder() const { return folder_; }
+
+ private:
+  ScratchFolder folder_;
+};
+
+TEST_F(CommandLine, TrainsUnderBothSpellings) {
+  const Outcome outcome = Shell(R"("$weft" train good --device=cpu --set model.num_epochs=2 --threads 1)");
+  EXPECT_EQ(outcome.status, 0);
+  EXPECT_THAT(outcome.out, HasSubstr("training epoch 1 objective function : "));
+  EXPECT_EQ(outcome.err, "weft: running on cpu (1 thread), 1 rank\n");
+  EXPECT_EQ(Shell(R"("$weft" --set model.num_epochs=2 --prototext=good --device cpu)").out, outcome.out);
+}
+
+TEST_F(CommandLine, BadInputExitsWithOneBeforeTheFirstStep) {
+  folder().Write("cut.npy", proto::ReadFile(folder() / "x.npy").substr(0, 140));
+  const std::vector<std::array<std::string, 4>> cases = {
+      {"num_epochs: 1", "num_epochs 1", "bad:2: error: ", "expected"},
+      {"num_neurons", "num_nuerons", "bad:4: error: ", "did you mean \"num_neurons\"?"},
+      {"[\"hidden\"", "[\"hiden\"", "bad:5: error: ", "did you mean \"hidden\"?"},
+      {"parents: \"x\"", "parents: \"loss\"", "bad:4: error: ", R"(cycle: "hidden" -> "loss" -> "hidden")"},
+      {"num_neurons: 2", "num_neurons: 3", "bad:5: error: ", "got [3] and [2]\n  bad:4: note: "},
+      {"\"samples\"", "\"labels\"", "bad:3: error: ", "bad:9: note: the data comes from this numpy reader"},
+      {"x.npy", "absent.npy", "bad:9: error: ", "absent.npy"},
+      {"x.npy", "cut.npy", "bad:9: error: ", "cut.npy"},
+  };
+  for (const auto& [from, to, start, detail] : cases) {
+    WriteVariant(from, to);
+    for (const char* command : {"train", "check"}) {
+      const Outcome outcome = Shell(absl::StrCat("\"$weft\" ", command, " bad --device=cpu"));
+      EXPECT_EQ(outcome.status, 1) << to;
+      EXPECT_THAT(outcome.err, AllOf(StartsWith(start), HasSubstr(detail)));
+      EXPECT_THAT(outcome.out, IsEmpty());
+    }
+  }
+}
+
+TEST_F(CommandLine, BadUsageExitsWithTwo) {
+  for (const char* arguments :
+       {"", "train", "trian good", "train good --device=tpu", "plan good --arch=90", "train good --fast"}) {
+    const Outcome outcome = Shell(absl::StrCat("\"$weft\" ", arguments));
+    EXPECT_EQ(outcome.status, 2) << arguments;
+    EXPECT_THAT(outcome.err, ::testing::Not(IsEmpty()));
+  }
+  EXPECT_EQ(Shell(R"("$weft" plan --help)").status, 0);
+}
+
+TEST_F(CommandLine, CudaNeverFallsBack) {
+  const Outcome outcome = Shell(R"(CUDA_VISIBLE_DEVICES= "$weft" train good --device=cuda)");
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(outcome.err, StartsWith("error: cannot run on cuda: "));
+}
+
+TEST_F(CommandLine, CheckShowsShapesParametersAndMemory) {
+  EXPECT_THAT(Shell(R"("$weft" check good --device=cpu)").out,
+              AllOf(HasSubstr("hidden  FullyConnected    [2]\n"),
+                    HasSubstr("Parameters: 6, of which 6 are trained\nMemory: ")));
+}
+
+TEST_F(CommandLine, PlanAndBenchGiveJson) {
+  const auto json = [&](const char* arguments) {
+    return nlohmann::json::parse(Shell(absl::StrCat("\"$weft\" ", arguments, " good --json")).out);
+  };
+  const nlohmann::json plan = json("plan --device=cuda --arch=sm_90"), bench = json("bench --device=cpu");
+  for (const char* key : {"launches", "distinct_kernels", "peak_bytes"})
+    EXPECT_GT(plan.at(key).get<double>(), 0) << key;
+  for (const char* key : {"ms_per_step", "setup_s", "peak_bytes"}) EXPECT_GT(bench.at(key).get<double>(), 0) << key;
+  EXPECT_THAT(Shell(R"("$weft" plan good --device=cuda --ranks=2)").out, HasSubstr("all_reduce"));
+}
+
+TEST_F(CommandLine, RanksLogOnceAndWarnWhenIdle) {
+  const Outcome outcome = Shell(R"("$mpiexec" -n 3 "$weft" train good --device=cpu)");
+  EXPECT_EQ(outcome.status, 0);
+  EXPECT_EQ(outcome.out, Shell(R"("$weft" train good --device=cpu)").out);
+  EXPECT_EQ(Occurrences(outcome.err, "leaves 1 of 3 ranks idle"), 1);
+}
+
+TEST_F(CommandLine, OneRanksErrorEndsAllAndIsPrintedOnce) {
+  WriteVariant("x.npy", "absent.npy");
+  const Outcome outcome =
+      Shell(R"("$mpiexec" -n 2 "$weft" train good --device=cpu : -n 1 "$weft" train bad --device=cpu)");
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_EQ(Occurrences(outcome.err, "bad:9: error: "), 1);
+  EXPECT_THAT(outcome.err, HasSubstr("this happened on rank 2"));
+}
+
+TEST_F(CommandLine, RefusesTasksThatMpiDoesNotSee) {
+  const Outcome outcome = Shell(R"(FLUX_JOB_SIZE=2 "$weft" train good --device=cpu)");
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(outcome.err, HasSubstr("the launcher started 2 tasks (FLUX_JOB_SIZE), but MPI sees 1"));
+}
+
+}  // namespace
+}  // namespace weft::testing

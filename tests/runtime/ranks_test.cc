@@ -1,0 +1,123 @@
+#include <mpi.h>
+
+#include "tests/compiler/models.h"
+#include "tests/support/backends.h"
+#include "tests/support/experiments.h"
+
+namespace weft::testing {
+namespace {
+
+// Runs on four ranks.
+
+using ::testing::HasSubstr;
+
+constexpr Streams kQuiet = {nullptr, nullptr};
+constexpr int64_t kSteps = 5;
+
+int WorldRank() {
+  int rank = 0;
+  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  return rank;
+}
+
+// Has all that could make a result depend on the ranks: random masks, batch statistics inside and outside a scan,
+// a convolution whose gradient a scan accumulates, clipping, a penalty, and a last batch of one sample.
+Experiment EverythingShared() {
+  const Graph graph;
+  const ConvolutionModule mix(graph, {.out_channels = 2, .kernel_size = {3}, .padding = {1}});
+  const BatchNormalizationOptions global = {.epsilon = 0.1, .statistics_group_size = -1};
+  Layer state = Constant(graph, {.num_neurons = {2, 2}});
+  for (const Layer& x : RunLstm(Steps(graph, kSteps), 4)) {
+    state = Tanh(BatchNormalization(mix(state) + Reshape(Dropout(x, {.keep_prob = 0.75}), {.dims = {2, 2}}), global));
+  }
+  const Layer scores = Softmax(FullyConnected(BatchNormalization(state, global), {.num_neurons = 3, .has_bias = true}));
+  const Layer labels = Input(graph, DataField::kLabels);
+  const SyntheticData data = {.num_samples = 15, .dims = {kSteps, kFeatures}, .num_labels = 3};
+  return Export({.objective = {CrossEntropy(scores, labels)},
+                 .regularization = {L2Term(0.01)},
+                 .metrics = {{CategoricalAccuracy(scores, labels), "accuracy"}},
+                 .callbacks = {ClipGradientNormCallback{.global_norm = true, .value = 0.5}},
+                 .num_epochs = 2},
+                {.mini_batch_size = 7}, Sgd{.learn_rate = 0.1, .momentum = 0.9},
+                {SyntheticReader(Mode::kTraining, data, {.shuffle = true}), SyntheticReader(Mode::kTest, data)});
+}
+
+void ExpectSameRun(const TrainingResult& got, const TrainingResult& want) {
+  for (const auto& [name, tensor] : want.weights)
+    EXPECT_THAT(got.weights.at(name).values, ArrayNear(tensor.values, 2e-5)) << name;
+  EXPECT_NEAR(got.training[1].objective, want.training[1].objective, 2e-5);
+  EXPECT_NEAR(got.test->objective, want.test->objective, 2e-5);
+  EXPECT_NEAR(got.test->metric("accuracy"), want.test->metric("accuracy"), 1e-12);
+}
+
+class Ranks : public ::testing::TestWithParam<Device> {
+  void SetUp() override { SKIP_WITHOUT(GetParam()); }
+};
+
+TEST_P(Ranks, TrainTwiceOnACommunicatorThatTheProgramSplit) {
+  const Experiment experiment = EverythingShared();
+  const TrainingResult alone = Train(experiment, {.device = Device::kReference}, kQuiet);
+  MPI_Comm part = MPI_COMM_NULL;
+  MPI_Comm_split(MPI_COMM_WORLD, WorldRank() < 3 ? 0 : 1, WorldRank(), &part);
+  for (int run = 0; run < 2; ++run)
+    ExpectSameRun(Train(experiment, {.device = GetParam(), .comm = MpiComm(part), .threads = 1}, kQuiet), alone);
+  EXPECT_EQ(MPI_Barrier(part), MPI_SUCCESS);
+  MPI_Comm_free(&part);
+}
+
+TEST_P(Ranks, BatchStatisticsStayWithinTheirGroup) {
+  // Rank r holds the samples r and r + 4, whose values are their positions squared.
+  const auto rank = static_cast<float>(WorldRank());
+  const std::vector<float> samples = {rank * rank, (rank + 4) * (rank + 4)};
+  // By group size, the mean of the groups' variances: of {0, 16}, {1, 25}, {4, 36} and {9, 49}, or of their unions.
+  const std::vector<std::pair<int, double>> mean_variances = {
+      {1, (128 + 288 + 512 + 800) / 4.}, {2, (147 + 1393 / 3.) / 2}, {-1, 318}};
+  for (const auto& [group_size, variance] : mean_variances) {
+    const Graph graph;
+    const Layer y = BatchNormalization(Input(graph, DataField::kSamples),
+                                       {.decay = 0.5, .statistics_group_size = group_size, .name = "n"});
+    Session session(Export({.objective = {L2Norm2(y)}}), {.samples = {{1}}},
+                    {.device = GetParam(), .comm = MpiComm(MPI_COMM_WORLD)});
+    session.Step(Mode::kTraining, {8, samples});
+    // N normalized values have squares that sum to N - 1.
+    EXPECT_NEAR(session.FinishPass(Mode::kTraining).objective, 1 - (group_size < 0 ? 1. / 8 : 0.5 / group_size), 1e-5);
+    EXPECT_NEAR(session.weights("n_running_mean").values[0], 17.5 / 2, 1e-5);
+    EXPECT_NEAR(session.weights("n_running_variance").values[0], (1 + variance) / 2, 1e-4);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Devices, Ranks, ::testing::ValuesIn(kAllDevices), ::testing::PrintToStringParamName());
+
+std::string ErrorOnReading(const std::string& file) {
+  const Graph graph;
+  const Experiment experiment = Export({.objective = {L2Norm2(Input(graph, DataField::kSamples))}}, {}, Sgd{},
+                                       {NumpyReader(Mode::kTraining, file, LastColumn::kFeature)});
+  return ErrorOf([&] { Train(experiment, {.device = Device::kCpu, .comm = MpiComm(MPI_COMM_WORLD)}, kQuiet); });
+}
+
+TEST(RankErrors, OneRanksErrorReachesAll) {
+  const ScratchFolder folder;
+  EXPECT_THAT(
+      ErrorOnReading(WorldRank() == 2 ? folder / "absent.npy" : folder.WriteNpy("x.npy", 2, {1, 2})),
+      ::testing::AllOf(HasSubstr("ranks_test.cc:"), HasSubstr("absent.npy"), HasSubstr("this happened on rank 2")));
+}
+
+TEST(RankErrors, DataSetsOfDifferentLengthsAreRefused) {
+  const ScratchFolder folder;
+  const int rows = WorldRank() == 3 ? 5 : 4;
+  EXPECT_THAT(ErrorOnReading(folder.WriteNpy("x.npy", rows, std::vector<float>(rows))),
+              HasSubstr("rank 0 has 4/0/0 samples of dims [1], but rank 3 has 5/0/0"));
+}
+
+}  // namespace
+}  // namespace weft::testing
+
+int main(int argc, char** argv) {
+  int provided = 0;
+  MPI_Init_thread(&argc, &argv, MPI_THREAD_FUNNELED, &provided);
+  if (weft::testing::WorldRank() != 0) GTEST_FLAG_SET(brief, true);
+  testing::InitGoogleMock(&argc, argv);
+  const int status = RUN_ALL_TESTS();
+  MPI_Finalize();
+  return status;
+}
