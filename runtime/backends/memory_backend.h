@@ -19,11 +19,11 @@ class MemoryBackend : public Backend {
  public:
   void Write(const Variable& variable, std::span<const double> values) final;
   std::vector<double> Read(const Variable& variable) final;
+  // Plans never run at once, so they share an arena; place the largest first.
+  Addresses Place(const compiler::Plan& plan);
 
  protected:
   std::byte* AddressOf(const Variable& variable);
-  // Plans never run at once, so they share an arena; load the largest first.
-  Addresses Place(const compiler::Plan& plan);
 
  private:
   // Zeroed, and aligned to 256 bytes.

@@ -4,8 +4,10 @@
 #include <set>
 #include <thread>
 
+#include "compiler/ir/ops.h"
 #include "runtime/backends/cuda/nvrtc.h"
 #include "runtime/training/job.h"
+#include "tests/compiler/host_kernels.h"
 #include "tests/compiler/models.h"
 #include "tests/support/backends.h"
 
@@ -56,21 +58,54 @@ class Kernels : public ::testing::Test {
   std::set<std::string> sources_;
 };
 
-TEST_F(Kernels, OfAModelWithEveryKindOfLayerCompile) {
+Experiment ManyKindsOfLayer(DataType datatype) {
+  const Graph graph;
+  const LayerAttributes typed = {.datatype = datatype};
+  const std::vector<Layer> steps = Steps(graph, 6);
+  Layer x = Reshape(Concatenation(RunGru(RunLstm(steps, 4), 6)), {.dims = {1, 6, 6}});
+  x = Convolution(x, {.out_channels = 2, .kernel_size = {3, 3}, .padding = {1, 1}, .attributes = typed});
+  x = Elu(BatchNormalization(x, {.attributes = typed}));
+  x = MaxPool(x, {.window = {3, 2}, .stride = {2, 1}, .padding = {1, 1}, .attributes = typed});
+  x = Dropout(AveragePool(x, {.window = {2, 2}, .stride = {1, 3}}), {.keep_prob = 0.5, .attributes = typed});
+  x = Softmax(FullyConnected(x, {.num_neurons = kFeatures, .has_bias = true}), {.attributes = typed});
+  return Minimizing(CrossEntropy(x, steps[0]) + CategoricalAccuracy(x, steps[0]));
+}
+
+TEST_F(Kernels, OfManyKindsOfLayerCompile) {
   for (const DataType datatype : {DataType::kFloat, DataType::kDouble}) {
-    const Graph graph;
-    const std::vector<Layer> steps = Steps(graph, 6);
-    Layer x = Reshape(Concatenation(RunGru(RunLstm(steps, 4), 6)), {.dims = {1, 6, 6}});
-    x = Convolution(x, {.out_channels = 2, .kernel_size = {3, 3}, .attributes = {.datatype = datatype}});
-    x = MaxPool(Elu(BatchNormalization(x, {.attributes = {.datatype = datatype}})),
-                {.window = {2, 2}, .padding = {1, 1}});
-    x = Dropout(AveragePool(x, {.window = {2, 2}, .stride = {1, 1}}),
-                {.keep_prob = 0.5, .attributes = {.datatype = datatype}});
-    x = Softmax(FullyConnected(x, {.num_neurons = kFeatures}), {.attributes = {.datatype = datatype}});
-    Collect(Minimizing(CrossEntropy(x, steps[0]) + CategoricalAccuracy(x, steps[0])),
-            {.data = SequenceData(6), .batch_size = 300});
+    Collect(ManyKindsOfLayer(datatype), {.data = SequenceData(6), .batch_size = 300});
   }
   ExpectAllToCompile();
+}
+
+void ExpectHostRunToMatchTheReference(const compiler::Plan& plan) {
+  // The plan's function is what its steps compute.
+  FunctionRunner reference(plan.program.function, Device::kReference);
+  Arrays reads = RandomArguments(5, reference.parameters(), -0.5, 1);
+  for (size_t i = 0; i < reads.size(); ++i) {
+    if (!ir::IsFloat(reference.parameters()[i].type.dtype)) reads[i] = {3};
+  }
+  const Arrays want = reference(reads), got = RunCudaKernelsOnHost(plan, reads);
+  for (size_t i = 0; i < want.size(); ++i) EXPECT_THAT(got[i], ArrayNear(want[i], 1e-4)) << plan.program.writes[i].name;
+}
+
+TEST(KernelsOnTheHost, ComputeAModelsGradients) {
+  for (const DataType datatype : {DataType::kFloat, DataType::kDouble}) {
+    const compiler::Request request = {SequenceData(6), Mode::kTraining, compiler::Purpose::kGradients, 70};
+    ExpectHostRunToMatchTheReference(compiler::Compile(ManyKindsOfLayer(datatype), request, {}));
+  }
+}
+
+TEST(KernelsOnTheHost, ReduceWithEveryShapeOfTeam) {
+  ir::Builder builder;
+  ir::Values results;
+  for (const ir::Dims& dims : {ir::Dims{1, 1}, {3, 5}, {70, 20}, {9, 50}, {5, 300}, {600, 130}, {130, 4200}}) {
+    const ir::Value x = builder.Parameter({ir::DType::kF32, dims});
+    results.push_back(ir::Sum(x, {0}));
+    if (dims[1] < 1000) results.push_back(ir::Softmax(x, {1}));
+  }
+  results.push_back(ir::Cast(results[2], ir::DType::kBF16));
+  ExpectHostRunToMatchTheReference(compiler::CompileProgram(ProgramOf(builder.Finish(results)), {}, 1, {}));
 }
 
 TEST_F(Kernels, OfTheConformanceCasesCompile) {
