@@ -2,8 +2,7 @@
 
 #include <absl/strings/str_split.h>
 
-#include <algorithm>
-#include <numeric>
+#include <map>
 
 #include "proto/spelling.h"
 
@@ -11,22 +10,21 @@ namespace weft::compiler {
 
 std::vector<size_t> SelectWeights(const std::vector<WeightsInfo>& weights, const std::vector<std::string>& names,
                                   const SourcePosition& position) {
-  std::vector<size_t> selected(names.empty() ? weights.size() : 0);
-  std::iota(selected.begin(), selected.end(), 0);
-  absl::flat_hash_map<std::string, size_t> index_by_name;
+  std::map<std::string, size_t> index_by_name;
+  for (size_t i = 0; i < weights.size(); ++i) index_by_name[weights[i].name] = i;
   std::vector<std::string> known;
-  for (const WeightsInfo& info : weights) {
-    index_by_name[info.name] = known.size();
-    known.push_back(info.name);
-  }
-  for (const std::string& name : names) {
+  known.reserve(weights.size());
+  for (const auto& [name, index] : index_by_name) known.push_back(name);
+  std::vector<size_t> selected;
+  std::vector<bool> is_selected(weights.size());
+  for (const std::string& name : names.empty() ? known : names) {
     if (!index_by_name.contains(name)) {
       throw Error(position, "no layer uses weights named " + proto::Quoted(name)).Hint(proto::SuggestName(name, known));
     }
-    selected.push_back(index_by_name[name]);
+    const size_t index = index_by_name[name];
+    if (!is_selected[index]) selected.push_back(index);
+    is_selected[index] = true;
   }
-  std::ranges::sort(selected);
-  selected.erase(std::ranges::unique(selected).begin(), selected.end());
   return selected;
 }
 

@@ -52,7 +52,8 @@ struct ModelSummary {
   std::vector<std::string> warnings;
 };
 
-// The indices of the named weights, or of all if none is named. Throws `Error` at `position` for an unknown name.
+// The indices of the named weights in the order given, or, as in LBANN, of all by name if none is named. Throws `Error`
+// at `position` for an unknown name.
 std::vector<size_t> SelectWeights(const std::vector<WeightsInfo>& weights, const std::vector<std::string>& names,
                                   const SourcePosition& position);
 

@@ -25,5 +25,6 @@ target_precompile_headers(weft_pch PRIVATE ${WEFT_COMMON_HEADERS} <proto/schema/
 weft_warnings(weft_pch)
 
 weft_library(proto
-  SOURCES error.cc experiment.cc files.cc override.cc reflection.cc source_map.cc spelling.cc text_parser.cc
+  SOURCES error.cc experiment.cc files.cc override.cc ranges.cc reflection.cc source_map.cc
+    spelling.cc text_parser.cc
   PUBLIC weft_schema absl::flat_hash_map absl::flat_hash_set absl::inlined_vector absl::str_format absl::strings)

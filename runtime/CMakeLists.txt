@@ -8,7 +8,7 @@ weft_library(backends NO_PCH
     backends/cpu/blocks.cc backends/cpu/cpu_backend.cc backends/cpu/nests.cc backends/cpu/onednn.cc
     backends/cpu/vector_math.cc backends/cpu/windows.cc
   PUBLIC weft::compiler
-  PRIVATE MPI::MPI_CXX OpenMP::OpenMP_CXX oneDNN hwy::hwy)
+  PRIVATE absl::cleanup MPI::MPI_CXX OpenMP::OpenMP_CXX oneDNN hwy::hwy)
 # g++ vectorizes loops of unknown length only from -O3.
 set_source_files_properties(backends/cpu/blocks.cc backends/cpu/nests.cc PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 if(WEFT_HAS_CUDA)

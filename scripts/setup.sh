@@ -3,13 +3,14 @@
 
 cd "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/.." || exit
 
-# CUDA is never installed. CMake uses it where it finds it.
+# CUDA is never installed. CMake uses it where it finds it. "a|b" is b where the distribution lacks a; clang-tidy 22
+# skips system headers, which makes it five times as fast.
 declare -rA PACKAGES=(
   [build]='g++ cmake ninja-build protobuf-compiler libprotobuf-dev libabsl-dev libopenmpi-dev openmpi-bin libdnnl-dev
            libhwy-dev libcli11-dev nlohmann-json3-dev zlib1g-dev'
   [data]='dataset-fashion-mnist'
   [tests]='libgtest-dev libgmock-dev librapidcheck-dev'
-  [lint]='git clang-format-19 clang-tidy-19 shellcheck python3-venv'
+  [lint]='git clang-format-19 clang-tidy-22|clang-tidy-19 shellcheck python3-venv'
 )
 
 say() { printf '==> %s\n' "$*" >&2; }
@@ -31,7 +32,7 @@ is_installed() { dpkg-query --show --showformat='${db:Status-Status}\n' "$1" 2>/
 
 # install_packages GROUP... installs what is missing from those groups of PACKAGES, and otherwise names it.
 install_packages() {
-  local group package wanted=() missing=()
+  local group package i wanted=() missing=()
   for group; do
     for package in ${PACKAGES[$group]}; do wanted+=("$package"); done
   done
@@ -39,12 +40,15 @@ install_packages() {
     say "This system has no apt-get. It needs its own equivalents of these Debian packages: ${wanted[*]}"
     return
   fi
-  for package in "${wanted[@]}"; do is_installed "$package" || missing+=("$package"); done
+  for package in "${wanted[@]}"; do is_installed "${package%|*}" || missing+=("$package"); done
   ((${#missing[@]} > 0)) || return 0
 
   say "Installing ${missing[*]}"
   # One unreachable source fails the update, yet the others may have all that is needed.
   as_root apt-get update -qq || true
+  for i in "${!missing[@]}"; do
+    if apt-cache show "${missing[i]%|*}" &>/dev/null; then missing[i]=${missing[i]%|*}; else missing[i]=${missing[i]#*|}; fi
+  done
   as_root env DEBIAN_FRONTEND=noninteractive \
     apt-get install -qq --no-install-recommends --no-remove -o DPkg::Lock::Timeout=120 "${missing[@]}" ||
     die "packages are missing and could not be installed. As root, run: apt-get install ${missing[*]}"

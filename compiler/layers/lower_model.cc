@@ -87,7 +87,7 @@ class ModelLowering {
       evaluations_.push_back({layer, child_counts_[layer]++, total, scale});
     };
     for (const auto& term : model().objective_function().layer_term()) {
-      add(term, "a term of the objective", 0, term.scale_factor() == 0 ? 1 : term.scale_factor());
+      add(term, "a term of the objective", 0, ScaleOf(term, document_.sources));
     }
     for (const pb::Metric& metric : model().metric()) {
       if (!metric.has_layer_metric()) {
@@ -144,6 +144,11 @@ class ModelLowering {
 };
 
 }  // namespace
+
+double ScaleOf(const proto::Message& term, const proto::SourceMap& sources) {
+  const double scale = proto::InRange(term, "scale_factor", proto::kFinite, sources);
+  return scale == 0 ? 1 : scale;
+}
 
 LoweredModel LowerModel(const Experiment& experiment, const DataDims& data, Mode mode,
                         const std::vector<std::string>& kept_layers) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "compiler/model_summary.h"
+#include "proto/source_map.h"
 
 namespace weft::compiler {
 
@@ -10,6 +11,9 @@ struct LoweredModel {
   Program forward;
   ModelSummary summary;
 };
+
+// The `scale_factor` of a term of the objective, where 0 means 1.
+double ScaleOf(const proto::Message& term, const proto::SourceMap& sources);
 
 LoweredModel LowerModel(const Experiment& experiment, const DataDims& data, Mode mode,
                         const std::vector<std::string>& kept_layers = {});

@@ -38,11 +38,15 @@ void CheckChoice(const LayerSite& site, const proto::SourceMap& sources, const s
       .Hint(proto::SuggestName(value, valid));
 }
 
-Outputs LowerOperator(const pb::Operator& op, const Descriptor& type, LayerScope& scope) {
+Outputs LowerOperator(const pb::Operator& op, const Descriptor& type, LayerScope& scope,
+                      const proto::SourceMap& sources) {
+  ElementType(op.input_datatype(), sources.Of(op, "input_datatype"));
   const std::unique_ptr<proto::Message> parameters(
       google::protobuf::MessageFactory::generated_factory()->GetPrototype(&type)->New());
   if (!op.parameters().UnpackTo(parameters.get())) throw scope.Fail("has damaged parameters");
-  return Lowerings().at(type.full_name())(*parameters, scope);
+  const ir::Value y = Lowerings().at(type.full_name())(*parameters, scope).values[0];
+  if (op.output_datatype() == pb::DEFAULT_DATATYPE) return y;
+  return ir::Cast(y, ElementType(op.output_datatype(), sources.Of(op, "output_datatype")));
 }
 
 }  // namespace
@@ -90,7 +94,7 @@ Outputs LowerLayer(const LayerSite& site, const ModelContext& model) {
   LayerScope scope(site, model);
   try {
     Outputs outputs = layer.has_operator_layer()
-                          ? LowerOperator(layer.operator_layer().ops(0), type, scope)
+                          ? LowerOperator(layer.operator_layer().ops(0), type, scope, model.sources)
                           : Lowerings().at(type.full_name())(proto::Child(layer, *proto::ChosenField(layer)), scope);
     scope.CheckAllWeightsUsed();
     return outputs;

@@ -90,6 +90,14 @@ int LayerScope::SampleAxis(const std::string& field, int64_t axis) const {
   return static_cast<int>(axis) + 1;
 }
 
+const proto::Message& LayerScope::parameters() const {
+  return proto::Child(site_.message, *proto::ChosenField(site_.message));
+}
+
+double LayerScope::InRange(const std::string& field, const proto::Range& range) const {
+  return proto::InRange(parameters(), field, range, model_.sources);
+}
+
 int64_t LayerScope::Positive(const std::string& field, int64_t value) const {
   if (value <= 0) throw FailAt(field, absl::StrCat("needs a positive ", field, ", but it is ", value));
   return value;
@@ -107,8 +115,7 @@ Error LayerScope::Fail(const std::string& complaint) const {
 }
 
 Error LayerScope::FailAt(const std::string& field, const std::string& complaint) const {
-  const proto::Message& parameters = proto::Child(site_.message, *proto::ChosenField(site_.message));
-  return Error(model_.sources.Of(parameters, field), Fail(complaint).message());
+  return Error(model_.sources.Of(parameters(), field), Fail(complaint).message());
 }
 
 Error LayerScope::FailOnInputs(const std::string& complaint, std::initializer_list<int> inputs) const {

@@ -7,6 +7,7 @@
 #include "compiler/ir/ops.h"
 #include "compiler/layers/infer_dims.h"
 #include "compiler/layers/weights_table.h"
+#include "proto/ranges.h"
 
 namespace weft::compiler {
 
@@ -74,6 +75,7 @@ class LayerScope {
 
   // The IR's axis for a field that names an axis of the first input's samples.
   int SampleAxis(const std::string& field, int64_t axis) const;
+  double InRange(const std::string& field, const proto::Range& range) const;
   int64_t Positive(const std::string& field, int64_t value) const;
   // The hint layer's dims if there is one, or else the field's.
   ir::Dims DimsOrHint(const std::string& field, const ir::Dims& dims) const;
@@ -89,6 +91,8 @@ class LayerScope {
   void CheckAllWeightsUsed() const;
 
  private:
+  const proto::Message& parameters() const;
+
   const LayerSite& site_;
   const ModelContext& model_;
   SourcePosition position_;

@@ -2,6 +2,7 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "proto/ranges.h"
 #include "proto/reflection.h"
 #include "proto/schema/weights.pb.h"
 #include "proto/spelling.h"
@@ -23,8 +24,13 @@ const pb::Optimizer* Active(const pb::Optimizer* optimizer) {
   return is_active ? optimizer : nullptr;
 }
 
-void CheckInitializer(const WeightsInfo& weights, const WeightsUser& user, const SourcePosition& position) {
+void CheckInitializer(const WeightsInfo& weights, const WeightsUser& user, const proto::SourceMap& sources) {
   const pb::Initializer& initializer = *weights.initializer;
+  const SourcePosition position = sources.Of(initializer);
+  const double min = proto::InRange(initializer.uniform_initializer(), "min", proto::kFinite, sources);
+  proto::InRange(initializer.uniform_initializer(), "max", {min, proto::kLargest, "finite and at least min"}, sources);
+  proto::InRange(initializer.normal_initializer(), "mean", proto::kFinite, sources);
+  proto::InRange(initializer.normal_initializer(), "standard_deviation", proto::kNotNegative, sources);
   const auto fail = [&](const std::string& cause) {
     return Error(position, absl::StrCat("weights ", Quoted(weights.name), " ", cause))
         .Note(user.position,
@@ -118,7 +124,7 @@ WeightsInfo WeightsTable::Declare(const DeclaredWeights& declared, const Weights
       .initializer = has_initializer ? Initializer(Initializer(), &message.initializer()) : Filled(0),
       .optimizer = Active(has_optimizer ? &message.optimizer() : default_optimizer_),
       .position = sources_.Of(message)};
-  CheckInitializer(weights, user, sources_.Of(message, "initializer"));
+  CheckInitializer(weights, user, sources_);
   return weights;
 }
 

@@ -21,7 +21,7 @@ Bucket FinalAllReduces(const Function& function) {
     if (!feeds_collective[position] && !instruction.Is(Opcode::kAllReduce) && !instruction.Is(Opcode::kScan)) continue;
     for (const ValueId operand : instruction.operands) feeds_collective[function.position(operand)] = true;
   }
-  std::ranges::stable_sort(found, {}, [](const Instruction* all_reduce) { return all_reduce->operands[0]; });
+  std::ranges::sort(found, {}, [](const Instruction* all_reduce) { return all_reduce->operands[0]; });
   return found;
 }
 
@@ -50,11 +50,12 @@ Function BucketAllReduces(const Function& function, int64_t bucket_bytes) {
     const auto [entry, is_new] = open.try_emplace(type.dtype, buckets.size(), 0);
     if (is_new) buckets.emplace_back();
     buckets[entry->second.first].push_back(all_reduce);
-    if ((entry->second.second += type.bytes()) >= bucket_bytes) open.erase(entry);
+    entry->second.second += type.bytes();
+    if (entry->second.second >= bucket_bytes) open.erase(entry);
     sums.push_back(all_reduce->result());
   }
   const auto ready_at = [&](const Bucket& bucket) { return function.position(bucket.back()->operands[0]); };
-  std::ranges::stable_sort(buckets, {}, ready_at);
+  std::ranges::sort(buckets, {}, ready_at);
 
   const std::vector<bool> waits = Dependents(function, sums);
   Builder builder;

@@ -84,7 +84,7 @@ std::optional<Values> FoldSoftmaxIntoCrossEntropy(const Instruction& instruction
 }
 
 std::optional<Values> DecomposeOne(const Instruction& instruction, Rewriter& rewriter) {
-  const Values x = rewriter.Operands(instruction);
+  Values x = rewriter.Operands(instruction);
   if (instruction.Is(ScalarOp::kStopGradient)) return x;
   switch (instruction.opcode) {
     case Opcode::kSoftmax:

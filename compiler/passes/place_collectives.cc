@@ -119,7 +119,7 @@ class Placer {
   }
 
   // Statistics are small, so all groups share one allreduce, each in a row of its own.
-  Value SumWithinGroup(Value local, int group_size) {
+  Value SumWithinGroup(Value local, int group_size) const {
     if (group_size == 1) return local;
     const Value row = Reshape(local, Joined({1}, local.dims()));
     Values rows((mesh_.ranks + group_size - 1) / group_size, Like(row, 0));
@@ -142,7 +142,7 @@ class Placer {
       retracted = false;
       for (int i = 0; i < scan.carried; ++i) {
         const Distribution next = body->OfResult(i);
-        if (next == parameters[i] || !(parameters[i] == kPartial || next == kVarying)) continue;
+        if (next == parameters[i] || (parameters[i] != kPartial && next != kVarying)) continue;
         parameters[i] = next;
         retracted = true;
       }

@@ -9,9 +9,6 @@ namespace {
 
 using namespace ir;
 
-// Positions of products, ascending.
-using Anchors = std::vector<int>;
-
 // For each instruction, the index of the last anchor that it is or depends on, or -1: the step it belongs to.
 std::vector<int> StepOfEach(const Function& function, const Anchors& anchors) {
   std::vector<int> step(function.size(), -1);
@@ -177,8 +174,7 @@ class Matcher {
 
 }  // namespace
 
-std::optional<Recurrence> FindRecurrence(const Function& function) {
-  const Users users = UsersOf(function);
+std::vector<Anchors> FindChains(const Function& function, const Users& users) {
   std::vector<Anchors> chains;
   for (ValueId weights = 0; weights < function.value_count(); ++weights) {
     Anchors products;
@@ -190,8 +186,13 @@ std::optional<Recurrence> FindRecurrence(const Function& function) {
     if (std::ssize(products) >= kFewestSteps) chains = Joined(std::move(chains), Chains(function, products));
   }
   // A cell that feeds another ends first.
-  std::ranges::stable_sort(chains, {}, [](const Anchors& chain) { return chain.back(); });
-  for (const Anchors& chain : chains) {
+  std::ranges::sort(chains, {}, [](const Anchors& chain) { return chain.back(); });
+  return chains;
+}
+
+std::optional<Recurrence> FindRecurrence(const Function& function) {
+  const Users users = UsersOf(function);
+  for (const Anchors& chain : FindChains(function, users)) {
     if (std::optional<Recurrence> recurrence = Matcher(function, users, chain).Match()) return recurrence;
   }
   return std::nullopt;

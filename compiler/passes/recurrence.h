@@ -10,6 +10,10 @@ namespace weft::compiler {
 // Shorter recurrences gain too little from a scan.
 inline constexpr int kFewestSteps = 4;
 
+// The positions of products that share their weights, each of which depends on the one before.
+using Anchors = std::vector<int>;
+std::vector<Anchors> FindChains(const ir::Function& function, const ir::Users& users);
+
 // Where an operand of a cell's instruction comes from.
 struct CellOperand {
   enum Kind { kOutside, kThisStep, kPreviousStep };

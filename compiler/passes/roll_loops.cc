@@ -11,15 +11,20 @@ namespace {
 using namespace ir;
 
 // dot(concatenate(x, h), W) = dot(x, W's first rows) + dot(h, the rest), so that the first term can leave the loop.
-Function SplitSharedProducts(const Function& function) {
-  const Users users = UsersOf(function);
+Function SplitChainedProducts(const Function& function) {
+  constexpr size_t kMostPieces = 4;  // Each is a launch.
+  std::vector<bool> is_chained(function.size());
+  for (const Anchors& chain : FindChains(function, UsersOf(function))) {
+    for (const int product : chain) is_chained[product] = true;
+  }
   return Rewrite(function, [&](const Instruction& instruction, Rewriter& rewriter) -> std::optional<Values> {
-    if (!instruction.Is(Opcode::kDot) || std::ssize(users[instruction.operands[1]]) < kFewestSteps) return std::nullopt;
+    if (!instruction.Is(Opcode::kDot) || !is_chained[function.position(instruction.result())]) return std::nullopt;
     const auto& dot = instruction.attr<DotAttr>();
     const Value joined = rewriter[instruction.operands[0]];
     if (!joined.definition().Is(Opcode::kConcatenate) || joined.definition().axes() != dot.lhs_contracted)
       return std::nullopt;
     const Values pieces = joined.operands();
+    if (pieces.size() > kMostPieces) return std::nullopt;
     Dims sizes;
     for (const Value piece : pieces) sizes.push_back(piece.dims()[dot.lhs_contracted[0]]);
     const Values blocks = Split(rewriter[instruction.operands[1]], dot.rhs_contracted[0], sizes);
@@ -177,7 +182,7 @@ class Roller {
 }  // namespace
 
 Function RollLoops(const Function& function) {
-  Function rolled = RemoveDeadCode(SplitSharedProducts(function));
+  Function rolled = RemoveDeadCode(SplitChainedProducts(function));
   while (const std::optional<Recurrence> recurrence = FindRecurrence(rolled)) {
     rolled = RemoveDeadCode(Roller(rolled, *recurrence).Roll());
   }

@@ -88,7 +88,7 @@ void AllocateArena(Plan& plan, int64_t slack_bytes) {
   };
   Arena arena(plan.steps, slack_bytes);
   for (size_t step = 0; step < plan.steps.size(); ++step) {
-    std::ranges::stable_sort(born[step], std::greater<>(), bytes);
+    std::ranges::sort(born[step], {}, [&](int buffer) { return std::pair(-bytes(buffer), buffer); });
     for (const int buffer : born[step]) {
       const auto [offset, predecessors] = arena.Take(bytes(buffer));
       plan.buffers[buffer].arena_offset = offset;

@@ -183,6 +183,10 @@ class Bufferizer {
     const Dims& dims = function_.type(instruction.result()).dims;
     if (instruction.Is(Opcode::kSplit)) {
       const auto& [axis, sizes] = instruction.attr<SplitAttr>();
+      // Every piece waits for every writer of the whole, which would be quadratic; a copy has only one.
+      constexpr size_t kMostDependences = 4096;
+      if (place.writers.size() > 1 && place.writers.size() * sizes.size() > kMostDependences)
+        place = RowMajorCopy(place);
       int64_t begin = 0;
       for (int i = 0; i < instruction.result_count; begin += sizes[i++]) {
         places_[instruction.result(i)] = {place.view.Slice(axis, begin, sizes[i]), place.writers};

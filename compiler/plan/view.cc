@@ -64,7 +64,8 @@ std::optional<View> View::Reshape(const Dims& result_dims) const {
     if (runs.back() % result_dims[axis] != 0) return std::nullopt;
     view.strides[axis] = run_strides[0].back();
     run_strides[0].back() *= result_dims[axis];
-    if ((runs.back() /= result_dims[axis]) == 1) {
+    runs.back() /= result_dims[axis];
+    if (runs.back() == 1) {
       runs.pop_back();
       run_strides[0].pop_back();
     }

@@ -4,6 +4,8 @@
 
 #include "compiler/ir/ops.h"
 #include "proto/check.h"
+#include "proto/ranges.h"
+#include "proto/reflection.h"
 #include "proto/schema/optimizers.pb.h"
 
 namespace weft::compiler {
@@ -79,14 +81,16 @@ void EmitUpdate(const WeightsInfo& weights, Value gradient, Value learning_rate,
 
 double InitialLearningRate(const Optimizer& optimizer, const proto::SourceMap& sources) {
   if (optimizer.has_hypergradient_adam()) throw Error(sources.Of(optimizer), "hypergradient_adam is not supported");
-  const auto check_beta = [&](const char* field, double beta) {
-    if (beta >= 0 && beta < 1) return;
-    throw Error(sources.Of(optimizer.adam(), field),
-                absl::StrCat("adam needs a ", field, " from 0 to below 1, but it is ", beta));
-  };
-  check_beta("beta1", optimizer.adam().beta1());
-  check_beta("beta2", optimizer.adam().beta2());
-  return WithParameters(optimizer, [](const auto& parameters) { return parameters.learn_rate(); });
+  return WithParameters(optimizer, [&](const auto& parameters) {
+    constexpr proto::Range kBeta = {0, 1 - 0x1p-53, "from 0 to below 1"};
+    for (const std::string& field : proto::FieldNames(*parameters.GetDescriptor())) {
+      if (field == "nesterov") continue;
+      proto::Range range = field == "learn_rate" || field == "momentum" ? proto::kFinite : proto::kNotNegative;
+      if (field == "decay_rate") range = proto::kFraction;
+      proto::InRange(parameters, field, field.starts_with("beta") ? kBeta : range, sources);
+    }
+    return parameters.learn_rate();
+  });
 }
 
 }  // namespace weft::compiler

@@ -13,7 +13,8 @@ namespace {
 
 using namespace ir;
 
-Value SquaredNorm(Value x) { return Cast(SumAll(x * x), DType::kF64); }
+// In f64, where the square of any f32 gradient is finite.
+Value SquaredNorm(Value x) { return SumAll(Cast(x, DType::kF64) * Cast(x, DType::kF64)); }
 
 class StepBuilder {
  public:
@@ -101,10 +102,10 @@ class StepBuilder {
   Value ApplyL2Terms() {
     Value penalty;
     for (const auto& term : model().objective_function().l2_weight_regularization()) {
-      const double scale = term.scale_factor() == 0 ? 1 : term.scale_factor();
+      const double scale = ScaleOf(term, document_.sources);
       for (const size_t i : WeightsOfTerm(term)) {
         const Value w = program_.Read(weights_[i].variable());
-        penalty = AddPresent(penalty, scale / 2 * SquaredNorm(w));
+        penalty = AddPresent(penalty, scale / 2 * Cast(SumAll(w * w), DType::kF64));
         if (gradients_[i]) gradients_[i] = gradients_[i] + scale * w;
       }
     }

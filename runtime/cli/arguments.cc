@@ -85,7 +85,8 @@ class CommandLine {
   void AddTargetFlags(CLI::App& sub) {
     sub.add_option("--ranks", arguments_.ranks, "The number of ranks to plan for")->check(CLI::PositiveNumber);
     const auto set_architecture = [this](const std::string& name) {
-      if (name.starts_with("sm_") && absl::SimpleAtoi(name.substr(3), &arguments_.compute_capability)) return;
+      int& number = arguments_.compute_capability;
+      if (name.starts_with("sm_") && absl::SimpleAtoi(name.substr(3), &number) && number > 0) return;
       throw CLI::ValidationError("--arch", "expected a name such as sm_90");
     };
     sub.add_option_function<std::string>("--arch", set_architecture, "The GPU to plan for; by default sm_90");

@@ -8,8 +8,8 @@ namespace {
 
 using Command = Arguments::Command;
 
-PlanOptions PlanOptionsOf(const Arguments& arguments) {
-  const Device device = arguments.run.device;
+PlanOptions PlanOptionsOf(const Experiment& experiment, const Arguments& arguments) {
+  const Device device = DeviceFor(experiment, arguments.run.device);
   compiler::Backend backend = compiler::Backend::kCpu;
   if (device == Device::kCuda || (device == Device::kAuto && !WhyNoCuda())) backend = compiler::Backend::kCuda;
   // The reference backend plans no memory, which is what `check` reports.
@@ -26,8 +26,8 @@ void Run(Arguments arguments, const Launch& launch, std::optional<Job>& job) {
   Communicator(launch.comm()).Agree([&] {
     experiment = Experiment::Load(arguments.file, arguments.overrides);
     if (runs_steps || !launch.IsFirstRank()) return;
-    if (arguments.command == Command::kCheck) return CheckCommand(*experiment, PlanOptionsOf(arguments));
-    PlanCommand(*experiment, PlanOptionsOf(arguments), arguments.format);
+    if (arguments.command == Command::kCheck) return CheckCommand(*experiment, PlanOptionsOf(*experiment, arguments));
+    PlanCommand(*experiment, PlanOptionsOf(*experiment, arguments), arguments.format);
   });
   if (!runs_steps) return;
 
@@ -44,6 +44,7 @@ int Main(int argc, const char* const* argv) {
     const std::variant<Arguments, int> arguments = ParseArguments(argc, argv, launch.IsFirstRank());
     if (const int* status = std::get_if<int>(&arguments)) return *status;
     Run(std::get<Arguments>(arguments), launch, job);
+    if (!std::cout.flush()) throw Error({}, "cannot write to standard output");
     return 0;
   } catch (const std::exception& exception) {
     launch.Report(exception);

@@ -147,7 +147,8 @@ void Communicator::Agree(absl::FunctionRef<void()> work) const {
 Error AsError(const std::exception& exception) {
   if (const auto* error = dynamic_cast<const Error*>(&exception)) return *error;
   if (dynamic_cast<const std::bad_alloc*>(&exception) != nullptr) {
-    return Error({}, "out of memory").Hint("`weft check` shows what the model needs; a smaller mini-batch needs less");
+    return Error({}, "out of memory")
+        .Hint("the data or the model is too large for this machine; a smaller mini-batch needs less");
   }
   const bool is_bug = dynamic_cast<const InternalError*>(&exception) != nullptr;
   return Error({}, exception.what()).Hint(is_bug ? "this is a bug in weft; please report it with the experiment" : "");

@@ -18,12 +18,15 @@ uint64_t SeedOf(const Experiment& experiment) {
   return seed == 0 ? kDefaultSeed : seed;
 }
 
+Device DeviceFor(const Experiment& experiment, Device requested) {
+  return requested == Device::kAuto && experiment.document().root.model().disable_cuda() ? Device::kCpu : requested;
+}
+
 Engine::Engine(Experiment experiment, DataDims data, RunOptions options,
                std::shared_ptr<const Communicator> communicator)
     : experiment_(std::move(experiment)), data_(std::move(data)), communicator_(std::move(communicator)) {
   communicator_->Agree([&] { summary_ = compiler::Summarize(experiment_, data_); });
-  if (options.device == Device::kAuto && experiment_.document().root.model().disable_cuda())
-    options.device = Device::kCpu;
+  options.device = DeviceFor(experiment_, options.device);
   backend_ = MakeBackend(options, *communicator_);
   communicator_->Agree([&] { InitializeState(); });
 }

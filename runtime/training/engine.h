@@ -12,6 +12,8 @@ using compiler::Purpose;
 
 // The experiment's seed, where 0 means 42.
 uint64_t SeedOf(const Experiment& experiment);
+// `disable_cuda` in the model makes `auto` mean the CPU.
+Device DeviceFor(const Experiment& experiment, Device requested);
 constexpr Purpose PurposeOf(Mode mode) { return mode == Mode::kTraining ? Purpose::kTrain : Purpose::kEvaluate; }
 
 // A model's state on a backend, and the plans that have been compiled for it. `Session` is its public face.

@@ -16,6 +16,7 @@ void RefuseUnsupportedSettings(const proto::Document& document) {
       throw Error(document.sources.Of(message, field),
                   absl::StrCat(field, " in ", message.GetDescriptor()->name(), " is not supported"));
   };
+  refuse_if(!document.root.model().summarizer().dir().empty(), document.root.model(), "summarizer");
   refuse_if(document.root.has_training_algorithm(), document.root, "training_algorithm");
   refuse_if(trainer.has_training_algorithm(), trainer, "training_algorithm");
   refuse_if(trainer.data_coordinator().transforms_size() > 0, trainer.data_coordinator(), "transforms");
@@ -27,6 +28,7 @@ void RefuseUnsupportedSettings(const proto::Document& document) {
 Workload::Workload(const Experiment& experiment) {
   const proto::Document& document = experiment.document();
   const auto& root = document.root;
+  if (!root.has_model()) throw Error(document.sources.Of(root), "the experiment has no model");
   RefuseUnsupportedSettings(document);
   batch_size_ = root.trainer().mini_batch_size();
   epochs_ = root.model().num_epochs();

@@ -71,6 +71,17 @@ TEST(Recurrences, AnOddFirstStepIsPeeled) {
   EXPECT_THAT(Loops(CudaPlan(Minimizing(L2Norm2(state)), 10)), ElementsAre(std::pair(9, 2), std::pair(9, 2)));
 }
 
+TEST(Recurrences, SharedProductsOutsideOneAreNotSplit) {
+  const Graph graph;
+  const std::vector<Layer> steps = Steps(graph, 8);
+  const FullyConnectedModule tower(graph, {.size = 2});
+  std::vector<Layer> losses;
+  for (int i = 0; i < 8; i += 2) losses.push_back(L2Norm2(tower(Concatenation({steps[i], steps[(i * i + 3) % 8]}))));
+  const compiler::Request forward = {SequenceData(8), Mode::kTest, compiler::Purpose::kEvaluate};
+  const Plan plan = compiler::Compile(Minimizing(Sum(losses)), forward, {});
+  EXPECT_LE(std::ranges::count(plan.program.function.instructions(), ir::Opcode::kDot, &ir::Instruction::opcode), 4);
+}
+
 TEST(Recurrences, DropoutInEachStepDoesNotPreventRolling) {
   const Graph graph;
   std::vector<Layer> steps = Steps(graph, 12);

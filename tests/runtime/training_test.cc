@@ -107,6 +107,31 @@ TEST_P(Training, ClipsBeforeAddingTheL2Gradient) {
   EXPECT_NEAR(result.test->objective, 1.25 * 1.5625, 1e-5);
 }
 
+TEST_P(Training, ClipsAGradientWhoseSquareOverflows) {
+  const Experiment steep = With(Bowl("sgd { learn_rate: 0.5 }", "callback { clip_gradient_norm { value: 5 } }"),
+                                {"model.num_epochs=1", "model.objective_function.layer_term[0].scale_factor=1e25"});
+  EXPECT_THAT(FinalWeights(steep), ArrayNear(Numbers{1.5, -2}, 1e-6));
+}
+
+TEST_P(Training, AnOptimizerSeesSubnormalMoments) {
+  // The squared gradients are near 1e-40, and with no epsilon a step is still the learning rate.
+  const Experiment flat =
+      With(Bowl("adam { learn_rate: 0.5 }"), {"model.objective_function.layer_term[0].scale_factor=2e-21"});
+  EXPECT_THAT(FinalWeights(flat), ArrayNear(Numbers{2, -3}, 1e-4));
+}
+
+TEST_P(Training, AScheduleStartsFromItsFirstWeightsAndErasesOtherRates) {
+  const auto with_list = [](const std::string& list) {
+    return Bowl("sgd { learn_rate: 0.25 }",
+                "layer { weights: 'a' parents: 'loss' fully_connected { num_neurons: 1 } }"
+                "weights { name: 'a' optimizer { sgd { learn_rate: 0.75 } } }"
+                "callback { step_learning_rate { step: 1 amt: 0.5 weights: '" +
+                    list + "' } }");
+  };
+  EXPECT_THAT(FinalWeights(with_list("w a")), ArrayNear(Numbers{1.125, -1.5}, 1e-6));
+  EXPECT_THAT(FinalWeights(with_list("")), ArrayNear(Numbers{0.375, -0.5}, 1e-6));
+}
+
 TEST_P(Training, LogsLikeLbannAndFollowsTheSchedule) {
   std::ostringstream log;
   Run(Bowl("sgd { learn_rate: 0.25 }",
@@ -250,6 +275,10 @@ TEST(Settings, BadOrUnsupportedOnesAreRefusedBeforeTheFirstStep) {
        "no layer uses weights named \"ww\""},
       {Bowl("sgd {}", "callback { clip_gradient_norm {} }"), "needs a positive value"},
       {Bowl("sgd {}", "amp { enabled: true }"), "amp is not supported"},
+      {Bowl("sgd { learn_rate: nan }"), "learn_rate in SGD must be a finite number, but it is nan"},
+      {Bowl("rmsprop { decay_rate: 7 }"), "decay_rate in RMSprop must be from 0 to 1, but it is 7"},
+      {Bowl("adam { beta2: 1 }"), "beta2 in Adam must be from 0 to below 1"},
+      {With(Bowl("sgd {}"), {"model.weights[0].initializer={ uniform_initializer { min: 1 } }"}), "at least min"},
       {Bowl("hypergradient_adam {}"), "hypergradient_adam is not supported"},
       {With(Bowl("sgd {}"), {"trainer.mini_batch_size=0"}),
        "--set trainer.mini_batch_size=0: error: the trainer needs a positive"},

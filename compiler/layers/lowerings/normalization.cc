@@ -31,9 +31,9 @@ WEFT_LAYER(BatchNormalization)(const auto& params, LayerScope& scope) {
   const Variable mean = scope.NextWeights({.suffix = "running_mean", .dims = channels, .has_optimizer = false});
   const Variable variance = scope.NextWeights(
       {.suffix = "running_variance", .dims = channels, .initializer = Filled(1), .has_optimizer = false});
-  const double decay = params.decay() == 0 ? 0.9 : params.decay();
-  const NormalizeAttr attr = {params.epsilon() == 0 ? 1e-5 : params.epsilon(), !params.no_bessel_correction(),
-                              RankGroup(params, scope)};
+  const double decay = params.decay() == 0 ? 0.9 : scope.InRange("decay", proto::kFraction);
+  const NormalizeAttr attr = {params.epsilon() == 0 ? 1e-5 : scope.InRange("epsilon", proto::kNotNegative),
+                              !params.no_bessel_correction(), RankGroup(params, scope)};
 
   if (!scope.training()) {
     const auto running = [&](const Variable& weights) { return StopGradient(Reshape(scope.Read(weights), channels)); };

@@ -25,12 +25,13 @@ WEFT_LAYER(StopGradient)(const auto&, LayerScope& scope) { return StopGradient(s
 
 WEFT_LAYER(Reshape)(const auto& params, LayerScope& scope) {
   const Value x = scope.Input();
-  Dims dims = scope.hint_dims().value_or(params.dims().empty() ? SampleDims(x) : ToDims(params.dims()));
+  Dims dims = ToDims(params.dims());
   // The first dim that is not positive takes what the others leave; later ones are 1.
   const auto is_open = [](int64_t dim) { return dim <= 0; };
   auto* const inferred = std::ranges::find_if(dims, is_open);
   std::ranges::replace_if(dims, is_open, 1);
-  if (inferred != dims.end()) *inferred = std::max<int64_t>(1, SampleSize(x) / ElementCount(dims));
+  if (inferred != dims.end()) *inferred = SampleSize(x) / ElementCount(dims);
+  dims = scope.hint_dims().value_or(dims.empty() ? SampleDims(x) : dims);
   if (ElementCount(dims) != SampleSize(x)) {
     throw scope.FailOnInputs(absl::StrCat("cannot turn ", SampleShape(x), " (", SampleSize(x), " entries) into ",
                                           ToString(dims), " (", ElementCount(dims), " entries)"),

@@ -1,5 +1,6 @@
 #include "runtime/backends/cpu/cpu_backend.h"
 
+#include <absl/cleanup/cleanup.h>
 #include <absl/strings/str_cat.h>
 #include <omp.h>
 #ifdef __SSE2__
@@ -19,7 +20,6 @@ namespace {
 using compiler::Call;
 using compiler::Step;
 
-// Arithmetic on subnormal numbers is up to a hundred times slower, and gradients fade to them over long sequences.
 // Sets the calling thread's mode, and returns the one it had.
 bool FlushSubnormals([[maybe_unused]] bool flush) {
 #ifdef __SSE2__
@@ -32,38 +32,36 @@ bool FlushSubnormals([[maybe_unused]] bool flush) {
 #endif
 }
 
-// Sets up OpenMP's threads for a step, and leaves them to the caller as they were.
-class ThreadSettings {
- public:
-  explicit ThreadSettings(int threads) : previous_threads_(omp_get_max_threads()), flushed_(FlushSubnormals(true)) {
-    omp_set_num_threads(threads);
+// Gradients fade to subnormal numbers over a long sequence, and arithmetic on those is up to a hundred times slower.
+// Only loops flush them: an optimizer that divides by a tiny moment must see it.
+[[nodiscard]] auto FlushSubnormalsOnAllThreads() {
+  const bool previous = FlushSubnormals(true);
 #pragma omp parallel
-    FlushSubnormals(true);
-  }
-  ThreadSettings(const ThreadSettings&) = delete;
-  ThreadSettings& operator=(const ThreadSettings&) = delete;
-  ~ThreadSettings() {
+  FlushSubnormals(true);
+  return absl::MakeCleanup([previous] {
 #pragma omp parallel
-    FlushSubnormals(flushed_);
-    omp_set_num_threads(previous_threads_);
-  }
+    FlushSubnormals(previous);
+  });
+}
 
- private:
-  int previous_threads_;
-  bool flushed_;
-};
+// Leaves OpenMP to the caller as it was.
+[[nodiscard]] auto UseThreads(int threads) {
+  const int previous = omp_get_max_threads();
+  omp_set_num_threads(threads);
+  return absl::MakeCleanup([previous] { omp_set_num_threads(previous); });
+}
 
 // Runs the steps in order. Only collectives overlap with them.
 class CpuExecutable final : public Executable {
  public:
   CpuExecutable(compiler::Plan plan, Addresses addresses, int threads, const Communicator& communicator)
       : plan_(std::move(plan)), addresses_(std::move(addresses)), threads_(threads), communicator_(communicator) {
-    const ThreadSettings settings(threads_);
+    const auto restore = UseThreads(threads_);
     compiler::ForEachLeaf(plan_.steps, [&](const Step& step) { operations_[&step] = Prepare(step); });
   }
 
   void Run() override {
-    const ThreadSettings settings(threads_);
+    const auto restore = UseThreads(threads_);
     RunSteps(plan_.steps, 0);
   }
 
@@ -88,6 +86,7 @@ class CpuExecutable final : public Executable {
         if (const auto running = ticket_of_step.extract(earlier)) communicator_.Wait(running.mapped());
       }
       if (const auto* loop = std::get_if<compiler::Loop>(&step.work)) {
+        const auto restore = FlushSubnormalsOnAllThreads();
         for (int64_t t = 0; t < loop->count; ++t) RunSteps(loop->body, t);
       } else if (step.IsCollective()) {
         const compiler::View &from = std::get<Call>(step.work).operands[0], &to = std::get<Call>(step.work).results[0];

@@ -137,10 +137,10 @@ CallbackFactory Read(const Settings::CallbackCheckMetric& settings, const Callba
     throw Error(sources.Of(settings, "metric"), "there is no metric " + proto::Quoted(settings.metric()) + " to check")
         .Hint(proto::SuggestName(settings.metric(), names));
   }
-  if (settings.lower_bound() > settings.upper_bound()) {
+  if (!(settings.lower_bound() <= settings.upper_bound())) {
     throw Error(sources.Of(settings, "lower_bound"),
-                absl::StrCat("check_metric has the lower_bound ", settings.lower_bound(), ", above its upper_bound ",
-                             settings.upper_bound()));
+                absl::StrCat("check_metric has the lower_bound ", settings.lower_bound(),
+                             ", which is not at or below its upper_bound ", settings.upper_bound()));
   }
   return FactoryOf<CheckMetric>(settings, Verdicts(settings, context));
 }

@@ -1,6 +1,7 @@
 #include <absl/strings/str_cat.h>
 
 #include "proto/document.h"
+#include "proto/ranges.h"
 #include "runtime/training/callbacks/callback.h"
 
 namespace weft::runtime {
@@ -48,8 +49,10 @@ CallbackFactory Read(const lbann_data::Callback::CallbackStepLearningRate& setti
     throw Error(context.document.sources.Of(settings, "step"),
                 absl::StrCat("step_learning_rate needs a step of at least 1 epoch, but it is ", settings.step()));
   }
-  const EpochRule rule = [period = settings.step(), factor = static_cast<float>(settings.amt())](
-                             float rate, int64_t epochs) { return epochs % period == 0 ? rate * factor : rate; };
+  const auto factor = static_cast<float>(proto::InRange(settings, "amt", proto::kFinite, context.document.sources));
+  const EpochRule rule = [period = settings.step(), factor](float rate, int64_t epochs) {
+    return epochs % period == 0 ? rate * factor : rate;
+  };
   return FactoryOf<EpochSchedule>(Selected(settings, context), rule);
 }
 
