@@ -10,7 +10,9 @@
 namespace weft::ir {
 namespace {
 
-bool AreDistinctAxes(const Axes& axes, int rank) { return OtherAxes(axes, rank).size() + axes.size() == size_t(rank); }
+bool AreDistinctAxes(const Axes& axes, int rank) {
+  return std::ssize(OtherAxes(axes, rank)) + std::ssize(axes) == rank;
+}
 
 class TypeRules {
  public:

@@ -48,7 +48,8 @@ class Backpropagation {
       const Instruction& instruction = primal_.source()[position];
       const auto first = cotangents_.begin() + instruction.first_result;
       const Values incoming(first, first + instruction.result_count);
-      if (instruction.operands.empty() || std::ranges::none_of(incoming, [](Value g) { return bool(g); })) continue;
+      if (instruction.operands.empty() || std::ranges::none_of(incoming, [](Value g) { return static_cast<bool>(g); }))
+        continue;
       primal_.target().set_origin(instruction.origin);
       const Values outgoing =
           instruction.Is(Opcode::kScan)

@@ -41,7 +41,7 @@ Workload::Workload(const Experiment& experiment) {
   data_ = OpenData(experiment, SeedOf(experiment));
   if (data_.First() == nullptr) {
     throw Error(document.sources.Of(root, "data_reader"), "the experiment has no data")
-        .Hint("add a reader with the role \"train\" or \"test\"");
+        .Hint(R"(add a reader with the role "train" or "test")");
   }
 }
 

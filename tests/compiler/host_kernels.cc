@@ -26,6 +26,7 @@ std::shared_ptr<void> BuildLibrary(const std::vector<std::string>& kernels) {
   const ScratchFolder folder;
   const std::string command = absl::StrCat(WEFT_HOST_COMPILER " -std=c++20 -w -shared -fPIC -o '",
                                            folder / "kernels.so", "' '", folder.Write("kernels.cc", source), "'");
+  // NOLINTNEXTLINE(bugprone-command-processor)
   Check(std::system(command.c_str()) == 0, "the kernels do not compile for the host");
   return {dlopen((folder / "kernels.so").c_str(), RTLD_NOW), dlclose};
 }
@@ -40,8 +41,8 @@ void Execute(const compiler::Launch& launch, const runtime::Addresses& addresses
   }
   const auto& call = std::get<compiler::Call>(launch.step->work);
   runtime::CpuScratch scratch;
-  (call.opcode == ir::Opcode::kDot ? PrepareProduct(call, addresses)
-                                   : PrepareConvolution(call, addresses, scratch))(launch.iteration);
+  const auto prepare = call.opcode == ir::Opcode::kDot ? runtime::PrepareProduct : runtime::PrepareConvolution;
+  prepare(call, addresses, scratch)(launch.iteration);
 }
 
 }  // namespace

@@ -172,9 +172,7 @@ const std::vector<Case> kCases = {
      {{3}, {10}, {2}, {3}}},
 };
 
-class LayerValues : public ::testing::TestWithParam<Device> {
-  void SetUp() override { SKIP_WITHOUT(GetParam()); }
-};
+class LayerValues : public DeviceTest {};
 
 TEST_P(LayerValues, MatchArithmeticDoneByHand) {
   for (const Case& c : kCases) EXPECT_THAT(Evaluate(c, GetParam()), ArrayNear(c.want, 1e-6)) << c.name;

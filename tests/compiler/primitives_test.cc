@@ -171,9 +171,7 @@ void ExpectAgreement(const Function& function, Device device, double tolerance,
   for (size_t i = 0; i < want.size(); ++i) EXPECT_THAT(got[i], ArrayNear(want[i], tolerance)) << "result " << i;
 }
 
-class OnDevice : public ::testing::TestWithParam<Device> {
-  void SetUp() override { SKIP_WITHOUT(GetParam()); }
-};
+class OnDevice : public weft::testing::DeviceTest {};
 
 TEST_P(OnDevice, PrimitivesAndGradientsMatchTheReference) {
   for (const auto& [name, text] : kCases) {
@@ -201,6 +199,17 @@ TEST_P(OnDevice, LongReductionsAlongEitherAxis) {
     ExpectAgreement(ParseFunction(On("", {dims}, "%y = reduce %a kind=max axes=[0] : f32[]").text), GetParam(), 0);
   }
   ExpectAgreement(WithGradients(ParseFunction(On("", {"[B,1500]"}, "%y = softmax %a axes=[1] : f32[B,1500]").text)),
+                  GetParam(), 3e-6);
+}
+
+TEST_P(OnDevice, ProductsWhoseRowsAreWholePages) {
+  const Case product =
+      On("", {"[2,40,9]", "[2,9,1024]"},
+         "%y = dot %a %b lhs_contracted=[2] rhs_contracted=[1] lhs_batch=[0] rhs_batch=[0] : f32[2,40,1024]");
+  ExpectAgreement(ParseFunction(product.text), GetParam(), 3e-6);
+  ExpectAgreement(WithGradients(ParseFunction(On("", {"[40,33]", "[33,1024]"},
+                                                 "%y = dot %a %b lhs_contracted=[1] rhs_contracted=[0] : f32[40,1024]")
+                                                  .text)),
                   GetParam(), 3e-6);
 }
 

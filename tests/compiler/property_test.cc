@@ -212,9 +212,7 @@ compiler::Request RandomRequest(compiler::Purpose purpose) {
   return {SequenceData(steps), Mode::kTraining, purpose, 1 + Choose(5)};
 }
 
-class Property : public ::testing::TestWithParam<Device> {
-  void SetUp() override { SKIP_WITHOUT(GetParam()); }
-};
+class Property : public DeviceTest {};
 
 TEST_P(Property, RandomFunctionsMatchTheReference) {
   EXPECT_TRUE(Holds([] {

@@ -50,6 +50,7 @@ class CommandLine : public ::testing::Test {
 
   // In the command, $weft is the program and $mpiexec the launcher.
   Outcome Shell(const std::string& command) const {
+    // NOLINTNEXTLINE(bugprone-command-processor)
     const int status =
         std::system(absl::StrCat("cd '", folder_ / "", "' && weft='" WEFT_PROGRAM "' mpiexec='" WEFT_MPIEXEC "' && ",
                                  command, " >out 2>err")
@@ -144,6 +145,12 @@ TEST_F(CommandLine, OneRanksErrorEndsAllAndIsPrintedOnce) {
   EXPECT_EQ(outcome.status, 1);
   EXPECT_EQ(Occurrences(outcome.err, "bad:9: error: "), 1);
   EXPECT_THAT(outcome.err, HasSubstr("this happened on rank 2"));
+}
+
+TEST_F(CommandLine, AnErrorThatOneRankMeetsAfterSetUpAbortsTheJob) {
+  const Outcome outcome = Shell(R"("$mpiexec" -n 2 sh -c '"$0" train good --device=cpu >/dev/full' "$weft")");
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(outcome.err, HasSubstr("error: cannot write to standard output\n  note: this happened on rank 0"));
 }
 
 TEST_F(CommandLine, RefusesTasksThatMpiDoesNotSee) {

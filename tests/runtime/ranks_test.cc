@@ -50,9 +50,7 @@ void ExpectSameRun(const TrainingResult& got, const TrainingResult& want) {
   EXPECT_NEAR(got.test->metric("accuracy"), want.test->metric("accuracy"), 1e-12);
 }
 
-class Ranks : public ::testing::TestWithParam<Device> {
-  void SetUp() override { SKIP_WITHOUT(GetParam()); }
-};
+class Ranks : public DeviceTest {};
 
 TEST_P(Ranks, TrainTwiceOnACommunicatorThatTheProgramSplit) {
   const Experiment experiment = EverythingShared();

@@ -43,9 +43,8 @@ Experiment With(const Experiment& experiment, const std::vector<std::string>& ov
   return Experiment::Load(folder.Write("experiment", experiment.ToText()), overrides);
 }
 
-class Training : public ::testing::TestWithParam<Device> {
+class Training : public DeviceTest {
  protected:
-  void SetUp() override { SKIP_WITHOUT(GetParam()); }
   static TrainingResult Run(const Experiment& experiment, const Streams& streams = kQuiet) {
     return Train(experiment, {.device = GetParam(), .deterministic = true}, streams);
   }

@@ -20,6 +20,14 @@ using Arrays = std::vector<std::vector<double>>;
 inline constexpr std::array kAllDevices = {Device::kReference, Device::kCpu, Device::kCuda};
 inline constexpr std::array kOptimizedDevices = {Device::kCpu, Device::kCuda};
 
+// One test body for every device. A missing GPU is a reported skip, not a pass.
+class DeviceTest : public ::testing::TestWithParam<Device> {
+ protected:
+  void SetUp() override {
+    if (GetParam() == Device::kCuda && runtime::WhyNoCuda()) GTEST_SKIP() << *runtime::WhyNoCuda();
+  }
+};
+
 // The function's parameters become the variables in0, in1, ..., and its results out0, out1, ...
 compiler::Program ProgramOf(ir::Function function);
 
@@ -54,7 +62,3 @@ MATCHER_P2(ArrayNear, want, tolerance, "") {  // NOLINT: the names are GoogleMoc
 
 }  // namespace testing
 }  // namespace weft
-
-// A missing GPU is a reported skip, not a pass.
-#define SKIP_WITHOUT(device) \
-  if ((device) == ::weft::Device::kCuda && ::weft::runtime::WhyNoCuda()) GTEST_SKIP() << *::weft::runtime::WhyNoCuda()

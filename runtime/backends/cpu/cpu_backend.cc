@@ -69,7 +69,7 @@ class CpuExecutable final : public Executable {
   std::vector<CpuOperation> Prepare(const Step& step) {
     if (step.IsCollective()) return {};
     if (const auto* call = std::get_if<Call>(&step.work)) {
-      if (call->opcode == ir::Opcode::kDot) return {PrepareProduct(*call, addresses_)};
+      if (call->opcode == ir::Opcode::kDot) return {PrepareProduct(*call, addresses_, scratch_)};
       if (std::holds_alternative<ir::WindowAttr>(call->attributes)) return {PrepareWindowOperation(*call, addresses_)};
       return {PrepareConvolution(*call, addresses_, scratch_)};
     }

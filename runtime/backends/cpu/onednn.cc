@@ -56,7 +56,7 @@ struct Argument {
 // A primitive whose last argument is its result, with the reorders around it.
 class PrimitiveCall {
  public:
-  PrimitiveCall(dnnl::primitive primitive, const Addresses& addresses, CpuScratch* scratch)
+  PrimitiveCall(dnnl::primitive primitive, const Addresses& addresses, CpuScratch& scratch)
       : primitive_(std::move(primitive)), addresses_(addresses), scratch_(scratch) {}
 
   void Add(int name, const View& view, const Description& plain, const Description& preferred, bool is_result) {
@@ -68,15 +68,15 @@ class PrimitiveCall {
                                  : dnnl::reorder(argument.plain, argument.preferred);
     argument.scratch_offset = scratch_bytes_;
     scratch_bytes_ += (preferred.get_size() + kAlignment - 1) / kAlignment * kAlignment;
-    scratch_->resize(std::max(scratch_->size(), scratch_bytes_ + kAlignment));
+    scratch_.resize(std::max(scratch_.size(), scratch_bytes_ + kAlignment));
   }
 
   void operator()(int64_t iteration) {
     for (Argument& argument : arguments_) {
       argument.plain.set_data_handle(addresses_(*argument.view, iteration));
       if (!argument.reorder) continue;
-      const size_t padding = -reinterpret_cast<uintptr_t>(scratch_->data()) % kAlignment;
-      argument.preferred.set_data_handle(scratch_->data() + padding + argument.scratch_offset);
+      const size_t padding = -reinterpret_cast<uintptr_t>(scratch_.data()) % kAlignment;
+      argument.preferred.set_data_handle(scratch_.data() + padding + argument.scratch_offset);
       if (&argument != &arguments_.back()) argument.reorder->execute(stream_, argument.plain, argument.preferred);
     }
     primitive_.execute(stream_, by_name_);
@@ -90,12 +90,23 @@ class PrimitiveCall {
 
   dnnl::primitive primitive_;
   const Addresses& addresses_;
-  CpuScratch* scratch_;
+  CpuScratch& scratch_;
   size_t scratch_bytes_ = 0;
   dnnl::stream stream_{CpuEngine()};
   std::vector<Argument> arguments_;
   std::unordered_map<int, dnnl::memory> by_name_;
 };
+
+// For few rows, oneDNN's plain GEMM walks down the columns of rhs in place. Rows that lie a multiple of 4 KiB apart
+// then compete for one cache set, which halves its speed; a copy with longer rows costs far less.
+View WithoutCacheConflicts(View rhs, int64_t rows) {
+  constexpr int64_t kPage = 1024, kCacheLine = 16, kFewestRows = 32, kMostRows = 512, kLargestCopy = 16 << 20;
+  if (rhs.strides[2] != 1 || rhs.strides[1] % kPage != 0) return rhs;
+  if (rows < kFewestRows || rows > kMostRows || rhs.size() > kLargestCopy) return rhs;
+  rhs.strides[1] = rhs.dims[2] + kCacheLine;
+  rhs.strides[0] = rhs.dims[1] * rhs.strides[1];
+  return rhs;
+}
 
 // oneDNN has no f64 on CPUs.
 void MultiplyF64(const Call& call, const Addresses& addresses, int64_t iteration) {
@@ -128,7 +139,7 @@ void ConvolveF64(const Call& call, const Addresses& addresses, int64_t iteration
 
 }  // namespace
 
-CpuOperation PrepareProduct(const Call& call, const Addresses& addresses) {
+CpuOperation PrepareProduct(const Call& call, const Addresses& addresses, CpuScratch& scratch) {
   Check(call.operands.size() == 2, "products take no addend on the CPU");
   if (call.results[0].dtype == ir::DType::kF64)
     return [&](int64_t iteration) { MultiplyF64(call, addresses, iteration); };
@@ -139,9 +150,15 @@ CpuOperation PrepareProduct(const Call& call, const Addresses& addresses) {
   };
   const Description lhs = describe(call.operands[0]), rhs = describe(call.operands[1]),
                     result = describe(call.results[0]);
-  PrimitiveCall product(dnnl::matmul(Describe<dnnl::matmul>(std::tuple(), lhs, rhs, result)), addresses, nullptr);
+  const auto multiply = [&](const Description& right) {
+    return Describe<dnnl::matmul>(std::tuple(), lhs, right, result);
+  };
+  const bool is_plain_gemm = std::string_view(multiply(rhs).impl_info_str()).starts_with("gemm");
+  const Description spaced =
+      is_plain_gemm ? describe(WithoutCacheConflicts(call.operands[1], call.results[0].dims[1])) : rhs;
+  PrimitiveCall product(dnnl::matmul(multiply(spaced)), addresses, scratch);
   product.Add(DNNL_ARG_SRC, call.operands[0], lhs, lhs, false);
-  product.Add(DNNL_ARG_WEIGHTS, call.operands[1], rhs, rhs, false);
+  product.Add(DNNL_ARG_WEIGHTS, call.operands[1], rhs, spaced, false);
   product.Add(DNNL_ARG_DST, call.results[0], result, result, true);
   return product;
 }
@@ -171,7 +188,7 @@ CpuOperation PrepareConvolution(const Call& call, const Addresses& addresses, Cp
   const auto forward =
       describe(std::type_identity<dnnl::convolution_forward>(), std::tuple(), dnnl::prop_kind::forward_training);
   if (call.opcode == ir::Opcode::kConvolution) {
-    PrimitiveCall convolution(dnnl::convolution_forward(forward), addresses, &scratch);
+    PrimitiveCall convolution(dnnl::convolution_forward(forward), addresses, scratch);
     convolution.Add(DNNL_ARG_SRC, x, plain_x, forward.src_desc(), false);
     convolution.Add(DNNL_ARG_WEIGHTS, kernel, plain_kernel, forward.weights_desc(), false);
     convolution.Add(DNNL_ARG_DST, y, plain_y, forward.dst_desc(), true);
@@ -179,14 +196,14 @@ CpuOperation PrepareConvolution(const Call& call, const Addresses& addresses, Cp
   }
   if (call.opcode == ir::Opcode::kConvolutionToInput) {
     const auto backward = describe(std::type_identity<dnnl::convolution_backward_data>(), std::tuple(forward));
-    PrimitiveCall convolution(dnnl::convolution_backward_data(backward), addresses, &scratch);
+    PrimitiveCall convolution(dnnl::convolution_backward_data(backward), addresses, scratch);
     convolution.Add(DNNL_ARG_DIFF_DST, y, plain_y, backward.diff_dst_desc(), false);
     convolution.Add(DNNL_ARG_WEIGHTS, kernel, plain_kernel, backward.weights_desc(), false);
     convolution.Add(DNNL_ARG_DIFF_SRC, x, plain_x, backward.diff_src_desc(), true);
     return convolution;
   }
   const auto backward = describe(std::type_identity<dnnl::convolution_backward_weights>(), std::tuple(forward));
-  PrimitiveCall convolution(dnnl::convolution_backward_weights(backward), addresses, &scratch);
+  PrimitiveCall convolution(dnnl::convolution_backward_weights(backward), addresses, scratch);
   convolution.Add(DNNL_ARG_SRC, x, plain_x, backward.src_desc(), false);
   convolution.Add(DNNL_ARG_DIFF_DST, y, plain_y, backward.diff_dst_desc(), false);
   convolution.Add(DNNL_ARG_DIFF_WEIGHTS, kernel, plain_kernel, backward.diff_weights_desc(), true);

@@ -14,7 +14,7 @@ using CpuScratch = std::vector<std::byte>;
 
 // The operations refer to their arguments, which must outlive them.
 CpuOperation PrepareNest(const compiler::Nest& nest, const Addresses& addresses);
-CpuOperation PrepareProduct(const compiler::Call& call, const Addresses& addresses);
+CpuOperation PrepareProduct(const compiler::Call& call, const Addresses& addresses, CpuScratch& scratch);
 CpuOperation PrepareConvolution(const compiler::Call& call, const Addresses& addresses, CpuScratch& scratch);
 CpuOperation PrepareWindowOperation(const compiler::Call& call, const Addresses& addresses);
 

@@ -17,7 +17,10 @@ void ForEachIndex(const Dims& dims, Visit visit) {
   Index index(dims.size(), 0);
   for (int64_t flat = 0, count = ElementCount(dims); flat < count; ++flat) {
     visit(index, flat);
-    for (size_t axis = dims.size(); axis-- > 0 && ++index[axis] == dims[axis];) index[axis] = 0;
+    for (size_t axis = dims.size(); axis-- > 0;) {
+      if (++index[axis] < dims[axis]) break;
+      index[axis] = 0;
+    }
   }
 }
 
@@ -213,8 +216,8 @@ class Interpreter {
   }
 
   void Scan(const ScanAttr& scan) {
-    std::vector<Array> arguments;
-    for (size_t i = 0; i < current_->operands.size(); ++i) arguments.push_back(in(i));
+    std::vector<Array> arguments(current_->operands.size());
+    for (size_t i = 0; i < arguments.size(); ++i) arguments[i] = in(i);
     for (int64_t step = 0; step < scan.length; ++step) {
       const int64_t t = scan.reverse ? scan.length - 1 - step : step;
       for (int i = scan.carried; scan.IsScanned(i); ++i) {

@@ -45,7 +45,7 @@ std::unique_ptr<Callback> MakeProgressBar(Job& job, std::ostream& terminal);
 
 // Makes a `Type` from the job and copies of the arguments.
 template <class Type>
-CallbackFactory FactoryOf(auto... arguments) {
+CallbackFactory FactoryOf(const auto&... arguments) {
   return [=](Job& job) { return std::make_unique<Type>(job, arguments...); };
 }
 

@@ -132,6 +132,7 @@ class CheckGradients final : public Callback {
 CallbackFactory Read(const Settings::CallbackCheckMetric& settings, const CallbackContext& context) {
   const proto::SourceMap& sources = context.document.sources;
   std::vector<std::string> names;
+  names.reserve(context.summary.metrics.size());
   for (const compiler::MetricInfo& metric : context.summary.metrics) names.push_back(metric.name);
   if (std::ranges::count(names, settings.metric()) == 0) {
     throw Error(sources.Of(settings, "metric"), "there is no metric " + proto::Quoted(settings.metric()) + " to check")
