@@ -50,11 +50,9 @@ class CommandLine : public ::testing::Test {
 
   // In the command, $weft is the program and $mpiexec the launcher.
   Outcome Shell(const std::string& command) const {
-    // NOLINTNEXTLINE(bugprone-command-processor)
-    const int status =
-        std::system(absl::StrCat("cd '", folder_ / "", "' && weft='" WEFT_PROGRAM "' mpiexec='" WEFT_MPIEXEC "' && ",
-                                 command, " >out 2>err")
-                        .c_str());
+    const std::string script = absl::StrCat(
+        "cd '", folder_ / "", "' && weft='" WEFT_PROGRAM "' mpiexec='" WEFT_MPIEXEC "' && ", command, " >out 2>err");
+    const int status = std::system(script.c_str());  // NOLINT(bugprone-command-processor)
     return {WEXITSTATUS(status), proto::ReadFile(folder_ / "out"), proto::ReadFile(folder_ / "err")};
   }
 
