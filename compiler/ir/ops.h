@@ -36,7 +36,6 @@ inline Value operator<(Term a, Term b) { return Apply(ScalarOp::kLess, {a, b}); 
 inline Value operator>(Term a, Term b) { return b < a; }
 inline Value Equal(Term a, Term b) { return Apply(ScalarOp::kEqual, {a, b}); }
 inline Value Max(Term a, Term b) { return Apply(ScalarOp::kMax, {a, b}); }
-inline Value Min(Term a, Term b) { return Apply(ScalarOp::kMin, {a, b}); }
 inline Value Pow(Term a, Term b) { return Apply(ScalarOp::kPow, {a, b}); }
 inline Value Sqrt(Value x) { return Apply(ScalarOp::kSqrt, {x}); }
 inline Value Exp(Value x) { return Apply(ScalarOp::kExp, {x}); }

@@ -30,6 +30,20 @@ Values Rewriter::Clone(const Instruction& instruction, const Values& operands) c
 
 void Rewriter::Copy(const Instruction& instruction) { Map(instruction, Clone(instruction, Operands(instruction))); }
 
+absl::flat_hash_map<ValueId, Value> Rewriter::CopyScanStacking(const Instruction& instruction,
+                                                               const std::vector<ValueId>& values) {
+  ScanAttr scan = instruction.attr<ScanAttr>();
+  auto body = std::make_shared<Function>(*scan.body);
+  body->set_results(Joined(body->results(), values));
+  scan.body = body;
+  target_.set_origin(instruction.origin);
+  const Values results = target_.Emit(Opcode::kScan, Operands(instruction), scan);
+  Map(instruction, Range(results, 0, instruction.result_count));
+  absl::flat_hash_map<ValueId, Value> stacks;
+  for (size_t i = 0; i < values.size(); ++i) stacks[values[i]] = results[instruction.result_count + i];
+  return stacks;
+}
+
 void Rewriter::CopyAllButParameters() {
   for (const Instruction& instruction : source_.instructions()) {
     if (!instruction.Is(Opcode::kParameter)) Copy(instruction);

@@ -25,6 +25,9 @@ class Rewriter {
   Values Clone(const Instruction& instruction, const Values& operands) const;
   // Clones an instruction on the images of its operands, and maps its results.
   void Copy(const Instruction& instruction);
+  // Copies a scan so that it also stacks these values of its body, and returns the stack of each.
+  absl::flat_hash_map<ValueId, Value> CopyScanStacking(const Instruction& instruction,
+                                                       const std::vector<ValueId>& values);
   // Inlines the source, whose parameters must have been mapped.
   void CopyAllButParameters();
 

@@ -118,21 +118,6 @@ class Backpropagation {
   std::vector<Value> cotangents_;
 };
 
-// Copies a scan so that it also stacks all that its gradient might read.
-Tape CopyScanWithTape(const Instruction& instruction, Rewriter& rewriter) {
-  ScanAttr scan = instruction.attr<ScanAttr>();
-  const std::vector<ValueId> saved = ValuesToSave(scan);
-  auto body = std::make_shared<Function>(*scan.body);
-  body->set_results(Joined(body->results(), saved));
-  scan.body = body;
-  rewriter.target().set_origin(instruction.origin);
-  const Values results = rewriter.target().Emit(Opcode::kScan, rewriter.Operands(instruction), scan);
-  rewriter.Map(instruction, Range(results, 0, instruction.result_count));
-  Tape tape;
-  for (size_t i = 0; i < saved.size(); ++i) tape[saved[i]] = results[instruction.result_count + i];
-  return tape;
-}
-
 }  // namespace
 
 Derivative Differentiate(const Function& function, const Values& arguments, const std::vector<bool>& wanted,
@@ -147,7 +132,7 @@ Derivative Differentiate(const Function& function, const Values& arguments, cons
   for (int position = 0; position < function.size(); ++position) {
     const Instruction& instruction = function[position];
     if (instruction.Is(Opcode::kScan)) {
-      tapes[position] = CopyScanWithTape(instruction, forward);
+      tapes[position] = forward.CopyScanStacking(instruction, ValuesToSave(instruction.attr<ScanAttr>()));
     } else if (!instruction.Is(Opcode::kParameter)) {
       forward.Copy(instruction);
     }

@@ -27,15 +27,11 @@ class StepSummer {
       if (Collect(add.operands[1], 0)) increments.emplace_back(carry, add.operands[1]);
     }
 
-    ScanAttr stacking = scan_;
-    auto body = std::make_shared<Function>(body_);
-    body->set_results(Joined(body_.results(), to_stack_));
-    stacking.body = body;
+    stacks_ = outer_.CopyScanStacking(instruction_, to_stack_);
     const Values operands = outer_.Operands(instruction_);
-    Values results = outer_.target().Emit(Opcode::kScan, operands, stacking);
-    for (size_t i = 0; i < to_stack_.size(); ++i) stacks_[to_stack_[i]] = results[instruction_.result_count + i];
+    Values results = outer_.ResultsOf(instruction_);
     for (const auto& [carry, increment] : increments) results[carry] = operands[carry] + SumOverSteps(increment);
-    return Range(results, 0, instruction_.result_count);
+    return results;
   }
 
  private:

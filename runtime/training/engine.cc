@@ -72,11 +72,11 @@ void Engine::Feed(const LoadedPlan& plan, const Batch& batch) {
   }
 }
 
-void Engine::Run(Purpose purpose, Mode mode, const Batch& batch) {
-  const LoadedPlan& plan = Prepare(purpose, mode, batch.size);
+void Engine::Step(Mode mode, const Batch& batch) {
+  const LoadedPlan& plan = Prepare(PurposeOf(mode), mode, batch.size);
   Feed(plan, batch);
   plan.executable->Run();
-  if (purpose == PurposeOf(mode)) samples_in_pass_[mode] += batch.size;
+  samples_in_pass_[mode] += batch.size;
 }
 
 PassResult Engine::FinishPass(Mode mode) {

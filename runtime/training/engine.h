@@ -31,7 +31,8 @@ class Engine {
   // Compiles a plan, unless it already has. Does not communicate.
   const LoadedPlan& Prepare(Purpose purpose, Mode mode, int64_t batch_size);
   void Feed(const LoadedPlan& plan, const Batch& batch);
-  void Run(Purpose purpose, Mode mode, const Batch& batch);
+  // One step of a pass, which counts towards its totals.
+  void Step(Mode mode, const Batch& batch);
   // Collective. Also resets the totals.
   PassResult FinishPass(Mode mode);
 

@@ -25,7 +25,7 @@ Session::Session(Session&&) noexcept = default;
 Session& Session::operator=(Session&&) noexcept = default;
 Session::~Session() = default;
 
-void Session::Step(Mode mode, const Batch& batch) { engine_->Run(runtime::PurposeOf(mode), mode, batch); }
+void Session::Step(Mode mode, const Batch& batch) { engine_->Step(mode, batch); }
 
 PassResult Session::FinishPass(Mode mode) { return engine_->FinishPass(mode); }
 

@@ -46,7 +46,7 @@ class TrainingLoop {
     batches.Start(pass);
     for (const auto& callback : callbacks_) callback->OnPassBegin(mode);
     for (int64_t step = 0; step < workload_.BatchingOf(mode)->steps(); ++step) {
-      engine_.Run(PurposeOf(mode), mode, batches.Next());
+      engine_.Step(mode, batches.Next());
       for (const auto& callback : callbacks_) callback->OnStepEnd(mode, step);
     }
     PassResult result = engine_.FinishPass(mode);
