@@ -12,7 +12,7 @@ weft_library(compiler
     training/optimizers.cc training/step.cc
     plan/allocate.cc plan/bufferize.cc plan/build_nest.cc plan/fuse.cc plan/nest.cc plan/plan.cc plan/plan_text.cc
     plan/schedule.cc plan/segments.cc plan/view.cc
-    codegen/cuda.cc codegen/kernel_writer.cc codegen/nests.cc codegen/windows.cc
+    codegen/cuda.cc codegen/indexing.cc codegen/kernel_writer.cc codegen/nests.cc codegen/windows.cc
     compile.cc model_summary.cc program.cc
   PUBLIC weft::proto)
 

@@ -5,8 +5,8 @@ weft_library(backends NO_PCH
     comm/communicator.cc comm/cores.cc
     backends/backend.cc backends/memory_backend.cc
     backends/reference/interpreter.cc backends/reference/reference_backend.cc
-    backends/cpu/blocks.cc backends/cpu/cpu_backend.cc backends/cpu/nests.cc backends/cpu/onednn.cc
-    backends/cpu/vector_math.cc backends/cpu/windows.cc
+    backends/cpu/blocks.cc backends/cpu/cpu_backend.cc backends/cpu/indexing.cc backends/cpu/nests.cc
+    backends/cpu/onednn.cc backends/cpu/vector_math.cc backends/cpu/windows.cc
   PUBLIC weft::compiler
   PRIVATE absl::cleanup MPI::MPI_CXX OpenMP::OpenMP_CXX oneDNN hwy::hwy)
 # g++ vectorizes loops of unknown length only from -O3.

@@ -5,6 +5,15 @@
 namespace weft::compiler {
 namespace {
 
+// None for a step that a library runs.
+std::optional<int64_t> WriteKernel(const Step& step, KernelWriter& out) {
+  const auto* call = std::get_if<Call>(&step.work);
+  if (call == nullptr) return WriteNests(std::get<Kernel>(step.work), out);
+  if (std::holds_alternative<ir::WindowAttr>(call->attributes)) return WriteWindowOperation(*call, out);
+  if (ir::IsIndexing(call->opcode)) return WriteIndexingOperation(*call, out);
+  return std::nullopt;
+}
+
 void Generate(std::vector<Step>& steps, std::vector<std::string>& sources,
               absl::flat_hash_map<std::string, int>& index_of_source) {
   for (Step& step : steps) {
@@ -12,14 +21,12 @@ void Generate(std::vector<Step>& steps, std::vector<std::string>& sources,
       Generate(loop->body, sources, index_of_source);
       continue;
     }
-    const auto* call = std::get_if<Call>(&step.work);
-    if (call != nullptr && !std::holds_alternative<ir::WindowAttr>(call->attributes)) continue;
     KernelWriter writer;
-    const int64_t blocks =
-        call != nullptr ? WriteWindowOperation(*call, writer) : WriteNests(std::get<Kernel>(step.work), writer);
+    const std::optional<int64_t> blocks = WriteKernel(step, writer);
+    if (!blocks) continue;
     const auto [entry, is_new] = index_of_source.try_emplace(writer.Source(), sources.size());
     if (is_new) sources.push_back(entry->first);
-    step.launch = {entry->second, blocks, writer.arguments()};
+    step.launch = {entry->second, *blocks, writer.arguments()};
   }
 }
 

@@ -46,6 +46,16 @@ template <int kLow, int kHigh, class T, class Combine> __device__ T across_team(
 
 )";
 
+struct ScalarFunction {
+  const char *name, *definition;
+};
+
+constexpr std::array kScalarFunctions = {
+#define WEFT_SCALAR_FUNCTION(name, ...) ScalarFunction{#name, #__VA_ARGS__},
+#include "compiler/ir/scalar_functions.def"
+#undef WEFT_SCALAR_FUNCTION
+};
+
 const char* MemoryType(ir::DType dtype) { return dtype == ir::DType::kBF16 ? "bf16" : RegisterType(dtype); }
 
 std::string FunctionName(ir::ScalarOp op) { return "op_" + std::string(ir::InfoOf(op).name); }
@@ -89,6 +99,9 @@ std::string KernelWriter::Source() const {
   for (const ir::ScalarOp op : used_ops_) {
     constexpr std::array<const char*, 3> kParameters = {"T a", "T a, T b", "T a, T b, T c"};
     const ir::ScalarOpInfo& info = ir::InfoOf(op);
+    for (const auto& [name, definition] : kScalarFunctions) {
+      if (info.formula.starts_with(name)) absl::StrAppend(&source, "__device__ ", definition, "\n");
+    }
     absl::StrAppend(&source, "template <class T> __device__ auto ", FunctionName(op), "(", kParameters[info.arity - 1],
                     ") { return ", std::string(info.formula), "; }\n");
   }

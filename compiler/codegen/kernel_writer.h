@@ -45,5 +45,6 @@ constexpr int64_t DivideUp(int64_t count, int64_t size) { return (count + size -
 // These write a kernel's body and return its number of blocks.
 int64_t WriteNests(const Kernel& kernel, KernelWriter& out);
 int64_t WriteWindowOperation(const Call& call, KernelWriter& out);
+int64_t WriteIndexingOperation(const Call& call, KernelWriter& out);
 
 }  // namespace weft::compiler

@@ -24,23 +24,29 @@ std::span<const OpcodeInfo> AllOpcodes() {
       {kConvolutionToKernel, "convolution_to_kernel", 2, ConvolutionAttr{}},
       {kWindowReduce, "window_reduce", 1, WindowAttr{}},
       {kWindowScatter, "window_scatter", -1, WindowAttr{}},
+      {kGather, "gather", 2, AxesAttr{}},
+      {kScatterAdd, "scatter_add", 2, AxesAttr{}},
+      {kSortOrder, "sort_order", 1, NoAttr{}},
       {kAllReduce, "all_reduce", 1, NoAttr{}},
       {kScan, "scan", -1, ScanAttr{}},
       {kSoftmax, "softmax", 1, AxesAttr{}},
       {kSoftmaxCrossEntropy, "softmax_cross_entropy", 2, AxesAttr{}},
       {kBatchNormalize, "batch_normalize", 1, NormalizeAttr{}},
+      {kLayerNormalize, "layer_normalize", 1, LayerNormalizeAttr{}},
   };
   return kOpcodes;
 }
 
 ScalarOp CombinerOf(Reduction kind) {
   if (kind == Reduction::kSum) return ScalarOp::kAdd;
+  if (kind == Reduction::kProduct) return ScalarOp::kMultiply;
   return kind == Reduction::kMax ? ScalarOp::kMax : ScalarOp::kMin;
 }
 
 double IdentityOf(Reduction kind) {
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
   if (kind == Reduction::kSum) return 0;
+  if (kind == Reduction::kProduct) return 1;
   return kind == Reduction::kMax ? -kInfinity : kInfinity;
 }
 

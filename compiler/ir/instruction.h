@@ -35,19 +35,24 @@ enum class Opcode : uint8_t {
   kConvolutionToKernel,  // (x, dy) ConvolutionAttr: the transpose with respect to the kernel
   kWindowReduce,         // (x [N,C,...]) WindowAttr; max also gives the i32 position of each first maximum in its plane
   kWindowScatter,        // (dy) for sum, (dy, positions) for max; WindowAttr: the transpose
-  kAllReduce,            // (x): the sum over all ranks
-  kScan,                 // (carried..., scanned..., invariant...) ScanAttr
+  kGather,      // (table [outer..., size, inner...], i32 indices [outer..., picks...]) AxesAttr: the axis of `size`
+  kScatterAdd,  // (picked [outer..., picks..., inner...], indices) AxesAttr: the transpose
+  kSortOrder,   // (x): the i32 positions that sort the last axis by `SortsBefore`; ties keep their order
+  kAllReduce,   // (x): the sum over all ranks
+  kScan,        // (carried..., scanned..., invariant...) ScanAttr
 
   // Composites have their own gradient rule, and are decomposed afterwards.
   kSoftmax,              // (x) AxesAttr; floored at the root of the smallest normal number
   kSoftmaxCrossEntropy,  // (logits, targets) AxesAttr: the terms -t * log(softmax(logits)), not yet summed
   kBatchNormalize,       // (x [B,C,...]) NormalizeAttr: normalized x, and with no gradient the mean and variance [C]
+  kLayerNormalize,       // (x) LayerNormalizeAttr: (x - mean) / sqrt(variance + epsilon) over some axes, with divisor n
 };
 
-enum class Reduction : uint8_t { kSum, kMax, kMin };
+enum class Reduction : uint8_t { kSum, kMax, kMin, kProduct };
 
 // A `rank_group` says over whose samples a batch statistic is taken: groups of that many neighbouring ranks.
 inline constexpr int kAllRanks = 0;
+inline constexpr int kRanksOfANode = -1;
 
 // `Fields` lists the members for printing, parsing and hashing.
 struct NoAttr {
@@ -130,15 +135,24 @@ struct WindowAttr {
   bool operator==(const WindowAttr&) const = default;
 };
 
-// LBANN's formula: the variance is floored at epsilon, and epsilon is then added as well.
+// In LBANN's formula the variance is `floored` at epsilon, and epsilon is then added as well.
 struct NormalizeAttr {
   double epsilon = 0;
   bool bessel = true;
   int rank_group = kAllRanks;
+  bool floored = true;
   static void Fields(auto& self, auto&& visit) {
     visit("epsilon", self.epsilon), visit("bessel", self.bessel), visit("rank_group", self.rank_group);
+    visit("floored", self.floored);
   }
   bool operator==(const NormalizeAttr&) const = default;
+};
+
+struct LayerNormalizeAttr {
+  Axes axes;
+  double epsilon = 0;
+  static void Fields(auto& self, auto&& visit) { visit("axes", self.axes), visit("epsilon", self.epsilon); }
+  bool operator==(const LayerNormalizeAttr&) const = default;
 };
 
 // The body takes the carried values, one slice along axis 0 of each scanned operand, and the invariants. It returns
@@ -158,7 +172,7 @@ struct ScanAttr {
 };
 
 using Attributes = std::variant<NoAttr, ConstantAttr, ScalarAttr, AxesAttr, GroupAttr, SplitAttr, ReduceAttr, DotAttr,
-                                ConvolutionAttr, WindowAttr, NormalizeAttr, ScanAttr>;
+                                ConvolutionAttr, WindowAttr, NormalizeAttr, LayerNormalizeAttr, ScanAttr>;
 
 struct OpcodeInfo {
   Opcode opcode;
@@ -170,6 +184,7 @@ struct OpcodeInfo {
 std::span<const OpcodeInfo> AllOpcodes();
 inline const OpcodeInfo& InfoOf(Opcode opcode) { return AllOpcodes()[static_cast<int>(opcode)]; }
 constexpr bool IsView(Opcode opcode) { return opcode >= Opcode::kBroadcast && opcode <= Opcode::kSplit; }
+constexpr bool IsIndexing(Opcode opcode) { return opcode >= Opcode::kGather && opcode <= Opcode::kSortOrder; }
 constexpr bool IsComposite(Opcode opcode) { return opcode >= Opcode::kSoftmax; }
 
 inline constexpr int kNoOrigin = -1;
@@ -195,6 +210,9 @@ struct Instruction {
 // The operation that folds one more element into a reduction, and the value that it starts from.
 ScalarOp CombinerOf(Reduction kind);
 double IdentityOf(Reduction kind);
+
+// Ascending, with NaN last.
+inline bool SortsBefore(double a, double b) { return a < b || (std::isnan(b) && !std::isnan(a)); }
 
 // The number of places that a window of `size` takes along a padded axis.
 constexpr int64_t WindowCount(int64_t extent, int64_t size, int64_t stride, int64_t padding, int64_t dilation = 1) {

@@ -105,6 +105,18 @@ Value ConvolutionToKernel(Value x, Value dy, const ConvolutionAttr& attr, const 
 
 Value WindowReduce(Value x, const WindowAttr& window) { return EmitOne(Opcode::kWindowReduce, {x}, window); }
 
+Value Gather(Value table, Value indices, int axis) {
+  return EmitOne(Opcode::kGather, {table, indices}, AxesAttr{{axis}});
+}
+
+Value ScatterAdd(Value picked, Value indices, int axis, int64_t size) {
+  const Dims outer = Pick(picked.dims(), AxisRange(0, axis)),
+             inner = Pick(picked.dims(), AxisRange(indices.rank(), picked.rank()));
+  return EmitOne(Opcode::kScatterAdd, {picked, indices}, AxesAttr{{axis}}, Joined(Joined(outer, {size}), inner));
+}
+
+Value SortOrder(Value x) { return EmitOne(Opcode::kSortOrder, {x}, {}); }
+
 Value AllReduce(Value x) { return EmitOne(Opcode::kAllReduce, {x}, {}); }
 
 Value Softmax(Value x, const Axes& axes) { return EmitOne(Opcode::kSoftmax, {x}, AxesAttr{axes}); }

@@ -34,9 +34,18 @@ inline Value operator*(Term a, Term b) { return Apply(ScalarOp::kMultiply, {a, b
 inline Value operator/(Term a, Term b) { return Apply(ScalarOp::kDivide, {a, b}); }
 inline Value operator<(Term a, Term b) { return Apply(ScalarOp::kLess, {a, b}); }
 inline Value operator>(Term a, Term b) { return b < a; }
+inline Value operator<=(Term a, Term b) { return Apply(ScalarOp::kLessEqual, {a, b}); }
+inline Value operator>=(Term a, Term b) { return b <= a; }
 inline Value Equal(Term a, Term b) { return Apply(ScalarOp::kEqual, {a, b}); }
 inline Value Max(Term a, Term b) { return Apply(ScalarOp::kMax, {a, b}); }
+inline Value Min(Term a, Term b) { return Apply(ScalarOp::kMin, {a, b}); }
 inline Value Pow(Term a, Term b) { return Apply(ScalarOp::kPow, {a, b}); }
+inline Value Abs(Value x) { return Apply(ScalarOp::kAbs, {x}); }
+inline Value Floor(Value x) { return Apply(ScalarOp::kFloor, {x}); }
+inline Value Sin(Value x) { return Apply(ScalarOp::kSin, {x}); }
+inline Value Cos(Value x) { return Apply(ScalarOp::kCos, {x}); }
+inline Value Tanh(Value x) { return Apply(ScalarOp::kTanh, {x}); }
+inline Value IsFinite(Value x) { return Apply(ScalarOp::kIsFinite, {x}); }
 inline Value Sqrt(Value x) { return Apply(ScalarOp::kSqrt, {x}); }
 inline Value Exp(Value x) { return Apply(ScalarOp::kExp, {x}); }
 inline Value Log(Value x) { return Apply(ScalarOp::kLog, {x}); }
@@ -66,6 +75,12 @@ Value Convolution(Value x, Value kernel, const ConvolutionAttr& attr);
 Value ConvolutionToInput(Value dy, Value kernel, const ConvolutionAttr& attr, const Dims& input_dims);
 Value ConvolutionToKernel(Value x, Value dy, const ConvolutionAttr& attr, const Dims& kernel_dims);
 Value WindowReduce(Value x, const WindowAttr& window);
+// table [outer..., size, inner...] and i32 indices [outer..., picks...] give [outer..., picks..., inner...]. `axis` is
+// that of `size`. An index out of range gives zeros.
+Value Gather(Value table, Value indices, int axis);
+// The transpose: picks that collide add up, and those out of range are dropped.
+Value ScatterAdd(Value picked, Value indices, int axis, int64_t size);
+Value SortOrder(Value x);
 Value AllReduce(Value x);
 Value Softmax(Value x, const Axes& axes);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <cstring>
 #include <span>
 #include <string_view>
 
@@ -36,12 +37,18 @@ struct ScalarOpInfo {
 std::span<const ScalarOpInfo> AllScalarOps();
 inline const ScalarOpInfo& InfoOf(ScalarOp op) { return AllScalarOps()[static_cast<int>(op)]; }
 
+#define WEFT_SCALAR_FUNCTION(name, ...) __VA_ARGS__
+#include "compiler/ir/scalar_functions.def"
+#undef WEFT_SCALAR_FUNCTION
+
 // Calls `use` with a function object (T a, T b, T c) -> T that computes `op`, so that a loop inside `use` is compiled
 // once per operation.
 template <class T, class Use>
 auto WithFormula(ScalarOp op, Use use) {
   using compiler::Mix;
-  using std::clamp, std::exp, std::expm1, std::floor, std::log, std::pow, std::sqrt, std::tanh;
+  using std::clamp, std::erf, std::exp, std::expm1, std::fabs, std::floor, std::fmod, std::log, std::log1p, std::pow;
+  using std::round, std::sqrt, std::sin, std::cos, std::tan, std::asin, std::acos, std::atan;
+  using std::sinh, std::cosh, std::tanh, std::asinh, std::acosh, std::atanh;
   // NOLINTBEGIN(misc-redundant-expression, bugprone-narrowing-conversions, bugprone-branch-clone)
   switch (op) {
 #define WEFT_SCALAR_OP(op, name, arity, typing, formula, ...) \

@@ -17,7 +17,7 @@ namespace weft::ir {
 namespace {
 
 using Body = std::shared_ptr<const Function>;
-constexpr int kReductionCount = 3;
+constexpr int kReductionCount = 4;
 
 template <class Field>
 std::string FieldText(const Field& field) {
@@ -143,7 +143,7 @@ class Parser {
 }  // namespace
 
 std::string_view NameOf(Reduction kind) {
-  constexpr std::array<std::string_view, kReductionCount> kNames = {"sum", "max", "min"};
+  constexpr std::array<std::string_view, kReductionCount> kNames = {"sum", "max", "min", "product"};
   return kNames[static_cast<int>(kind)];
 }
 

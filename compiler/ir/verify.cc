@@ -69,6 +69,15 @@ class TypeRules {
         return Windows(in(0));
       case kWindowScatter:
         return {WindowScatter()};
+      case kGather:
+        return {Like(Gathered(in(0).dims))};
+      case kScatterAdd:
+        Require(Gathered(declared_.dims) == in(0).dims, "is not the transpose of a gather");
+        return {Like(declared_.dims)};
+      case kSortOrder:
+        RequireArithmetic(in(0).dtype, Typing::kFloat);
+        Require(in(0).rank() > 0 && in(0).dims.back() != kBatch, "needs a last axis other than the batch");
+        return {{DType::kI32, in(0).dims}};
       case kScan:
         return Scan();
       case kSoftmaxCrossEntropy:
@@ -82,6 +91,9 @@ class TypeRules {
       case kBatchNormalize:
         Require(in(0).rank() >= 2 && in(0).dims[0] == kBatch, "needs a batch axis and a channel axis");
         return {in(0), Like({in(0).dims[1]}), Like({in(0).dims[1]})};
+      case kLayerNormalize:
+        RequireAxes(instruction_.attr<LayerNormalizeAttr>().axes, in(0).rank());
+        return {in(0)};
     }
     throw InternalError("unknown opcode");
   }
@@ -201,7 +213,7 @@ class TypeRules {
     const auto& [kind, size, strides, padding] = instruction_.attr<WindowAttr>();
     RequireArithmetic(x.dtype, Typing::kFloat);
     Require(!size.empty() && size.size() <= 3 && x.dims.size() == size.size() + 2 && strides.size() == size.size() &&
-                padding.size() == size.size() && kind != Reduction::kMin,
+                padding.size() == size.size() && kind <= Reduction::kMax,
             "needs a sum or max over 1 to 3 spatial axes");
     Type y = x;
     for (size_t i = 0; i < size.size(); ++i)
@@ -215,6 +227,19 @@ class TypeRules {
     Require(count() == std::ssize(forward), "has the wrong number of operands");
     for (int i = 0; i < count(); ++i) Require(in(i) == forward[i], "is not the transpose of a window reduction");
     return Like(declared_.dims);
+  }
+
+  Dims Gathered(const Dims& table) const {
+    const auto rank = static_cast<int>(table.size());
+    Require(instruction_.axes().size() == 1, "needs one axis");
+    RequireAxes(instruction_.axes(), rank);
+    RequireArithmetic(in(0).dtype, Typing::kFloat);
+    const int axis = instruction_.axes()[0];
+    Require(table[axis] != kBatch, "mixes samples");
+    Require(in(1).dtype == DType::kI32 && in(1).rank() >= axis &&
+                Pick(in(1).dims, AxisRange(0, axis)) == Pick(table, AxisRange(0, axis)),
+            "has indices that do not match");
+    return Joined(in(1).dims, Pick(table, AxisRange(axis + 1, rank)));
   }
 
   Types Scan() const {

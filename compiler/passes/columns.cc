@@ -19,11 +19,13 @@ std::optional<Attributes> WithLeadingAxis(const Instruction& instruction) {
     using enum Opcode;
     case kElementwise:
     case kReshape:
+    case kSortOrder:
       return attributes;
     case kBroadcast:
     case kTranspose:
       return AxesAttr{Joined({0}, Shifted(instruction.axes(), 1))};
     case kConcatenate:
+    case kScatterAdd:
     case kSoftmax:
     case kSoftmaxCrossEntropy:
       return AxesAttr{Shifted(instruction.axes(), 1)};
@@ -32,6 +34,9 @@ std::optional<Attributes> WithLeadingAxis(const Instruction& instruction) {
       return attributes;
     case kReduce:
       std::get<ReduceAttr>(attributes).axes = Shifted(instruction.attr<ReduceAttr>().axes, 1);
+      return attributes;
+    case kLayerNormalize:
+      std::get<LayerNormalizeAttr>(attributes).axes = Shifted(instruction.attr<LayerNormalizeAttr>().axes, 1);
       return attributes;
     default:
       return std::nullopt;
@@ -91,6 +96,7 @@ Value ColumnStacker::StackPieces(const Column& column) {
 Value ColumnStacker::StackOperation(const Column& column, int depth) {
   const Instruction& first = source().definition(column[0]);
   if (first.Is(Opcode::kDot)) return StackProduct(column, depth);
+  if (first.Is(Opcode::kGather)) return StackGather(column, depth);
   const std::optional<Attributes> attributes = WithLeadingAxis(first);
   if (!attributes) return {};
   Values operands;
@@ -113,6 +119,18 @@ Value ColumnStacker::StackProduct(const Column& column, int depth) {
   return Dot(lhs, Stack(rhs, depth + 1),
              {Shifted(dot.lhs_contracted, 1), Shifted(dot.rhs_contracted, 1), Joined({0}, Shifted(dot.lhs_batch, 1)),
               Joined({0}, Shifted(dot.rhs_batch, 1))});
+}
+
+// A table that all steps share is not repeated, or its gradient would be too.
+Value ColumnStacker::StackGather(const Column& column, int depth) {
+  const Instruction& first = source().definition(column[0]);
+  const int axis = first.axes()[0];
+  const Column tables = OperandColumn(column, 0);
+  const Value indices = Stack(OperandColumn(column, 1), depth + 1);
+  const bool is_shared = axis == 0 && IsUniform(tables);
+  const Value table = is_shared ? rewriter_[tables[0]] : Stack(tables, depth + 1);
+  rewriter_.target().set_origin(first.origin);
+  return Gather(table, indices, is_shared ? 0 : axis + 1);
 }
 
 bool ColumnStacker::IsOneOperation(const Column& column, int depth) {

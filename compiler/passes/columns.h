@@ -31,6 +31,7 @@ class ColumnStacker {
   ir::Value StackPieces(const Column& column);
   ir::Value StackOperation(const Column& column, int depth);
   ir::Value StackProduct(const Column& column, int depth);
+  ir::Value StackGather(const Column& column, int depth);
   const ir::Function& source() const { return rewriter_.source(); }
 
   ir::Rewriter& rewriter_;

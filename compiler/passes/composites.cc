@@ -22,6 +22,26 @@ Value DecomposeSoftmax(Value x, const Axes& axes) {
   return Max(exponentials / SumAlong(exponentials, axes), std::sqrt(smallest));
 }
 
+Value MeanAlong(Value x, const Axes& axes) {
+  return Spread(Sum(x, axes) / static_cast<double>(ElementCount(Pick(x.dims(), axes))), x.dims(), axes);
+}
+
+// The arithmetic that layer normalization and its gradient share.
+struct SliceStatistics {
+  Value centered, inverse_deviation;
+
+  SliceStatistics(Value x, const LayerNormalizeAttr& attr) : centered(x - MeanAlong(x, attr.axes)) {
+    const Value variance =
+        Sum(centered * centered, attr.axes) / static_cast<double>(ElementCount(Pick(x.dims(), attr.axes)));
+    inverse_deviation = Spread(1 / Sqrt(variance + attr.epsilon), x.dims(), attr.axes);
+  }
+  Value Normalized() const { return centered * inverse_deviation; }
+};
+
+Value LayerNormalizeGradient(Value x, Value y, Value g, const LayerNormalizeAttr& attr) {
+  return (g - MeanAlong(g, attr.axes) - y * MeanAlong(g * y, attr.axes)) * SliceStatistics(x, attr).inverse_deviation;
+}
+
 // The arithmetic that batch normalization and its gradient share.
 class ChannelStatistics {
  public:
@@ -50,8 +70,8 @@ Values DecomposeBatchNormalize(Value x, const NormalizeAttr& attr) {
   const ChannelStatistics channels(x, attr);
   const Value mean = channels.Mean(x);
   const Value centered = x - channels.PerEntry(mean);
-  const Value variance =
-      Select(channels.HasSpread(), Max(channels.CorrectedMean(centered * centered), attr.epsilon), 1);
+  const Value spread = channels.CorrectedMean(centered * centered);
+  const Value variance = Select(channels.HasSpread(), attr.floored ? Max(spread, attr.epsilon) : spread, 1);
   return {centered * channels.InverseDeviation(variance), mean, variance};
 }
 
@@ -59,7 +79,7 @@ Value BatchNormalizeGradient(const Values& results, Value g, const NormalizeAttr
   const Value normalized = results[0], variance = results[2];
   const ChannelStatistics channels(normalized, attr);
   // A floored variance does not move with x. The margin keeps the test true of a floor that was rounded to f32.
-  const Value follows_x = variance > attr.epsilon * (1 + std::numeric_limits<float>::epsilon());
+  const Value follows_x = variance > (attr.floored ? attr.epsilon * (1 + std::numeric_limits<float>::epsilon()) : -1);
   const Value through_variance = Where(channels.HasSpread(), Where(follows_x, channels.CorrectedMean(g * normalized)));
   return (g - channels.PerEntry(channels.Mean(g)) - normalized * channels.PerEntry(through_variance)) *
          channels.InverseDeviation(variance);
@@ -93,6 +113,8 @@ std::optional<Values> DecomposeOne(const Instruction& instruction, Rewriter& rew
       return Values{Apply(ScalarOp::kCrossEntropy, {DecomposeSoftmax(x[0], instruction.axes()), x[1]})};
     case Opcode::kBatchNormalize:
       return DecomposeBatchNormalize(x[0], instruction.attr<NormalizeAttr>());
+    case Opcode::kLayerNormalize:
+      return Values{SliceStatistics(x[0], instruction.attr<LayerNormalizeAttr>()).Normalized()};
     default:
       return std::nullopt;
   }
@@ -103,6 +125,9 @@ std::optional<Values> DecomposeOne(const Instruction& instruction, Rewriter& rew
 Values CompositeGradient(const Instruction& composite, const Values& operands, const Values& results, Value cotangent) {
   if (composite.Is(Opcode::kBatchNormalize)) {
     return {BatchNormalizeGradient(results, cotangent, composite.attr<NormalizeAttr>())};
+  }
+  if (composite.Is(Opcode::kLayerNormalize)) {
+    return {LayerNormalizeGradient(operands[0], results[0], cotangent, composite.attr<LayerNormalizeAttr>())};
   }
   const Axes& axes = composite.axes();
   if (composite.Is(Opcode::kSoftmax)) return {results[0] * (cotangent - SumAlong(cotangent * results[0], axes))};

@@ -1,6 +1,7 @@
 #include "compiler/passes/gradient_rules.h"
 
 #include <algorithm>
+#include <numbers>
 
 #include "compiler/ir/ops.h"
 #include "compiler/passes/composites.h"
@@ -31,6 +32,12 @@ Value ReduceGradient(const ReduceAttr& reduce, Value x, Value y, Value g) {
   Check(reduce.rank_group == kAllRanks, "a reduction over a group of ranks has no gradient of its own");
   const auto spread = [&](Value reduced) { return Spread(reduced, x.dims(), reduce.axes); };
   if (reduce.kind == Reduction::kSum) return spread(g);
+  if (reduce.kind == Reduction::kProduct) {
+    // The product of the other entries, without dividing by a zero.
+    const Value is_zero = Cast(Equal(x, 0), x.dtype()), nonzero = x + is_zero;
+    return Where(Equal(spread(Sum(is_zero, reduce.axes)), is_zero),
+                 spread(g * Reduce(reduce.kind, nonzero, reduce.axes)) / nonzero);
+  }
   const Value is_extreme = Cast(Equal(x, spread(y)), x.dtype());
   return is_extreme * spread(g / Sum(is_extreme, reduce.axes));
 }
@@ -122,6 +129,10 @@ Values OperandCotangents(const Instruction& instruction, const Values& operands,
     case kWindowScatter:
       if (operands.size() == 1) return {WindowReduce(g, instruction.attr<WindowAttr>())};
       break;
+    case kGather:
+      return {ScatterAdd(g, operands[1], instruction.axes()[0], x.dims()[instruction.axes()[0]])};
+    case kScatterAdd:
+      return {Gather(g, operands[1], instruction.axes()[0])};
     default:
       break;
   }

@@ -17,4 +17,10 @@ ir::Function BucketAllReduces(const ir::Function& function, int64_t bucket_bytes
 // Replaces the symbolic batch axis with this rank's share of `batch_size` samples.
 ir::Function SpecializeToRank(const ir::Function& function, const Mesh& mesh, int64_t batch_size);
 
+// The number of neighbouring ranks that a `rank_group` stands for.
+inline int GroupSize(const Mesh& mesh, int rank_group) {
+  if (rank_group == ir::kRanksOfANode) return mesh.ranks_per_node;
+  return rank_group == ir::kAllRanks ? mesh.ranks : std::min(rank_group, mesh.ranks);
+}
+
 }  // namespace weft::compiler

@@ -86,7 +86,7 @@ class Placer {
     return std::ranges::any_of(instruction.operands, [&](ValueId id) { return distribution_[id] == distribution; });
   }
 
-  bool IsWithinGroup(int rank_group) const { return rank_group != kAllRanks && rank_group < mesh_.ranks; }
+  bool IsWithinGroup(int rank_group) const { return GroupSize(mesh_, rank_group) < mesh_.ranks; }
 
   void Place(const Instruction& instruction) {
     const auto is_addend = [&](ValueId id) {
@@ -105,7 +105,7 @@ class Placer {
       if (const auto* reduce = std::get_if<ReduceAttr>(&instruction.attributes)) {
         Check(reduce->kind == Reduction::kSum, "only a sum can run over the samples of several ranks");
         if (IsWithinGroup(reduce->rank_group)) {
-          results[0] = SumWithinGroup(results[0], reduce->rank_group);
+          results[0] = SumWithinGroup(results[0], GroupSize(mesh_, reduce->rank_group));
           distribution = kVarying;
         }
       }

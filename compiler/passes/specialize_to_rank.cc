@@ -8,11 +8,9 @@ namespace weft::compiler {
 namespace {
 
 int64_t SamplesInGroup(const Mesh& mesh, int64_t batch_size, int rank_group) {
-  if (rank_group == ir::kAllRanks || rank_group >= mesh.ranks) return batch_size;
-  const int first = mesh.rank / rank_group * rank_group;
+  const int size = GroupSize(mesh, rank_group), first = mesh.rank / size * size;
   int64_t samples = 0;
-  for (int rank = first; rank < std::min(first + rank_group, mesh.ranks); ++rank)
-    samples += mesh.ShareOf(batch_size, rank);
+  for (int rank = first; rank < std::min(first + size, mesh.ranks); ++rank) samples += mesh.ShareOf(batch_size, rank);
   return samples;
 }
 

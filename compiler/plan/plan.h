@@ -29,8 +29,8 @@ struct Kernel {
   std::vector<Nest> nests;
 };
 
-// A product, convolution, window operation or collective, with the operands and results that it has in the IR. Those
-// of a product are `View::AsMatrices`, with a row-major result and addend; all others are contiguous.
+// A product, convolution, window or indexing operation or collective, with the operands and results that it has in the
+// IR. Those of a product are `View::AsMatrices`, with a row-major result and addend; all others are contiguous.
 struct Call {
   ir::Opcode opcode{};
   ir::Attributes attributes;

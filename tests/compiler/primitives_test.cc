@@ -53,6 +53,14 @@ const std::string kStrided = " strides=[2,1] padding=[1,0] dilation=[1,2] groups
 const std::string kWindow = " size=[3,2] strides=[2,1] padding=[1,1] : f32";
 const std::string kCentered = "%one = constant values=[1] : f32[B,7]  %x = subtract %a %one : f32[B,7] ";
 
+// Some collide, and some are out of range.
+const std::string kIndices =
+    "%t = constant values=[2,-1,0,2,4,3] : i32[2,3]  %i = broadcast %t axes=[1,2] : i32[B,2,3] ";
+
+Case Centered(const std::string& op) {
+  return On(op, {"[B,7]"}, absl::StrCat(kCentered, "%y = ", op, " %x : f32[B,7]"));
+}
+
 const std::vector<Case> kCases = {
     Unary("negate"),
     Unary("reciprocal"),
@@ -61,6 +69,29 @@ const std::vector<Case> kCases = {
     Unary("expm1"),
     Unary("log"),
     Unary("tanh"),
+    Unary("log1p"),
+    Unary("sin"),
+    Unary("cos"),
+    Unary("atan"),
+    Unary("sinh"),
+    Unary("cosh"),
+    Unary("asinh"),
+    Unary("erf"),
+    Unary("softplus"),
+    Centered("tan"),
+    Centered("asin"),
+    Centered("acos"),
+    Centered("atanh"),
+    Centered("inverse_erf"),
+    Centered("abs"),
+    Centered("relu"),
+    On("acosh", {"[B,7]"}, "%e = exp %a : f32[B,7]  %y = acosh %e : f32[B,7]"),
+    On("remainder", {"[B,7]", "[B,7]"}, "%n = negate %a : f32[B,7]  %y = remainder %n %b : f32[B,7]"),
+    On("round", {"[B,7]"}, "%f = round %a : f32[B,7]  %y = multiply %f %a : f32[B,7]"),
+    On("hash", {"[B,7]"},
+       "%i = iota axes=[1] : f32[B,7]  %n = constant values=[4] : f32[B,7]  %h = hash %i %n : f32[B,7] "
+       "%y = multiply %h %a : f32[B,7]"),
+    On("less_equal", {"[B,7]", "[B,7]"}, "%p = less_equal %a %b : bool[B,7]  %y = select %p %a %b : f32[B,7]"),
     Binary("add"),
     Binary("subtract"),
     Binary("multiply"),
@@ -69,7 +100,7 @@ const std::vector<Case> kCases = {
     Binary("max"),
     Binary("min"),
     Binary("cross_entropy"),
-    On("relu", {"[B,7]"}, kCentered + "%y = relu %x : f32[B,7]"),
+
     On("sigmoid", {"[B,7]"}, kCentered + "%e = constant values=[0.4] : f32[B,7]  %y = sigmoid %x %e : f32[B,7]"),
     On("floor", {"[B,7]"}, "%f = floor %a : f32[B,7]  %y = multiply %f %a : f32[B,7]"),
     On("select", {"[B,7]", "[B,7]"},
@@ -93,6 +124,7 @@ const std::vector<Case> kCases = {
     On("sum", {"[B,4,5]"}, "%y = reduce %a kind=sum axes=[0,2] : f32[4]"),
     On("reduce_max", {"[B,40]"}, "%y = reduce %a kind=max axes=[1] : f32[B]"),
     On("reduce_min", {"[B,4,5]"}, "%y = reduce %a kind=min axes=[1] : f32[B,5]"),
+    On("product", {"[B,4,5]"}, "%y = reduce %a kind=product axes=[1] : f32[B,5]"),
     On("dot", {"[B,4]", "[5,4]"}, "%y = dot %a %b lhs_contracted=[1] rhs_contracted=[1] : f32[B,5]"),
     On("batched_dot", {"[2,B,4,3]", "[3,5,B,2]"},
        "%y = dot %a %b lhs_contracted=[3,0] rhs_contracted=[0,3] lhs_batch=[1] rhs_batch=[2] : f32[B,4,5]"),
@@ -111,11 +143,18 @@ const std::vector<Case> kCases = {
        "%y %at = window_reduce %a kind=max size=[2,2,2] strides=[1,2,3] padding=[0,0,0] : f32[B,1,2,2,2] "
        "i32[B,1,2,2,2]"),
     On("window_scatter", {"[B,2,3,4]"}, "%y = window_scatter %a kind=sum" + kWindow + "[B,2,5,3]"),
+    On("gather", {"[B,2,4,5]"}, kIndices + "%y = gather %a %i axes=[2] : f32[B,2,3,5]"),
+    On("gather_from_one_table", {"[4,5]"}, kIndices + "%y = gather %a %i axes=[0] : f32[B,2,3,5]"),
+    On("scatter_add", {"[B,2,3]"}, kIndices + "%y = scatter_add %a %i axes=[1] : f32[B,4]"),
+    On("sort_order", {"[B,2,11]"}, "%i = sort_order %a : i32[B,2,11]  %y = gather %a %i axes=[2] : f32[B,2,11]"),
     On("scan", {"[B,3]", "[4,B,3]", "[3,3]"}, Recurrence(0)),
     On("reverse_scan", {"[B,3]", "[4,B,3]", "[3,3]"}, Recurrence(1)),
     On("softmax", {"[B,4,5]"}, "%y = softmax %a axes=[1] : f32[B,4,5]"),
     On("softmax_cross_entropy", {"[B,5]", "[B,5]"}, "%y = softmax_cross_entropy %a %b axes=[1] : f32[B,5]"),
     On("batch_normalize", {"[B,2,4]"}, "%y %m %v = batch_normalize %a epsilon=0.01 : f32[B,2,4] f32[2] f32[2]"),
+    On("layer_normalize", {"[B,2,4]"}, "%y = layer_normalize %a axes=[2] epsilon=0.01 : f32[B,2,4]"),
+    On("batch_normalize_unfloored", {"[B,4]"},
+       "%y %m %v = batch_normalize %a epsilon=3 floored=0 : f32[B,4] f32[4] f32[4]"),
     On("batch_normalize_floored", {"[B,2,4]"},
        "%y %m %v = batch_normalize %a epsilon=3 bessel=0 : f32[B,2,4] f32[2] f32[2]"),
 };
@@ -183,7 +222,7 @@ TEST_P(OnDevice, PrimitivesAndGradientsMatchTheReference) {
 TEST_P(OnDevice, DoublesKeepTheirPrecision) {
   for (const auto& [name, text] : kCases) {
     SCOPED_TRACE(name);
-    if (name != "random")
+    if (name != "random" && name != "hash")
       ExpectAgreement(WithGradients(ParseFunction(absl::StrReplaceAll(text, {{"f32", "f64"}}))), GetParam(), 1e-12);
   }
 }

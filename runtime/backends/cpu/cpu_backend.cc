@@ -71,6 +71,7 @@ class CpuExecutable final : public Executable {
     if (const auto* call = std::get_if<Call>(&step.work)) {
       if (call->opcode == ir::Opcode::kDot) return {PrepareProduct(*call, addresses_, scratch_)};
       if (std::holds_alternative<ir::WindowAttr>(call->attributes)) return {PrepareWindowOperation(*call, addresses_)};
+      if (ir::IsIndexing(call->opcode)) return {PrepareIndexingOperation(*call, addresses_)};
       return {PrepareConvolution(*call, addresses_, scratch_)};
     }
     std::vector<CpuOperation> nests;

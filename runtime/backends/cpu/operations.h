@@ -17,6 +17,7 @@ CpuOperation PrepareNest(const compiler::Nest& nest, const Addresses& addresses)
 CpuOperation PrepareProduct(const compiler::Call& call, const Addresses& addresses, CpuScratch& scratch);
 CpuOperation PrepareConvolution(const compiler::Call& call, const Addresses& addresses, CpuScratch& scratch);
 CpuOperation PrepareWindowOperation(const compiler::Call& call, const Addresses& addresses);
+CpuOperation PrepareIndexingOperation(const compiler::Call& call, const Addresses& addresses);
 
 // Less work than this is not worth waking other threads for.
 inline constexpr int64_t kLeastParallelWork = 1 << 15;

@@ -58,6 +58,8 @@ HWY_INLINE Vector Apply(Vector a, Vector b, Vector c) {
     }
     case ScalarOp::kLess:
       return AsNumber(hn::Lt(a, b));
+    case ScalarOp::kLessEqual:
+      return AsNumber(hn::Le(a, b));
     case ScalarOp::kEqual:
       return AsNumber(hn::Eq(a, b));
     case ScalarOp::kIsFinite:
@@ -99,7 +101,7 @@ BlockFunction FindAmong(ScalarOp op) {
 BlockFunction Find(ScalarOp op) {
   using enum ScalarOp;
   return FindAmong<kNegate, kAdd, kSubtract, kMultiply, kDivide, kMax, kSqrt, kExp, kTanh, kRelu, kSigmoid, kLess,
-                   kEqual, kIsFinite, kSelect>(op);
+                   kLessEqual, kEqual, kIsFinite, kSelect>(op);
 }
 
 float Sum(const float* values, int64_t count) {

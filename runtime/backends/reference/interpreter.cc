@@ -1,6 +1,8 @@
 #include "runtime/backends/reference/interpreter.h"
 
+#include <algorithm>
 #include <array>
+#include <numeric>
 
 #include "compiler/ir/elements.h"
 #include "proto/check.h"
@@ -120,6 +122,12 @@ class Interpreter {
         return WindowReduce(instruction.attr<WindowAttr>());
       case kWindowScatter:
         return WindowScatter(instruction.attr<WindowAttr>());
+      case kGather:
+        return ForEachPick(in_dims(), out_dims(), [&](int64_t entry, int64_t pick) { out()[pick] = in()[entry]; });
+      case kScatterAdd:
+        return ForEachPick(out_dims(), in_dims(), [&](int64_t entry, int64_t pick) { out()[entry] += in()[pick]; });
+      case kSortOrder:
+        return SortOrder();
       case kAllReduce:
         out() = in();
         return communicator_.Sum(out());
@@ -213,6 +221,27 @@ class Interpreter {
     ForEachWindowElement(window, out_dims(), in_dims(), [&](int64_t y, int64_t x, double position) {
       if (window.kind == Reduction::kSum || in(1)[y] == position) out()[x] += in()[y];
     });
+  }
+
+  // Calls `visit(position in the table, position among the picks)` for every pick whose index is in range.
+  template <class Visit>
+  void ForEachPick(const Dims& table, const Dims& picked, Visit visit) const {
+    const int axis = current_->axes()[0];
+    const int64_t index_rank = std::ssize(in_dims(1));
+    ForEachIndex(picked, [&](Index index, int64_t flat) {
+      const auto row = static_cast<int64_t>(in(1)[Flat(index, in_dims(1))]);
+      if (row < 0 || row >= table[axis]) return;
+      index.insert(index.erase(index.begin() + axis, index.begin() + index_rank), row);
+      visit(Flat(index, table), flat);
+    });
+  }
+
+  void SortOrder() {
+    for (int64_t first = 0; first < std::ssize(in()); first += in_dims().back()) {
+      const std::span order = std::span(out()).subspan(first, in_dims().back());
+      std::iota(order.begin(), order.end(), 0);
+      std::ranges::stable_sort(order, SortsBefore, [&](double i) { return in()[first + static_cast<int64_t>(i)]; });
+    }
   }
 
   void Scan(const ScanAttr& scan) {

@@ -1,0 +1,81 @@
+#include "compiler/plan/indexing.h"
+
+#include <omp.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "runtime/backends/cpu/operations.h"
+
+namespace weft::runtime {
+namespace {
+
+using compiler::Call;
+using compiler::IndexingGeometry;
+
+template <class T>
+void Gather(const IndexingGeometry& geometry, const T* table, const int32_t* indices, T* picked) {
+  const int64_t inner = geometry.inner;
+#pragma omp parallel for collapse(2) if (geometry.outer * geometry.picks * inner >= kLeastParallelWork)
+  for (int64_t outer = 0; outer < geometry.outer; ++outer) {
+    for (int64_t pick = 0; pick < geometry.picks; ++pick) {
+      const int64_t at = outer * geometry.picks + pick, row = indices[at];
+      if (row >= 0 && row < geometry.size) {
+        std::copy_n(table + (outer * geometry.size + row) * inner, inner, picked + at * inner);
+      } else {
+        std::fill_n(picked + at * inner, inner, 0);
+      }
+    }
+  }
+}
+
+// Each thread owns a range of the table's rows, so the order of the additions is fixed.
+template <class T>
+void ScatterAdd(const IndexingGeometry& geometry, const T* picked, const int32_t* indices, T* table) {
+  const int64_t size = geometry.size, inner = geometry.inner, rows = geometry.outer * size;
+#pragma omp parallel if (geometry.outer * (size + geometry.picks) * inner >= kLeastParallelWork)
+  {
+    const int64_t begin = rows * omp_get_thread_num() / omp_get_num_threads();
+    const int64_t end = rows * (omp_get_thread_num() + 1) / omp_get_num_threads();
+    std::fill(table + begin * inner, table + end * inner, 0);
+    for (int64_t outer = begin / size; outer * size < end; ++outer) {
+      for (int64_t at = outer * geometry.picks; at < (outer + 1) * geometry.picks; ++at) {
+        const int64_t row = outer * size + indices[at];
+        if (indices[at] < 0 || indices[at] >= size || row < begin || row >= end) continue;
+#pragma omp simd
+        for (int64_t i = 0; i < inner; ++i) table[row * inner + i] += picked[at * inner + i];
+      }
+    }
+  }
+}
+
+template <class T>
+void SortOrder(int64_t count, int64_t length, const T* x, int32_t* order) {
+#pragma omp parallel for if (count >= kLeastParallelWork)
+  for (int64_t first = 0; first < count; first += length) {
+    std::iota(order + first, order + first + length, 0);
+    std::stable_sort(order + first, order + first + length,
+                     [row = x + first](int32_t i, int32_t j) { return ir::SortsBefore(row[i], row[j]); });
+  }
+}
+
+template <class T>
+void RunIndexing(const Call& call, const Addresses& addresses, int64_t iteration) {
+  const auto* from = reinterpret_cast<const T*>(addresses(call.operands[0], iteration));
+  std::byte* to = addresses(call.results[0], iteration);
+  if (call.opcode == ir::Opcode::kSortOrder) {
+    return SortOrder(call.operands[0].size(), call.operands[0].dims.back(), from, reinterpret_cast<int32_t*>(to));
+  }
+  const auto* indices = reinterpret_cast<const int32_t*>(addresses(call.operands[1], iteration));
+  const auto run = call.opcode == ir::Opcode::kGather ? Gather<T> : ScatterAdd<T>;
+  run(IndexingGeometry::Of(call), from, indices, reinterpret_cast<T*>(to));
+}
+
+}  // namespace
+
+CpuOperation PrepareIndexingOperation(const Call& call, const Addresses& addresses) {
+  const auto run = call.operands[0].dtype == ir::DType::kF64 ? RunIndexing<double> : RunIndexing<float>;
+  return [&call, &addresses, run](int64_t iteration) { run(call, addresses, iteration); };
+}
+
+}  // namespace weft::runtime
