@@ -45,6 +45,8 @@ struct RunOptions {
   std::optional<int> threads{};
   /// On a GPU, picks algorithms by rule instead of by timing, so that a rerun is bit-identical. A CPU's always is.
   bool deterministic = false;
+  /// The processes in which each rank makes the samples of Python readers. No result depends on it.
+  int reader_workers = 4;
 };
 
 /// Row-major. A weights matrix has the shape of its `.npy` file: [outputs, inputs] for a fully connected layer.

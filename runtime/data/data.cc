@@ -72,7 +72,39 @@ void CheckSameDims(const ReaderSpec& spec, const DataDims& dims, const Split& fi
   }
 }
 
+class OneByOne final : public SampleStream {
+ public:
+  OneByOne(const Dataset& dataset, std::vector<int64_t> indices, uint64_t draw)
+      : dataset_(dataset), indices_(std::move(indices)), draw_(draw) {}
+
+  bool Next(const SampleBuffers& into, const std::stop_token& /*stop*/) override {
+    dataset_.Read(indices_.at(position_++), draw_, into);
+    return true;
+  }
+
+ private:
+  const Dataset& dataset_;
+  std::vector<int64_t> indices_;
+  uint64_t draw_;
+  size_t position_ = 0;
+};
+
 }  // namespace
+
+std::unique_ptr<SampleStream> Dataset::Stream(std::vector<int64_t> indices, uint64_t draw,
+                                              int64_t /*batch_size*/) const {
+  return std::make_unique<OneByOne>(*this, std::move(indices), draw);
+}
+
+void FirstWarning::Offer(const SourcePosition& position, const std::string& message) {
+  const std::scoped_lock lock(mutex_);
+  if (text_.empty()) text_ = absl::StrCat(position.ToString(), ": warning: ", message);
+}
+
+std::string FirstWarning::text() const {
+  const std::scoped_lock lock(mutex_);
+  return text_;
+}
 
 std::vector<int64_t> Split::Order(int64_t pass) const {
   std::vector<int64_t> order = indices;
@@ -94,18 +126,21 @@ const Split* Data::First() const {
   return nullptr;
 }
 
-Data OpenData(const Experiment& experiment, uint64_t seed) {
+Data OpenData(const Experiment& experiment, uint64_t seed, int workers) {
   const proto::Document& document = experiment.document();
   RefuseCoordinatorTransforms(document);
   const auto readers = ReadersByRole(document);
   const uint64_t data_key = MixName(seed, "data");
 
+  ReaderContext context{data_key, workers};
   Data data;
+  data.warning = context.warning;
   for (const Role& role : kRoles) {
     const auto found = readers.find(role.name);
     if (found == readers.end()) continue;
     const Split* first = data.First();
-    const ReaderSpec spec{*found->second, document.sources, first != nullptr ? &first->dataset->dims() : nullptr};
+    const ReaderSpec spec{*found->second, document.sources, context,
+                          first != nullptr ? &first->dataset->dims() : nullptr};
     const std::shared_ptr<const Dataset> dataset = OpenReader(spec);
     if (first != nullptr) CheckSameDims(spec, dataset->dims(), *first);
 

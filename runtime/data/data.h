@@ -2,8 +2,11 @@
 
 #include <cstdint>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <span>
+#include <stop_token>
+#include <string>
 #include <vector>
 
 #include "weft/data.h"
@@ -17,6 +20,14 @@ struct SampleBuffers {
   std::span<float> samples{}, labels{}, responses{};
 };
 
+// Hands out samples in an order that was announced, so that they can be made ahead of time.
+class SampleStream {
+ public:
+  virtual ~SampleStream() = default;
+  // False if `stop` ended the wait for the sample.
+  virtual bool Next(const SampleBuffers& into, const std::stop_token& stop) = 0;
+};
+
 // The samples of one reader, with its transforms applied. Safe to read from several threads.
 class Dataset {
  public:
@@ -25,6 +36,20 @@ class Dataset {
   virtual const DataDims& dims() const = 0;
   // `draw` keys the random numbers of a reader that makes its samples afresh for each pass.
   virtual void Read(int64_t index, uint64_t draw, const SampleBuffers& into) const = 0;
+  // What `Read` gives for each of `indices`, which are wanted `batch_size` at a time. Must not outlive this object.
+  virtual std::unique_ptr<SampleStream> Stream(std::vector<int64_t> indices, uint64_t draw, int64_t batch_size) const;
+};
+
+// Keeps the first of the warnings that readers raise, on any thread, as they read.
+class FirstWarning {
+ public:
+  void Offer(const SourcePosition& position, const std::string& message);
+  // Empty if there has been none.
+  std::string text() const;
+
+ private:
+  mutable std::mutex mutex_;
+  std::string text_;
 };
 
 // The samples that one mode visits.
@@ -43,13 +68,15 @@ struct Split {
 // What the readers of an experiment hold.
 struct Data {
   std::optional<Split> training, validation, test;
+  std::shared_ptr<const FirstWarning> warning;
 
   const std::optional<Split>& operator[](Mode mode) const;
   // The first split that exists, which fixes the dims for all of them; null if there is none.
   const Split* First() const;
 };
 
-// Opens and checks every reader, so that a missing or damaged file is an `Error` before the first step.
-Data OpenData(const Experiment& experiment, uint64_t seed);
+// Opens and checks every reader, so that a missing or damaged file is an `Error` before the first step. `workers` is
+// the number of processes that make the samples of Python readers.
+Data OpenData(const Experiment& experiment, uint64_t seed, int workers = 1);
 
 }  // namespace weft::runtime

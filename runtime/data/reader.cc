@@ -23,6 +23,8 @@ const std::vector<ReaderType>& ReaderTypes() {
   static const std::vector<ReaderType> kTypes = {
       {"mnist", OpenMnist, {"data_filename", "label_filename", "first_n", "num_labels"}},
       {"numpy", OpenNumpy, {"data_filename", "disable_labels", "disable_responses", "num_labels"}},
+      {"python", OpenPython, {"python"}},
+      {"python_dataset", OpenPythonDataset, {"python_dataset"}},
       {"synthetic", OpenSynthetic, {"num_samples", "synth_dimensions", "num_labels", "synth_response_dimensions"}},
   };
   return kTypes;

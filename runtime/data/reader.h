@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -14,10 +15,23 @@
 // What all readers share. A new reader is a function declared here and a row of the table in reader.cc.
 namespace weft::runtime {
 
+namespace python {
+class Interpreter;
+}
+
+// What the readers of one experiment share.
+struct ReaderContext {
+  uint64_t key;  // From the experiment's seed; the same for every role and rank.
+  int workers;
+  std::shared_ptr<FirstWarning> warning = std::make_shared<FirstWarning>();
+  std::map<std::string, std::shared_ptr<python::Interpreter>> interpreters{};  // By `module_dir`.
+};
+
 // One reader of an experiment.
 struct ReaderSpec {
   const lbann_data::Reader& params;
   const proto::SourceMap& sources;
+  ReaderContext& context;
   const DataDims* fixed_dims = nullptr;  // Those of the first reader, unless this is the first.
 
   SourcePosition At() const { return sources.Of(params); }
@@ -32,6 +46,8 @@ std::shared_ptr<const Dataset> OpenReader(const ReaderSpec& spec);
 
 std::unique_ptr<Dataset> OpenMnist(const ReaderSpec& spec);
 std::unique_ptr<Dataset> OpenNumpy(const ReaderSpec& spec);
+std::unique_ptr<Dataset> OpenPython(const ReaderSpec& spec);
+std::unique_ptr<Dataset> OpenPythonDataset(const ReaderSpec& spec);
 std::unique_ptr<Dataset> OpenSynthetic(const ReaderSpec& spec);
 
 // Like the next function, does nothing for a field that is not wanted.

@@ -10,6 +10,27 @@
 namespace weft::runtime {
 namespace {
 
+void Apply(const std::vector<Transform>& transforms, const SampleBuffers& to) {
+  if (to.samples.empty()) return;
+  for (const Transform& transform : transforms) transform(to.samples);
+}
+
+class TransformedStream final : public SampleStream {
+ public:
+  TransformedStream(std::unique_ptr<SampleStream> source, const std::vector<Transform>& transforms)
+      : source_(std::move(source)), transforms_(transforms) {}
+
+  bool Next(const SampleBuffers& into, const std::stop_token& stop) override {
+    if (!source_->Next(into, stop)) return false;
+    Apply(transforms_, into);
+    return true;
+  }
+
+ private:
+  std::unique_ptr<SampleStream> source_;
+  const std::vector<Transform>& transforms_;
+};
+
 class TransformedDataset final : public Dataset {
  public:
   TransformedDataset(std::unique_ptr<Dataset> source, std::vector<Transform> transforms)
@@ -20,8 +41,11 @@ class TransformedDataset final : public Dataset {
 
   void Read(int64_t index, uint64_t draw, const SampleBuffers& into) const override {
     source_->Read(index, draw, into);
-    if (into.samples.empty()) return;
-    for (const Transform& transform : transforms_) transform(into.samples);
+    Apply(transforms_, into);
+  }
+
+  std::unique_ptr<SampleStream> Stream(std::vector<int64_t> indices, uint64_t draw, int64_t batch_size) const override {
+    return std::make_unique<TransformedStream>(source_->Stream(std::move(indices), draw, batch_size), transforms_);
   }
 
  private:

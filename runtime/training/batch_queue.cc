@@ -15,7 +15,9 @@ BatchQueue::BatchQueue(const Split& split, const Batching& batching, const compi
 }
 
 void BatchQueue::Start(int64_t pass) {
+  if (pass_ == pass && taken_ == 0) return;
   reader_ = {};
+  pass_ = pass;
   read_ = taken_ = 0;
   failure_ = nullptr;
   reader_ = std::jthread([this, pass](const std::stop_token& stop) {
@@ -29,27 +31,37 @@ void BatchQueue::Start(int64_t pass) {
   });
 }
 
-Batch BatchQueue::Next() {
+void BatchQueue::Await() {
   std::unique_lock lock(mutex_);
+  changed_.wait(lock, [&] { return read_ > taken_ || failure_; });
+  if (read_ <= taken_) std::rethrow_exception(failure_);
+}
+
+Batch BatchQueue::Next() {
+  Await();
+  const std::scoped_lock lock(mutex_);
   const int64_t step = taken_++;
   changed_.notify_all();
-  changed_.wait(lock, [&] { return read_ > step || failure_; });
-  if (read_ <= step) std::rethrow_exception(failure_);
   const int64_t size = batching_.SizeOf(step), share = mesh_.ShareOf(size);
   return {size, Field(step, 0, 0, share), Field(step, 1, 0, share), Field(step, 2, 0, share)};
 }
 
 void BatchQueue::ReadPass(const std::stop_token& stop, int64_t pass) {
   const std::vector<int64_t> order = split_.Order(pass);
-  const uint64_t draw = split_.Draw(pass);
+  std::vector<int64_t> own;
+  for (int64_t step = 0; step < batching_.steps(); ++step) {
+    for (int64_t i = 0; i < mesh_.ShareOf(batching_.SizeOf(step)); ++i) {
+      own.push_back(order[step * batching_.batch_size + i * mesh_.ranks + mesh_.rank]);
+    }
+  }
+  const auto samples = split_.dataset->Stream(std::move(own), split_.Draw(pass), mesh_.ShareOf(batching_.batch_size));
   for (int64_t step = 0; step < batching_.steps(); ++step) {
     std::unique_lock lock(mutex_);
     // The batch that was taken last is still in use.
     if (!changed_.wait(lock, stop, [&] { return step < taken_ - 1 + kSlots; })) return;
     lock.unlock();
     for (int64_t i = 0; i < mesh_.ShareOf(batching_.SizeOf(step)); ++i) {
-      const int64_t position = step * batching_.batch_size + i * mesh_.ranks + mesh_.rank;
-      split_.dataset->Read(order[position], draw, {Field(step, 0, i, 1), Field(step, 1, i, 1), Field(step, 2, i, 1)});
+      if (!samples->Next({Field(step, 0, i, 1), Field(step, 1, i, 1), Field(step, 2, i, 1)}, stop)) return;
     }
     lock.lock();
     ++read_;

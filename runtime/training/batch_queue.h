@@ -28,8 +28,10 @@ class BatchQueue {
  public:
   BatchQueue(const Split& split, const Batching& batching, const compiler::Mesh& mesh, Backend& backend);
 
-  // Begins pass number `pass`, abandoning any other.
+  // Begins pass number `pass`, abandoning any other. If it has begun and nothing was taken yet, it goes on.
   void Start(int64_t pass);
+  // Waits until the next mini-batch has been read. Rethrows the reader's error.
+  void Await();
   // The next mini-batch, valid until the next call. Rethrows the reader's error.
   Batch Next();
 
@@ -47,6 +49,7 @@ class BatchQueue {
   std::array<int64_t, kFields> widths_{};
   std::array<std::array<std::shared_ptr<float>, kFields>, kSlots> slots_;
 
+  std::optional<int64_t> pass_;
   std::mutex mutex_;
   std::condition_variable_any changed_;
   int64_t read_ = 0, taken_ = 0;  // Steps.

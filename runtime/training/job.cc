@@ -3,6 +3,8 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
+#include <utility>
+
 #include "proto/document.h"
 #include "proto/spelling.h"
 
@@ -25,7 +27,7 @@ void RefuseUnsupportedSettings(const proto::Document& document) {
 
 }  // namespace
 
-Workload::Workload(const Experiment& experiment) {
+Workload::Workload(const Experiment& experiment, int reader_workers) {
   const proto::Document& document = experiment.document();
   const auto& root = document.root;
   if (!root.has_model()) throw Error(document.sources.Of(root), "the experiment has no model");
@@ -38,7 +40,8 @@ Workload::Workload(const Experiment& experiment) {
   }
   if (epochs_ < 0)
     throw Error(document.sources.Of(root.model(), "num_epochs"), absl::StrCat("num_epochs is ", epochs_, ", below 0"));
-  data_ = OpenData(experiment, SeedOf(experiment));
+  if (reader_workers < 1) throw Error({}, absl::StrCat("reader_workers is ", reader_workers, ", below 1"));
+  data_ = OpenData(experiment, SeedOf(experiment), reader_workers);
   if (data_.First() == nullptr) {
     throw Error(document.sources.Of(root, "data_reader"), "the experiment has no data")
         .Hint(R"(add a reader with the role "train" or "test")");
@@ -55,7 +58,7 @@ std::optional<Batching> Workload::BatchingOf(Mode mode) const {
 
 Job::Job(const Experiment& experiment, const RunOptions& options, const Streams& streams)
     : communicator_(std::make_shared<Communicator>(options.comm)), streams_(streams) {
-  communicator_->Agree([&] { workload_.emplace(experiment); });
+  communicator_->Agree([&] { workload_.emplace(experiment, options.reader_workers); });
   CheckRanksSeeSameData();
   engine_.emplace(experiment, workload_->dims(), options, communicator_);
   communicator_->Agree([&] {
@@ -73,6 +76,13 @@ Job::Job(const Experiment& experiment, const RunOptions& options, const Streams&
       batch_size < communicator_->size()) {
     warnings() << "warning: a mini-batch of " << batch_size << " leaves " << communicator_->size() - batch_size
                << " of " << communicator_->size() << " ranks idle\n";
+  }
+}
+
+void Job::ReportReaderWarning() {
+  if (has_reported_reader_) return;
+  for (const std::string& warning : communicator_->AllGather(workload_->data().warning->text())) {
+    if (!warning.empty() && !std::exchange(has_reported_reader_, true)) warnings() << warning << "\n";
   }
 }
 

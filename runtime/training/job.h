@@ -12,7 +12,7 @@ inline constexpr std::array kAllModes = {Mode::kTraining, Mode::kValidation, Mod
 class Workload {
  public:
   // Throws `Error` for unreadable data and for trainer settings that weft lacks.
-  explicit Workload(const Experiment& experiment);
+  explicit Workload(const Experiment& experiment, int reader_workers = 1);
 
   const Data& data() const { return data_; }
   const DataDims& dims() const { return data_.First()->dataset->dims(); }
@@ -36,6 +36,8 @@ class Job {
   const Workload& workload() const { return *workload_; }
   Engine& engine() { return *engine_; }
   BatchQueue& batches(Mode mode) { return queues_.at(mode); }
+  // Collective. Prints the first warning that a reader has raised on any rank, once in a job.
+  void ReportReaderWarning();
 
   // These discard on all ranks but the first.
   std::ostream& log() { return OnFirstRank(streams_.log); }
@@ -58,6 +60,7 @@ class Job {
   std::optional<Workload> workload_;
   std::optional<Engine> engine_;
   std::map<Mode, BatchQueue> queues_;
+  bool has_reported_reader_ = false;
 };
 
 // Trains, validates and tests, with the experiment's callbacks.

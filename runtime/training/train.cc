@@ -17,10 +17,13 @@ class TrainingLoop {
       // Whatever can fail must do so before the first step, not after the last epoch.
       for (const Mode mode : kAllModes) {
         if (!Runs(mode)) continue;
+        job.batches(mode).Start(0);
         engine_.Prepare(PurposeOf(mode), mode, workload_.BatchingOf(mode)->batch_size);
         engine_.Prepare(PurposeOf(mode), mode, workload_.BatchingOf(mode)->last_size());
+        job.batches(mode).Await();
       }
     });
+    job.ReportReaderWarning();
   }
 
   TrainingResult Run() {
@@ -50,6 +53,7 @@ class TrainingLoop {
       for (const auto& callback : callbacks_) callback->OnStepEnd(mode, step);
     }
     PassResult result = engine_.FinishPass(mode);
+    job_.ReportReaderWarning();
     if (mode == Mode::kTraining) ++job_.epochs_finished;
     for (const auto& callback : callbacks_) callback->OnPassEnd(mode, result);
     return result;

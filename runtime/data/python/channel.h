@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "runtime/data/python/process.h"
+
+namespace weft::runtime::python {
+
+// What weft and worker.py say to each other. Texts are separated by zero bytes, and numbers have 64 bits.
+enum class Kind : int64_t {
+  kOpenModule,  // Texts: the module, and its functions for a sample, the size and the dims.
+  kOpenPickle,  // Text: the path.
+  kFork,        // Starts the workers.
+  kRead,        // Numbers: the source, then an index and a seed for each sample.
+  // After an open, numbers: the source, its size, and for each data field a count of dims and those dims.
+  // After a read, float32: the fields of one sample after another.
+  kDone,
+  kWarning,  // Text. Comes before the `kDone` of a read.
+  kFailure,  // Texts: the experiment's field that is at fault, the cause, a traceback and a hint.
+};
+
+struct Message {
+  Kind kind;
+  std::string payload;
+};
+
+// weft's end of a socket to a Python process. One thread uses it, but any may call `Close`.
+class Channel {
+ public:
+  explicit Channel(Descriptor socket) : socket_(std::move(socket)) {}
+
+  // If the other end is gone this does nothing, and raises no SIGPIPE: the next `Receive` finds out.
+  void Send(Kind kind, std::string_view payload) const;
+  // None once either end has closed.
+  std::optional<Message> Receive() const;
+  void Close() const;
+
+ private:
+  Descriptor socket_;
+};
+
+}  // namespace weft::runtime::python

@@ -1,0 +1,420 @@
+"""The `python` and `python_dataset` readers' other half. weft embeds this file, and runs it in the user's Python.
+
+The first process loads the user's code once, then forks the workers, which share its memory. It talks to weft over
+descriptor 3, and worker i over descriptor 4 + i. `channel.h` describes the messages. This file must stay ASCII, and
+must run on Python 3.7 with nothing installed.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import faulthandler
+import gc
+import importlib
+import importlib.machinery
+import itertools
+import operator
+import os
+import pickle
+import random
+import signal
+import socket
+import struct
+import sys
+import traceback
+import types
+import warnings
+from array import array
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import reduce
+from pathlib import Path
+from typing import Any, NamedTuple, NoReturn
+
+OPEN_MODULE, OPEN_PICKLE, FORK, READ, DONE, WARNING, FAILURE = range(7)
+HEADER = struct.Struct("=qq")
+FIRST_DESCRIPTOR = 3
+FIELDS = ("sample", "label", "response")
+FLOAT_SIZE = 4
+# With these, an `mpi4py` that the user's module imports would try to join weft's job in the place of its rank.
+LAUNCHER_VARIABLES = ("PMIX_", "PMI_FD", "PMI_PORT", "OMPI_MCA_ess", "OMPI_MCA_orte_", "OMPI_MCA_pmix")
+
+
+class Channel:
+    def __init__(self, descriptor: int) -> None:
+        os.set_inheritable(descriptor, False)
+        self.socket = socket.socket(fileno=descriptor)
+
+    def send(self, kind: int, payload: bytes | bytearray) -> None:
+        self.socket.sendall(HEADER.pack(kind, len(payload)))
+        self.socket.sendall(payload)
+
+    def send_texts(self, kind: int, *texts: str) -> None:
+        self.send(kind, b"\0".join(text.replace("\0", " ").encode(errors="backslashreplace") for text in texts))
+
+    def receive(self) -> tuple[int, bytes]:
+        kind, size = HEADER.unpack(self.read(HEADER.size))
+        return kind, self.read(size)
+
+    def read(self, size: int) -> bytes:
+        data = b""
+        while len(data) < size:
+            part = self.socket.recv(size - len(data))
+            if not part:
+                raise ConnectionAbortedError
+            data += part
+        return data
+
+
+class ReaderError(Exception):
+    """Becomes weft's error at the line of `field` in the experiment."""
+
+    def __init__(self, field: str, message: str, trace: str = "", hint: str = "") -> None:
+        super().__init__(field, message, trace, hint)
+
+
+@contextlib.contextmanager
+def blame(field: str, action: str) -> Iterator[None]:
+    """Turns whatever the user's code raises, `SystemExit` included, into a `ReaderError` with the user's frames."""
+    try:
+        yield
+    except ReaderError:
+        raise
+    except BaseException as error:
+        report = traceback.TracebackException.from_exception(error)
+        hidden = (blame.__wrapped__.__code__.co_filename, importlib.__file__)  # type: ignore[attr-defined]
+        report.stack[:] = [f for f in report.stack if f.filename not in hidden and not f.filename.startswith("<frozen")]
+        summary = f"{type(error).__name__}: {report}".splitlines()[0].rstrip(": ")
+        trace = "".join(report.format()).rstrip() if report.stack or isinstance(error, SyntaxError) else ""
+        raise ReaderError(field, f"{action} raised {summary}", trace, hint_for(error)) from None
+
+
+def hint_for(error: BaseException) -> str:
+    if isinstance(error, AttributeError) and "'__main__'" in str(error):
+        return "a pickle holds only the name of its class: move the class from the main script to a module"
+    lacks_lbann = LbannStandIn.is_used and isinstance(error, (ImportError, AttributeError)) and "'lbann" in str(error)
+    if lacks_lbann:
+        return f"{sys.executable} lacks LBANN's Python package, of which weft supplies only lbann.util.data's classes"
+    if isinstance(error, ModuleNotFoundError):
+        return f"check module_dir, install the module for {sys.executable}, or name another Python in WEFT_PYTHON"
+    return ""
+
+
+class Fields:
+    """A sample's values, or their dims."""
+
+    def __init__(self, sample: Any = None, label: Any = None, response: Any = None) -> None:
+        self.sample, self.label, self.response = sample, label, response
+
+
+class LbannStandIn:
+    """The last finder of the import system: it lets data sets load where LBANN's Python package is not installed."""
+
+    is_used = False
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> importlib.machinery.ModuleSpec | None:
+        if name not in ("lbann", "lbann.util", "lbann.util.data"):
+            return None
+        return importlib.machinery.ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
+
+    def create_module(self, spec: object) -> None:
+        return None
+
+    def exec_module(self, module: types.ModuleType) -> None:
+        LbannStandIn.is_used = True
+        if module.__name__ != "lbann.util.data":
+            importlib.import_module("lbann.util.data")
+            return
+        dataset = type("Dataset", (), {})
+        partitioned = type("DistConvDataset", (dataset,), {"rank": 0, "num_io_partitions": 1})
+        vars(module).update(Sample=Fields, SampleDims=Fields, Dataset=dataset, DistConvDataset=partitioned)
+
+
+def import_numpy() -> Any:
+    """Imports it ahead of the user's code, so that a function that imports it late still finds it seeded."""
+    try:
+        importlib.import_module("numpy.random")
+    except ImportError:
+        return None
+    return sys.modules["numpy"]
+
+
+def seed_generators(seed: int, numpy: Any) -> None:
+    random.seed(seed)
+    if numpy is not None:
+        # The third word keeps the stream apart from that of `random`, which is the same generator.
+        numpy.random.seed([seed & 0xFFFFFFFF, seed >> 32, 1])
+    torch = sys.modules.get("torch")
+    if torch is not None:
+        torch.default_generator.manual_seed(seed)
+
+
+class Source(NamedTuple):
+    """What one reader reads."""
+
+    field: str  # Of the experiment, for errors.
+    call: str  # How to name the fetch of a sample, with {} for its index.
+    fetch: Callable[[int], Sequence[Any]]  # Gives a value for each of FIELDS.
+    size: int
+    dims: list[list[int]]  # For each of FIELDS; empty if there is no such field.
+
+
+def to_count(value: Any) -> int | None:
+    """`value` as an `int`, if it is a positive whole number of any type."""
+    with contextlib.suppress(TypeError, ValueError, OverflowError):
+        if value == int(value) and 0 < int(value) < 2**63:
+            return int(value)
+    return None
+
+
+def to_size(value: Any, field: str, call: str) -> int:
+    size = to_count(value)
+    if size is None:
+        raise ReaderError(field, f"{call} must be a positive whole number, but is {value!r:.80}")
+    return size
+
+
+def to_dims(value: Any, field: str, call: str) -> list[int]:
+    listed = list(value) if is_iterable(value) else [value]
+    dims = [dim for dim in map(to_count, listed) if dim is not None]
+    if not dims or len(dims) < len(listed):
+        raise ReaderError(field, f"{call} must be positive whole numbers, but is {value!r:.80}")
+    return dims
+
+
+def is_iterable(value: Any) -> bool:
+    try:
+        iter(value)
+    except TypeError:
+        return False
+    return not isinstance(value, (str, Mapping))
+
+
+def open_module(name: str, sample_function: str, size_function: str, dims_function: str) -> Source:
+    with blame("module", f"importing {name}"):
+        module = importlib.import_module(name)
+
+    def find(field: str, function_name: str) -> Any:
+        function = getattr(module, function_name, None)
+        if callable(function):
+            return function
+        names = [key for key, value in vars(module).items() if isinstance(value, types.FunctionType)]
+        where = getattr(module, "__file__", None) or f"the module {name}"
+        hint = f"its functions are {', '.join(names):.400}" if names else ""
+        raise ReaderError(field, f"{where} has no function {function_name}", hint=hint)
+
+    def ask(field: str, function_name: str, convert: Callable[[Any, str, str], Any]) -> Any:
+        with blame(field, f"{function_name}()"):
+            return convert(find(field, function_name)(), field, f"{function_name}()")
+
+    get_sample = find("sample_function", sample_function)
+    size = ask("num_samples_function", size_function, to_size)
+    dims = ask("sample_dims_function", dims_function, to_dims)
+    call = sample_function.replace("{", "{{").replace("}", "}}") + "({})"
+    return Source("sample_function", call, lambda index: (get_sample(index), None, None), size, [dims, [], []])
+
+
+def open_pickle(path: str) -> Source:
+    field = "dataset_path"
+    with blame(field, f"loading {path}"), Path(path).open("rb") as file:
+        dataset = pickle.load(file)
+    with blame(field, "len(dataset)"):
+        size = to_size(len(dataset), field, "len(dataset)")
+    with blame(field, "get_sample_dims()"):
+        declared = dataset.get_sample_dims()
+        values = [getattr(declared, name, None) for name in FIELDS]
+        dims = [[] if v is None else to_dims(v, field, f"get_sample_dims().{n}") for n, v in zip(FIELDS, values)]
+    if not any(dims):
+        raise ReaderError(field, f"get_sample_dims() is {declared!r:.80}, which has no sample, label or response")
+
+    def fetch(index: int) -> list[Any]:
+        sample = dataset[index]
+        return [getattr(sample, name, None) for name in FIELDS]
+
+    return Source(field, "dataset[{}]", fetch, size, dims)
+
+
+class NotANumberError(Exception):
+    pass
+
+
+def flatten(value: Any) -> Iterator[float]:
+    if is_iterable(value):
+        for item in value:
+            yield from flatten(item)
+    elif isinstance(value, complex) or not hasattr(value, "__float__") or isinstance(value, str):
+        raise NotANumberError(f"{value!r:.80}")
+    else:
+        yield float(value)
+
+
+def to_floats(value: Any, most: int, numpy: Any) -> memoryview:
+    """The bytes of `value` as float32, row-major. Of a generator, which may be endless, it takes `most` entries."""
+    if numpy is not None and hasattr(value, "__array__"):
+        value = numpy.asarray(value)
+        if value.dtype.kind in "biuf":
+            return memoryview(numpy.ascontiguousarray(value, numpy.float32).reshape(-1).view(numpy.uint8))
+    items = list(itertools.islice(value, most)) if is_iterable(value) else [value]
+    try:
+        return memoryview(array("f", items)).cast("B")
+    except TypeError:
+        return memoryview(array("f", itertools.islice(flatten(items), most))).cast("B")
+
+
+class Worker:
+    def __init__(self, channel: Channel, sources: list[Source], numpy: Any) -> None:
+        self.channel, self.sources, self.numpy = channel, sources, numpy
+
+    def serve(self) -> NoReturn:
+        while True:
+            number, *pairs = array("Q", self.channel.receive()[1])
+            try:
+                values, warning = self.read(self.sources[number], pairs[0::2], pairs[1::2])
+            except ReaderError as error:
+                flush_output()
+                self.channel.send_texts(FAILURE, *error.args)
+                continue
+            flush_output()
+            if warning:
+                self.channel.send_texts(WARNING, warning)
+            self.channel.send(DONE, values)
+
+    def read(self, source: Source, indices: list[int], seeds: list[int]) -> tuple[bytearray, str]:
+        """Returns the samples' fields one after another, and a warning about the first short one."""
+        values, warning = bytearray(), ""
+        widths = [reduce(operator.mul, dims) if dims else 0 for dims in source.dims]
+        for index, seed in zip(indices, seeds):
+            call = source.call.format(index)
+            seed_generators(seed, self.numpy)
+            with blame(source.field, call):
+                for name, value, dims, width in zip(FIELDS, source.fetch(index), source.dims, widths):
+                    if width == 0:
+                        continue
+                    what = call if source.field == "sample_function" else f"{call}.{name}"
+                    floats = self.convert(source.field, what, value, width)
+                    count = len(floats) // FLOAT_SIZE
+                    values += floats
+                    if count == width:
+                        continue
+                    found = f"more than {width} values" if count > width else f"{count} value{'s' * (count != 1)}"
+                    mismatch = f"{what} has {found}, but its dims {dims} hold {width}"
+                    if count > width:
+                        raise ReaderError(source.field, mismatch)
+                    if name == "label" and count == 1:
+                        raise ReaderError(source.field, mismatch, hint="a label is one-hot, not the number of a class")
+                    values += bytes(FLOAT_SIZE * (width - count))
+                    warning = warning or f"{mismatch}; every short sample is padded with zeros"
+        return values, warning
+
+    def convert(self, field: str, what: str, value: Any, width: int) -> memoryview:
+        if value is None:
+            raise ReaderError(field, f"{what} must be numbers, but is None or missing")
+        try:
+            return to_floats(value, width + 1, self.numpy)
+        except NotANumberError as error:
+            raise ReaderError(field, f"{what} must be numbers, but holds {error}") from None
+
+
+def flush_output() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(OSError, ValueError, AttributeError):
+            stream.flush()
+
+
+def run_worker(worker: Worker, crash_log: int) -> NoReturn:
+    """Never returns into the code of the first process, nor runs its exit handlers."""
+    try:
+        faulthandler.enable(crash_log, all_threads=False)
+        if "torch" in sys.modules:
+            sys.modules["torch"].set_num_threads(1)  # Its pool of threads does not survive a fork.
+        worker.serve()
+    except ConnectionError:
+        pass  # weft is done.
+    except BaseException:
+        os.write(crash_log, traceback.format_exc()[-4096:].encode(errors="backslashreplace"))
+    finally:
+        os._exit(1)
+
+
+def describe_end(status: int) -> str:
+    if os.WIFEXITED(status):
+        return f"exited with status {os.WEXITSTATUS(status)}"
+    names = {number.value: number.name for number in signal.Signals}
+    return f"was killed by {names.get(os.WTERMSIG(status), 'a signal')}"
+
+
+def supervise(control: Channel, channels: list[Channel], sources: list[Source], numpy: Any) -> None:
+    """Forks a worker for each channel. When one of them ends, for whatever reason, all do, and weft is told why."""
+    warnings.filterwarnings("ignore", ".*use of fork", DeprecationWarning)
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    flush_output()
+    gc.freeze()  # Collecting the user's data would make each worker copy its pages.
+    crash_logs = {}
+    for channel in channels:
+        read_end, write_end = os.pipe()
+        pid = os.fork()
+        if pid == 0:
+            for other in [control, *channels]:
+                if other is not channel:
+                    other.socket.close()
+            run_worker(Worker(channel, sources, numpy), write_end)
+        os.close(write_end)
+        os.set_blocking(read_end, False)
+        crash_logs[pid] = read_end
+    gc.unfreeze()
+    control.send(DONE, b"")
+
+    pid = status = 0
+    while pid not in crash_logs:
+        pid, status = os.wait()
+    crash_log, trace = crash_logs.pop(pid), ""
+    with contextlib.suppress(BlockingIOError):
+        trace = os.read(crash_log, 1 << 16).decode(errors="replace").replace("\n\n", "\n").strip()
+    for pid in crash_logs:
+        os.kill(pid, signal.SIGKILL)
+        os.waitpid(pid, 0)
+    end = describe_end(status)
+    hint = "the machine may be out of memory" if end.endswith("SIGKILL") else ""
+    control.send_texts(FAILURE, "", f"a Python worker {end}", trace, hint)
+    for channel in channels:
+        channel.socket.shutdown(socket.SHUT_RDWR)
+
+
+def main() -> None:
+    module_dir, seed, worker_count = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
+    control, *channels = (Channel(FIRST_DESCRIPTOR + i) for i in range(1 + worker_count))
+    # A module that parses its arguments on import must find none.
+    sys.argv[:] = [""]
+    # Last, as in LBANN, so that no file there hides an installed package.
+    sys.path += [str(Path(module_dir).absolute()), str(Path.cwd())]
+    sys.meta_path.append(LbannStandIn())
+    for name in [name for name in os.environ if name.startswith(LAUNCHER_VARIABLES)]:
+        del os.environ[name]
+    sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+    faulthandler.enable()
+    numpy = import_numpy()
+
+    sources: list[Source] = []
+    while True:
+        kind, payload = control.receive()
+        if kind == FORK:
+            supervise(control, channels, sources, numpy)
+            return
+        # Data that a module draws as it loads is then the same on every rank.
+        seed_generators(seed, numpy)
+        try:
+            arguments = map(os.fsdecode, payload.split(b"\0"))
+            source = open_module(*arguments) if kind == OPEN_MODULE else open_pickle(*arguments)
+        except ReaderError as error:
+            control.send_texts(FAILURE, *error.args)
+            continue
+        flush_output()
+        numbers = [len(sources), source.size]
+        for dims in source.dims:
+            numbers += [len(dims), *dims]
+        sources.append(source)
+        control.send(DONE, array("q", numbers).tobytes())
+
+
+if __name__ == "__main__":
+    with contextlib.suppress(ConnectionError):
+        main()
