@@ -19,8 +19,20 @@ weft_library(compiler
 # Nothing refers to a lowering but its own registration, so a static archive would drop it.
 weft_library(lowerings OBJECT
   SOURCES
-    layers/lowerings/activations.cc layers/lowerings/dense.cc layers/lowerings/losses.cc
-    layers/lowerings/normalization.cc layers/lowerings/operators.cc layers/lowerings/transforms.cc
+    layers/lowerings/activations.cc
+    layers/lowerings/combinations.cc
+    layers/lowerings/comparisons.cc
+    layers/lowerings/dense.cc
+    layers/lowerings/fourier.cc
+    layers/lowerings/images.cc
+    layers/lowerings/indexing.cc
+    layers/lowerings/losses.cc
+    layers/lowerings/normalization.cc
+    layers/lowerings/operators.cc
+    layers/lowerings/random.cc
+    layers/lowerings/recurrent.cc
+    layers/lowerings/reductions.cc
+    layers/lowerings/transforms.cc
     layers/lowerings/windows.cc
   PUBLIC weft::proto)
 target_link_libraries(weft_compiler INTERFACE $<TARGET_OBJECTS:weft_lowerings>)

@@ -29,7 +29,10 @@ struct WeightsInfo {
   std::shared_ptr<const lbann_data::Initializer> initializer;
   const lbann_data::Optimizer* optimizer = nullptr;  // Null if it has none.
   bool frozen = false;
-  SourcePosition position;  // Of its declaration, or of the layer that created it.
+  SourcePosition position;                // Of its declaration, or of the layer that created it.
+  std::vector<int64_t> zeroed_columns{};  // Of the matrix, after any initializer: an embedding's padding vectors.
+  // In place of an optimizer: plain gradient steps at this rate, which no callback or L2 term affects.
+  std::optional<double> own_rate{};
 
   Variable variable() const { return {variable::Weights(name), type}; }
   bool IsTrained() const { return optimizer != nullptr && !frozen; }

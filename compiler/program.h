@@ -21,6 +21,10 @@ namespace variable {
 inline Variable Seed() { return {"seed", {ir::DType::kI64, {}}}; }
 // Training steps finished.
 inline Variable Step() { return {"step", {ir::DType::kI64, {}}}; }
+// Steps finished in a mode other than training, if the model draws random numbers there.
+inline Variable EvaluationSteps(Mode mode) {
+  return {"evaluation_steps/" + std::to_string(static_cast<int>(mode)), {ir::DType::kI64, {}}};
+}
 // One per weights object. LBANN's schedules compute in f32, too.
 inline Variable LearningRates(size_t count) {
   return {"learning_rates", {ir::DType::kF32, {static_cast<int64_t>(count)}}};

@@ -16,6 +16,10 @@ Value EmitOne(Opcode opcode, const Values& operands, Attributes attributes, cons
 
 Value Like(Value x, double value) { return x.builder().Constant(x.type(), value); }
 
+Value Table(Builder& builder, const Type& type, std::vector<double> values) {
+  return builder.Emit(Opcode::kConstant, {}, ConstantAttr{std::move(values)}, type)[0];
+}
+
 Value Iota(Builder& builder, const Type& type, int axis) {
   return builder.Emit(Opcode::kIota, {}, AxesAttr{{axis}}, type)[0];
 }

@@ -7,6 +7,8 @@ namespace weft::ir {
 
 // A constant of x's type.
 Value Like(Value x, double value);
+// A constant with these values in row-major order.
+Value Table(Builder& builder, const Type& type, std::vector<double> values);
 Value Iota(Builder& builder, const Type& type, int axis);
 Value BatchSize(Builder& builder, DType dtype, int rank_group = kAllRanks);
 

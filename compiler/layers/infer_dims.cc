@@ -10,7 +10,7 @@ std::vector<std::vector<int64_t>> InferOutputDims(const lbann_data::Layer& layer
   proto::SourceMap sources;
   sources.SetDefault(position);
   ProgramBuilder program;
-  LayerSite site = {layer, layer.name(), {}};
+  LayerSite site = {.message = layer, .name = layer.name(), .inputs = {}, .is_alone = true};
   for (const KnownTensor& input : inputs) {
     const ir::Value value = program.builder().Parameter({ir::DType::kF32, Batched(ToDims(input.dims))});
     site.inputs.push_back({value, input.source, input.position});
@@ -23,7 +23,7 @@ std::vector<std::vector<int64_t>> InferOutputDims(const lbann_data::Layer& layer
   std::vector<std::string> warnings;
   std::vector<std::vector<int64_t>> dims;
   for (const ir::Value output : LowerLayer(site, {program, weights, sources, no_data, Mode::kTest, warnings}).values) {
-    dims.emplace_back(output.dims().begin() + 1, output.dims().end());
+    if (output) dims.emplace_back(output.dims().begin() + 1, output.dims().end());
   }
   return dims;
 }

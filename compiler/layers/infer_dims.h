@@ -24,7 +24,8 @@ struct KnownTensor {
 std::string DescribeLayer(const lbann_data::Layer& layer);
 
 // The dims of each output of one layer that is not an input layer, found by lowering it alone. A slice has an output
-// for each pair of neighbouring points. Throws `Error` at `position` if the layer does not accept these inputs.
+// for each pair of neighbouring points; there are none if the dims depend on more of the model. Throws `Error` at
+// `position` if the layer does not accept these inputs.
 std::vector<std::vector<int64_t>> InferOutputDims(const lbann_data::Layer& layer, const SourcePosition& position,
                                                   const std::vector<KnownTensor>& inputs,
                                                   const std::optional<std::vector<int64_t>>& hint_dims);

@@ -110,7 +110,8 @@ class ModelLowering {
                              absl::StrCat(source.type, " ", Quoted(source.name)),
                              document_.sources.Of(*graph_.nodes()[parent].message)});
     }
-    if (node.hint >= 0 && Output(node.hint, 0)) site.hint_dims = SampleDims(Output(node.hint, 0));
+    if (node.hint >= 0) site.hint = Output(node.hint, 0);
+    if (site.hint) site.hint_dims = SampleDims(site.hint);
     return site;
   }
 

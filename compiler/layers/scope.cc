@@ -36,6 +36,27 @@ ir::Values LayerScope::InputsOfOneShape() const {
   return values;
 }
 
+ir::Values LayerScope::Operands() const {
+  ir::Values values = Inputs();
+  const auto differs = [&](Value value) { return SampleSize(value) != SampleSize(values[0]); };
+  if (is_alone() || std::ranges::any_of(values, differs)) return InputsOfOneShape();
+  for (Value& value : values) value = ir::Reshape(value, values[0].dims());
+  return values;
+}
+
+Value LayerScope::InputOfRank(int index, int least, int most, const char* what) const {
+  const Value x = Input(index);
+  if (x.rank() - 1 >= least && x.rank() - 1 <= most) return x;
+  throw FailOnInputs(absl::StrCat("needs ", what, ", but got ", SampleShape(x)), {index});
+}
+
+Value LayerScope::InputOfSize(int index, int64_t size, const char* what) const {
+  const Value x = Input(index);
+  if (SampleSize(x) == size) return Flatten(x);
+  throw FailOnInputs(
+      absl::StrCat("needs ", proto::Counted(size, "number"), " for ", what, ", but got ", SampleShape(x)), {index});
+}
+
 Value LayerScope::Data(const std::string& field) const {
   const std::vector<std::string> fields = {"samples", "labels", "responses", "label_reconstruction"};
   if (std::ranges::count(fields, field) == 0) throw FailOnChoice("data_field", field, fields);
@@ -53,6 +74,15 @@ Variable LayerScope::NextWeights(const WeightsRequest& request) {
       {site_.name, DescribeLayer(site_.message, site_.name), position_, dtype_, site_.message.freeze()});
 }
 
+WeightsInfo LayerScope::BorrowWeights() {
+  if (weights_taken_ >= site_.weights.size()) throw Fail("needs to name the weights of another layer");
+  const DeclaredWeights& declared = site_.weights[weights_taken_++];
+  if (const WeightsInfo* weights = model_.weights.Find(declared)) return *weights;
+  throw Fail(
+      absl::StrCat("names the weights ", proto::Quoted(declared.name), ", which no earlier layer has given a size"))
+      .Hint("make a layer that uses them its hint_layer");
+}
+
 Value LayerScope::AddBias(Value y, bool wanted, const char* suffix, const ir::Axes& axes) {
   if (wanted) return y + ir::Broadcast(Weights({suffix, ir::Pick(y.dims(), axes)}), y.dims(), axes);
   if (weights_taken_ < site_.weights.size()) {
@@ -68,16 +98,18 @@ void LayerScope::Update(const Variable& weights, absl::FunctionRef<Value(Value)>
   model_.program.Write(weights, ir::Cast(updated, weights.type.dtype));
 }
 
-Value LayerScope::RandomUniform(const ir::Dims& dims) const {
+Value LayerScope::RandomUniform(const ir::Dims& dims, int stream) const {
   constexpr auto kIndex = ir::DType::kI64;
   const int64_t entries = ir::ElementCount(dims);
   const Value sample = ir::Iota(builder(), {kIndex, dims}, 0);
   const Value entry =
       ir::Broadcast(ir::Reshape(ir::Iota(builder(), {kIndex, {entries}}, 0), {dims.begin() + 1, dims.end()}), dims,
                     ir::AxisRange(1, static_cast<int>(dims.size())));
-  const auto name = static_cast<double>(MixName(static_cast<uint64_t>(model_.mode), site_.name) >> 12);
-  const Value step_key =
-      ir::Broadcast(model_.program.Read(variable::Seed()), dims, {}) + model_.program.Read(variable::Step());
+  const auto name = static_cast<double>((MixName(static_cast<uint64_t>(model_.mode), site_.name) >> 12) + stream);
+  const Variable counter = training() ? variable::Step() : variable::EvaluationSteps(model_.mode);
+  const Value steps = model_.program.Read(counter);
+  if (!training()) model_.program.Write(counter, steps + 1);
+  const Value step_key = ir::Broadcast(model_.program.Read(variable::Seed()), dims, {}) + steps;
   return ir::Cast(ir::Apply(ir::ScalarOp::kRandom, {step_key, name, sample * static_cast<double>(entries) + entry}),
                   dtype_);
 }
@@ -88,6 +120,21 @@ int LayerScope::SampleAxis(const std::string& field, int64_t axis) const {
                                      " has the axes 0 to ", Input().rank() - 2));
   }
   return static_cast<int>(axis) + 1;
+}
+
+int LayerScope::SignedSampleAxis(const std::string& field, int64_t axis) const {
+  const int rank = Input().rank() - 1;
+  return SampleAxis(field, axis < 0 && axis >= -rank ? axis + rank : axis);
+}
+
+ir::Axes LayerScope::SampleAxisList(const std::string& field, const ir::Dims& axes) const {
+  ir::Axes list;
+  for (const int64_t axis : axes) {
+    if (ir::Contains(list, SampleAxis(field, axis)))
+      throw FailAt(field, absl::StrCat("names the axis ", axis, " twice"));
+    list.push_back(SampleAxis(field, axis));
+  }
+  return list;
 }
 
 const proto::Message& LayerScope::parameters() const {

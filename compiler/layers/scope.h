@@ -35,6 +35,9 @@ struct LayerSite {
   std::vector<DeclaredWeights> weights{};
   std::optional<ir::Dims> hint_dims{};
   std::optional<int> child_count{};
+  ir::Value hint{};
+  // The layer is lowered by itself, to find its dims while a program builds the model.
+  bool is_alone = false;
 };
 
 // All that a lowering sees of the model. Values have the batch as axis 0, so axis i of a sample is axis i + 1.
@@ -47,6 +50,11 @@ class LayerScope {
   bool training() const { return model_.mode == Mode::kTraining; }
   std::optional<int> child_count() const { return site_.child_count; }
   const std::optional<ir::Dims>& hint_dims() const { return site_.hint_dims; }
+  // The hint layer's output, if there is one and the layer is not alone.
+  ir::Value hint() const { return site_.hint; }
+  // A layer that is alone may return an absent value, if it cannot tell its dims without the rest of the model.
+  bool is_alone() const { return site_.is_alone; }
+  int input_count() const { return static_cast<int>(site_.inputs.size()); }
 
   // Inputs come in the layer's own element type.
   ir::Value Input(int index = 0) const { return ir::Cast(site_.inputs.at(index).value, dtype_); }
@@ -58,6 +66,12 @@ class LayerScope {
     std::ranges::copy_n(InputsOfOneShape().begin(), kCount, values.begin());
     return values;
   }
+  // LBANN's operators only need inputs of one size, and take the dims of the first. New programs are held to one shape.
+  ir::Values Operands() const;
+  // `what` names the input in the error for a sample with another number of axes.
+  ir::Value InputOfRank(int index, int least, int most, const char* what) const;
+  // The same for another number of entries. It comes flattened.
+  ir::Value InputOfSize(int index, int64_t size, const char* what) const;
   // Absent if the data lacks the field.
   ir::Value Data(const std::string& field) const;
 
@@ -65,16 +79,23 @@ class LayerScope {
   Variable NextWeights(const WeightsRequest& request);
   ir::Value Read(const Variable& weights) const { return ir::Cast(model_.program.Read(weights), dtype_); }
   ir::Value Weights(const WeightsRequest& request) { return ir::Reshape(Read(NextWeights(request)), request.dims); }
+  // The next of the layer's weights, which an earlier layer has given their size.
+  WeightsInfo BorrowWeights();
   // Adds a bias along `axes` of y if `wanted`. Otherwise a bias that the layer names is ignored, with a warning.
   ir::Value AddBias(ir::Value y, bool wanted, const char* suffix, const ir::Axes& axes);
   // Replaces the weights' value, at the end of the step, by a function of their latest value.
   void Update(const Variable& weights, absl::FunctionRef<ir::Value(ir::Value)> next) const;
 
   // Uniform in [0, 1): a function of the seed, the step, the mode, the layer's name, the sample and the entry.
-  ir::Value RandomUniform(const ir::Dims& dims) const;
+  // Each `stream` of a layer is independent of the others.
+  ir::Value RandomUniform(const ir::Dims& dims, int stream = 0) const;
 
   // The IR's axis for a field that names an axis of the first input's samples.
   int SampleAxis(const std::string& field, int64_t axis) const;
+  // The same, where -1 is the last axis.
+  int SignedSampleAxis(const std::string& field, int64_t axis) const;
+  // The same for a list that names no axis twice.
+  ir::Axes SampleAxisList(const std::string& field, const ir::Dims& axes) const;
   double InRange(const std::string& field, const proto::Range& range) const;
   int64_t Positive(const std::string& field, int64_t value) const;
   // The hint layer's dims if there is one, or else the field's.

@@ -65,6 +65,25 @@ Initializer HeNormal() {
   return initializer;
 }
 
+Initializer StandardNormal() {
+  auto initializer = std::make_shared<pb::Initializer>();
+  initializer->mutable_normal_initializer()->set_standard_deviation(1);
+  return initializer;
+}
+
+Initializer UniformAroundZero(double half_width) {
+  auto initializer = std::make_shared<pb::Initializer>();
+  initializer->mutable_uniform_initializer()->set_min(-half_width);
+  initializer->mutable_uniform_initializer()->set_max(half_width);
+  return initializer;
+}
+
+Initializer Listed(const std::vector<double>& values) {
+  auto initializer = std::make_shared<pb::Initializer>();
+  initializer->mutable_value_initializer()->mutable_values_d()->Assign(values.begin(), values.end());
+  return initializer;
+}
+
 ir::DType ElementType(int datatype, const SourcePosition& position) {
   if (datatype == pb::DEFAULT_DATATYPE || datatype == pb::FLOAT) return ir::DType::kF32;
   if (datatype == pb::DOUBLE) return ir::DType::kF64;
@@ -94,7 +113,17 @@ Variable WeightsTable::Use(const DeclaredWeights* declared, const WeightsRequest
         .Hint("layers that share weights must agree on their size");
   }
   weights.frozen = user.freezes || (weights.frozen && !request.thaws);
+  if (request.zeroed_column) weights.zeroed_columns.push_back(*request.zeroed_column);
+  if (request.own_rate) {
+    weights.own_rate = request.own_rate;
+    weights.optimizer = nullptr;
+  }
   return weights.variable();
+}
+
+const WeightsInfo* WeightsTable::Find(const DeclaredWeights& declared) const {
+  const auto found = index_of_declared_.find(declared.message);
+  return found == index_of_declared_.end() ? nullptr : &weights_[found->second];
 }
 
 WeightsInfo WeightsTable::Create(const WeightsRequest& request, const WeightsUser& user) {

@@ -10,16 +10,21 @@ namespace weft::compiler {
 using Initializer = std::shared_ptr<const lbann_data::Initializer>;
 Initializer Filled(double value);
 Initializer HeNormal();
+Initializer StandardNormal();
+Initializer UniformAroundZero(double half_width);
+Initializer Listed(const std::vector<double>& values);
 
 // What a layer asks of one of its weights objects.
 struct WeightsRequest {
-  const char* suffix;  // Of the name that it gets if the layer has to create it.
+  std::string suffix;  // Of the name that it gets if the layer has to create it.
   ir::Dims dims;       // See `WeightsInfo::type`.
   Initializer initializer = Filled(0);
   bool is_matrix = false;
   std::optional<Fans> fans{};
   bool has_optimizer = true;
   bool thaws = true;  // LBANN lets most layers' `freeze: false` undo an earlier layer's `freeze: true`.
+  std::optional<int64_t> zeroed_column{};  // See `WeightsInfo`.
+  std::optional<double> own_rate{};
 };
 
 struct WeightsUser {
@@ -37,6 +42,8 @@ class WeightsTable {
 
   // Creates the object if `declared` is null.
   Variable Use(const DeclaredWeights* declared, const WeightsRequest& request, const WeightsUser& user);
+  // Null until a layer has used them.
+  const WeightsInfo* Find(const DeclaredWeights& declared) const;
   const std::vector<WeightsInfo>& all() const { return weights_; }
 
  private:

@@ -68,13 +68,12 @@ Value ColumnStacker::Stack(const Column& column, int depth) {
 }
 
 Value ColumnStacker::StackNumbers(const Column& column) {
-  ConstantAttr table;
+  std::vector<double> numbers;
   for (const ValueId value : column) {
     if (!source().splat(value)) return {};
-    table.values.push_back(*source().splat(value));
+    numbers.push_back(*source().splat(value));
   }
-  return rewriter_.target().Emit(Opcode::kConstant, {}, table,
-                                 {source().type(column[0]).dtype, Stacked(column, {})})[0];
+  return Table(rewriter_.target(), {source().type(column[0]).dtype, Stacked(column, {})}, numbers);
 }
 
 // A view, if the values are neighbouring pieces of one split.

@@ -128,7 +128,8 @@ Values OperandCotangents(const Instruction& instruction, const Values& operands,
                               x.type());
     case kWindowScatter:
       if (operands.size() == 1) return {WindowReduce(g, instruction.attr<WindowAttr>())};
-      break;
+      return {Gather(Reshape(g, {g.dims()[0], g.dims()[1], ElementCount(Pick(g.dims(), AxisRange(2, g.rank())))}),
+                     operands[1], 2)};
     case kGather:
       return {ScatterAdd(g, operands[1], instruction.axes()[0], x.dims()[instruction.axes()[0]])};
     case kScatterAdd:

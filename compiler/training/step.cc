@@ -34,9 +34,10 @@ class StepBuilder {
     if (purpose == Purpose::kTrain) ClipGradients();
     const Value penalty = ApplyL2Terms();
     for (size_t i = total_count_; i < results.size(); ++i) {
-      // Only training may change the weights; kept outputs are always written.
+      // Only training may change the weights, and only a pass's steps count; kept outputs are always written.
       const Variable& written = forward_.writes[i];
-      if (purpose == Purpose::kTrain || !written.name.starts_with(variable::Weights("")))
+      const bool is_step = purpose == Purpose::kEvaluate && !written.name.starts_with(variable::Weights(""));
+      if (purpose == Purpose::kTrain || is_step || written.name.starts_with(variable::Output("")))
         program_.Write(written, results[i]);
     }
 
@@ -55,11 +56,15 @@ class StepBuilder {
  private:
   const lbann_data::Model& model() const { return document_.root.model(); }
 
+  bool StepsByItself(size_t index) const {
+    return request_.purpose == Purpose::kTrain && weights_[index].own_rate && !weights_[index].frozen;
+  }
+
   Values RunForwardAndBackward() {
     const bool needs_gradients = request_.purpose == Purpose::kTrain || request_.purpose == Purpose::kGradients;
     absl::flat_hash_map<std::string, size_t> trained;
     for (size_t i = 0; needs_gradients && i < weights_.size(); ++i) {
-      if (weights_[i].IsTrained()) trained[weights_[i].variable().name] = i;
+      if (weights_[i].IsTrained() || StepsByItself(i)) trained[weights_[i].variable().name] = i;
     }
     Values arguments;
     std::vector<bool> wanted;
@@ -69,7 +74,13 @@ class StepBuilder {
     }
     const Derivative derivative = Differentiate(forward_.function, arguments, wanted, 1 / batch_size_);
     for (size_t i = 0; i < arguments.size(); ++i) {
-      if (wanted[i]) gradients_[trained[forward_.reads[i].name]] = derivative.gradients[i];
+      if (!wanted[i] || !derivative.gradients[i]) continue;
+      const size_t index = trained[forward_.reads[i].name];
+      if (StepsByItself(index)) {
+        program_.Write(forward_.reads[i], arguments[i] - *weights_[index].own_rate * derivative.gradients[i]);
+      } else {
+        gradients_[index] = derivative.gradients[i];
+      }
     }
     for (size_t i = 0; needs_gradients && i < weights_.size(); ++i) {
       if (weights_[i].IsTrained() && !gradients_[i]) gradients_[i] = program_.builder().Constant(weights_[i].type, 0);

@@ -48,7 +48,9 @@ void EmitBuilders(const Pool& pool, Emitter& emitter) {
   const auto& operators = *Find(pool, "Operator").file();
   for (int i = 0; i < operators.message_type_count(); ++i) {
     const Descriptor& type = *operators.message_type(i);
-    emit(type, std::string(absl::StripSuffix(type.name(), "Operator")));
+    const std::string name(absl::StripSuffix(type.name(), "Operator"));
+    const bool is_also_a_layer = Find(pool, "Layer").FindNestedTypeByName(name) != nullptr;
+    emit(type, is_also_a_layer ? std::string(type.name()) : name);
   }
 }
 

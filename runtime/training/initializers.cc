@@ -40,9 +40,7 @@ struct Sampler {
   }
 };
 
-}  // namespace
-
-std::vector<double> InitialValues(const WeightsInfo& weights, uint64_t seed, const proto::SourceMap& sources) {
+std::vector<double> RunInitializer(const WeightsInfo& weights, uint64_t seed, const proto::SourceMap& sources) {
   const Initializer& initializer = *weights.initializer;
   const Sampler sampler = {compiler::MixName(seed, weights.variable().name), ir::ElementCount(weights.type.dims)};
   switch (initializer.initializer_type_case()) {
@@ -81,6 +79,17 @@ std::vector<double> InitialValues(const WeightsInfo& weights, uint64_t seed, con
       break;
   }
   throw InternalError("weights have no initializer");
+}
+
+}  // namespace
+
+std::vector<double> InitialValues(const WeightsInfo& weights, uint64_t seed, const proto::SourceMap& sources) {
+  std::vector<double> values = RunInitializer(weights, seed, sources);
+  for (const int64_t column : weights.zeroed_columns) {
+    const int64_t height = UserDims(weights)[0];
+    std::fill_n(values.begin() + column * height, height, 0);
+  }
+  return values;
 }
 
 ir::Dims UserDims(const WeightsInfo& weights) {

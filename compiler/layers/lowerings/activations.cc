@@ -1,5 +1,6 @@
 // Activations and regularizers.
 
+#include "compiler/layers/lowerings/idioms.h"
 #include "compiler/layers/registry.h"
 
 namespace weft::compiler {
@@ -17,10 +18,15 @@ WEFT_LAYER(LeakyRelu)(const auto& params, LayerScope& scope) {
 }
 
 WEFT_LAYER(Elu)(const auto& params, LayerScope& scope) {
+  return Elu(scope.Input(), params.alpha() == 0 ? 1 : params.alpha());
+}
+
+WEFT_LAYER(LogSoftmax)(const auto&, LayerScope& scope) { return LogSoftmax(scope.Input(), SampleAxes(scope.Input())); }
+
+WEFT_LAYER(ChannelwiseSoftmax)(const auto& params, LayerScope& scope) {
   const Value x = scope.Input();
-  // The exponential never sees a positive value, whose overflow would turn the gradient into NaN.
-  const Value negative_part = Apply(ScalarOp::kExpm1, {Select(x > 0, 0, x)});
-  return Select(x > 0, x, (params.alpha() == 0 ? 1 : params.alpha()) * negative_part);
+  const int dim = scope.SignedSampleAxis("dim", params.dim());
+  return Softmax(x, params.single_dim_mode() ? Axes{dim} : OtherAxes({0, dim}, x.rank()));
 }
 
 WEFT_LAYER(Softmax)(const auto& params, LayerScope& scope) {
@@ -31,14 +37,29 @@ WEFT_LAYER(Softmax)(const auto& params, LayerScope& scope) {
   return Softmax(x, SampleAxes(x));
 }
 
-WEFT_LAYER(Dropout)(const auto& params, LayerScope& scope) {
-  const Value x = scope.Input();
-  const double keep = params.keep_prob();
+// A negative one turns dropout off.
+double KeepProbability(double keep, const LayerScope& scope) {
   if (keep == 0 || !(keep <= 1)) {
     throw scope.FailAt("keep_prob", absl::StrCat("needs a keep_prob above 0 and at most 1, but it is ", keep));
   }
-  if (!scope.training() || keep < 0 || keep == 1) return x;
+  return keep < 0 ? 1 : keep;
+}
+
+WEFT_LAYER(Dropout)(const auto& params, LayerScope& scope) {
+  const Value x = scope.Input();
+  const double keep = KeepProbability(params.keep_prob(), scope);
+  if (!scope.training() || keep == 1) return x;
   return Where(scope.RandomUniform(x.dims()) < keep, x * (1 / keep));
+}
+
+WEFT_LAYER(SeluDropout)(const auto& params, LayerScope& scope) {
+  const Value x = scope.Input();
+  const double keep = KeepProbability(params.keep_prob(), scope);
+  if (!scope.training() || keep == 1) return x;
+  const bool has_own_constants = params.alpha() != 0 && params.scale() != 0;
+  const double dropped = has_own_constants ? -params.scale() * params.alpha() : -kSeluScale * kSeluAlpha;
+  const double scale = 1 / std::sqrt(keep + dropped * dropped * keep * (1 - keep));
+  return scale * Select(scope.RandomUniform(x.dims()) < keep, x, dropped) - scale * dropped * (1 - keep);
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
-// Layers that reduce a sample to one number.
+// Layers that score a prediction against a target.
 
+#include "compiler/layers/lowerings/idioms.h"
 #include "compiler/layers/registry.h"
 
 namespace weft::compiler {
@@ -16,15 +17,7 @@ Value OneHotTargets(Value p, Value labels, const LayerScope& scope) {
                                           ", in a channel of size 1, but got ", SampleShape(labels)),
                              {0, 1});
   }
-  const Value label = Spread(Apply(ScalarOp::kFloor, {Reshape(labels, positions)}), p.dims(), {1});
-  return Cast(Equal(label, Iota(p.builder(), p.type(), 1)), p.dtype());
-}
-
-// The position of each sample's first largest entry.
-Value ArgMax(Value x) {
-  const Value largest = Spread(Reduce(Reduction::kMax, x, {1}), x.dims(), {1});
-  const Value position = Iota(x.builder(), x.type(), 1);
-  return Reduce(Reduction::kMin, Select(Equal(x, largest), position, static_cast<double>(SampleSize(x))), {1});
+  return Cast(IsAt(Reshape(labels, positions), p.dims(), 1), p.dtype());
 }
 
 WEFT_LAYER(CrossEntropy)(const auto& params, LayerScope& scope) {
@@ -38,21 +31,28 @@ WEFT_LAYER(MeanSquaredError)(const auto&, LayerScope& scope) {
   return SampleMean((prediction - target) * (prediction - target));
 }
 
+WEFT_LAYER(MeanAbsoluteError)(const auto&, LayerScope& scope) {
+  const auto [prediction, target] = scope.InputsOfOneShape<2>();
+  return SampleMean(Abs(prediction - target));
+}
+
 WEFT_LAYER(CategoricalAccuracy)(const auto&, LayerScope& scope) {
   const auto [scores, label] = scope.InputsOfOneShape<2>();
   const Value flat = Flatten(label);
-  const Value predicted = Spread(ArgMax(Flatten(scores)), flat.dims(), {1});
-  const Value is_hit = Where(Equal(predicted, Iota(scope.builder(), flat.type(), 1)), Cast(flat > 0, flat.dtype()));
+  const Value is_hit = Where(IsAt(ArgMax(Flatten(scores)), flat.dims(), 1), Cast(flat > 0, flat.dtype()));
   return AsScalar(StopGradient(Sum(is_hit, {1})));
 }
 
-WEFT_LAYER(L2Norm2)(const auto&, LayerScope& scope) { return SampleSum(scope.Input() * scope.Input()); }
-
-WEFT_LAYER(Reduction)(const auto& params, LayerScope& scope) {
-  const std::string& mode = params.mode();
-  if (mode == "mean" || mode == "average") return SampleMean(scope.Input());
-  if (!mode.empty() && mode != "sum") throw scope.FailOnChoice("mode", mode, {"sum", "mean", "average"});
-  return SampleSum(scope.Input());
+// Counts the scores that beat the label's, which needs no sorting.
+WEFT_LAYER(TopKCategoricalAccuracy)(const auto& params, LayerScope& scope) {
+  const auto [given_scores, given_label] = scope.InputsOfOneShape<2>();
+  const Value scores = StopGradient(Flatten(given_scores)), is_set = Cast(Flatten(given_label) > 0, scope.dtype());
+  const auto per_class = [&](Value value) { return Spread(value, scores.dims(), {1}); };
+  const Value label = ArgMax(is_set), own = Sum(Where(IsAt(label, scores.dims(), 1), scores), {1});
+  const Value is_earlier = Cast(Iota(scope.builder(), scores.type(), 1) < per_class(label), scope.dtype());
+  const Value better = Sum(Select(scores > per_class(own), 1, Where(Equal(scores, per_class(own)), is_earlier)), {1});
+  const Value can_hit = Where(Equal(own, own), Reduce(Reduction::kMax, is_set, {1}));  // Not NaN, and labelled.
+  return AsScalar(Where(better < static_cast<double>(scope.Positive("k", params.k())), can_hit));
 }
 
 }  // namespace

@@ -13,32 +13,23 @@ int RankGroup(const lbann_data::Layer::BatchNormalization& params, const LayerSc
   const std::string& aggregation = params.stats_aggregation();
   if (aggregation == "global") return kAllRanks;
   if (aggregation == "local") return 1;
-  if (aggregation == "node_local") {
-    throw scope.FailAt("stats_aggregation", "cannot run: node_local is not supported")
-        .Hint("set statistics_group_size to the number of ranks on a node");
-  }
-  if (!aggregation.empty()) throw scope.FailOnChoice("stats_aggregation", aggregation, {"local", "global"});
+  if (aggregation == "node_local") return kRanksOfANode;
+  if (!aggregation.empty())
+    throw scope.FailOnChoice("stats_aggregation", aggregation, {"local", "node_local", "global"});
   const int64_t size = params.statistics_group_size();
   return size < 0 ? kAllRanks : static_cast<int>(std::clamp<int64_t>(size, 1, std::numeric_limits<int>::max()));
 }
 
-WEFT_LAYER(BatchNormalization)(const auto& params, LayerScope& scope) {
-  const Value x = scope.Input();
+// Normalizes each channel by its statistics over the mini-batch, or outside training by their running averages.
+Value NormalizeOverBatch(Value x, double decay, const NormalizeAttr& attr, LayerScope& scope) {
   const Dims channels = {x.dims()[1]};
-  const auto per_channel = [&](Value value) { return Broadcast(value, x.dims(), {1}); };
-  const Value scale = scope.Weights({"scale", channels, Filled(1)});
-  const Value bias = scope.Weights({"bias", channels});
   const Variable mean = scope.NextWeights({.suffix = "running_mean", .dims = channels, .has_optimizer = false});
   const Variable variance = scope.NextWeights(
       {.suffix = "running_variance", .dims = channels, .initializer = Filled(1), .has_optimizer = false});
-  const double decay = params.decay() == 0 ? 0.9 : scope.InRange("decay", proto::kFraction);
-  const NormalizeAttr attr = {params.epsilon() == 0 ? 1e-5 : scope.InRange("epsilon", proto::kNotNegative),
-                              !params.no_bessel_correction(), RankGroup(params, scope)};
-
   if (!scope.training()) {
     const auto running = [&](const Variable& weights) { return StopGradient(Reshape(scope.Read(weights), channels)); };
-    const Value normalized = (x - per_channel(running(mean))) * per_channel(1 / Sqrt(running(variance) + attr.epsilon));
-    return normalized * per_channel(scale) + per_channel(bias);
+    return (x - Broadcast(running(mean), x.dims(), {1})) *
+           Broadcast(1 / Sqrt(running(variance) + attr.epsilon), x.dims(), {1});
   }
 
   const Values statistics = scope.builder().Emit(Opcode::kBatchNormalize, {x}, attr);
@@ -55,7 +46,59 @@ WEFT_LAYER(BatchNormalization)(const auto& params, LayerScope& scope) {
   };
   track(mean, statistics[1]);
   track(variance, statistics[2]);
-  return statistics[0] * per_channel(scale) + per_channel(bias);
+  return statistics[0];
+}
+
+WEFT_LAYER(BatchNormalization)(const auto& params, LayerScope& scope) {
+  const Value x = scope.Input();
+  const Value scale = scope.Weights({"scale", {x.dims()[1]}, Filled(1)});
+  const Value bias = scope.Weights({"bias", {x.dims()[1]}});
+  const double decay = params.decay() == 0 ? 0.9 : scope.InRange("decay", proto::kFraction);
+  const NormalizeAttr attr = {params.epsilon() == 0 ? 1e-5 : scope.InRange("epsilon", proto::kNotNegative),
+                              !params.no_bessel_correction(), RankGroup(params, scope)};
+  const Value normalized = NormalizeOverBatch(x, decay, attr, scope);
+  return normalized * Broadcast(scale, x.dims(), {1}) + Broadcast(bias, x.dims(), {1});
+}
+
+WEFT_LAYER(EntrywiseBatchNormalization)(const auto&, LayerScope& scope) {
+  const Value x = scope.Input();
+  const NormalizeAttr attr = {.epsilon = scope.InRange("epsilon", proto::kNotNegative), .floored = false};
+  return Reshape(NormalizeOverBatch(Flatten(x), scope.InRange("decay", proto::kFraction), attr, scope), x.dims());
+}
+
+Value NormalizeWithinSample(const Axes& axes, const auto& params, const LayerScope& scope) {
+  const Value x = scope.Input();
+  const double epsilon = params.has_epsilon() ? params.epsilon().value() : 1e-5;
+  if (!(epsilon >= 0))
+    throw scope.FailAt("epsilon", absl::StrCat("needs an epsilon of 0 or more, but it is ", epsilon));
+  if (ElementCount(Pick(x.dims(), axes)) == 1) return Like(x, 0);
+  return scope.builder().Emit(Opcode::kLayerNormalize, {x}, LayerNormalizeAttr{axes, epsilon})[0];
+}
+
+WEFT_LAYER(LayerNorm)(const auto& params, LayerScope& scope) {
+  const Axes axes = AxisRange(scope.SignedSampleAxis("start_dim", params.start_dim()), scope.Input().rank());
+  Value y = NormalizeWithinSample(axes, params, scope);
+  const auto per_entry = [&](const char* suffix, double initial) {
+    return Broadcast(
+        scope.Weights({.suffix = suffix, .dims = Pick(y.dims(), axes), .initializer = Filled(initial), .thaws = false}),
+        y.dims(), axes);
+  };
+  if (params.scale()) y = y * per_entry("scale_weights", 1);
+  return params.bias() ? y + per_entry("bias_weights", 0) : y;
+}
+
+WEFT_LAYER(InstanceNorm)(const auto& params, LayerScope& scope) {
+  return NormalizeWithinSample(AxisRange(2, scope.Input().rank()), params, scope);
+}
+
+WEFT_LAYER(LocalResponseNormalization)(const auto& params, LayerScope& scope) {
+  const Value x = scope.Input();
+  const int64_t width = scope.Positive("window_width", params.window_width());
+  const int64_t channels = x.dims()[1], reach = std::min(width / 2, channels);
+  const Value squares = Reshape(x * x, {kBatch, 1, channels, ElementCount(Pick(x.dims(), AxisRange(2, x.rank())))});
+  const Value sums = WindowReduce(squares, {Reduction::kSum, {2 * reach + 1, 1}, {1, 1}, {reach, 0}});
+  return x * Pow(params.lrn_k() + params.lrn_alpha() / static_cast<double>(width) * Reshape(sums, x.dims()),
+                 -params.lrn_beta());
 }
 
 }  // namespace

@@ -19,9 +19,19 @@ WEFT_LAYER(WeightsLayer)(const auto& params, LayerScope& scope) {
   return Spread(scope.Weights({.suffix = "weights", .dims = dims, .thaws = false}), Batched(dims), {0});
 }
 
+WEFT_LAYER(MiniBatchIndex)(const auto&, LayerScope& scope) {
+  return Iota(scope.builder(), {scope.dtype(), {kBatch, 1}}, 0);
+}
+
+WEFT_LAYER(MiniBatchSize)(const auto&, LayerScope& scope) {
+  return Broadcast(BatchSize(scope.builder(), scope.dtype()), {kBatch, 1}, {});
+}
+
 WEFT_LAYER(Split)(const auto&, LayerScope& scope) { return scope.Input(); }
 
+WEFT_LAYER(Evaluation)(const auto&, LayerScope& scope) { return scope.Input(); }
 WEFT_LAYER(StopGradient)(const auto&, LayerScope& scope) { return StopGradient(scope.Input()); }
+WEFT_LAYER(Dummy)(const auto&, LayerScope& scope) { return StopGradient(scope.Input()); }
 
 WEFT_LAYER(Reshape)(const auto& params, LayerScope& scope) {
   const Value x = scope.Input();
@@ -81,6 +91,39 @@ WEFT_LAYER(Concatenation)(const auto& params, LayerScope& scope) {
                              {0, i});
   }
   return Concatenate(pieces, axis);
+}
+
+WEFT_LAYER(TensorPermute)(const auto& params, LayerScope& scope) {
+  const Value x = scope.Input();
+  if (params.axes_size() != x.rank() - 1) {
+    throw scope.FailOnInputs(
+        absl::StrCat("needs each axis of ", SampleShape(x), " once in axes, but has ", params.axes_size()), {0});
+  }
+  return Transpose(x, Joined({0}, scope.SampleAxisList("axes", ToDims(params.axes()))));
+}
+
+WEFT_LAYER(Tessellate)(const auto& params, LayerScope& scope) {
+  const Value x = scope.Input();
+  const Dims dims = Batched(scope.DimsOrHint("dims", ToDims(params.dims())));
+  if (std::ssize(dims) != x.rank() || SampleSize(x) == 0) {
+    throw scope
+        .FailOnInputs(absl::StrCat("cannot fill ", ToString(Pick(dims, AxisRange(1, static_cast<int>(dims.size())))),
+                                   " with ", SampleShape(x)),
+                      {0})
+        .Hint("reshape the input to as many axes");
+  }
+  // Each axis gets one in front of it that counts whole tiles.
+  Dims tiled = {kBatch}, covered = {kBatch};
+  Axes own = {0};
+  for (const int axis : SampleAxes(x)) {
+    const int64_t size = x.dims()[axis], tiles = (dims[axis] - 1) / size + 1;
+    tiled.insert(tiled.end(), {tiles, size});
+    covered.push_back(tiles * size);
+    own.push_back(2 * axis);
+  }
+  Value y = Reshape(Broadcast(x, tiled, own), covered);
+  for (const int axis : SampleAxes(x)) y = Slice(y, axis, 0, dims[axis]);
+  return y;
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// Convolution, deconvolution and pooling.
+// Convolution and pooling, and the layers that reverse them.
 
 #include "compiler/layers/registry.h"
 
@@ -134,6 +134,45 @@ WEFT_LAYER(Pooling)(const auto& params, LayerScope& scope) {
   const Value counts =
       WindowReduce(scope.builder().Constant({x.dtype(), Joined({1, 1}, Pick(x.dims(), spatial))}, 1), window);
   return y / Broadcast(Reshape(counts, Pick(y.dims(), spatial)), y.dims(), spatial);
+}
+
+// Where overlapping windows chose the same place, it gets the mean of their entries.
+WEFT_LAYER(Unpooling)(const auto&, LayerScope& scope) {
+  const Value x = scope.Input(), pooled = scope.hint();
+  if (scope.is_alone() && scope.hint_dims()) return Value();
+  if (!pooled || !pooled.definition().Is(Opcode::kWindowReduce) || pooled.definition().result_count != 2) {
+    throw scope.Fail("needs the max pooling layer that it reverses as its hint_layer");
+  }
+  if (x.dims() != pooled.dims()) {
+    throw scope.FailOnInputs(absl::StrCat("needs an input like its pooling layer's output ", SampleShape(pooled),
+                                          ", but got ", SampleShape(x)),
+                             {0});
+  }
+  const Value positions(scope.builder(), pooled.definition().result(1));
+  const auto& window = pooled.definition().attr<WindowAttr>();
+  const auto scatter = [&](Value values) {
+    return scope.builder().Emit(Opcode::kWindowScatter, {values, positions}, window, pooled.operand(0).type())[0];
+  };
+  const bool overlaps = !std::ranges::equal(window.size, window.strides, std::less_equal<>());
+  return overlaps ? scatter(x) / Max(scatter(Like(x, 1)), 1) : scatter(x);
+}
+
+WEFT_LAYER(Upsample)(const auto& params, LayerScope& scope) {
+  if (params.upsample_mode() != "nearest")
+    throw scope.FailOnChoice("upsample_mode", params.upsample_mode(), {"nearest"});
+  const Value x = scope.Input();
+  SpatialRank(params.num_dims(), scope);
+  if (params.has_vectors() && params.scale_factors().empty()) throw scope.Fail("needs scale_factors");
+  const Extents factors = params.has_vectors() ? PerAxis("scale_factors", ToDims(params.scale_factors()), 1, scope)
+                                               : PerAxis("scale_factors_i", {params.scale_factors_i()}, 1, scope);
+  Dims repeated = Pick(x.dims(), {0, 1}), dims = repeated;
+  Axes repeats;
+  for (size_t i = 0; i < factors.size(); ++i) {
+    repeated.insert(repeated.end(), {x.dims()[i + 2], factors[i]});
+    repeats.push_back(static_cast<int>(repeated.size()) - 1);
+    dims.push_back(x.dims()[i + 2] * factors[i]);
+  }
+  return Reshape(Spread(x, repeated, repeats), dims);
 }
 
 }  // namespace
