@@ -107,7 +107,8 @@ Experiment Export(const Model& model, const Trainer& trainer, const Optimizer& o
   const std::vector<Layer> layers = model.CollectLayers(at);
 
   const auto document = std::make_shared<proto::Document>();
-  auto& [root, sources] = *document;
+  lbann_data::LbannPB& root = document->root;
+  proto::SourceMap& sources = document->sources;
   sources.SetDefault(SourcePosition::Of(at));
   lbann_data::Model& message = *root.mutable_model();
   message.set_name(model.name);

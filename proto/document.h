@@ -1,5 +1,9 @@
 #pragma once
 
+#include <optional>
+#include <string>
+#include <vector>
+
 #include "proto/schema/experiment.pb.h"
 #include "proto/source_map.h"
 
@@ -7,6 +11,12 @@ namespace weft::proto {
 
 // The version of the experiment format that this release writes, and the newest that it reads.
 inline constexpr unsigned kFormatVersion = 1;
+
+// LBANN's procs_per_trainer, which is a flag and was a field up to v0.101.
+struct TrainerSize {
+  int64_t ranks;  // Below 1, all of them.
+  SourcePosition position;
+};
 
 // What an `Experiment` holds. It is filled in place and never copied, because `sources` knows messages by address.
 struct Document {
@@ -16,6 +26,9 @@ struct Document {
 
   lbann_data::LbannPB root;
   SourceMap sources;
+  // A line for each field or flag that was given and has no effect.
+  std::vector<std::string> notices;
+  std::optional<TrainerSize> trainer_size;
 };
 
 }  // namespace weft::proto

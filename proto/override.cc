@@ -6,6 +6,7 @@
 
 #include <memory>
 
+#include "proto/dialects/old_fields.h"
 #include "proto/reflection.h"
 #include "proto/spelling.h"
 #include "proto/text_parser.h"
@@ -25,7 +26,7 @@ PathStep ResolveStep(const std::string& step, const Message& message, const Sour
   const Field* field = type.FindFieldByName(name);
   if (field == nullptr) {
     throw Error(at, absl::StrCat(type.name(), " has no field ", Quoted(name)))
-        .Hint(SuggestName(name, FieldNames(type)));
+        .Hint(SuggestField(name, type, /*with_old=*/false));
   }
   if (bracket == std::string::npos) return {field, std::nullopt};
   if (!field->is_repeated()) throw Error(at, absl::StrCat(name, " is not a list"));
@@ -74,7 +75,10 @@ void RecordWhole(const Message& message, const SourcePosition& at, SourceMap& so
 }  // namespace
 
 void ApplyOverride(const std::string& assignment, Message& root, SourceMap& sources) {
-  const SourcePosition at{"--set " + assignment};
+  ApplyOverride(assignment, {"--set " + assignment}, root, sources);
+}
+
+void ApplyOverride(const std::string& assignment, const SourcePosition& at, Message& root, SourceMap& sources) {
   const size_t equals = assignment.find('=');
   if (equals == std::string::npos) throw Error(at, "expected path=value").Hint("for example, model.num_epochs=3");
   const std::vector<std::string> path = absl::StrSplit(assignment.substr(0, equals), '.');

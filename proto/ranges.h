@@ -18,7 +18,7 @@ inline constexpr Range kFinite = {-kLargest, kLargest, "a finite number"};
 inline constexpr Range kNotNegative = {0, kLargest, "0 or more"};
 inline constexpr Range kFraction = {0, 1, "from 0 to 1"};
 
-// The value of a `double` field. Throws `Error` at the field's line unless it is in the range.
+// The value of a `double`, `float` or `int64` field. Throws `Error` at the field's line unless it is in the range.
 double InRange(const Message& message, const std::string& field, const Range& range, const SourceMap& sources);
 
 }  // namespace weft::proto

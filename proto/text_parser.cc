@@ -9,8 +9,9 @@
 
 #include <algorithm>
 
-#include "proto/reflection.h"
+#include "proto/dialects/old_fields.h"
 #include "proto/spelling.h"
+#include "proto/text_editor.h"
 
 namespace weft::proto {
 namespace {
@@ -37,7 +38,6 @@ struct FirstProblem : protobuf::io::ErrorCollector {
 class Parser {
  public:
   Parser() {
-    constexpr int kDeepestNesting = 64;
     parser_.RecordErrorsTo(&problem_);
     parser_.SetRecursionLimit(kDeepestNesting);
   }
@@ -50,27 +50,34 @@ class Parser {
   TextFormat::Parser parser_;
 };
 
-// Editors on Windows put a byte-order mark first.
-std::string WithoutByteOrderMark(std::string_view text) {
-  constexpr std::string_view kMark = "\xEF\xBB\xBF";
-  return std::string(text.starts_with(kMark) ? text.substr(kMark.size()) : text);
-}
+// The user's text, and what was parsed in its place.
+struct Source {
+  std::string_view text;
+  const std::string& file;
+  const EditedText* upgraded;
 
-void RecordLines(const Message& message, const TextFormat::ParseInfoTree& tree, const std::string& file,
+  // The user's line for one that the parser counts, both from 0.
+  int LineOf(int parsed_line) const {
+    if (upgraded == nullptr) return parsed_line;
+    const std::vector<int>& lines = upgraded->original_lines;
+    return lines[std::min<size_t>(parsed_line, lines.size() - 1)] - 1;
+  }
+};
+
+void RecordLines(const Message& message, const TextFormat::ParseInfoTree& tree, const Source& source,
                  SourceMap& sources) {
   for (const Field* field : SetFields(message)) {
-    const bool is_bulk_data = field->cpp_type() == Field::CPPTYPE_FLOAT || field->cpp_type() == Field::CPPTYPE_DOUBLE;
-    for (int i = 0; i < (is_bulk_data ? 1 : ValueCount(message, *field)); ++i) {
+    for (int i = 0; i < (IsBulkData(*field) ? 1 : ValueCount(message, *field)); ++i) {
       const int index = field->is_repeated() ? i : -1;
       // A list in brackets has one location for all its values.
       const int line = tree.GetLocation(field, index).line;
-      const SourcePosition position =
-          line >= 0 ? SourcePosition{file, line + 1} : sources.Of(message, std::string(field->name()));
+      const SourcePosition position = line >= 0 ? SourcePosition{source.file, source.LineOf(line) + 1}
+                                                : sources.Of(message, std::string(field->name()));
       sources.RecordField(message, field->number(), i, position);
       if (field->message_type() == nullptr) continue;
       const Message& child = Child(message, *field, i);
       sources.Record(child, position);
-      if (const auto* nested = tree.GetTreeForNested(field, index)) RecordLines(child, *nested, file, sources);
+      if (const auto* nested = tree.GetTreeForNested(field, index)) RecordLines(child, *nested, source, sources);
     }
   }
 }
@@ -99,12 +106,12 @@ struct Explanation {
 };
 
 // Protocol Buffers reports problems as English sentences only, with the names in quotes.
-Explanation Explain(const std::string& message, const protobuf::Descriptor& root) {
+Explanation Explain(const std::string& message, const protobuf::Descriptor& root, bool is_old_dialect = false) {
   const std::vector<std::string> parts = absl::StrSplit(message, '"');
   if (parts.size() >= 4 && absl::StrContains(parts[2], "has no field named")) {
     if (const auto* type = protobuf::DescriptorPool::generated_pool()->FindMessageTypeByName(parts[1])) {
-      return {absl::StrCat(type->name(), " has no field ", Quoted(parts[3])), SuggestName(parts[3], FieldNames(*type)),
-              parts[3]};
+      return {absl::StrCat(type->name(), " has no field ", Quoted(parts[3])),
+              SuggestField(parts[3], *type, is_old_dialect), parts[3]};
     }
   }
   if (parts.size() >= 4 && absl::StartsWith(message, "Unknown enumeration value")) {
@@ -127,12 +134,11 @@ Explanation Explain(const std::string& message, const protobuf::Descriptor& root
   return {cause};
 }
 
-Error SyntaxError(const std::string& text, const std::string& file, const FirstProblem& problem,
-                  const protobuf::Descriptor& root) {
+Error SyntaxError(const Source& source, const FirstProblem& problem, const protobuf::Descriptor& root) {
   constexpr size_t kExcerptWidth = 100;
-  const Explanation explanation = Explain(problem.message, root);
-  const std::vector<std::string> lines = absl::StrSplit(text, '\n');
-  size_t line = std::min<size_t>(std::max(problem.line, 0), lines.size() - 1);
+  const Explanation explanation = Explain(problem.message, root, source.upgraded != nullptr);
+  const std::vector<std::string> lines = absl::StrSplit(std::string(source.text), '\n');
+  size_t line = std::min<size_t>(source.LineOf(std::max(problem.line, 0)), lines.size() - 1);
   // An unknown word is reported at the token after it, which may be on a later line.
   for (size_t earlier = line + 1; earlier-- > 0;) {
     const absl::string_view written = absl::StripAsciiWhitespace(lines[earlier]);
@@ -141,34 +147,50 @@ Error SyntaxError(const std::string& text, const std::string& file, const FirstP
       break;
     }
   }
-  const size_t column = std::min<size_t>(std::max(problem.column, 0), lines[line].size());
+  size_t column = std::min<size_t>(std::max(problem.column, 0), lines[line].size());
+  if (source.upgraded != nullptr && !explanation.culprit.empty()) {  // Upgrading has shifted the columns.
+    column = std::min(lines[line].find(explanation.culprit), lines[line].size());
+  }
   const size_t start =
       lines[line].size() > kExcerptWidth && column > kExcerptWidth / 2 ? column - kExcerptWidth / 2 : 0;
   std::string excerpt(absl::StripAsciiWhitespace(lines[line].substr(start, kExcerptWidth)));
   std::ranges::replace_if(excerpt, absl::ascii_iscntrl, '?');
-  return Error({file, static_cast<int>(line) + 1}, explanation.cause).Note({}, "in: " + excerpt).Hint(explanation.hint);
+  return Error({source.file, static_cast<int>(line) + 1}, explanation.cause)
+      .Note({}, "in: " + excerpt)
+      .Hint(explanation.hint);
 }
 
 }  // namespace
 
-void ParseText(std::string_view text, const std::string& file, Message& message, SourceMap& sources) {
+std::string_view WithoutByteOrderMark(std::string_view text) {
+  constexpr std::string_view kMark = "\xEF\xBB\xBF";
+  return text.starts_with(kMark) ? text.substr(kMark.size()) : text;
+}
+
+bool IsBulkData(const Field& field) {
+  return field.cpp_type() == Field::CPPTYPE_FLOAT || field.cpp_type() == Field::CPPTYPE_DOUBLE;
+}
+
+void ParseText(std::string_view text, const std::string& file, Message& message, SourceMap& sources,
+               const EditedText* upgraded) {
   if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
     throw Error({file, 1}, "the file is encoded as UTF-16").Hint("save it as UTF-8");
   }
-  const std::string content = WithoutByteOrderMark(text);
+  const Source source = {WithoutByteOrderMark(text), file, upgraded};
+  const std::string content(WithoutByteOrderMark(upgraded == nullptr ? text : upgraded->text));
   Parser parser;
   TextFormat::ParseInfoTree tree;
   parser->WriteLocationsTo(&tree);
   if (!parser->ParseFromString(content, &message)) {
-    throw SyntaxError(content, file, parser.problem(), *message.GetDescriptor());
+    throw SyntaxError(source, parser.problem(), *message.GetDescriptor());
   }
-  RecordLines(message, tree, file, sources);
+  RecordLines(message, tree, source, sources);
 }
 
 void ParseTextLeniently(std::string_view text, Message& message) {
   Parser parser;
   parser->AllowUnknownField(true);
-  parser->ParseFromString(WithoutByteOrderMark(text), &message);
+  parser->ParseFromString(std::string(WithoutByteOrderMark(text)), &message);
 }
 
 std::optional<std::string> ParseFieldValue(const std::string& text, int field_number, Message& message) {

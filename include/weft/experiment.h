@@ -8,6 +8,9 @@
 
 namespace weft {
 
+namespace compiler {
+struct ExternalDefinitions;
+}
 namespace proto {
 struct Document;
 }
@@ -15,8 +18,8 @@ struct Document;
 /// A model with its trainer, optimizer and readers: the content of one experiment file. Immutable and cheap to copy.
 class Experiment {
  public:
-  /// Reads a text file or, if its name contains "protobin", a binary one. Each override is "path=value", as in
-  /// "model.num_epochs=3" or "data_reader.reader[0].shuffle=true".
+  /// Reads a text file in any dialect since LBANN v0.100 or, if its name contains "protobin", a binary one. Each
+  /// override is "path=value", as in "model.num_epochs=3" or "data_reader.reader[0].shuffle=true".
   static Experiment Load(const std::filesystem::path& path, const std::vector<std::string>& overrides = {});
   /// `name` stands for the file in error messages.
   static Experiment FromText(std::string_view text, const std::string& name = "<text>");
@@ -27,12 +30,15 @@ class Experiment {
   /// Writes the form that `Load` expects for this name. An existing file is replaced whole or not at all.
   void Save(const std::filesystem::path& path) const;
 
-  /// For weft's own components; `proto::Document` is not public.
+  /// For weft's own components; these types are not public.
   explicit Experiment(std::shared_ptr<const proto::Document> document) : document_(std::move(document)) {}
   const proto::Document& document() const { return *document_; }
+  const compiler::ExternalDefinitions* externals() const { return externals_.get(); }
+  Experiment WithExternals(std::shared_ptr<const compiler::ExternalDefinitions> externals) const;
 
  private:
   std::shared_ptr<const proto::Document> document_;
+  std::shared_ptr<const compiler::ExternalDefinitions> externals_;
 };
 
 }  // namespace weft

@@ -12,7 +12,8 @@ using Command = Arguments::Command;
 
 class CommandLine {
  public:
-  CommandLine() {
+  explicit CommandLine(const std::string& program) : is_lbann_(program == "lbann") {
+    app_.name(is_lbann_ ? program : "weft");
     app_.set_version_flag("--version", "weft " WEFT_VERSION);
     app_.footer("`weft --prototext=FILE` is `weft train FILE`. Each command has its own --help.");
     app_.require_subcommand(1);
@@ -34,22 +35,31 @@ class CommandLine {
                           "weft bench lenet.prototext --json");
     AddRunFlags(bench);
     AddFormat(bench, "--json", PlanFormat::kJson, "Print JSON");
+
+    AddUpgrade();
   }
 
   // Throws what CLI11 throws.
   Arguments Parse(std::vector<std::string> words) {
-    const auto names_file = [](const std::string& word) {
-      return word == "--prototext" || word.starts_with("--prototext=");
-    };
+    if (is_lbann_ && words.empty()) words = {"--help"};
     if (!words.empty() && words[0].starts_with('-')) {
-      if (std::ranges::any_of(words, names_file)) words.insert(words.begin(), "train");
+      const bool asks_for_help = words[0] == "--help" || words[0] == "-h";
+      if (words[0] != "--version" && (is_lbann_ || !asks_for_help)) words.insert(words.begin(), "train");
     } else if (!words.empty() && std::ranges::count(names_, words[0]) == 0) {
       throw CLI::ValidationError("there is no command " + proto::Quoted(words[0]) + "; " +
                                  proto::SuggestName(words[0], names_));
     }
+    if (!words.empty() && words[0] != "upgrade" && words[0][0] != '-') TakeLbannFlags(words);
     std::ranges::reverse(words);  // As CLI11 takes them.
     app_.parse(words);
     arguments_.run.device = kDevices.at(device_);
+    arguments_.lbann_flags.ApplyTo(arguments_.run);
+    std::ranges::copy_if(files_, std::back_inserter(arguments_.files), [](const auto& file) { return !file.empty(); });
+    if (arguments_.files.empty())
+      throw CLI::ValidationError("no experiment is given: name a FILE, --prototext or --model");
+    if (arguments_.command == Command::kUpgrade && arguments_.files.size() > 1 && !arguments_.upgrade.in_place) {
+      throw CLI::ValidationError("several files can only be upgraded --in-place");
+    }
     return arguments_;
   }
 
@@ -61,11 +71,59 @@ class CommandLine {
   static inline const std::map<std::string, Device> kDevices = {
       {"auto", Device::kAuto}, {"cpu", Device::kCpu}, {"cuda", Device::kCuda}, {"reference", Device::kReference}};
 
-  CLI::App& Add(Command command, const std::string& name, const std::string& summary, const std::string& example) {
+  // In the order of merging, which is LBANN's.
+  static constexpr std::array kFileFlags = {std::pair{"file,--prototext", "The experiment"},
+                                            std::pair{"--model", "A part of it, merged in this order: the model"},
+                                            std::pair{"--reader", "The data readers"},
+                                            std::pair{"--metadata", "The data set's metadata"},
+                                            std::pair{"--optimizer", "The optimizer"},
+                                            std::pair{"--trainer", "The trainer"}};
+
+  void TakeLbannFlags(std::vector<std::string>& words) {
+    try {
+      arguments_.lbann_flags = LbannFlags::Take(words);
+    } catch (const UsageError& error) {
+      throw CLI::ValidationError(error.what());
+    }
+    std::vector<std::string> known = LbannFlags::Names();
+    for (const CLI::Option* option : app_.get_subcommand(words[0])->get_options()) {
+      for (const std::string& name : option->get_lnames()) known.push_back("--" + name);
+    }
+    for (const std::string& word : words) {
+      const std::string name = word.substr(0, word.find('='));
+      if (name == "--") break;
+      if (!name.starts_with("--") || std::ranges::count(known, name) > 0) continue;
+      const std::string hint = proto::SuggestName(name, known);
+      throw CLI::ValidationError(words[0] + " has no flag " + name + (hint.empty() ? "" : "; " + hint));
+    }
+    // Scripts pass "--metadata=" for no file, and CLI11 would take the next word for its value.
+    std::erase_if(words,
+                  [](const std::string& word) { return word.starts_with("--") && word.find('=') == word.size() - 1; });
+  }
+
+  CLI::App& AddCommand(Command command, const std::string& name, const std::string& summary,
+                       const std::string& footer) {
     names_.push_back(name);
-    CLI::App& sub = *app_.add_subcommand(name, summary)->footer("Example: " + example);
-    sub.callback([this, command] { arguments_.command = command; });
-    sub.add_option("file,--prototext", arguments_.file, "The experiment")->required();
+    return *app_.add_subcommand(name, summary)->footer(footer)->callback([this, command] {
+      arguments_.command = command;
+    });
+  }
+
+  void AddUpgrade() {
+    CLI::App& sub =
+        AddCommand(Command::kUpgrade, "upgrade", "Rewrite a file of LBANN v0.100 to v0.103 in the current dialect",
+                   "Example: weft upgrade old.prototext -o new.prototext");
+    sub.add_option("file,--prototext", files_, "The experiment, or parts of one");
+    CLI::Option* output =
+        sub.add_option("-o,--output", arguments_.upgrade.output, "Write here, not to standard output");
+    sub.add_flag("--in-place", arguments_.upgrade.in_place, "Replace each FILE, and keep the original as FILE.orig")
+        ->excludes(output);
+  }
+
+  // A command that loads an experiment.
+  CLI::App& Add(Command command, const std::string& name, const std::string& summary, const std::string& example) {
+    CLI::App& sub = AddCommand(command, name, summary, LbannFlags::Help() + "\nExample: " + example);
+    for (size_t i = 0; i < kFileFlags.size(); ++i) sub.add_option(kFileFlags[i].first, files_[i], kFileFlags[i].second);
     sub.add_option("--set", arguments_.overrides, "Override a field: path=value")->allow_extra_args(false);
     sub.add_option("--device", device_, "Where to run; cuda never falls back")
         ->check(CLI::IsMember(kDevices))
@@ -97,7 +155,9 @@ class CommandLine {
   }
 
   CLI::App app_{"weft compiles an LBANN experiment and trains it on GPUs or CPUs.", "weft"};
+  bool is_lbann_;
   std::vector<std::string> names_;
+  std::vector<std::string> files_{kFileFlags.size()};
   std::string device_ = "auto", precision_ = "fp32";
   Arguments arguments_;
 };
@@ -105,9 +165,10 @@ class CommandLine {
 }  // namespace
 
 std::variant<Arguments, int> ParseArguments(int argc, const char* const* argv, bool prints) {
-  CommandLine command_line;
+  const std::filesystem::path program = argv[0];
+  CommandLine command_line(program.filename().string());
   try {
-    return command_line.Parse({argv + 1, argv + argc});
+    return command_line.Parse(std::vector<std::string>(argv + 1, argv + argc));
   } catch (const CLI::ParseError& error) {
     std::ostream discard(nullptr);
     return command_line.Explain(error, prints ? std::cout : discard, prints ? std::cerr : discard) == 0 ? 0 : 2;

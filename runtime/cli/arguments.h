@@ -3,19 +3,22 @@
 #include <variant>
 
 #include "runtime/cli/commands.h"
+#include "runtime/cli/lbann_flags.h"
 
 namespace weft::runtime {
 
 struct Arguments {
-  enum class Command { kTrain, kCheck, kPlan, kBench };
+  enum class Command { kTrain, kCheck, kPlan, kBench, kUpgrade };
 
   Command command = Command::kTrain;
-  std::string file;
+  std::vector<std::filesystem::path> files;  // In the order of merging.
+  LbannFlags lbann_flags;
   std::vector<std::string> overrides;
   RunOptions run;
   int compute_capability = 90;
   int ranks = 1;
   PlanFormat format = PlanFormat::kText;
+  UpgradeOptions upgrade;
 };
 
 // The arguments, or the status to exit with: 0 after help, 2 after bad usage. Prints only if `prints`.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <filesystem>
 
 #include "compiler/request.h"
 #include "runtime/training/job.h"
@@ -17,10 +18,18 @@ struct PlanOptions {
 
 enum class PlanFormat { kText, kJson, kPasses, kKernels };
 
+// Where `upgrade` writes; by default to standard output.
+struct UpgradeOptions {
+  std::string output;
+  bool in_place = false;
+};
+
 void CheckCommand(const Experiment& experiment, const PlanOptions& options);
 void PlanCommand(const Experiment& experiment, const PlanOptions& options, PlanFormat format);
 // `start` is when set-up began.
 void BenchCommand(Job& job, std::chrono::steady_clock::time_point start, bool as_json);
+// Several files only in place.
+void UpgradeCommand(const std::vector<std::filesystem::path>& files, const UpgradeOptions& options);
 
 // "1.5 MiB".
 std::string FormatBytes(int64_t bytes);

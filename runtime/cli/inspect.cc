@@ -49,7 +49,7 @@ void CheckCommand(const Experiment& experiment, const PlanOptions& options) {
   const proto::Document& document = experiment.document();
   const Workload workload(experiment);
   const compiler::ModelSummary summary = compiler::Summarize(experiment, workload.dims());
-  ReadCallbacks({document, summary});
+  const CheckedCallbacks callbacks = ReadCallbacks(document, summary, workload);
   const compiler::Request request = FirstStep(workload, options);
   const compiler::Plan plan = compiler::Compile(experiment, request, options.target);
 
@@ -66,6 +66,7 @@ void CheckCommand(const Experiment& experiment, const PlanOptions& options) {
     trained += info.IsTrained() ? ir::ElementCount(info.type.dims) : 0;
   }
   for (const std::string& warning : summary.warnings) std::cerr << warning << "\n";
+  for (const std::string& message : callbacks.messages) std::cerr << message << "\n";
   PrintTable(layers);
   if (!summary.weights.empty()) PrintTable(weights);
   std::cout << absl::StrFormat(

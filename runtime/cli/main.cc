@@ -1,5 +1,7 @@
 #include <unistd.h>
 
+#include "proto/load.h"
+#include "proto/override.h"
 #include "runtime/cli/arguments.h"
 #include "runtime/cli/launch.h"
 
@@ -7,6 +9,14 @@ namespace weft::runtime {
 namespace {
 
 using Command = Arguments::Command;
+
+Experiment Load(const Arguments& arguments) {
+  const std::shared_ptr<proto::Document> document = proto::ReadFiles(arguments.files);
+  arguments.lbann_flags.ApplyTo(*document);
+  for (const std::string& assignment : arguments.overrides)
+    proto::ApplyOverride(assignment, document->root, document->sources);
+  return Experiment(document);
+}
 
 PlanOptions PlanOptionsOf(const Experiment& experiment, const Arguments& arguments) {
   const Device device = DeviceFor(experiment, arguments.run.device);
@@ -24,8 +34,12 @@ void Run(Arguments arguments, const Launch& launch, std::optional<Job>& job) {
   const bool runs_steps = arguments.command == Command::kTrain || arguments.command == Command::kBench;
   std::optional<Experiment> experiment;
   Communicator(launch.comm()).Agree([&] {
-    experiment = Experiment::Load(arguments.file, arguments.overrides);
-    if (runs_steps || !launch.IsFirstRank()) return;
+    if (!runs_steps && !launch.IsFirstRank()) return;
+    if (arguments.command == Command::kUpgrade) return UpgradeCommand(arguments.files, arguments.upgrade);
+    experiment = Load(arguments);
+    if (runs_steps) return;
+    RefuseSeveralTrainers(experiment->document(), arguments.ranks);
+    for (const std::string& notice : experiment->document().notices) std::cerr << notice << "\n";
     if (arguments.command == Command::kCheck) return CheckCommand(*experiment, PlanOptionsOf(*experiment, arguments));
     PlanCommand(*experiment, PlanOptionsOf(*experiment, arguments), arguments.format);
   });
@@ -33,6 +47,7 @@ void Run(Arguments arguments, const Launch& launch, std::optional<Job>& job) {
 
   arguments.run.comm = launch.comm();
   job.emplace(*experiment, arguments.run, Streams{.progress = isatty(STDERR_FILENO) != 0 ? &std::cerr : nullptr});
+  if (arguments.lbann_flags.exits_after_setup()) return SetUpTraining(*job);
   if (arguments.command == Command::kBench) return BenchCommand(*job, start, arguments.format == PlanFormat::kJson);
   RunTraining(*job);
 }
