@@ -13,6 +13,9 @@ find_package(MPI REQUIRED COMPONENTS CXX)
 find_package(hwy REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
+# Without these, only an experiment that needs one is refused.
+find_package(JPEG)
+find_package(PNG)
 
 # Defines the target `name` if both the header and the library exist.
 function(weft_find_library name header library)
@@ -29,6 +32,12 @@ endfunction()
 weft_find_library(oneDNN oneapi/dnnl/dnnl.hpp dnnl)
 if(NOT TARGET oneDNN)
   message(FATAL_ERROR "oneDNN was not found (Debian and Ubuntu: libdnnl-dev)")
+endif()
+
+# Debian's CMake package for libzip demands its command-line tools.
+weft_find_library(libzip zip.h zip)
+if(NOT TARGET libzip)
+  message(FATAL_ERROR "libzip was not found (Debian and Ubuntu: libzip-dev)")
 endif()
 
 set(WEFT_HAS_CUDA OFF)

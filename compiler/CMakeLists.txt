@@ -9,7 +9,7 @@ weft_library(compiler
     passes/fold_addends.cc passes/gradient_rules.cc passes/place_collectives.cc passes/recurrence.cc
     passes/roll_loops.cc passes/simplify.cc passes/specialize_to_rank.cc passes/split_before_elementwise.cc
     passes/stage_long_reductions.cc passes/sum_after_scans.cc
-    training/optimizers.cc training/step.cc
+    training/callback_effects.cc training/optimizers.cc training/step.cc
     plan/allocate.cc plan/bufferize.cc plan/build_nest.cc plan/fuse.cc plan/nest.cc plan/plan.cc plan/plan_text.cc
     plan/schedule.cc plan/segments.cc plan/view.cc
     codegen/cuda.cc codegen/indexing.cc codegen/kernel_writer.cc codegen/nests.cc codegen/windows.cc
@@ -23,6 +23,7 @@ weft_library(lowerings OBJECT
     layers/lowerings/combinations.cc
     layers/lowerings/comparisons.cc
     layers/lowerings/dense.cc
+    layers/lowerings/external.cc
     layers/lowerings/fourier.cc
     layers/lowerings/images.cc
     layers/lowerings/indexing.cc

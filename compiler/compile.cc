@@ -37,7 +37,7 @@ struct PassRunner {
 }  // namespace
 
 Plan Compile(const Experiment& experiment, const Request& request, const Target& target, const PassObserver& observer) {
-  LoweredModel model = LowerModel(experiment, request.data, request.mode, request.kept_layers);
+  LoweredModel model = LowerModel(experiment, request);
   const PassRunner run = {model.forward, observer};
   run("form composites", FormComposites);
   if (target.backend != Backend::kReference) {
@@ -78,8 +78,8 @@ Plan CompileProgram(Program program, const Mesh& mesh, int64_t batch_size, const
   return plan;
 }
 
-ModelSummary Summarize(const Experiment& experiment, const DataDims& data) {
-  return LowerModel(experiment, data, Mode::kTraining).summary;
+ModelSummary Summarize(const Experiment& experiment, const DataDims& data, bool follows_callbacks) {
+  return LowerModel(experiment, {.data = data, .follows_callbacks = follows_callbacks}).summary;
 }
 
 }  // namespace weft::compiler

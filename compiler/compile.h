@@ -18,6 +18,6 @@ Plan Compile(const Experiment& experiment, const Request& request, const Target&
 Plan CompileProgram(Program program, const Mesh& mesh, int64_t batch_size, const Target& target,
                     const PassObserver& observer = {});
 
-ModelSummary Summarize(const Experiment& experiment, const DataDims& data);
+ModelSummary Summarize(const Experiment& experiment, const DataDims& data, bool follows_callbacks = true);
 
 }  // namespace weft::compiler

@@ -32,4 +32,9 @@ std::vector<std::string> SplitNames(const std::string& list) {
   return absl::StrSplit(list, absl::ByAnyChar(" \t\n"), absl::SkipEmpty());
 }
 
+bool Selects(const std::string& list, const std::string& name) {
+  const std::vector<std::string> names = SplitNames(list);
+  return names.empty() || std::ranges::count(names, name) > 0;
+}
+
 }  // namespace weft::compiler

@@ -10,6 +10,7 @@
 
 namespace lbann_data {
 class Initializer;
+class Layer;
 class Optimizer;
 }  // namespace lbann_data
 
@@ -17,6 +18,17 @@ namespace weft::compiler {
 
 struct Fans {
   double in, out;
+};
+
+// When alternate_updates leaves a layer or a weights object free: from step `begin` to before step `end` of each
+// period. A turn opens or closes the period, or is all of it.
+struct Turns {
+  int callback;
+  int64_t period, begin, end;
+
+  bool IsFree(int64_t steps_finished) const {
+    return steps_finished % period >= begin && steps_finished % period < end;
+  }
 };
 
 // A weights object that some layer uses.
@@ -33,14 +45,22 @@ struct WeightsInfo {
   std::vector<int64_t> zeroed_columns{};  // Of the matrix, after any initializer: an embedding's padding vectors.
   // In place of an optimizer: plain gradient steps at this rate, which no callback or L2 term affects.
   std::optional<double> own_rate{};
+  std::optional<Turns> turns{};
+  bool is_perturbed = false;  // By perturb_adam.
 
   Variable variable() const { return {variable::Weights(name), type}; }
   bool IsTrained() const { return optimizer != nullptr && !frozen; }
+  bool IsTrainedAfter(int64_t steps) const { return IsTrained() && (!turns || turns->IsFree(steps)); }
 };
 
 struct LayerInfo {
   std::string name, type;
   std::vector<ir::Dims> outputs;  // The dims of one sample; none where the data's dims are unknown.
+  const lbann_data::Layer* message = nullptr;
+  std::vector<int> parents{}, children{};
+  std::vector<size_t> weights{};  // In the order in which it takes them.
+  ir::DType dtype = ir::DType::kF32;
+  bool has_output_per_child = false;
 };
 
 struct MetricInfo {
@@ -53,6 +73,8 @@ struct ModelSummary {
   std::vector<WeightsInfo> weights;
   std::vector<MetricInfo> metrics;
   std::vector<std::string> warnings;
+  std::vector<int> order;      // Of the layers, parents first.
+  std::vector<int> evaluated;  // The layer of each term of the objective, then of each metric.
 };
 
 // The indices of the named weights in the order given, or, as in LBANN, of all by name if none is named. Throws `Error`
@@ -62,5 +84,7 @@ std::vector<size_t> SelectWeights(const std::vector<WeightsInfo>& weights, const
 
 // Splits a callback's space-separated list.
 std::vector<std::string> SplitNames(const std::string& list);
+// Whether such a list has the name or is empty, which means all.
+bool Selects(const std::string& list, const std::string& name);
 
 }  // namespace weft::compiler

@@ -29,6 +29,26 @@ inline Variable EvaluationSteps(Mode mode) {
 inline Variable LearningRates(size_t count) {
   return {"learning_rates", {ir::DType::kF32, {static_cast<int64_t>(count)}}};
 }
+// The rate that all schedules share, and the one that a per-step schedule gives this step.
+inline Variable ScheduledRate() { return {"scheduled_rate", {ir::DType::kF32, {}}}; }
+inline Variable StepRate(int callback) { return {"step_rate/" + std::to_string(callback), {ir::DType::kF32, {}}}; }
+// For each weights object, what perturb_adam has added to the logarithms of 1 - beta1, 1 - beta2 and eps.
+inline Variable AdamShifts(size_t count) {
+  return {"adam_shifts", {ir::DType::kF64, {static_cast<int64_t>(count), 3}}};
+}
+// What perturb_dropout has added to a layer's keep_prob.
+inline Variable Perturbation(const std::string& layer) { return {"perturbation/" + layer, {ir::DType::kF64, {}}}; }
+// For each sample, its partner's position in the mini-batch, and the partner's share of the blend.
+inline Variable MixupPartners(int callback) {
+  return {"mixup_partners/" + std::to_string(callback), {ir::DType::kF32, {ir::kBatch}}};
+}
+inline Variable MixupShares(int callback) {
+  return {"mixup_shares/" + std::to_string(callback), {ir::DType::kF32, {ir::kBatch}}};
+}
+// The number of entries that `Request::checks_finite` found not to be.
+inline Variable NotFinite() { return {"not_finite", {ir::DType::kF32, {}}}; }
+// The sum over one mini-batch of a layer term of the objective.
+inline Variable Term(size_t index) { return {"term/" + std::to_string(index), {ir::DType::kF64, {}}, true}; }
 inline Variable Objective() { return {"objective", {ir::DType::kF64, {}}}; }
 // The sum over a pass's samples of the objective (index 0) or of metric `index - 1`.
 inline Variable Total(Mode mode, size_t index) {
@@ -37,7 +57,18 @@ inline Variable Total(Mode mode, size_t index) {
 inline std::string Input(const std::string& field) { return "input/" + field; }
 inline std::string Weights(const std::string& name) { return "weights/" + name; }
 inline std::string Gradient(const std::string& weights) { return "gradient/" + weights; }
-inline std::string Output(const std::string& layer) { return "output/" + layer; }
+inline std::string KeptGradient(const std::string& weights, int callback) {
+  return "kept_gradient/" + std::to_string(callback) + "/" + weights;
+}
+inline std::string WeightsBeforeUpdate(const std::string& name) { return "before_update/" + name; }
+inline std::string Output(const std::string& layer, size_t index = 0) {
+  return "output/" + std::to_string(index) + "/" + layer;
+}
+// The gradient with respect to an input of the layer.
+inline constexpr std::string_view kErrorSignals = "error_signal/";
+inline std::string ErrorSignal(const std::string& layer, size_t input) {
+  return std::string(kErrorSignals) + std::to_string(input) + "/" + layer;
+}
 }  // namespace variable
 
 // A function whose parameters read variables and whose results are written to variables. Passes keep both in order.

@@ -33,6 +33,11 @@ struct Request {
   int64_t batch_size = 1;  // Over all ranks.
   Mesh mesh{};
   std::vector<std::string> kept_layers{};  // Their outputs are written to variables.
+  std::vector<int> kept_gradients{};       // So are the gradients, as these callbacks find them.
+  bool keeps_terms = false;                // And the objective's layer terms.
+  // Keeps all outputs and error signals and the weights before the update, and counts what is not finite.
+  bool checks_finite = false;
+  bool follows_callbacks = true;  // Otherwise clipping is the only one that shapes the step.
 };
 
 enum class Backend { kReference, kCpu, kCuda };

@@ -23,14 +23,34 @@ endif()
 
 weft_library(runtime
   SOURCES
-    training/batch_queue.cc training/engine.cc training/initializers.cc training/job.cc training/session.cc
-    training/train.cc
-    training/callbacks/callback.cc training/callbacks/checks.cc training/callbacks/logging.cc
-    training/callbacks/progress_bar.cc training/callbacks/schedules.cc
-  PUBLIC weft::backends weft::data Threads::Threads)
+    training/batch_queue.cc training/engine.cc training/initializers.cc training/job.cc training/limits.cc
+    training/session.cc training/train.cc
+    training/callbacks/callback.cc training/callbacks/check_nan.cc training/callbacks/checks.cc
+    training/callbacks/description.cc training/callbacks/dumps.cc training/callbacks/evaluation.cc
+    training/callbacks/file_formats.cc training/callbacks/hidden_layers.cc training/callbacks/images.cc
+    training/callbacks/logging.cc training/callbacks/mixup.cc training/callbacks/output_files.cc
+    training/callbacks/perturbations.cc training/callbacks/progress_bar.cc training/callbacks/schedules.cc
+    training/callbacks/weights_edits.cc
+  PUBLIC weft::backends weft::data Threads::Threads
+  PRIVATE libzip)
+foreach(format JPEG PNG)
+  if(${format}_FOUND)
+    target_link_libraries(weft_runtime PRIVATE ${format}::${format})
+    set_property(SOURCE training/callbacks/images.cc APPEND PROPERTY COMPILE_DEFINITIONS WEFT_HAS_${format})
+  endif()
+endforeach()
 
-add_executable(weft cli/arguments.cc cli/bench.cc cli/inspect.cc cli/launch.cc cli/main.cc)
+add_executable(weft cli/arguments.cc cli/bench.cc cli/inspect.cc cli/launch.cc cli/lbann_flags.cc cli/main.cc
+  cli/upgrade.cc)
 target_link_libraries(weft PRIVATE weft::runtime CLI11::CLI11 MPI::MPI_CXX nlohmann_json::nlohmann_json)
 target_compile_definitions(weft PRIVATE WEFT_VERSION="${PROJECT_VERSION}")
 target_compile_options(weft PRIVATE -O0) # It only parses and prints, and its header-only libraries are slow to optimize.
 weft_warnings(weft)
+
+# LBANN's launchers and users' scripts call the program by this name.
+add_custom_command(TARGET weft POST_BUILD
+  COMMAND ${CMAKE_COMMAND} -E create_symlink $<TARGET_FILE_NAME:weft> $<TARGET_FILE_DIR:weft>/lbann VERBATIM)
+set_target_properties(weft PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+include(GNUInstallDirs)
+install(TARGETS weft)
+install(FILES $<TARGET_FILE_DIR:weft>/lbann TYPE BIN)

@@ -7,7 +7,7 @@ cd "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/.." || exit
 # skips system headers, which makes it five times as fast.
 declare -rA PACKAGES=(
   [build]='g++ cmake ninja-build protobuf-compiler libprotobuf-dev libabsl-dev libopenmpi-dev openmpi-bin libdnnl-dev
-           libhwy-dev libcli11-dev nlohmann-json3-dev zlib1g-dev'
+           libhwy-dev libcli11-dev nlohmann-json3-dev zlib1g-dev libzip-dev libjpeg-dev libpng-dev'
   [data]='dataset-fashion-mnist'
   [tests]='libgtest-dev libgmock-dev librapidcheck-dev python3-numpy'
   [lint]='git clang-format-19 clang-tidy-22|clang-tidy-19 shellcheck python3-venv'

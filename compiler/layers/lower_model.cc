@@ -1,6 +1,7 @@
 #include "compiler/layers/lower_model.h"
 
 #include "compiler/check_model.h"
+#include "compiler/layers/external.h"
 #include "compiler/layers/registry.h"
 #include "proto/document.h"
 #include "proto/reflection.h"
@@ -22,14 +23,18 @@ struct Evaluation {
 
 class ModelLowering {
  public:
-  ModelLowering(const proto::Document& document, const DataDims& data, Mode mode)
+  ModelLowering(const proto::Document& document, const ExternalDefinitions* externals, const Request& request)
       : document_(document),
+        request_(request),
         graph_(model(), document.sources, summary_.warnings),
         weights_(graph_.weights(), &document.root.optimizer(), document.sources),
-        context_{program_, weights_, document.sources, data, mode, summary_.warnings} {
+        context_{program_, weights_, document.sources, request.data, request.mode, summary_.warnings, externals},
+        callbacks_(ListCallbacks(document, request.follows_callbacks)),
+        effects_(EffectsOnLayers(callbacks_, graph_, document.sources)),
+        needs_gradient_(graph_.nodes().size()) {
     for (const LayerNode& node : graph_.nodes()) {
       child_counts_.push_back(static_cast<int>(node.children.size()));
-      summary_.layers.push_back({node.name, TypeName(*node.message), {}});
+      summary_.layers.push_back({node.name, TypeName(*node.message), {}, node.message, node.parents, node.children});
     }
     outputs_.resize(graph_.nodes().size(), Value());
     if (model().amp().enabled()) {
@@ -45,30 +50,36 @@ class ModelLowering {
   // A layer that reads a field which the data lacks is an error if `needs_data`, and otherwise has no output.
   void LowerLayers(bool needs_data) {
     for (const int layer : graph_.order()) {
-      const LayerSite site = SiteOf(layer);
+      LayerSite site = SiteOf(layer);
       CheckLayer(site, document_.sources);
       const bool awaits_hint = graph_.nodes()[layer].hint >= 0 && !site.hint_dims;
       if (awaits_hint || std::ranges::any_of(site.inputs, [](const auto& input) { return !input.value; })) continue;
       program_.builder().set_origin(layer);
+      if (request_.checks_finite) TapErrorSignals(layer, site);
       outputs_[layer] = LowerLayer(site, context_);
       if (!outputs_[layer].values[0] && needs_data) throw MissingField(site);
-      for (const Value output : outputs_[layer].values) {
-        if (output) summary_.layers[layer].outputs.push_back(SampleDims(output));
-      }
+      if (request_.mode == Mode::kTraining) MixUp(layer);
+      Summarize(layer);
     }
   }
 
-  LoweredModel Finish(const std::vector<std::string>& kept_layers) {
+  LoweredModel Finish() {
     std::vector<Value> totals(summary_.metrics.size() + 1);
     for (const auto& [layer, slot, total, scale] : evaluations_) {
       program_.builder().set_origin(layer);
-      totals[total] = ir::AddPresent(totals[total], scale * ir::SumAll(ir::Cast(Output(layer, slot), ir::DType::kF64)));
+      const Value sum = scale * ir::SumAll(ir::Cast(outputs_[layer].ForChild(slot), ir::DType::kF64));
+      totals[total] = ir::AddPresent(totals[total], sum);
       program_.Write(Total(total), totals[total]);
+      if (request_.keeps_terms && total == 0) program_.Write(variable::Term(summary_.evaluated.size()), sum);
+      summary_.evaluated.push_back(layer);
     }
-    for (const std::string& name : kept_layers) {
-      program_.Write(variable::Output(name), Output(graph_.Find(name, {}, "a layer to keep"), 0));
+    for (const std::string& name : request_.kept_layers) Keep(graph_.Find(name, {}, "a layer to keep"));
+    if (request_.checks_finite) {
+      for (const int layer : graph_.order()) Keep(layer);
     }
     summary_.weights = weights_.all();
+    summary_.order = graph_.order();
+    MarkWeights(callbacks_, effects_, summary_);
     return {program_.Finish(), std::move(summary_)};
   }
 
@@ -76,9 +87,39 @@ class ModelLowering {
   const pb::Model& model() const { return document_.root.model(); }
   Variable Total(size_t index) const { return variable::Total(context_.mode, index); }
 
-  Value Output(int layer, int slot) const {
-    const Outputs& outputs = outputs_[layer];
-    return outputs.values.at(outputs.is_per_child ? slot : 0);
+  // Only where the backward pass goes anyway: a signal that reaches no weights may well be infinite.
+  void TapErrorSignals(int layer, LayerSite& site) {
+    for (size_t i = 0; i < site.inputs.size(); ++i) {
+      if (!needs_gradient_[graph_.nodes()[layer].parents[i]]) continue;
+      Value& input = site.inputs[i].value;
+      input = input + program_.Read({variable::ErrorSignal(site.name, i), input.type()});
+    }
+  }
+
+  void MixUp(int layer) {
+    for (const int callback : effects_[layer].mixups) {
+      for (Value& output : outputs_[layer].values) output = MixSamples(output, callback, request_.batch_size, program_);
+    }
+  }
+
+  void Summarize(int layer) {
+    LayerInfo& info = summary_.layers[layer];
+    for (const Value output : outputs_[layer].values) {
+      if (!output) continue;
+      info.outputs.push_back(SampleDims(output));
+      info.dtype = output.dtype();
+    }
+    info.has_output_per_child = outputs_[layer].is_per_child;
+    info.weights = weights_.TakeUses();
+    needs_gradient_[layer] =
+        std::ranges::any_of(info.weights, [&](size_t i) { return weights_.all()[i].optimizer != nullptr; }) ||
+        std::ranges::any_of(info.parents, [&](int parent) -> bool { return needs_gradient_[parent]; });
+  }
+
+  void Keep(int layer) {
+    const ir::Values& outputs = outputs_[layer].values;
+    for (size_t i = 0; i < outputs.size(); ++i)
+      program_.Write(variable::Output(summary_.layers[layer].name, i), outputs[i]);
   }
 
   void FindEvaluations() {
@@ -102,16 +143,9 @@ class ModelLowering {
   }
 
   LayerSite SiteOf(int layer) const {
-    const LayerNode& node = graph_.nodes()[layer];
-    LayerSite site = {*node.message, node.name, {}, node.weights, {}, child_counts_[layer]};
-    for (const int parent : node.parents) {
-      const LayerInfo& source = summary_.layers[parent];
-      site.inputs.push_back({Output(parent, graph_.ChildSlot(parent, layer)),
-                             absl::StrCat(source.type, " ", Quoted(source.name)),
-                             document_.sources.Of(*graph_.nodes()[parent].message)});
-    }
-    if (node.hint >= 0) site.hint = Output(node.hint, 0);
-    if (site.hint) site.hint_dims = SampleDims(site.hint);
+    LayerSite site = SiteInGraph(graph_, layer, outputs_, document_.sources);
+    site.child_count = child_counts_[layer];
+    site.effects = effects_[layer];
     return site;
   }
 
@@ -134,11 +168,15 @@ class ModelLowering {
   }
 
   const proto::Document& document_;
+  const Request& request_;
   ModelSummary summary_;
   LayerGraph graph_;
   WeightsTable weights_;
   ProgramBuilder program_;
   ModelContext context_;
+  CallbackList callbacks_;
+  std::vector<LayerEffects> effects_;
+  std::vector<bool> needs_gradient_;
   std::vector<int> child_counts_;
   std::vector<Evaluation> evaluations_;
   std::vector<Outputs> outputs_;
@@ -151,15 +189,17 @@ double ScaleOf(const proto::Message& term, const proto::SourceMap& sources) {
   return scale == 0 ? 1 : scale;
 }
 
-LoweredModel LowerModel(const Experiment& experiment, const DataDims& data, Mode mode,
-                        const std::vector<std::string>& kept_layers) {
-  ModelLowering lowering(experiment.document(), data, mode);
+LoweredModel LowerModel(const Experiment& experiment, const Request& request) {
+  const ExternalDefinitions none;
+  ModelLowering lowering(experiment.document(), experiment.externals() != nullptr ? experiment.externals() : &none,
+                         request);
   lowering.LowerLayers(/*needs_data=*/true);
-  return lowering.Finish(kept_layers);
+  return lowering.Finish();
 }
 
 void CheckModel(const Experiment& experiment, const DataDims& data) {
-  ModelLowering(experiment.document(), data, Mode::kTest).LowerLayers(/*needs_data=*/false);
+  const Request request = {data, Mode::kTest};
+  ModelLowering(experiment.document(), experiment.externals(), request).LowerLayers(/*needs_data=*/false);
 }
 
 }  // namespace weft::compiler

@@ -66,6 +66,20 @@ std::string DescribeLayer(const pb::Layer& layer, const std::string& name) {
 
 std::string DescribeLayer(const pb::Layer& layer) { return DescribeLayer(layer, layer.name()); }
 
+LayerSite SiteInGraph(const LayerGraph& graph, int layer, const std::vector<Outputs>& outputs,
+                      const proto::SourceMap& sources) {
+  const LayerNode& node = graph.nodes()[layer];
+  LayerSite site = {*node.message, node.name, {}, node.weights, {}, static_cast<int>(node.children.size())};
+  for (const int parent : node.parents) {
+    const LayerNode& source = graph.nodes()[parent];
+    site.inputs.push_back({outputs[parent].ForChild(graph.ChildSlot(parent, layer)),
+                           DescribeLayer(*source.message, source.name), sources.Of(*source.message)});
+  }
+  if (node.hint >= 0) site.hint = outputs[node.hint].ForChild(0);
+  if (site.hint) site.hint_dims = SampleDims(site.hint);
+  return site;
+}
+
 void CheckLayer(const LayerSite& site, const proto::SourceMap& sources) {
   const pb::Layer& layer = site.message;
   const auto fail = [&](const std::string& complaint) {

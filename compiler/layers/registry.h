@@ -10,6 +10,8 @@ struct Outputs {
   Outputs(ir::Value shared) : values{shared} {}
   Outputs(ir::Values per_child) : values(std::move(per_child)), is_per_child(true) {}
 
+  ir::Value ForChild(int slot) const { return values.at(is_per_child ? slot : 0); }
+
   ir::Values values;
   bool is_per_child = false;
 };
@@ -17,6 +19,9 @@ struct Outputs {
 using Lowering = Outputs (*)(const proto::Message& parameters, LayerScope& scope);
 bool RegisterLowering(const char* message_name, Lowering lowering) noexcept;
 
+// The place of a layer of `graph`, given the outputs of the layers before it.
+LayerSite SiteInGraph(const LayerGraph& graph, int layer, const std::vector<Outputs>& outputs,
+                      const proto::SourceMap& sources);
 // Throws `Error` unless weft supports the layer's type, its settings and its number of parents.
 void CheckLayer(const LayerSite& site, const proto::SourceMap& sources);
 Outputs LowerLayer(const LayerSite& site, const ModelContext& model);

@@ -114,6 +114,20 @@ Value LayerScope::RandomUniform(const ir::Dims& dims, int stream) const {
                   dtype_);
 }
 
+Value LayerScope::IsFree() const {
+  const Value as_declared = builder().Constant({ir::DType::kF32, {}}, site_.message.freeze() ? 0 : 1);
+  if (!site_.effects.turns) return as_declared > 0;
+  const Value steps = model_.program.Read(variable::Step());
+  if (training()) return compiler::IsFree(*site_.effects.turns, steps);
+  const Value was_free = ir::Cast(compiler::IsFree(*site_.effects.turns, steps - 1), ir::DType::kF32);
+  return ir::Select(steps > 0, was_free, as_declared) > 0;
+}
+
+Value LayerScope::Perturbed(double setting) const {
+  if (!site_.effects.is_perturbed) return builder().Constant({dtype_, {}}, setting);
+  return ir::Cast(model_.program.Read(variable::Perturbation(site_.name)) + setting, dtype_);
+}
+
 int LayerScope::SampleAxis(const std::string& field, int64_t axis) const {
   if (axis < 0 || axis >= Input().rank() - 1) {
     throw FailAt(field, absl::StrCat("has ", field, " ", axis, ", but its input ", SampleShape(Input()),

@@ -7,6 +7,7 @@
 #include "compiler/ir/ops.h"
 #include "compiler/layers/infer_dims.h"
 #include "compiler/layers/weights_table.h"
+#include "compiler/training/callback_effects.h"
 #include "proto/ranges.h"
 
 namespace weft::compiler {
@@ -19,6 +20,8 @@ struct ModelContext {
   const DataDims& data;
   Mode mode;
   std::vector<std::string>& warnings;
+  // Null while a model is only checked: the dims of external layers then stay unknown.
+  const ExternalDefinitions* externals = nullptr;
 };
 
 struct LayerInput {
@@ -38,6 +41,7 @@ struct LayerSite {
   ir::Value hint{};
   // The layer is lowered by itself, to find its dims while a program builds the model.
   bool is_alone = false;
+  LayerEffects effects{};
 };
 
 // All that a lowering sees of the model. Values have the batch as axis 0, so axis i of a sample is axis i + 1.
@@ -55,6 +59,10 @@ class LayerScope {
   // A layer that is alone may return an absent value, if it cannot tell its dims without the rest of the model.
   bool is_alone() const { return site_.is_alone; }
   int input_count() const { return static_cast<int>(site_.inputs.size()); }
+  // For a lowering that lowers other layers in its place, and leaves the layer's weights to them.
+  const LayerSite& site() const { return site_; }
+  const ModelContext& model() const { return model_; }
+  void HandOverWeights() { weights_taken_ = site_.weights.size(); }
 
   // Inputs come in the layer's own element type.
   ir::Value Input(int index = 0) const { return ir::Cast(site_.inputs.at(index).value, dtype_); }
@@ -89,6 +97,11 @@ class LayerScope {
   // Uniform in [0, 1): a function of the seed, the step, the mode, the layer's name, the sample and the entry.
   // Each `stream` of a layer is independent of the others.
   ir::Value RandomUniform(const ir::Dims& dims, int stream = 0) const;
+
+  // A scalar: whether the layer is not frozen. Outside training, the last training step's turn still holds.
+  ir::Value IsFree() const;
+  // A scalar: the setting, plus what perturb_dropout added to it.
+  ir::Value Perturbed(double setting) const;
 
   // The IR's axis for a field that names an axis of the first input's samples.
   int SampleAxis(const std::string& field, int64_t axis) const;

@@ -104,6 +104,7 @@ Variable WeightsTable::Use(const DeclaredWeights* declared, const WeightsRequest
     weights_.push_back(declared != nullptr ? Declare(*declared, request, user) : Create(request, user));
     first_users_.push_back(user);
   }
+  uses_.push_back(index);
   WeightsInfo& weights = weights_[index];
   const std::string has = MatrixShape(weights.type.dims, weights.is_matrix);
   if (const std::string needs = MatrixShape(request.dims, request.is_matrix); needs != has) {
@@ -126,11 +127,14 @@ const WeightsInfo* WeightsTable::Find(const DeclaredWeights& declared) const {
   return found == index_of_declared_.end() ? nullptr : &weights_[found->second];
 }
 
-WeightsInfo WeightsTable::Create(const WeightsRequest& request, const WeightsUser& user) {
-  const std::string stem = absl::StrCat(user.name, "_", request.suffix);
+std::string WeightsTable::TakeName(const std::string& stem) {
   std::string name = stem;
   for (int number = 2; !taken_names_.insert(name).second; ++number) name = absl::StrCat(stem, number);
-  return {.name = name,
+  return name;
+}
+
+WeightsInfo WeightsTable::Create(const WeightsRequest& request, const WeightsUser& user) {
+  return {.name = TakeName(absl::StrCat(user.name, "_", request.suffix)),
           .type = {user.dtype, request.dims},
           .is_matrix = request.is_matrix,
           .fans = request.fans,

@@ -44,7 +44,11 @@ class WeightsTable {
   Variable Use(const DeclaredWeights* declared, const WeightsRequest& request, const WeightsUser& user);
   // Null until a layer has used them.
   const WeightsInfo* Find(const DeclaredWeights& declared) const;
+  // The stem, with a number behind it if weights of that name exist.
+  std::string TakeName(const std::string& stem);
   const std::vector<WeightsInfo>& all() const { return weights_; }
+  // The indices of those that were used since the last call.
+  std::vector<size_t> TakeUses() { return std::exchange(uses_, {}); }
 
  private:
   WeightsInfo Create(const WeightsRequest& request, const WeightsUser& user);
@@ -54,6 +58,7 @@ class WeightsTable {
   const proto::SourceMap& sources_;
   std::vector<WeightsInfo> weights_;
   std::vector<WeightsUser> first_users_;
+  std::vector<size_t> uses_;
   absl::flat_hash_set<std::string> taken_names_;
   absl::flat_hash_map<const lbann_data::Weights*, size_t> index_of_declared_;
 };

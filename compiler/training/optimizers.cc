@@ -3,6 +3,7 @@
 #include <absl/strings/str_cat.h>
 
 #include "compiler/ir/ops.h"
+#include "compiler/training/callback_effects.h"
 #include "proto/check.h"
 #include "proto/ranges.h"
 #include "proto/reflection.h"
@@ -19,14 +20,34 @@ struct Update {
   const WeightsInfo& weights;
   ProgramBuilder& program;
   Value w, g, rate;
+  Value is_free{};      // Absent for weights that are never frozen.
+  Value adam_shifts{};  // This optimizer's row of `variable::AdamShifts`; absent if it is not perturbed.
 
-  Variable State(const char* name) const { return {absl::StrCat("optimizer/", weights.name, "/", name), weights.type}; }
+  Value UnlessFrozen(Value next, Value old) const { return is_free ? Select(is_free, next, old) : next; }
+
+  // Replaces a part of the optimizer's state by a function of it, and returns that.
+  Value Advance(const char* name, const Type& type, absl::FunctionRef<Value(Value)> rule) const {
+    const Variable state = {absl::StrCat("optimizer/", weights.name, "/", name), type};
+    const Value next = rule(program.Read(state));
+    program.Write(state, UnlessFrozen(next, program.Read(state)));
+    return next;
+  }
 
   // state = keep * state + increment.
   Value Accumulate(const char* name, double keep, Value increment) const {
-    const Value next = keep * program.Read(State(name)) + increment;
-    program.Write(State(name), next);
-    return next;
+    return Advance(name, weights.type, [&](Value old) { return keep * old + increment; });
+  }
+
+  Value Number(double value) const { return program.builder().Constant({DType::kF64, {}}, value); }
+
+  // sqrt(1 - beta2^t) / (1 - beta1^t). If steps are skipped or the betas change, those differences become state.
+  Value BiasCorrection(Value beta1, Value beta2) const {
+    const auto difference = [&](const char* name, Value beta) {
+      if (!is_free && !adam_shifts) return 1 - Pow(beta, Cast(program.Read(variable::Step()), DType::kF64) + 1);
+      return Advance(name, beta.type(), [&](Value old) { return beta * old + (1 - beta); });
+    };
+    const Value first = difference("warmth1", beta1), second = difference("warmth2", beta2);
+    return Cast(Sqrt(second) / first, w.dtype());
   }
 
   Value operator()(const Optimizer::SGD& sgd) const {
@@ -45,52 +66,78 @@ struct Update {
   }
 
   Value operator()(const Optimizer::Adam& adam) const {
-    const Value t = Cast(program.Read(variable::Step()), DType::kF64) + 1;
-    const Value correction = Cast(Sqrt(1 - Pow(adam.beta2(), t)) / (1 - Pow(adam.beta1(), t)), w.dtype());
-    const Value is_usable = Apply(ScalarOp::kIsFinite, {g});  // Other entries are skipped, moments and all.
-    const auto moment = [&](const char* name, double beta, Value sample) {
-      const Value old = program.Read(State(name));
-      const Value next = Select(is_usable, beta * old + (1 - beta) * sample, old);
-      program.Write(State(name), next);
-      return next;
+    Value beta1 = Number(adam.beta1()), beta2 = Number(adam.beta2()), eps = Number(adam.eps());
+    if (adam_shifts) {
+      const auto factor = [&](int column) { return Exp(Reshape(Slice(adam_shifts, 1, column, column + 1), {})); };
+      beta1 = 1 - (1 - beta1) * factor(0);
+      beta2 = 1 - (1 - beta2) * factor(1);
+      eps = eps * factor(2);
+    }
+    const Value correction = BiasCorrection(beta1, beta2);
+    const Value is_usable = IsFinite(g);  // Other entries are skipped, moments and all.
+    const auto moment = [&](const char* name, Value beta, Value sample) {
+      return Advance(name, weights.type, [&](Value old) {
+        return Select(is_usable, Cast(beta, w.dtype()) * old + Cast(1 - beta, w.dtype()) * sample, old);
+      });
     };
-    const Value first = moment("moment1", adam.beta1(), g);
-    const Value second = moment("moment2", adam.beta2(), g * g);
-    Value direction = correction * first / (Sqrt(second) + adam.eps());
+    const Value first = moment("moment1", beta1, g);
+    const Value second = moment("moment2", beta2, g * g);
+    Value direction = correction * first / (Sqrt(second) + Cast(eps, w.dtype()));
     if (adam.adamw_weight_decay() != 0) direction = direction + adam.adamw_weight_decay() * w;
     return Select(is_usable, w - rate * direction, w);
+  }
+
+  Value operator()(const Optimizer::HypergradientAdam& adam) {
+    const Value shifted = g + adam.eps();
+    const Value first = Accumulate("moment1", adam.beta1(), (1 - adam.beta1()) * shifted);
+    const Value second = Accumulate("moment2", adam.beta2(), (1 - adam.beta2()) * (shifted * shifted));
+    const Value correction = BiasCorrection(Number(adam.beta1()), Number(adam.beta2()));
+    const Value direction = Advance("direction", weights.type, [&](Value previous) {
+      rate = UnlessFrozen(rate + adam.hyper_learning_rate() * SumAll(g * previous), rate);
+      return correction * first / (Sqrt(second) + adam.eps());
+    });
+    return w - rate * direction;
   }
 };
 
 template <class Use>
-auto WithParameters(const Optimizer& optimizer, Use use) {
+auto WithParameters(const Optimizer& optimizer, Use&& use) {
   if (optimizer.has_sgd()) return use(optimizer.sgd());
   if (optimizer.has_adagrad()) return use(optimizer.adagrad());
   if (optimizer.has_rmsprop()) return use(optimizer.rmsprop());
-  Check(optimizer.has_adam(), "an unsupported optimizer was let through");
+  if (optimizer.has_hypergradient_adam()) return use(optimizer.hypergradient_adam());
+  Check(optimizer.has_adam(), "an optimizer has no type");
   return use(optimizer.adam());
+}
+
+proto::Range RangeOf(const std::string& field) {
+  if (field.starts_with("beta")) return {0, 1 - 0x1p-53, "from 0 to below 1"};
+  if (field == "decay_rate") return proto::kFraction;
+  return field.ends_with("_rate") || field == "momentum" ? proto::kFinite : proto::kNotNegative;
 }
 
 }  // namespace
 
-void EmitUpdate(const WeightsInfo& weights, Value gradient, Value learning_rate, ProgramBuilder& program) {
-  const Update update = {weights, program, program.Current(weights.variable()), gradient,
-                         Cast(learning_rate, weights.type.dtype)};
-  program.Write(weights.variable(), WithParameters(*weights.optimizer, update));
+Value EmitUpdate(const std::vector<WeightsInfo>& all_weights, size_t index, Value gradient, Value learning_rate,
+                 ProgramBuilder& program) {
+  const WeightsInfo& weights = all_weights[index];
+  const Value rate = Cast(learning_rate, weights.type.dtype);
+  Update update = {weights, program, program.Current(weights.variable()), gradient, rate};
+  if (weights.turns) update.is_free = IsFree(*weights.turns, program.Read(variable::Step()));
+  if (weights.is_perturbed && weights.optimizer->has_adam())
+    update.adam_shifts =
+        Split(program.Read(variable::AdamShifts(all_weights.size())), 0, Dims(all_weights.size(), 1))[index];
+  program.Write(weights.variable(), update.UnlessFrozen(WithParameters(*weights.optimizer, update), update.w));
+  return update.rate == rate ? learning_rate : Cast(update.rate, learning_rate.dtype());
 }
 
 double InitialLearningRate(const Optimizer& optimizer, const proto::SourceMap& sources) {
-  if (optimizer.has_hypergradient_adam()) throw Error(sources.Of(optimizer), "hypergradient_adam is not supported");
-  return WithParameters(optimizer, [&](const auto& parameters) {
-    constexpr proto::Range kBeta = {0, 1 - 0x1p-53, "from 0 to below 1"};
-    for (const std::string& field : proto::FieldNames(*parameters.GetDescriptor())) {
-      if (field == "nesterov") continue;
-      proto::Range range = field == "learn_rate" || field == "momentum" ? proto::kFinite : proto::kNotNegative;
-      if (field == "decay_rate") range = proto::kFraction;
-      proto::InRange(parameters, field, field.starts_with("beta") ? kBeta : range, sources);
-    }
-    return parameters.learn_rate();
-  });
+  const proto::Message& parameters = proto::Child(optimizer, *proto::ChosenField(optimizer));
+  for (const std::string& field : proto::FieldNames(*parameters.GetDescriptor())) {
+    if (field != "nesterov") proto::InRange(parameters, field, RangeOf(field), sources);
+  }
+  return proto::InRange(parameters, optimizer.has_hypergradient_adam() ? "init_learning_rate" : "learn_rate",
+                        proto::kFinite, sources);
 }
 
 }  // namespace weft::compiler

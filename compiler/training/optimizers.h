@@ -5,10 +5,12 @@
 
 namespace weft::compiler {
 
-// Emits one step of the weights' optimizer, and writes the weights and the optimizer's state.
-void EmitUpdate(const WeightsInfo& weights, ir::Value gradient, ir::Value learning_rate, ProgramBuilder& program);
+// Emits one step of the weights' optimizer, and writes the weights and the optimizer's state. Returns the learning rate
+// for the next step, which only hypergradient Adam changes.
+ir::Value EmitUpdate(const std::vector<WeightsInfo>& all_weights, size_t index, ir::Value gradient,
+                     ir::Value learning_rate, ProgramBuilder& program);
 
-// The learning rate that the file gives. Throws `Error` for an optimizer that weft lacks or that cannot work.
+// The learning rate that the file gives. Throws `Error` for an optimizer that cannot work.
 double InitialLearningRate(const lbann_data::Optimizer& optimizer, const proto::SourceMap& sources);
 
 }  // namespace weft::compiler

@@ -5,6 +5,7 @@
 
 #include "compiler/ir/ops.h"
 #include "compiler/passes/differentiate.h"
+#include "compiler/training/callback_effects.h"
 #include "compiler/training/optimizers.h"
 #include "proto/document.h"
 
@@ -31,7 +32,11 @@ class StepBuilder {
     const Purpose purpose = request_.purpose;
     const Values results = RunForwardAndBackward();
     program_.builder().set_origin(kNoOrigin);
-    if (purpose == Purpose::kTrain) ClipGradients();
+    if (purpose == Purpose::kTrain) {
+      ReadRates();
+      DropFrozenGradients();
+      FollowCallbacks();
+    }
     const Value penalty = ApplyL2Terms();
     for (size_t i = total_count_; i < results.size(); ++i) {
       // Only training may change the weights, and only a pass's steps count; kept outputs are always written.
@@ -39,6 +44,7 @@ class StepBuilder {
       const bool is_step = purpose == Purpose::kEvaluate && !written.name.starts_with(variable::Weights(""));
       if (purpose == Purpose::kTrain || is_step || written.name.starts_with(variable::Output("")))
         program_.Write(written, results[i]);
+      if (BatchAxis(written.type.dims)) CountNotFinite(results[i]);
     }
 
     if (purpose == Purpose::kTrain || purpose == Purpose::kEvaluate) {
@@ -50,6 +56,7 @@ class StepBuilder {
     for (size_t i = 0; purpose == Purpose::kGradients && i < weights_.size(); ++i) {
       if (gradients_[i]) program_.Write(variable::Gradient(weights_[i].name), gradients_[i]);
     }
+    if (request_.checks_finite) FinishCount();
     return program_.Finish();
   }
 
@@ -69,17 +76,23 @@ class StepBuilder {
     Values arguments;
     std::vector<bool> wanted;
     for (const Variable& read : forward_.reads) {
-      arguments.push_back(program_.Read(read));
-      wanted.push_back(trained.contains(read.name));
+      const bool is_signal = read.name.starts_with(variable::kErrorSignals);
+      arguments.push_back(is_signal ? program_.builder().Constant(read.type, 0) : program_.Read(read));
+      wanted.push_back(is_signal || trained.contains(read.name));
     }
     const Derivative derivative = Differentiate(forward_.function, arguments, wanted, 1 / batch_size_);
     for (size_t i = 0; i < arguments.size(); ++i) {
-      if (!wanted[i] || !derivative.gradients[i]) continue;
-      const size_t index = trained[forward_.reads[i].name];
-      if (StepsByItself(index)) {
-        program_.Write(forward_.reads[i], arguments[i] - *weights_[index].own_rate * derivative.gradients[i]);
+      const Variable& read = forward_.reads[i];
+      const Value gradient = derivative.gradients[i];
+      if (!wanted[i] || !gradient) continue;
+      const auto found = trained.find(read.name);
+      if (found == trained.end()) {
+        program_.Write(read, gradient);
+        CountNotFinite(gradient);
+      } else if (StepsByItself(found->second)) {
+        program_.Write(read, arguments[i] - *weights_[found->second].own_rate * WhileFree(found->second, gradient));
       } else {
-        gradients_[index] = derivative.gradients[i];
+        gradients_[found->second] = gradient;
       }
     }
     for (size_t i = 0; needs_gradients && i < weights_.size(); ++i) {
@@ -88,25 +101,93 @@ class StepBuilder {
     return derivative.results;
   }
 
-  void ClipGradients() {
-    for (const auto& callback : model().callback()) {
-      if (!callback.has_clip_gradient_norm()) continue;
-      const auto& clip = callback.clip_gradient_norm();
-      if (!(clip.value() > 0)) {
-        throw Error(document_.sources.Of(clip, "value"),
-                    absl::StrCat("clip_gradient_norm needs a positive value, but it is ", clip.value()));
-      }
-      std::vector<size_t> selected =
-          SelectWeights(weights_, SplitNames(clip.weights()), document_.sources.Of(clip, "weights"));
-      std::erase_if(selected, [&](size_t i) { return !gradients_[i]; });
-      Value all_squares;
-      for (const size_t i : selected) all_squares = AddPresent(all_squares, SquaredNorm(gradients_[i]));
-      for (const size_t i : selected) {
-        const Value norm = Sqrt(clip.global_norm() ? all_squares : SquaredNorm(gradients_[i]));
-        gradients_[i] =
-            gradients_[i] * Cast(Select(norm > clip.value(), clip.value() / norm, 1), gradients_[i].dtype());
-      }
+  void ReadRates() {
+    if (weights_.empty()) return;
+    const Value all = program_.Read(variable::LearningRates(weights_.size()));
+    for (const Value rate : Split(all, 0, Dims(weights_.size(), 1))) rates_.push_back(Reshape(rate, {}));
+    first_rates_ = next_rates_ = rates_;
+  }
+
+  Value WhileFree(size_t index, Value gradient) {
+    const std::optional<Turns>& turns = weights_[index].turns;
+    return turns ? Where(IsFree(*turns, program_.Read(variable::Step())), gradient) : gradient;
+  }
+
+  // So that clipping and checks see only the weights whose turn it is.
+  void DropFrozenGradients() {
+    for (size_t i = 0; i < weights_.size(); ++i) {
+      if (gradients_[i]) gradients_[i] = WhileFree(i, gradients_[i]);
     }
+  }
+
+  // Those that act when the backward pass ends, in the order of the file.
+  void FollowCallbacks() {
+    const CallbackList callbacks = ListCallbacks(document_, request_.follows_callbacks);
+    for (int index = 0; index < std::ssize(callbacks); ++index) {
+      const lbann_data::Callback& callback = *callbacks[index];
+      if (callback.has_clip_gradient_norm()) Clip(callback);
+      if (callback.has_poly_learning_rate()) TakeStepRate(Trained(callback.poly_learning_rate()), index);
+      if (callback.has_cosine_decay_learning_rate())
+        TakeStepRate(Trained(callback.cosine_decay_learning_rate()), index);
+      if (callback.has_optimizerwise_adaptive_learning_rate())
+        AdaptRates(callback.optimizerwise_adaptive_learning_rate());
+      if (std::ranges::count(request_.kept_gradients, index) > 0) KeepGradients(index);
+    }
+  }
+
+  std::vector<size_t> Trained(const auto& settings) const {
+    std::vector<size_t> selected =
+        SelectWeights(weights_, SplitNames(settings.weights()), document_.sources.Of(settings, "weights"));
+    std::erase_if(selected, [&](size_t i) { return !gradients_[i]; });
+    return selected;
+  }
+
+  void Clip(const lbann_data::Callback& callback) {
+    const auto& clip = callback.clip_gradient_norm();
+    const std::vector<size_t> selected = ClippedWeights(callback, weights_, document_.sources);
+    Value all_squares;
+    for (const size_t i : selected) all_squares = AddPresent(all_squares, SquaredNorm(gradients_[i]));
+    for (const size_t i : selected) {
+      const Value norm = Sqrt(clip.global_norm() ? all_squares : SquaredNorm(gradients_[i]));
+      gradients_[i] = gradients_[i] * Cast(Select(norm > clip.value(), clip.value() / norm, 1), gradients_[i].dtype());
+    }
+  }
+
+  // The next step brings a rate of its own, so this one need not be stored.
+  void TakeStepRate(const std::vector<size_t>& selected, int callback) {
+    for (const size_t i : selected) rates_[i] = program_.Read(variable::StepRate(callback));
+  }
+
+  void AdaptRates(const lbann_data::Callback::CallbackOptimizerwiseAdaptiveLearningRate& settings) {
+    const Value base = settings.scale() * Cast(program_.Read(variable::ScheduledRate()), DType::kF64);
+    for (const size_t i : Trained(settings)) {
+      const Value size = SquaredNorm(program_.Read(weights_[i].variable())), slope = SquaredNorm(gradients_[i]);
+      const Value adapted = Cast(base * Sqrt(size / slope), DType::kF32);
+      next_rates_[i] = rates_[i] = Select(Min(size, slope) > 0, adapted, rates_[i]);
+    }
+  }
+
+  void KeepGradients(int callback) {
+    for (size_t i = 0; i < weights_.size(); ++i) {
+      if (!gradients_[i]) continue;
+      program_.Write(variable::KeptGradient(weights_[i].name, callback), gradients_[i]);
+      CountNotFinite(gradients_[i]);
+    }
+  }
+
+  // Counts over samples stay apart from the others, so that one allreduce serves them all.
+  void CountNotFinite(Value x) {
+    if (!request_.checks_finite) return;
+    Value& count = BatchAxis(x.dims()) ? not_finite_in_samples_ : not_finite_elsewhere_;
+    count = AddPresent(count, SumAll(1 - Cast(IsFinite(x), DType::kF32)));
+  }
+
+  void FinishCount() {
+    for (const WeightsInfo& weights : weights_) {
+      program_.Write(variable::WeightsBeforeUpdate(weights.name), program_.Read(weights.variable()));
+      CountNotFinite(program_.Current(weights.variable()));
+    }
+    program_.Write(variable::NotFinite(), AddPresent(not_finite_in_samples_, not_finite_elsewhere_));
   }
 
   // Adds the terms' gradients, and returns their value if there are any.
@@ -143,12 +224,14 @@ class StepBuilder {
   }
 
   void Update() {
-    if (!weights_.empty()) {
-      const Value all_rates = program_.Read(variable::LearningRates(weights_.size()));
-      const Values rates = Split(all_rates, 0, Dims(weights_.size(), 1));
-      for (size_t i = 0; i < weights_.size(); ++i) {
-        if (gradients_[i]) EmitUpdate(weights_[i], gradients_[i], Reshape(rates[i], {}), program_);
-      }
+    for (size_t i = 0; i < weights_.size(); ++i) {
+      if (!gradients_[i]) continue;
+      const Value next_rate = EmitUpdate(weights_, i, gradients_[i], rates_[i], program_);
+      if (next_rate != rates_[i]) next_rates_[i] = next_rate;
+    }
+    if (next_rates_ != first_rates_) {
+      for (Value& rate : next_rates_) rate = Reshape(rate, {1});
+      program_.Write(variable::LearningRates(weights_.size()), Concatenate(next_rates_, 0));
     }
     program_.Write(variable::Step(), program_.Read(variable::Step()) + 1);
   }
@@ -160,7 +243,9 @@ class StepBuilder {
   const Request& request_;
   ProgramBuilder program_;
   Value batch_size_;
-  Values gradients_;  // One per weights object; absent if it is not trained.
+  Values gradients_;                         // One per weights object; absent if it is not trained.
+  Values first_rates_, rates_, next_rates_;  // As stored, for this step, and to be stored.
+  Value not_finite_in_samples_, not_finite_elsewhere_;
 };
 
 }  // namespace

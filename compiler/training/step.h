@@ -6,7 +6,7 @@
 namespace weft::compiler {
 
 // Completes a forward pass into the step that `request` asks for. For training, in LBANN's order: backward pass,
-// clipping, the L2 terms' gradients, totals, update.
+// clipping and per-step schedules, the L2 terms' gradients, totals, update.
 Program BuildStep(const Experiment& experiment, const LoweredModel& model, const Request& request);
 
 }  // namespace weft::compiler

@@ -6,8 +6,9 @@
 
 namespace weft {
 
-/// What a pass over the data is for. Dropout and batch normalization behave differently in training.
-enum class Mode { kTraining, kValidation, kTest };
+/// What a pass over the data is for. Dropout and batch normalization behave differently in training. Tournament data
+/// is what `evaluate_progress` prefers.
+enum class Mode { kTraining, kValidation, kTest, kTournament };
 
 /// The dims of one sample of each data field. A field that the data lacks is unset.
 struct DataDims {

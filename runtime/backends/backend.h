@@ -35,6 +35,12 @@ class Backend {
   // Host memory from which `Feed` is fastest.
   virtual std::shared_ptr<float> AllocateForFeeding(int64_t count);
   virtual void Synchronize() {}
+
+  // In bytes, by all processes. Nothing if the device is no GPU.
+  struct Memory {
+    int64_t used, total;
+  };
+  virtual std::optional<Memory> GpuMemory() const { return std::nullopt; }
 };
 
 // Collective; throws on all ranks or on none.

@@ -23,12 +23,14 @@ using compiler::MixName;
 
 struct Role {
   const char* name;
-  std::optional<Split> Data::* split;  // Null for a role that no mode visits.
+  std::optional<Split> Data::* split;
 };
 
 // In the order of opening: the first reader present fixes the dims.
-constexpr std::array<Role, 4> kRoles = {
-    {{"train", &Data::training}, {"validate", &Data::validation}, {"test", &Data::test}, {"tournament", nullptr}}};
+constexpr std::array<Role, 4> kRoles = {{{"train", &Data::training},
+                                         {"validate", &Data::validation},
+                                         {"test", &Data::test},
+                                         {"tournament", &Data::tournament}}};
 
 std::map<std::string, const lbann_data::Reader*> ReadersByRole(const proto::Document& document) {
   std::vector<std::string> roles(kRoles.size());
@@ -116,6 +118,7 @@ uint64_t Split::Draw(int64_t pass) const { return Mix(MixName(key, "draw"), pass
 
 const std::optional<Split>& Data::operator[](Mode mode) const {
   if (mode == Mode::kTraining) return training;
+  if (mode == Mode::kTournament) return tournament;
   return mode == Mode::kValidation ? validation : test;
 }
 
@@ -145,12 +148,15 @@ Data OpenData(const Experiment& experiment, uint64_t seed, int workers) {
     if (first != nullptr) CheckSameDims(spec, dataset->dims(), *first);
 
     const uint64_t key = MixName(data_key, role.name);
-    auto [own, validation] = SelectSamples(spec, dataset->size(), MixName(key, "selection"));
+    auto [own, validation, tournament] = SelectSamples(spec, dataset->size(), MixName(key, "selection"));
     const bool shuffle = spec.params.shuffle();
-    if (role.split != nullptr) data.*role.split = Split{dataset, std::move(own), shuffle, key, spec.At()};
-    // A `validate` reader comes later, and replaces this share.
+    data.*role.split = Split{dataset, std::move(own), shuffle, key, spec.At()};
+    // A `validate` or `tournament` reader comes later, and replaces its share.
     if (!validation.empty()) {
       data.validation = Split{dataset, std::move(validation), shuffle, MixName(key, "validation"), spec.At()};
+    }
+    if (!tournament.empty()) {
+      data.tournament = Split{dataset, std::move(tournament), shuffle, MixName(key, "tournament"), spec.At()};
     }
   }
   return data;

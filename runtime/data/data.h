@@ -67,7 +67,7 @@ struct Split {
 
 // What the readers of an experiment hold.
 struct Data {
-  std::optional<Split> training, validation, test;
+  std::optional<Split> training, validation, test, tournament;
   std::shared_ptr<const FirstWarning> warning;
 
   const std::optional<Split>& operator[](Mode mode) const;

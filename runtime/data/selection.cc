@@ -59,7 +59,7 @@ Selection SelectSamples(const ReaderSpec& spec, int64_t size, uint64_t key) {
   std::iota(indices.begin(), indices.end(), 0);
   if (params.shuffle()) Shuffle(indices, key);
   indices.resize(kept);
-  if (params.role() != "train") return {std::move(indices), {}};
+  if (params.role() != "train") return {std::move(indices), {}, {}};
 
   const int64_t validation = Share(spec, "validation_fraction", params.validation_fraction(), kept);
   const int64_t tournament = Share(spec, "tournament_fraction", params.tournament_fraction(), kept);
@@ -68,7 +68,8 @@ Selection SelectSamples(const ReaderSpec& spec, int64_t size, uint64_t key) {
                 absl::StrCat("nothing is left to train on: of ", proto::Counted(kept, "sample"), ", validation takes ",
                              validation, " and tournaments take ", tournament));
   }
-  return {{indices.begin(), indices.end() - validation - tournament}, {indices.end() - validation, indices.end()}};
+  const auto second_cut = indices.end() - validation, first_cut = second_cut - tournament;
+  return {{indices.begin(), first_cut}, {second_cut, indices.end()}, {first_cut, second_cut}};
 }
 
 }  // namespace weft::runtime

@@ -13,8 +13,8 @@ void Shuffle(std::span<int64_t> indices, uint64_t key);
 
 // The samples that a reader uses.
 struct Selection {
-  std::vector<int64_t> own;         // For its role. Never empty.
-  std::vector<int64_t> validation;  // What a training reader sets aside.
+  std::vector<int64_t> own;                     // For its role. Never empty.
+  std::vector<int64_t> validation, tournament;  // What a training reader sets aside.
 };
 
 // Shuffles `size` samples if the reader asks for it, keeps the front, and takes the shares from the tail of that.

@@ -23,9 +23,12 @@ Device DeviceFor(const Experiment& experiment, Device requested) {
 }
 
 Engine::Engine(Experiment experiment, DataDims data, RunOptions options,
-               std::shared_ptr<const Communicator> communicator)
-    : experiment_(std::move(experiment)), data_(std::move(data)), communicator_(std::move(communicator)) {
-  communicator_->Agree([&] { summary_ = compiler::Summarize(experiment_, data_); });
+               std::shared_ptr<const Communicator> communicator, bool follows_callbacks)
+    : experiment_(std::move(experiment)),
+      data_(std::move(data)),
+      communicator_(std::move(communicator)),
+      follows_callbacks_(follows_callbacks) {
+  communicator_->Agree([&] { summary_ = compiler::Summarize(experiment_, data_, follows_callbacks_); });
   options.device = DeviceFor(experiment_, options.device);
   backend_ = MakeBackend(options, *communicator_);
   communicator_->Agree([&] { InitializeState(); });
@@ -39,22 +42,36 @@ void Engine::InitializeState() {
     backend_->Write(info.variable(), InitialValues(info, seed, sources));
     rates.push_back(info.optimizer == nullptr ? 0 : compiler::InitialLearningRate(*info.optimizer, sources));
   }
-  SetLearningRates(std::move(rates));
+  SetLearningRates(rates);
   // 52 bits, so that adding the step count stays exact in a double.
   backend_->Write(variable::Seed(), std::vector{static_cast<double>(compiler::MixName(seed, "layers") >> 12)});
 }
 
-const Engine::LoadedPlan& Engine::Prepare(Purpose purpose, Mode mode, int64_t batch_size) {
-  const auto key = std::tuple(purpose, mode, batch_size);
+const Engine::LoadedPlan& Engine::Prepare(Purpose purpose, Mode mode, int64_t batch_size, const Watched& watched) {
+  const auto key = std::tuple(purpose, mode, batch_size, watched);
   if (const auto known = plans_.find(key); known != plans_.end()) return known->second;
   if (batch_size < 1)
     throw Error({}, absl::StrCat("a mini-batch needs at least 1 sample, but its size is ", batch_size));
-  compiler::Plan plan =
-      compiler::Compile(experiment_, {data_, mode, purpose, batch_size, communicator_->mesh()}, backend_->target());
+  const compiler::Request request = {.data = data_,
+                                     .mode = mode,
+                                     .purpose = purpose,
+                                     .batch_size = batch_size,
+                                     .mesh = communicator_->mesh(),
+                                     .kept_layers = {watched.layers.begin(), watched.layers.end()},
+                                     .kept_gradients = {watched.gradients.begin(), watched.gradients.end()},
+                                     .keeps_terms = watched.terms,
+                                     .checks_finite = watched.finiteness,
+                                     .follows_callbacks = follows_callbacks_};
+  compiler::Plan plan = compiler::Compile(experiment_, request, backend_->target());
   LoadedPlan loaded = {nullptr, plan.program.ConcreteReads(), plan.PeakBytes()};
   std::erase_if(loaded.inputs, [](const Variable& read) { return !read.name.starts_with(variable::Input("")); });
+  for (const Variable& write : plan.program.ConcreteWrites()) loaded.written[write.name] = write.type;
   loaded.executable = backend_->Load(std::move(plan));
   return plans_[key] = std::move(loaded);
+}
+
+std::unique_ptr<Executable> Engine::Load(compiler::Program program) {
+  return backend_->Load(compiler::CompileProgram(std::move(program), {}, 1, backend_->target()));
 }
 
 void Engine::Feed(const LoadedPlan& plan, const Batch& batch) {
@@ -72,11 +89,31 @@ void Engine::Feed(const LoadedPlan& plan, const Batch& batch) {
   }
 }
 
-void Engine::Step(Mode mode, const Batch& batch) {
-  const LoadedPlan& plan = Prepare(PurposeOf(mode), mode, batch.size);
-  Feed(plan, batch);
-  plan.executable->Run();
+void Engine::Step(Mode mode, const Batch& batch, const Watched& watched) {
+  last_plan_ = &Prepare(PurposeOf(mode), mode, batch.size, watched);
+  last_batch_size_ = batch.size;
+  Feed(*last_plan_, batch);
+  last_plan_->executable->Run();
   samples_in_pass_[mode] += batch.size;
+}
+
+std::optional<std::vector<double>> Engine::ReadKept(const std::string& name) {
+  const auto found = last_plan_->written.find(name);
+  if (found == last_plan_->written.end()) return std::nullopt;
+  return backend_->Read({name, found->second});
+}
+
+Tensor Engine::GatherOutput(const compiler::LayerInfo& layer, size_t output) {
+  const std::vector<double> own = ReadKept(variable::Output(layer.name, output)).value();
+  const ir::Dims dims = ir::Joined({last_batch_size_}, layer.outputs[output]);
+  const int64_t width = ir::ElementCount(layer.outputs[output]);
+  const compiler::Mesh& mesh = communicator_->mesh();
+  // Adding a negative zero changes no value, not even a zero's sign.
+  std::vector<double> all(last_batch_size_ * width, -0.0);
+  for (int64_t i = 0; i < mesh.ShareOf(last_batch_size_); ++i)
+    std::copy_n(own.begin() + i * width, width, all.begin() + (i * mesh.ranks + mesh.rank) * width);
+  communicator_->Sum(all);
+  return {{dims.begin(), dims.end()}, std::move(all)};
 }
 
 PassResult Engine::FinishPass(Mode mode) {
@@ -102,9 +139,10 @@ Tensor Engine::ReadWeights(const compiler::WeightsInfo& weights) {
   return ToUserLayout(weights, backend_->Read(weights.variable()));
 }
 
-void Engine::SetLearningRates(std::vector<double> rates) {
-  learning_rates_ = std::move(rates);
-  backend_->Write(variable::LearningRates(learning_rates_.size()), learning_rates_);
+std::vector<double> Engine::ReadLearningRates() { return backend_->Read(variable::LearningRates(weights().size())); }
+
+void Engine::SetLearningRates(const std::vector<double>& rates) {
+  backend_->Write(variable::LearningRates(rates.size()), rates);
 }
 
 }  // namespace weft::runtime

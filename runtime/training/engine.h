@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <tuple>
 
 #include "compiler/model_summary.h"
@@ -16,32 +17,50 @@ uint64_t SeedOf(const Experiment& experiment);
 Device DeviceFor(const Experiment& experiment, Device requested);
 constexpr Purpose PurposeOf(Mode mode) { return mode == Mode::kTraining ? Purpose::kTrain : Purpose::kEvaluate; }
 
+// What a step keeps for callbacks to read. See `compiler::Request`.
+struct Watched {
+  std::set<std::string> layers;
+  std::set<int> gradients;
+  bool terms = false, finiteness = false;
+
+  auto operator<=>(const Watched&) const = default;
+};
+
 // A model's state on a backend, and the plans that have been compiled for it. `Session` is its public face.
 class Engine {
  public:
   // Collective; throws on all ranks or on none.
-  Engine(Experiment experiment, DataDims data, RunOptions options, std::shared_ptr<const Communicator> communicator);
+  Engine(Experiment experiment, DataDims data, RunOptions options, std::shared_ptr<const Communicator> communicator,
+         bool follows_callbacks = true);
 
   struct LoadedPlan {
     std::unique_ptr<Executable> executable;
     std::vector<Variable> inputs;
     int64_t peak_bytes;
+    absl::flat_hash_map<std::string, ir::Type> written{};
   };
 
   // Compiles a plan, unless it already has. Does not communicate.
-  const LoadedPlan& Prepare(Purpose purpose, Mode mode, int64_t batch_size);
+  const LoadedPlan& Prepare(Purpose purpose, Mode mode, int64_t batch_size, const Watched& watched = {});
+  // Compiles work on the variables that is no part of a step. It must not involve samples.
+  std::unique_ptr<Executable> Load(compiler::Program program);
   void Feed(const LoadedPlan& plan, const Batch& batch);
   // One step of a pass, which counts towards its totals.
-  void Step(Mode mode, const Batch& batch);
+  void Step(Mode mode, const Batch& batch, const Watched& watched = {});
   // Collective. Also resets the totals.
   PassResult FinishPass(Mode mode);
+
+  // This rank's part of a variable that the last step wrote; nothing if it did not.
+  std::optional<std::vector<double>> ReadKept(const std::string& name);
+  // Collective. An output that the last step kept, for the whole mini-batch.
+  Tensor GatherOutput(const compiler::LayerInfo& layer, size_t output);
 
   const std::vector<compiler::WeightsInfo>& weights() const { return summary_.weights; }
   const compiler::WeightsInfo& WeightsNamed(const std::string& name) const;
   Tensor ReadWeights(const compiler::WeightsInfo& weights);
   // One per weights object.
-  const std::vector<double>& learning_rates() const { return learning_rates_; }
-  void SetLearningRates(std::vector<double> rates);
+  std::vector<double> ReadLearningRates();
+  void SetLearningRates(const std::vector<double>& rates);
 
   const Experiment& experiment() const { return experiment_; }
   const compiler::ModelSummary& summary() const { return summary_; }
@@ -54,11 +73,13 @@ class Engine {
   Experiment experiment_;
   DataDims data_;
   std::shared_ptr<const Communicator> communicator_;
+  bool follows_callbacks_;
   compiler::ModelSummary summary_;
   std::unique_ptr<Backend> backend_;
-  std::map<std::tuple<Purpose, Mode, int64_t>, LoadedPlan> plans_;
+  std::map<std::tuple<Purpose, Mode, int64_t, Watched>, LoadedPlan> plans_;
   std::map<Mode, int64_t> samples_in_pass_;
-  std::vector<double> learning_rates_;
+  const LoadedPlan* last_plan_ = nullptr;
+  int64_t last_batch_size_ = 0;
 };
 
 }  // namespace weft::runtime

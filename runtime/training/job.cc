@@ -18,14 +18,19 @@ void RefuseUnsupportedSettings(const proto::Document& document) {
       throw Error(document.sources.Of(message, field),
                   absl::StrCat(field, " in ", message.GetDescriptor()->name(), " is not supported"));
   };
-  refuse_if(!document.root.model().summarizer().dir().empty(), document.root.model(), "summarizer");
-  refuse_if(document.root.has_training_algorithm(), document.root, "training_algorithm");
-  refuse_if(trainer.has_training_algorithm(), trainer, "training_algorithm");
   refuse_if(trainer.data_coordinator().transforms_size() > 0, trainer.data_coordinator(), "transforms");
   refuse_if(trainer.data_coordinator().datatype() > lbann_data::FLOAT, trainer.data_coordinator(), "datatype");
 }
 
 }  // namespace
+
+void RefuseSeveralTrainers(const proto::Document& document, int ranks) {
+  const std::optional<proto::TrainerSize>& size = document.trainer_size;
+  if (!size || size->ranks < 1 || size->ranks >= ranks) return;
+  throw Error(size->position, absl::StrCat("procs_per_trainer is ", size->ranks, " of ", ranks,
+                                           " ranks, but several trainers are not supported"))
+      .Hint("--procs_per_trainer=0 makes all ranks one trainer");
+}
 
 Workload::Workload(const Experiment& experiment, int reader_workers) {
   const proto::Document& document = experiment.document();
@@ -33,15 +38,13 @@ Workload::Workload(const Experiment& experiment, int reader_workers) {
   if (!root.has_model()) throw Error(document.sources.Of(root), "the experiment has no model");
   RefuseUnsupportedSettings(document);
   batch_size_ = root.trainer().mini_batch_size();
-  epochs_ = root.model().num_epochs();
   if (batch_size_ < 1) {
     throw Error(document.sources.Of(root.trainer(), "mini_batch_size"),
                 absl::StrCat("the trainer needs a positive mini_batch_size, but it is ", batch_size_));
   }
-  if (epochs_ < 0)
-    throw Error(document.sources.Of(root.model(), "num_epochs"), absl::StrCat("num_epochs is ", epochs_, ", below 0"));
   if (reader_workers < 1) throw Error({}, absl::StrCat("reader_workers is ", reader_workers, ", below 1"));
-  data_ = OpenData(experiment, SeedOf(experiment), reader_workers);
+  limits_ = ReadTrainingLimits(document);
+  data_ = OpenData(experiment, SeedOf(experiment), root.trainer().serialize_io() ? 1 : reader_workers);
   if (data_.First() == nullptr) {
     throw Error(document.sources.Of(root, "data_reader"), "the experiment has no data")
         .Hint(R"(add a reader with the role "train" or "test")");
@@ -58,19 +61,17 @@ std::optional<Batching> Workload::BatchingOf(Mode mode) const {
 
 Job::Job(const Experiment& experiment, const RunOptions& options, const Streams& streams)
     : communicator_(std::make_shared<Communicator>(options.comm)), streams_(streams) {
-  communicator_->Agree([&] { workload_.emplace(experiment, options.reader_workers); });
+  communicator_->Agree([&] {
+    RefuseSeveralTrainers(experiment.document(), communicator_->size());
+    workload_.emplace(experiment, options.reader_workers);
+  });
   CheckRanksSeeSameData();
   engine_.emplace(experiment, workload_->dims(), options, communicator_);
-  communicator_->Agree([&] {
-    for (const Mode mode : kAllModes) {
-      const std::optional<Batching> batching = workload_->BatchingOf(mode);
-      if (batching)
-        queues_.try_emplace(mode, *workload_->data()[mode], *batching, communicator_->mesh(), engine_->backend());
-    }
-  });
+  communicator_->Agree([&] { OpenQueues(); });
 
   warnings() << "weft: running on " << engine_->backend().Description() << ", "
              << proto::Counted(communicator_->size(), "rank") << "\n";
+  for (const std::string& notice : experiment.document().notices) warnings() << notice << "\n";
   for (const std::string& warning : engine_->summary().warnings) warnings() << warning << "\n";
   if (const int64_t batch_size = workload_->BatchingOf(workload_->FirstMode())->batch_size;
       batch_size < communicator_->size()) {
@@ -86,6 +87,19 @@ void Job::ReportReaderWarning() {
   }
 }
 
+void Job::SetBatchSize(int64_t size) {
+  workload_->set_batch_size(size);
+  OpenQueues();
+}
+
+void Job::OpenQueues() {
+  queues_.clear();
+  for (const Mode mode : kAllModes) {
+    if (const std::optional<Batching> batching = workload_->BatchingOf(mode))
+      queues_.try_emplace(mode, *workload_->data()[mode], *batching, communicator_->mesh(), engine_->backend());
+  }
+}
+
 // Otherwise they would disagree on the number of steps, and wait for each other for ever.
 void Job::CheckRanksSeeSameData() const {
   std::vector<int64_t> counts;
@@ -97,10 +111,11 @@ void Job::CheckRanksSeeSameData() const {
                    absl::StrJoin(workload_->dims().samples.value_or(std::vector<int64_t>()), ","), "]"));
   for (size_t rank = 1; rank < views.size(); ++rank) {
     if (views[rank] == views[0]) continue;
-    throw SharedError(Error(workload_->data().First()->position,
-                            absl::StrCat("the ranks see different data for training/validation/test: rank 0 has ",
-                                         views[0], ", but rank ", rank, " has ", views[rank]))
-                          .Hint("give every node the same files"));
+    throw SharedError(
+        Error(workload_->data().First()->position,
+              absl::StrCat("the ranks see different data for training/validation/test/tournament: rank 0 has ",
+                           views[0], ", but rank ", rank, " has ", views[rank]))
+            .Hint("give every node the same files"));
   }
 }
 

@@ -1,12 +1,15 @@
 #pragma once
 
+#include <functional>
+
 #include "runtime/training/batch_queue.h"
 #include "runtime/training/engine.h"
+#include "runtime/training/limits.h"
 #include "weft/train.h"
 
 namespace weft::runtime {
 
-inline constexpr std::array kAllModes = {Mode::kTraining, Mode::kValidation, Mode::kTest};
+inline constexpr std::array kAllModes = {Mode::kTraining, Mode::kValidation, Mode::kTest, Mode::kTournament};
 
 // An experiment's data, and how it is cut into mini-batches. Needs no device.
 class Workload {
@@ -20,11 +23,13 @@ class Workload {
   Mode FirstMode() const;
   // None for a mode without data.
   std::optional<Batching> BatchingOf(Mode mode) const;
-  int64_t epochs() const { return epochs_; }
+  void set_batch_size(int64_t size) { batch_size_ = size; }
+  const TrainingLimits& limits() const { return limits_; }
 
  private:
   Data data_;
-  int64_t batch_size_, epochs_;
+  int64_t batch_size_;
+  TrainingLimits limits_;
 };
 
 // A run of an experiment, as callbacks see it.
@@ -38,21 +43,26 @@ class Job {
   BatchQueue& batches(Mode mode) { return queues_.at(mode); }
   // Collective. Prints the first warning that a reader has raised on any rank, once in a job.
   void ReportReaderWarning();
+  // For all modes, and not during a pass.
+  void SetBatchSize(int64_t size);
 
   // These discard on all ranks but the first.
   std::ostream& log() { return OnFirstRank(streams_.log); }
   std::ostream& warnings() { return OnFirstRank(streams_.warnings); }
   std::ostream* progress() const { return communicator_->rank() == 0 ? streams_.progress : nullptr; }
 
-  int64_t epochs_finished = 0;
   // The one rate that all of LBANN's schedules share.
   std::optional<float> scheduled_rate;
+  bool stops_early = false;
+  // Makes a pass over other data in the midst of an epoch, with all callbacks.
+  std::function<PassResult(Mode)> run_extra_pass;
 
  private:
   std::ostream& OnFirstRank(std::ostream* stream) {
     return communicator_->rank() == 0 && stream != nullptr ? *stream : discard_;
   }
   void CheckRanksSeeSameData() const;
+  void OpenQueues();
 
   std::shared_ptr<const Communicator> communicator_;
   Streams streams_;
@@ -62,6 +72,12 @@ class Job {
   std::map<Mode, BatchQueue> queues_;
   bool has_reported_reader_ = false;
 };
+
+// Throws `Error` if procs_per_trainer would divide the ranks among several trainers.
+void RefuseSeveralTrainers(const proto::Document& document, int ranks);
+
+// Does what `RunTraining` does before its first step.
+void SetUpTraining(Job& job);
 
 // Trains, validates and tests, with the experiment's callbacks.
 TrainingResult RunTraining(Job& job);

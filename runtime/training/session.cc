@@ -19,7 +19,8 @@ double PassResult::metric(const std::string& name) const {
 
 Session::Session(const Experiment& experiment, const DataDims& data, const RunOptions& options)
     : engine_(std::make_unique<runtime::Engine>(experiment, data, options,
-                                                std::make_shared<runtime::Communicator>(options.comm))) {}
+                                                std::make_shared<runtime::Communicator>(options.comm),
+                                                /*follows_callbacks=*/false)) {}
 
 Session::Session(Session&&) noexcept = default;
 Session& Session::operator=(Session&&) noexcept = default;

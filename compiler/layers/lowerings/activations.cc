@@ -49,7 +49,8 @@ WEFT_LAYER(Dropout)(const auto& params, LayerScope& scope) {
   const Value x = scope.Input();
   const double keep = KeepProbability(params.keep_prob(), scope);
   if (!scope.training() || keep == 1) return x;
-  return Where(scope.RandomUniform(x.dims()) < keep, x * (1 / keep));
+  const Value chance = scope.Perturbed(keep);
+  return Where(scope.RandomUniform(x.dims()) < chance, x * (1 / chance));
 }
 
 WEFT_LAYER(SeluDropout)(const auto& params, LayerScope& scope) {

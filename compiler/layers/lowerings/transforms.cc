@@ -30,6 +30,7 @@ WEFT_LAYER(MiniBatchSize)(const auto&, LayerScope& scope) {
 WEFT_LAYER(Split)(const auto&, LayerScope& scope) { return scope.Input(); }
 
 WEFT_LAYER(Evaluation)(const auto&, LayerScope& scope) { return scope.Input(); }
+WEFT_LAYER(IdentityZero)(const auto&, LayerScope& scope) { return Where(scope.IsFree(), scope.Input()); }
 WEFT_LAYER(StopGradient)(const auto&, LayerScope& scope) { return StopGradient(scope.Input()); }
 WEFT_LAYER(Dummy)(const auto&, LayerScope& scope) { return StopGradient(scope.Input()); }
 

@@ -86,6 +86,13 @@ class CudaBackend final : public MemoryBackend {
 
   void Synchronize() override { CheckCuda(cudaStreamSynchronize(stream())); }
 
+  std::optional<Memory> GpuMemory() const override {
+    size_t free = 0, total = 0;
+    CheckCuda(cudaSetDevice(context_.device));
+    CheckCuda(cudaMemGetInfo(&free, &total));
+    return Memory{static_cast<int64_t>(total - free), static_cast<int64_t>(total)};
+  }
+
  private:
   cudaStream_t stream() const { return context_.stream.get(); }
 

@@ -1,58 +1,177 @@
-#include "runtime/training/callbacks/callback.h"
-
 #include <absl/strings/str_cat.h>
 
+#include "compiler/training/callback_effects.h"
 #include "proto/document.h"
 #include "proto/reflection.h"
 #include "proto/spelling.h"
+#include "runtime/training/callbacks/settings.h"
 
 namespace weft::runtime {
 namespace {
 
-using Settings = lbann_data::Callback;
-
-Error Unsupported(const Settings& callback, const proto::Document& document, const char* where) {
-  const proto::Field* type = proto::ChosenField(callback);
-  return Error(document.sources.Of(callback),
-               type == nullptr ? "the callback has no type"
-                               : absl::StrCat("the callback ", type->name(), " is not supported", where));
+std::string Describe(const Settings& callback) {
+  return absl::StrCat("the callback ", proto::ChosenField(callback)->name());
 }
 
-// Null for a callback that is compiled into the step.
+// Leaves one notice for all callbacks of a type.
+CallbackFactory Ignore(const Settings& callback, const CallbackContext& context, const char* reason) {
+  const std::string notice = absl::StrCat("notice: ", Describe(callback), " does nothing here: ", reason);
+  if (std::ranges::none_of(context.messages, [&](const std::string& given) { return given.ends_with(notice); }))
+    context.messages.push_back(absl::StrCat(context.document.sources.Of(callback).ToString(), ": ", notice));
+  return nullptr;
+}
+
+// The fate of every callback. There is no default, so one that the schema gains fails to compile.
 CallbackFactory ReadOne(const Settings& callback, const CallbackContext& context) {
+  const Data& data = context.workload.data();
   switch (callback.callback_type_case()) {
-    case Settings::kPrint:
-      return Read(callback.print(), context);
-    case Settings::kTimer:
-      return Read(callback.timer(), context);
-    case Settings::kCheckMetric:
-      return Read(callback.check_metric(), context);
-    case Settings::kCheckGradients:
-      return Read(callback.check_gradients(), context);
-    case Settings::kStepLearningRate:
-      return Read(callback.step_learning_rate(), context);
+      // clang-format off
+    case Settings::kPrint: return Read(callback.print(), context);
+    case Settings::kTimer: return Read(callback.timer(), context);
+    case Settings::kGpuMemoryUsage: return Read(callback.gpu_memory_usage(), context);
+    case Settings::kPrintModelDescription: return Read(callback.print_model_description(), context);
+    case Settings::kProgressBar: return Read(callback.progress_bar(), context);
+    case Settings::kCheckMetric: return Read(callback.check_metric(), context);
+    case Settings::kCheckGradients: return Read(callback.check_gradients(), context);
+    case Settings::kCheckNan: return Read(callback.check_nan(), context);
+    case Settings::kDumpOutputs: return Read(callback.dump_outputs(), context);
+    case Settings::kDumpWeights: return Read(callback.dump_weights(), context);
+    case Settings::kDumpGradients: return Read(callback.dump_gradients(), context);
+    case Settings::kSaveImages: return Read(callback.save_images(), context);
+    case Settings::kConfusionMatrix: return Read(callback.confusion_matrix(), context);
+    case Settings::kEarlyStopping: return Read(callback.early_stopping(), context);
+    case Settings::kEvaluateProgress: return Read(callback.evaluate_progress(), context);
+    case Settings::kStepLearningRate: return Read(callback.step_learning_rate(), context);
+    case Settings::kSetLearningRate: return Read(callback.set_learning_rate(), context);
+    case Settings::kDropFixedLearningRate: return Read(callback.drop_fixed_learning_rate(), context);
+    case Settings::kLinearGrowthLearningRate: return Read(callback.linear_growth_learning_rate(), context);
+    case Settings::kAdaptiveLearningRate: return Read(callback.adaptive_learning_rate(), context);
+    case Settings::kPolyLearningRate: return Read(callback.poly_learning_rate(), context);
+    case Settings::kCosineDecayLearningRate: return Read(callback.cosine_decay_learning_rate(), context);
+    case Settings::kOptimizerwiseAdaptiveLearningRate: return Read(callback.optimizerwise_adaptive_learning_rate(), context);
+    case Settings::kStepMinibatch: return Read(callback.step_minibatch(), context);
+    case Settings::kMinibatchSchedule: return Read(callback.minibatch_schedule(), context);
+    case Settings::kSetWeightsValue: return Read(callback.set_weights_value(), context);
+    case Settings::kReplaceWeights: return Read(callback.replace_weights(), context);
+    case Settings::kComputeModelSize: return Read(callback.compute_model_size(), context);
+    case Settings::kPerturbLearningRate: return Read(callback.perturb_learning_rate(), context);
+    case Settings::kPerturbAdam: return Read(callback.perturb_adam(), context);
+    case Settings::kPerturbDropout: return Read(callback.perturb_dropout(), context);
+    case Settings::kPerturbWeights: return Read(callback.perturb_weights(), context);
+    case Settings::kMixup: return Read(callback.mixup(), context);
+    // clang-format on
+
+    // Compiled into the step.
     case Settings::kClipGradientNorm:
+      compiler::ClippedWeights(callback, context.summary.weights, context.document.sources);
       return nullptr;
-    default:
-      throw Unsupported(callback, context.document, "");
+    case Settings::kAlternateUpdates:
+      return nullptr;
+
+    case Settings::kCheckDataset:
+    case Settings::kCheckSmall:
+    case Settings::kDebug:
+    case Settings::kDebugIo:
+    case Settings::kDispIoStats:
+    case Settings::kDumpErrorSignals:
+    case Settings::kDumpMbIndices:
+    case Settings::kDumpModelGraph:
+    case Settings::kHang:
+    case Settings::kInit:
+    case Settings::kMemoryProfiler:
+    case Settings::kProfiler:
+    case Settings::kSyncLayers:
+    case Settings::kTimeline:
+      return Ignore(callback, context, "it only inspects LBANN's internals");
+
+    // Refused, unless LBANN would do nothing either.
+    case Settings::kLoadModel:
+      if (!compiler::SplitNames(callback.load_model().dirs()).empty()) break;
+      return Ignore(callback, context, "it names no directory");
+    case Settings::kSaveModel:
+      if (!callback.save_model().dir().empty() && !callback.save_model().disable_save_after_training()) break;
+      return Ignore(callback, context, "it has no dir, or saving is disabled");
+    case Settings::kSummarizeImages:
+      if (data.validation || data.tournament) break;
+      return Ignore(callback, context, "there is no validation data");
+    case Settings::kCheckpoint:
+    case Settings::kCustomLearningRate:
+    case Settings::kExportOnnx:
+    case Settings::kLtfb:
+    case Settings::kSaveTopkModels:
+    case Settings::kSummary:
+      break;
+    case Settings::CALLBACK_TYPE_NOT_SET:
+      throw Error(context.document.sources.Of(callback), "the callback has no type");
   }
+  throw Error(context.document.sources.Of(callback), Describe(callback) + " is not supported");
 }
 
 }  // namespace
 
-std::vector<CallbackFactory> ReadCallbacks(const CallbackContext& context) {
-  const auto& root = context.document.root;
-  if (root.trainer().callback_size() > 0)
-    throw Unsupported(root.trainer().callback(0), context.document, " on a trainer");
-  std::vector<CallbackFactory> factories;
-  for (const auto& callback : root.model().callback()) {
-    if (CallbackFactory factory = ReadOne(callback, context)) factories.push_back(std::move(factory));
+CheckedCallbacks ReadCallbacks(const proto::Document& document, const compiler::ModelSummary& summary,
+                               const Workload& workload) {
+  CheckedCallbacks checked;
+  int index = 0;
+  for (const Settings* callback : compiler::ListCallbacks(document)) {
+    if (CallbackFactory factory = ReadOne(*callback, {document, summary, workload, index++, checked.messages}))
+      checked.factories.push_back(std::move(factory));
+    checked.has_progress_bar = checked.has_progress_bar || callback->has_progress_bar();
   }
-  return factories;
+  return checked;
+}
+
+std::string CallbackContext::ModelName() const {
+  return document.root.model().name().empty() ? "model0" : document.root.model().name();
+}
+
+std::string CallbackContext::TrainerName() const {
+  return document.root.trainer().name().empty() ? "trainer0" : document.root.trainer().name();
+}
+
+SourcePosition CallbackContext::At(const proto::Message& settings, const std::string& field) const {
+  return document.sources.Of(settings, field);
+}
+
+double CallbackContext::InRange(const proto::Message& settings, const std::string& field,
+                                const proto::Range& range) const {
+  return proto::InRange(settings, field, range, document.sources);
+}
+
+std::string CallbackContext::OneOf(const proto::Message& settings, const std::string& field, const std::string& value,
+                                   const std::vector<std::string>& choices) const {
+  if (value.empty()) return choices[0];
+  if (std::ranges::count(choices, value) > 0) return value;
+  throw Error(At(settings, field), absl::StrCat("the ", field, " ", proto::Quoted(value), " is not supported"))
+      .Hint(proto::SuggestName(value, choices));
+}
+
+const compiler::LayerInfo& CallbackContext::Layer(const std::string& name, const SourcePosition& position) const {
+  const auto found = std::ranges::find(summary.layers, name, &compiler::LayerInfo::name);
+  if (found != summary.layers.end()) return *found;
+  throw Error(position, "there is no layer " + proto::Quoted(name))
+      .Hint(proto::SuggestName(name, NamesOf(summary.layers)));
+}
+
+const compiler::WeightsInfo& CallbackContext::Weights(const std::string& name, const SourcePosition& position) const {
+  return summary.weights[compiler::SelectWeights(summary.weights, {name}, position)[0]];
+}
+
+void CallbackContext::Warn(const SourcePosition& position, const std::string& warning) const {
+  messages.push_back(absl::StrCat(position.ToString(), ": warning: ", warning));
+}
+
+bool CallbackContext::IsKnown(const std::string& name, const std::vector<std::string>& known, const std::string& kind,
+                              const SourcePosition& position) const {
+  if (std::ranges::count(known, name) > 0) return true;
+  const std::string hint = proto::SuggestName(name, known);
+  Warn(position, absl::StrCat("there is no ", kind, " ", proto::Quoted(name),
+                              "; as in LBANN, the callback goes without it", hint.empty() ? "" : "\n  hint: ", hint));
+  return false;
 }
 
 std::set<Mode> ReadModes(const std::string& list, const SourcePosition& position) {
-  // Two spellings for each mode, then one for a mode that never comes.
+  // Two spellings for each mode but the last.
   const std::vector<std::string> names = {"train", "training", "validate",  "validation",
                                           "test",  "testing",  "tournament"};
   const std::vector<std::string> words = compiler::SplitNames(list);
@@ -62,13 +181,13 @@ std::set<Mode> ReadModes(const std::string& list, const SourcePosition& position
     const auto index = static_cast<size_t>(std::ranges::find(names, word) - names.begin());
     if (index == names.size())
       throw Error(position, "there is no execution mode " + proto::Quoted(word)).Hint(proto::SuggestName(word, names));
-    if (index / 2 < kAllModes.size()) modes.insert(kAllModes[index / 2]);
+    modes.insert(kAllModes[index / 2]);
   }
   return modes;
 }
 
 const char* NameOf(Mode mode) {
-  constexpr std::array kNames = {"training", "validation", "test"};
+  constexpr std::array kNames = {"training", "validation", "test", "tournament"};
   return kNames[static_cast<int>(mode)];
 }
 

@@ -1,57 +1,60 @@
 #pragma once
 
 #include <functional>
-#include <set>
 
-#include "proto/schema/callbacks.pb.h"
 #include "runtime/training/job.h"
 
 namespace weft::runtime {
 
+// Where a pass over one mode's data stands. A step does not count as finished until its hooks have been called.
+struct Pass {
+  Mode mode;
+  int64_t epochs = 0, steps = 0;  // Finished in this mode, earlier passes included.
+  int64_t step = 0, length = 0;   // Within this pass.
+  bool is_timed = false;          // So it may end before its length.
+  bool is_extra = false;          // It interrupts an epoch, and as in LBANN counts from 0.
+
+  bool MayBeLastStep() const { return is_timed || step + 1 == length; }
+  // An interval below 1 means 1.
+  bool IsAt(int64_t interval) const { return steps % std::max<int64_t>(1, interval) == 0; }
+  bool TrainsAt(int64_t interval) const { return mode == Mode::kTraining && IsAt(interval); }
+};
+
 // Every rank calls each hook at the same point, in the order of the file. So a hook may communicate, and it throws
-// `SharedError` for what all ranks find.
+// `SharedError` for what all ranks find. A constructor must not communicate.
 class Callback {
  public:
   virtual ~Callback() = default;
-  virtual void OnPassBegin(Mode) {}
-  // `step` counts from 0 within the pass. The device may still be working on it.
-  virtual void OnStepEnd(Mode, int64_t /*step*/) {}
-  // A training pass is an epoch, and already counts as finished.
-  virtual void OnPassEnd(Mode, const PassResult&) {}
+  // Both come even if there is nothing to train on.
+  virtual void OnTrainingBegin() {}
   virtual void OnTrainingEnd() {}
+  virtual void OnPassBegin(const Pass&) {}
+  virtual void OnStepBegin(const Pass&) {}
+  // Adds what `OnStepEnd` will read. Each different answer is a plan of its own, so steps that nobody watches lose
+  // nothing.
+  virtual void Watch(const Pass&, Watched&) const {}
+  // The device may still be working on the step.
+  virtual void OnStepEnd(const Pass&) {}
+  // The pass already counts as a finished epoch.
+  virtual void OnPassEnd(const Pass&, const PassResult&) {}
 };
 
 using Callbacks = std::vector<std::unique_ptr<Callback>>;
 
-// What a callback's settings are checked against. It needs no device.
-struct CallbackContext {
-  const proto::Document& document;
-  const compiler::ModelSummary& summary;
-};
-
 // A callback whose settings have been checked, and which only lacks a job to act on.
 using CallbackFactory = std::function<std::unique_ptr<Callback>(Job&)>;
 
-// Throws `Error` for a callback that is unsupported or badly set up.
-std::vector<CallbackFactory> ReadCallbacks(const CallbackContext& context);
+struct CheckedCallbacks {
+  std::vector<CallbackFactory> factories;
+  std::vector<std::string> messages;  // Warnings and notices.
+  bool has_progress_bar = false;
+};
 
-CallbackFactory Read(const lbann_data::Callback::CallbackPrint& settings, const CallbackContext& context);
-CallbackFactory Read(const lbann_data::Callback::CallbackTimer& settings, const CallbackContext& context);
-CallbackFactory Read(const lbann_data::Callback::CallbackCheckMetric& settings, const CallbackContext& context);
-CallbackFactory Read(const lbann_data::Callback::CallbackCheckGradients& settings, const CallbackContext& context);
-CallbackFactory Read(const lbann_data::Callback::CallbackStepLearningRate& settings, const CallbackContext& context);
+// Needs no device. Throws `Error` for a callback that is unsupported or badly set up.
+CheckedCallbacks ReadCallbacks(const proto::Document& document, const compiler::ModelSummary& summary,
+                               const Workload& workload);
 
-std::unique_ptr<Callback> MakeProgressBar(Job& job, std::ostream& terminal);
-
-// Makes a `Type` from the job and copies of the arguments.
-template <class Type>
-CallbackFactory FactoryOf(const auto&... arguments) {
-  return [=](Job& job) { return std::make_unique<Type>(job, arguments...); };
-}
-
-// Reads an `execution_modes` list, where empty means all.
-std::set<Mode> ReadModes(const std::string& list, const SourcePosition& position);
-// "training", "validation" or "test".
-const char* NameOf(Mode mode);
+// What a terminal shows if the experiment has no progress_bar.
+std::unique_ptr<Callback> MakeTerminalBar(Job& job, std::ostream& terminal);
 
 }  // namespace weft::runtime

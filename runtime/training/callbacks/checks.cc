@@ -5,12 +5,10 @@
 
 #include "proto/document.h"
 #include "proto/spelling.h"
-#include "runtime/training/callbacks/callback.h"
+#include "runtime/training/callbacks/settings.h"
 
 namespace weft::runtime {
 namespace {
-
-using Settings = lbann_data::Callback;
 
 // What both checks share: the modes that they watch, and what a failure means.
 struct Verdicts {
@@ -20,7 +18,7 @@ struct Verdicts {
 
   Verdicts(const auto& settings, const CallbackContext& context)
       : position(context.document.sources.Of(settings)),
-        modes(ReadModes(settings.execution_modes(), context.document.sources.Of(settings, "execution_modes"))),
+        modes(ReadModes(settings.execution_modes(), context.At(settings, "execution_modes"))),
         is_fatal(settings.error_on_failure()) {}
 
   void Fail(Job& job, const std::string& message) const {
@@ -34,7 +32,8 @@ class CheckMetric final : public Callback {
   CheckMetric(Job& job, Settings::CallbackCheckMetric settings, Verdicts verdicts)
       : job_(job), settings_(std::move(settings)), verdicts_(std::move(verdicts)) {}
 
-  void OnPassEnd(Mode mode, const PassResult& result) override {
+  void OnPassEnd(const Pass& pass, const PassResult& result) override {
+    const Mode mode = pass.mode;
     const double value = result.metric(settings_.metric());
     if (!verdicts_.modes.contains(mode) || (value >= settings_.lower_bound() && value <= settings_.upper_bound()))
       return;
@@ -57,8 +56,8 @@ class CheckGradients final : public Callback {
 
   void OnTrainingEnd() override { CheckMode(Mode::kTraining); }
 
-  void OnPassEnd(Mode mode, const PassResult&) override {
-    if (mode != Mode::kTraining) CheckMode(mode);
+  void OnPassEnd(const Pass& pass, const PassResult&) override {
+    if (pass.mode != Mode::kTraining) CheckMode(pass.mode);
   }
 
  private:
@@ -131,9 +130,7 @@ class CheckGradients final : public Callback {
 
 CallbackFactory Read(const Settings::CallbackCheckMetric& settings, const CallbackContext& context) {
   const proto::SourceMap& sources = context.document.sources;
-  std::vector<std::string> names;
-  names.reserve(context.summary.metrics.size());
-  for (const compiler::MetricInfo& metric : context.summary.metrics) names.push_back(metric.name);
+  const std::vector<std::string> names = NamesOf(context.summary.metrics);
   if (std::ranges::count(names, settings.metric()) == 0) {
     throw Error(sources.Of(settings, "metric"), "there is no metric " + proto::Quoted(settings.metric()) + " to check")
         .Hint(proto::SuggestName(settings.metric(), names));

@@ -1,35 +1,30 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
+#include <absl/strings/str_join.h>
 
 #include <chrono>
 #include <numeric>
 
-#include "proto/document.h"
-#include "runtime/training/callbacks/callback.h"
+#include "runtime/training/callbacks/settings.h"
 
 namespace weft::runtime {
 namespace {
 
 // Users' scripts parse these lines, so they match LBANN's to the letter.
 
-std::string ModelName(const CallbackContext& context) {
-  const std::string& name = context.document.root.model().name();
-  return name.empty() ? "model0" : name;
-}
-
-std::string LinePrefix(const std::string& model, Mode mode, const Job& job) {
-  return absl::StrCat(model, " (instance 0) ", NameOf(mode),
-                      mode == Mode::kTraining ? absl::StrCat(" epoch ", job.epochs_finished - 1) : "", " ");
+std::string LinePrefix(const std::string& model, const Pass& pass) {
+  return absl::StrCat(model, " (instance 0) ", NameOf(pass.mode),
+                      pass.mode == Mode::kTraining ? absl::StrCat(" epoch ", pass.epochs - 1) : "", " ");
 }
 
 class Print final : public Callback {
  public:
   Print(Job& job, std::string model) : job_(job), model_(std::move(model)) {}
 
-  void OnPassBegin(Mode mode) override {
-    if (mode != Mode::kTraining) return;
+  void OnPassBegin(const Pass& pass) override {
+    if (pass.mode != Mode::kTraining) return;
     const std::string rule(92, '-');
-    job_.log() << rule << "\n[" << job_.epochs_finished
+    job_.log() << rule << "\n[" << pass.epochs
                << "] Epoch : stats formated [tr/v/te/to] iter/epoch = " << PerMode(&Batching::steps, 0)
                << "\n            Global MB = " << PerMode(&Batching::batch_size, 4)
                << "  Global last MB = " << PerMode(&Batching::last_size, 4) << "\n"
@@ -37,8 +32,8 @@ class Print final : public Callback {
                << std::flush;
   }
 
-  void OnPassEnd(Mode mode, const PassResult& result) override {
-    const std::string prefix = LinePrefix(model_, mode, job_);
+  void OnPassEnd(const Pass& pass, const PassResult& result) override {
+    const std::string prefix = LinePrefix(model_, pass);
     job_.log() << absl::StrCat(prefix, "objective function : ", result.objective, "\n");
     for (const auto& [name, unit, value] : result.metrics)
       job_.log() << absl::StrCat(prefix, name, " : ", value, unit, "\n");
@@ -46,14 +41,12 @@ class Print final : public Callback {
   }
 
  private:
-  // The last of the four is for tournaments.
   std::string PerMode(auto figure, int width) const {
-    std::string text = "[";
-    for (const Mode mode : kAllModes) {
+    const auto append = [&](std::string* text, Mode mode) {
       const std::optional<Batching> batching = job_.workload().BatchingOf(mode);
-      absl::StrAppendFormat(&text, "%*d/", width, batching ? std::invoke(figure, *batching) : 0);
-    }
-    return absl::StrFormat("%s%*d]", text, width, 0);
+      absl::StrAppendFormat(text, "%*d", width, batching ? std::invoke(figure, *batching) : 0);
+    };
+    return absl::StrCat("[", absl::StrJoin(kAllModes, "/", append), "]");
   }
 
   Job& job_;
@@ -66,21 +59,23 @@ class Timer final : public Callback {
   Timer(Job& job, std::string model, int64_t skip_steps)
       : job_(job), model_(std::move(model)), steps_to_skip_(skip_steps) {}
 
-  void OnPassBegin(Mode) override {
-    start_ = step_start_ = Clock::now();
-    times_.clear();
-  }
+  void OnPassBegin(const Pass& pass) override { running_[pass.mode] = {Clock::now(), Clock::now(), {}}; }
 
-  void OnStepEnd(Mode mode, int64_t) override {
+  void OnStepEnd(const Pass& pass) override {
+    Times& times = running_[pass.mode];
     const Clock::time_point now = Clock::now();
-    if (mode != Mode::kTraining || steps_to_skip_-- <= 0) times_.push_back(Seconds(now - step_start_).count());
-    step_start_ = now;
+    if (pass.mode != Mode::kTraining || pass.steps >= steps_to_skip_)
+      times.steps.push_back(Seconds(now - times.step_start).count());
+    times.step_start = now;
   }
 
-  void OnPassEnd(Mode mode, const PassResult&) override {
-    const std::string prefix = LinePrefix(model_, mode, job_);
-    job_.log() << absl::StrCat(prefix, "run time : ", Seconds(Clock::now() - start_).count(), "s\n", prefix,
-                               "mini-batch time statistics : ", Statistics(), "\n")
+  void OnPassEnd(const Pass& pass, const PassResult&) override {
+    Times& times = running_[pass.mode];
+    const Clock::duration taken = Clock::now() - times.start;
+    if (pass.is_extra) running_[Mode::kTraining].step_start += taken;
+    const std::string prefix = LinePrefix(model_, pass);
+    job_.log() << absl::StrCat(prefix, "run time : ", Seconds(taken).count(), "s\n", prefix,
+                               "mini-batch time statistics : ", Statistics(std::move(times.steps)), "\n")
                << std::flush;
   }
 
@@ -88,33 +83,66 @@ class Timer final : public Callback {
   using Clock = std::chrono::steady_clock;
   using Seconds = std::chrono::duration<double>;
 
-  std::string Statistics() {
-    if (times_.empty()) return "N/A mean, nans median, N/A max, N/A min, N/A stdev";
-    std::ranges::sort(times_);
-    const auto count = static_cast<double>(times_.size());
-    const double mean = std::reduce(times_.begin(), times_.end()) / count;
+  struct Times {
+    Clock::time_point start, step_start;
+    std::vector<double> steps;
+  };
+
+  static std::string Statistics(std::vector<double> times) {
+    if (times.empty()) return "N/A mean, nans median, N/A max, N/A min, N/A stdev";
+    std::ranges::sort(times);
+    const auto count = static_cast<double>(times.size());
+    const double mean = std::reduce(times.begin(), times.end()) / count;
     double squares = 0;
-    for (const double time : times_) squares += (time - mean) * (time - mean);
-    return absl::StrCat(mean, "s mean, ", (times_[times_.size() / 2] + times_[(times_.size() - 1) / 2]) / 2,
-                        "s median, ", times_.back(), "s max, ", times_.front(), "s min, ",
+    for (const double time : times) squares += (time - mean) * (time - mean);
+    return absl::StrCat(mean, "s mean, ", (times[times.size() / 2] + times[(times.size() - 1) / 2]) / 2, "s median, ",
+                        times.back(), "s max, ", times.front(), "s min, ",
                         count > 1 ? absl::StrCat(std::sqrt(squares / (count - 1)), "s") : "N/A", " stdev");
   }
 
   Job& job_;
   std::string model_;
   int64_t steps_to_skip_;
-  Clock::time_point start_, step_start_;
-  std::vector<double> times_;
+  std::map<Mode, Times> running_;
+};
+
+class GpuMemoryUsage final : public Callback {
+ public:
+  explicit GpuMemoryUsage(Job& job) : job_(job) {}
+
+  void OnPassBegin(const Pass& pass) override {
+    if (pass.mode != Mode::kTraining) return;
+    const std::optional<Backend::Memory> memory = job_.engine().backend().GpuMemory();
+    if (!memory) return;
+    constexpr double kGiB = 1 << 30;
+    const Communicator& ranks = job_.engine().communicator();
+    std::vector<double> used(ranks.size());
+    used[ranks.rank()] = static_cast<double>(memory->used) / kGiB;
+    ranks.Sum(used);
+    std::ranges::sort(used);
+    job_.log() << absl::StrFormat(
+        "Model 0 GPU memory usage statistics : %.3g GiB mean, %.3g GiB median, %.3g GiB max, %.3g GiB min "
+        "(%.3g GiB total)\n",
+        std::reduce(used.begin(), used.end()) / ranks.size(), used[(used.size() - 1) / 2], used.back(), used.front(),
+        static_cast<double>(memory->total) / kGiB);
+  }
+
+ private:
+  Job& job_;
 };
 
 }  // namespace
 
-CallbackFactory Read(const lbann_data::Callback::CallbackPrint&, const CallbackContext& context) {
-  return FactoryOf<Print>(ModelName(context));
+CallbackFactory Read(const Settings::CallbackPrint&, const CallbackContext& context) {
+  return FactoryOf<Print>(context.ModelName());
 }
 
-CallbackFactory Read(const lbann_data::Callback::CallbackTimer& settings, const CallbackContext& context) {
-  return FactoryOf<Timer>(ModelName(context), settings.skip_steps());
+CallbackFactory Read(const Settings::CallbackTimer& settings, const CallbackContext& context) {
+  return FactoryOf<Timer>(context.ModelName(), settings.skip_steps());
+}
+
+CallbackFactory Read(const Settings::CallbackGPUMemoryUsage&, const CallbackContext&) {
+  return FactoryOf<GpuMemoryUsage>();
 }
 
 }  // namespace weft::runtime

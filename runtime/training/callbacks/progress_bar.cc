@@ -1,54 +1,132 @@
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
+#include <absl/strings/str_join.h>
 
 #include <chrono>
+#include <deque>
 
-#include "runtime/training/callbacks/callback.h"
+#include "runtime/training/callbacks/settings.h"
 
 namespace weft::runtime {
 namespace {
 
+using Clock = std::chrono::steady_clock;
+
+double SecondsPerStep(Clock::duration taken, int64_t steps) {
+  return std::chrono::duration<double>(taken).count() / static_cast<double>(steps);
+}
+
+std::string Bar(int64_t width, int64_t done, int64_t total) {
+  return absl::StrFormat("[%-*s]", width, std::string(width * done / total, '#'));
+}
+
 // Redraws one line of a terminal, and erases it before the log continues.
-class ProgressBar final : public Callback {
+class TerminalBar final : public Callback {
  public:
-  ProgressBar(Job& job, std::ostream& terminal) : job_(job), terminal_(terminal) {}
+  TerminalBar(Job& job, std::ostream& terminal) : job_(job), terminal_(terminal) {}
 
-  void OnPassBegin(Mode) override { start_ = Clock::now(); }
+  void OnPassBegin(const Pass& pass) override { starts_[pass.mode] = Clock::now(); }
 
-  void OnStepEnd(Mode mode, int64_t step) override {
-    constexpr size_t kWidth = 24;
+  void OnStepEnd(const Pass& pass) override {
+    constexpr int64_t kWidth = 24;
     constexpr std::chrono::milliseconds kRedrawPeriod(100);
-    const Batching batching = *job_.workload().BatchingOf(mode);
-    const int64_t done = step + 1;
     const Clock::time_point now = Clock::now();
-    if (done == batching.steps()) {
-      terminal_ << kEraseLine << std::flush;
-    } else if (step == 0 || now - drawn_ >= kRedrawPeriod) {
-      drawn_ = now;
-      const double seconds_per_step = std::chrono::duration<double>(now - start_).count() / static_cast<double>(done);
-      const std::string phase = mode == Mode::kTraining
-                                    ? absl::StrFormat("epoch %d/%d", job_.epochs_finished + 1, job_.workload().epochs())
-                                    : NameOf(mode);
-      terminal_ << absl::StrFormat("%s%s [%-*s] %d/%d, %.0f samples/s, %.0fs left", kEraseLine, phase, kWidth,
-                                   std::string(kWidth * done / batching.steps(), '#'), done, batching.steps(),
-                                   static_cast<double>(batching.batch_size) / seconds_per_step,
-                                   seconds_per_step * static_cast<double>(batching.steps() - done))
-                << std::flush;
-    }
+    if (pass.step > 0 && now - drawn_ < kRedrawPeriod) return;
+    drawn_ = now;
+    const int64_t done = pass.step + 1;
+    const double seconds = SecondsPerStep(now - starts_[pass.mode], done);
+    const auto batch_size = static_cast<double>(job_.workload().BatchingOf(pass.mode)->batch_size);
+    terminal_ << absl::StrFormat("%s%s %s %d/%d, %.0f samples/s, %.0fs left", kEraseLine, Phase(pass),
+                                 Bar(kWidth, done, pass.length), done, pass.length, batch_size / seconds,
+                                 seconds * static_cast<double>(pass.length - done))
+              << std::flush;
   }
 
+  void OnPassEnd(const Pass&, const PassResult&) override { terminal_ << kEraseLine << std::flush; }
+
  private:
-  using Clock = std::chrono::steady_clock;
   static constexpr const char* kEraseLine = "\r\x1b[K";
+
+  std::string Phase(const Pass& pass) const {
+    if (pass.mode != Mode::kTraining) return NameOf(pass.mode);
+    const int64_t epochs = job_.workload().limits().epochs;
+    return absl::StrCat("epoch ", pass.epochs + 1, epochs == TrainingLimits::kNone ? "" : absl::StrCat("/", epochs));
+  }
 
   Job& job_;
   std::ostream& terminal_;
-  Clock::time_point start_, drawn_;
+  std::map<Mode, Clock::time_point> starts_;
+  Clock::time_point drawn_;
+};
+
+// LBANN's bar, which goes into the log. A line that ends in a carriage return is overwritten by the next.
+class ProgressBar final : public Callback {
+ public:
+  ProgressBar(Job& job, Settings::CallbackProgressBar settings) : job_(job), settings_(std::move(settings)) {
+    if (settings_.bar_width() == 0) settings_.set_bar_width(30);
+    if (settings_.moving_average_length() == 0) settings_.set_moving_average_length(10);
+  }
+
+  void OnPassBegin(const Pass& pass) override {
+    if (pass.mode == Mode::kTraining) recent_ = {Clock::now()};
+  }
+
+  void Watch(const Pass& pass, Watched& watched) const override { watched.terms = watched.terms || Draws(pass); }
+
+  void OnStepEnd(const Pass& pass) override {
+    if (pass.mode != Mode::kTraining) return;
+    const std::string terms = Draws(pass) ? Terms(pass) : "";  // Waits for the step, so it comes before the clock.
+    recent_.push_back(Clock::now());
+    if (std::ssize(recent_) - 1 > settings_.moving_average_length()) recent_.pop_front();
+    if (!Draws(pass)) return;
+
+    const int64_t done = pass.step + 1, kept_every = settings_.newline_interval();
+    const double seconds = SecondsPerStep(recent_.back() - recent_.front(), std::ssize(recent_) - 1);
+    std::string line = absl::StrFormat("Step %d/%d    Objective: %s %s %d%% %.2f %s. ETA %.0f sec", done, pass.length,
+                                       terms, Bar(settings_.bar_width(), done, pass.length), 100 * done / pass.length,
+                                       seconds < 1 ? 1 / seconds : seconds, seconds < 1 ? "iters/sec" : "sec/iter",
+                                       seconds * static_cast<double>(pass.length - done));
+    if (const auto memory = settings_.print_mem_usage() ? job_.engine().backend().GpuMemory() : std::nullopt)
+      absl::StrAppendFormat(&line, ". Mem: %.2f MiB", static_cast<double>(memory->used) / (1 << 20));
+    ++lines_;
+    const bool stays = done == pass.length || (kept_every > 0 && lines_ % kept_every == 0);
+    // The blanks cover the end of a longer line.
+    job_.log() << line << std::string(10, ' ') << (stays ? '\n' : '\r') << std::flush;
+  }
+
+ private:
+  bool Draws(const Pass& pass) const {
+    return pass.mode == Mode::kTraining && (pass.IsAt(settings_.interval()) || pass.step + 1 == pass.length);
+  }
+
+  std::string Terms(const Pass& pass) const {
+    std::vector<double> sums;
+    while (const auto term = job_.engine().ReadKept(compiler::variable::Term(sums.size()).name))
+      sums.push_back(term->at(0));
+    job_.engine().communicator().Sum(sums);
+    const auto samples = static_cast<double>(job_.workload().BatchingOf(pass.mode)->SizeOf(pass.step));
+    return absl::StrJoin(sums, ", ", [&](std::string* text, double sum) {
+      *text += settings_.scientific_notation() ? absl::StrFormat("%.4e", sum / samples)
+                                               : absl::StrFormat("%.4f", sum / samples);
+    });
+  }
+
+  Job& job_;
+  Settings::CallbackProgressBar settings_;
+  std::deque<Clock::time_point> recent_;
+  int64_t lines_ = 0;
 };
 
 }  // namespace
 
-std::unique_ptr<Callback> MakeProgressBar(Job& job, std::ostream& terminal) {
-  return std::make_unique<ProgressBar>(job, terminal);
+std::unique_ptr<Callback> MakeTerminalBar(Job& job, std::ostream& terminal) {
+  return std::make_unique<TerminalBar>(job, terminal);
+}
+
+CallbackFactory Read(const Settings::CallbackProgressBar& settings, const CallbackContext& context) {
+  context.InRange(settings, "bar_width", {0, 10000, "from 0 to 10000"});
+  context.InRange(settings, "moving_average_length", proto::kNotNegative);
+  return FactoryOf<ProgressBar>(settings);
 }
 
 }  // namespace weft::runtime

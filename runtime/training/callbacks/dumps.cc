@@ -1,0 +1,258 @@
+// The callbacks that write outputs, weights and gradients to files.
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_cat.h>
+
+#include "proto/spelling.h"
+#include "runtime/training/callbacks/file_formats.h"
+#include "runtime/training/callbacks/hidden_layers.h"
+#include "runtime/training/callbacks/images.h"
+#include "runtime/training/callbacks/output_files.h"
+#include "runtime/training/callbacks/settings.h"
+
+namespace weft::runtime {
+namespace {
+
+std::string EpochAndStep(int64_t epochs, int64_t steps) { return absl::StrCat(".epoch.", epochs, ".step.", steps); }
+
+// The layers that the settings name, hidden ones included. It warns of those that do not exist or have no output.
+std::vector<WiredLayer> NamedLayers(const auto& settings, const CallbackContext& context) {
+  const std::vector<WiredLayer> all = WithHiddenLayers(context.summary);
+  const std::vector<std::string> names = NamesOf(all);
+  const SourcePosition position = context.At(settings, "layers");
+  std::vector<WiredLayer> named;
+  for (const std::string& name : compiler::SplitNames(settings.layers())) {
+    if (!context.IsKnown(name, names, "layer", position)) continue;
+    named.push_back(*std::ranges::find(all, name, &WiredLayer::name));
+    if (named.back().outputs.empty())
+      context.Warn(position, "layer " + proto::Quoted(name) + " has no output to write");
+  }
+  std::erase_if(named, [](const WiredLayer& layer) { return layer.outputs.empty(); });
+  return named;
+}
+
+void Keep(const std::vector<WiredLayer>& layers, Watched& watched) {
+  for (const WiredLayer& layer : layers) {
+    if (!layer.outputs.empty()) watched.layers.insert(layer.outputs[0].layer->name);
+  }
+}
+
+class DumpOutputs final : public Callback {
+ public:
+  DumpOutputs(Job& job, OutputFiles files, std::vector<WiredLayer> layers, std::set<Mode> modes, int64_t interval,
+              std::string format)
+      : job_(job),
+        files_(std::move(files)),
+        layers_(std::move(layers)),
+        modes_(std::move(modes)),
+        interval_(interval),
+        format_(std::move(format)) {
+    if (std::ranges::any_of(modes_, [&](Mode mode) { return job.workload().data()[mode].has_value(); }))
+      files_.Prepare(job);
+  }
+
+  void Watch(const Pass& pass, Watched& watched) const override {
+    if (IsDue(pass)) Keep(layers_, watched);
+  }
+
+  void OnStepEnd(const Pass& pass) override {
+    if (!IsDue(pass)) return;
+    const std::string state = absl::StrCat("sgd.", LongNameOf(pass.mode), EpochAndStep(pass.epochs, pass.steps));
+    for (const WiredLayer& layer : layers_) {
+      for (size_t i = 0; i < layer.outputs.size(); ++i) {
+        const WiredLayer::Source& source = layer.outputs[i];
+        const Tensor tensor = job_.engine().GatherOutput(*source.layer, source.output);
+        const std::string key = absl::StrCat(InFileName(layer.name), "_output", i);
+        files_.Write(job_, absl::StrCat(state, "_", key, ".", format_), [&] {
+          if (format_ == "npy") return Npy(tensor, source.layer->dtype);
+          if (format_ == "npz") return Npz(key, tensor, source.layer->dtype);
+          return Delimited(tensor, format_ == "csv" ? ',' : '\t');
+        });
+      }
+    }
+  }
+
+ private:
+  bool IsDue(const Pass& pass) const { return modes_.contains(pass.mode) && pass.IsAt(interval_); }
+
+  Job& job_;
+  OutputFiles files_;
+  std::vector<WiredLayer> layers_;
+  std::set<Mode> modes_;
+  int64_t interval_;
+  std::string format_;
+};
+
+class DumpWeights final : public Callback {
+ public:
+  DumpWeights(Job& job, OutputFiles files, std::string model, int64_t interval, std::string format)
+      : job_(job), files_(std::move(files)), model_(std::move(model)), interval_(interval), format_(std::move(format)) {
+    if (job.workload().data().training) files_.Prepare(job);
+  }
+
+  void OnTrainingBegin() override {
+    if (job_.workload().data().training) Dump("training_begin", 0, 0);
+  }
+
+  void OnPassEnd(const Pass& pass, const PassResult&) override {
+    if (pass.mode == Mode::kTraining && pass.epochs % interval_ == 0) Dump("epoch_end", pass.epochs, pass.steps);
+  }
+
+ private:
+  void Dump(const char* hook, int64_t epochs, int64_t steps) {
+    const std::string directory = absl::StrCat("sgd.shared.", hook, EpochAndStep(epochs, steps), "/", model_, "/");
+    // Every rank holds all of the weights, so the first rank's part is the only one.
+    const char* ending = format_ == "text" ? ".txt" : format_ == "binary" ? ".bin" : "_rank0.bin";
+    for (const compiler::WeightsInfo& weights : job_.engine().weights()) {
+      files_.Write(job_, absl::StrCat(directory, InFileName(weights.name), ending), [&] {
+        const std::vector<double> values = job_.engine().backend().Read(weights.variable());
+        return (format_ == "text" ? MatrixText : MatrixBinary)(MatrixOf(weights, values));
+      });
+    }
+    files_.Write(job_, "sgd.last.shared.checkpoint",
+                 [&] { return absl::StrCat("hook=", hook, " epoch=", epochs, " step=", steps, "\n"); });
+  }
+
+  Job& job_;
+  OutputFiles files_;
+  std::string model_;
+  int64_t interval_;
+  std::string format_;
+};
+
+class DumpGradients final : public Callback {
+ public:
+  DumpGradients(Job& job, OutputFiles files, int index, int64_t interval)
+      : job_(job), files_(std::move(files)), index_(index), interval_(interval) {
+    if (job.workload().data().training) files_.Prepare(job);
+  }
+
+  void Watch(const Pass& pass, Watched& watched) const override {
+    if (pass.TrainsAt(interval_)) watched.gradients.insert(index_);
+  }
+
+  void OnStepEnd(const Pass& pass) override {
+    if (!pass.TrainsAt(interval_)) return;
+    for (const compiler::WeightsInfo& weights : job_.engine().weights()) {
+      if (!weights.IsTrainedAfter(pass.steps)) continue;
+      const std::string name = absl::StrCat("model0-epoch", pass.epochs, "-step", pass.steps, "-",
+                                            InFileName(weights.name), "-Gradient.txt");
+      files_.Write(job_, name, [&] {
+        const auto gradient = job_.engine().ReadKept(compiler::variable::KeptGradient(weights.name, index_));
+        return MatrixText(MatrixOf(weights, gradient.value()));
+      });
+    }
+  }
+
+ private:
+  Job& job_;
+  OutputFiles files_;
+  int index_;
+  int64_t interval_;
+};
+
+// Without its pixels. Nothing unless the dims are H x W, or C x H x W with 1 or 3 channels.
+std::optional<Image> BlankImage(ir::Dims dims) {
+  if (dims.size() == 2) dims.insert(dims.begin(), 1);
+  if (dims.size() != 3 || (dims[0] != 1 && dims[0] != 3)) return std::nullopt;
+  if (std::ranges::min(dims) < 1 || std::ranges::max(dims) > kLongestImageSide) return std::nullopt;
+  return Image{static_cast<int>(dims[0]), static_cast<int>(dims[1]), static_cast<int>(dims[2])};
+}
+
+class SaveImages final : public Callback {
+ public:
+  SaveImages(Job& job, OutputFiles files, std::vector<WiredLayer> layers, std::string format)
+      : job_(job), files_(std::move(files)), layers_(std::move(layers)), format_(std::move(format)) {
+    files_.Prepare(job);
+  }
+
+  void Watch(const Pass& pass, Watched& watched) const override {
+    if (Saves(pass) && pass.MayBeLastStep()) Keep(layers_, watched);
+  }
+
+  void OnPassEnd(const Pass& pass, const PassResult&) override {
+    if (!Saves(pass)) return;
+    const std::string when = pass.mode == Mode::kTest ? "test" : absl::StrCat("epoch", pass.epochs);
+    for (const WiredLayer& layer : layers_) {
+      files_.Write(job_, absl::StrCat(when, "-", InFileName(layer.name), ".", format_),
+                   [&] { return EncodeImage(FirstSample(*layer.outputs[0].layer), absl::AsciiStrToLower(format_)); });
+    }
+  }
+
+ private:
+  static bool Saves(const Pass& pass) { return pass.mode == Mode::kTraining || pass.mode == Mode::kTest; }
+
+  // The first rank holds it. As in LBANN, three channels are blue, green and red.
+  Image FirstSample(const compiler::LayerInfo& layer) const {
+    std::vector<double> values = job_.engine().ReadKept(compiler::variable::Output(layer.name)).value();
+    values.resize(ir::ElementCount(layer.outputs[0]));
+    double low = std::numeric_limits<double>::infinity(), high = -low;
+    for (const double value : values) {
+      if (!std::isfinite(value)) continue;
+      low = std::min(low, value);
+      high = std::max(high, value);
+    }
+    Image image = *BlankImage(layer.outputs[0]);
+    const size_t plane = values.size() / image.channels;
+    for (size_t pixel = 0; pixel < plane; ++pixel) {
+      for (int channel = image.channels - 1; channel >= 0; --channel) {
+        const double level = std::nearbyint(256 * (values[channel * plane + pixel] - low) / (high - low));
+        image.pixels.push_back(level > 0 ? static_cast<uint8_t>(std::min(level, 255.0)) : 0);
+      }
+    }
+    return image;
+  }
+
+  Job& job_;
+  OutputFiles files_;
+  std::vector<WiredLayer> layers_;
+  std::string format_;
+};
+
+}  // namespace
+
+CallbackFactory Read(const Settings::CallbackDumpOutputs& settings, const CallbackContext& context) {
+  const OutputFiles files(absl::StrCat(AsDirectory(settings.directory()), InFileName(context.TrainerName()), "/",
+                                       InFileName(context.ModelName()), "/"),
+                          context.At(settings, "directory"));
+  const bool takes_all = compiler::SplitNames(settings.layers()).empty();
+  return FactoryOf<DumpOutputs>(files, takes_all ? WithHiddenLayers(context.summary) : NamedLayers(settings, context),
+                                ReadModes(settings.execution_modes(), context.At(settings, "execution_modes")),
+                                settings.batch_interval(),
+                                context.OneOf(settings, "format", settings.format(), {"csv", "tsv", "npy", "npz"}));
+}
+
+CallbackFactory Read(const Settings::CallbackDumpWeights& settings, const CallbackContext& context) {
+  const OutputFiles files(absl::StrCat(AsDirectory(settings.directory()), InFileName(context.TrainerName()), "/"),
+                          context.At(settings, "directory"));
+  return FactoryOf<DumpWeights>(
+      files, InFileName(context.ModelName()), std::max<int64_t>(1, settings.epoch_interval()),
+      context.OneOf(settings, "format", settings.format(), {"text", "binary", "distributed_binary"}));
+}
+
+CallbackFactory Read(const Settings::CallbackDumpGradients& settings, const CallbackContext& context) {
+  return FactoryOf<DumpGradients>(OutputFiles(settings.basename(), context.At(settings, "basename")), context.index,
+                                  settings.interval());
+}
+
+CallbackFactory Read(const Settings::CallbackSaveImages& settings, const CallbackContext& context) {
+  const std::string format =
+      context.OneOf(settings, "image_format", absl::AsciiStrToLower(settings.image_format()), {"jpg", "jpeg", "png"});
+  if (const std::optional<std::string> library = MissingImageLibrary(format)) {
+    throw Error(context.At(settings, "image_format"),
+                absl::StrCat("save_images needs ", *library, " to write ", format, ", but weft was built without it"));
+  }
+  const std::vector<WiredLayer> layers = NamedLayers(settings, context);
+  for (const WiredLayer& layer : layers) {
+    const ir::Dims& dims = layer.outputs[0].layer->outputs[0];
+    if (BlankImage(dims)) continue;
+    throw Error(context.At(settings, "layers"),
+                absl::StrCat("save_images needs [H,W], [1,H,W] or [3,H,W] with sides up to ", kLongestImageSide,
+                             ", but layer ", proto::Quoted(layer.name), " gives ", ir::ToString(dims)))
+        .Hint("save a reshape of it");
+  }
+  return FactoryOf<SaveImages>(OutputFiles(settings.image_prefix(), context.At(settings, "image_prefix")), layers,
+                               settings.image_format().empty() ? format : settings.image_format());
+}
+
+}  // namespace weft::runtime

@@ -1,0 +1,54 @@
+#include "runtime/training/callbacks/output_files.h"
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_replace.h>
+#include <unistd.h>
+
+#include "proto/files.h"
+#include "proto/spelling.h"
+
+namespace weft::runtime {
+namespace {
+
+void MakeDirectoryOf(const std::filesystem::path& path, const SourcePosition& position) {
+  const std::filesystem::path directory = path.has_parent_path() ? path.parent_path() : ".";
+  std::error_code failure;
+  std::filesystem::create_directories(directory, failure);
+  if (!failure && access(directory.c_str(), W_OK | X_OK) != 0) failure.assign(errno, std::generic_category());
+  if (failure)
+    throw Error(position, absl::StrCat("cannot write into ", proto::Quoted(directory), ": ", failure.message()));
+}
+
+}  // namespace
+
+void OutputFiles::Prepare(Job& job) const {
+  if (job.engine().communicator().rank() == 0) MakeDirectoryOf(prefix_, position_);
+}
+
+void OutputFiles::Write(Job& job, const std::string& rest, absl::FunctionRef<std::string()> content) const {
+  const Communicator& ranks = job.engine().communicator();
+  ranks.Agree([&] {
+    if (ranks.rank() == 0) WriteHere(rest, content());
+  });
+}
+
+void OutputFiles::WriteHere(const std::string& rest, const std::string& content) const {
+  const std::string path = prefix_ + rest;
+  MakeDirectoryOf(path, position_);
+  try {
+    proto::ReplaceFile(path, content);
+  } catch (const Error& error) {
+    throw Error(position_, absl::StrCat(proto::Quoted(path), ": ", error.message()));
+  }
+}
+
+std::string AsDirectory(const std::string& directory) {
+  return directory.empty() || directory.ends_with('/') ? directory : directory + "/";
+}
+
+std::string InFileName(const std::string& name) {
+  if (name == "..") return "%2E%2E";
+  return absl::StrReplaceAll(name, {{"/", "%2F"}, {absl::string_view("\0", 1), "%00"}});
+}
+
+}  // namespace weft::runtime

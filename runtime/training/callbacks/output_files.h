@@ -1,0 +1,31 @@
+#pragma once
+
+#include "runtime/training/job.h"
+
+namespace weft::runtime {
+
+// The files of one callback, whose paths all start alike. The first rank writes them.
+class OutputFiles {
+ public:
+  // `prefix` is a directory with its slash, the start of a file name, or both. Errors point at `position`.
+  OutputFiles(std::string prefix, SourcePosition position)
+      : prefix_(std::move(prefix)), position_(std::move(position)) {}
+
+  // Makes the prefix's directory and sees that it can be written, so that no result is lost to a bad one.
+  void Prepare(Job& job) const;
+  // Collective; `content` runs on the first rank only. A failure leaves an earlier file as it was.
+  void Write(Job& job, const std::string& rest, absl::FunctionRef<std::string()> content) const;
+  // For a file that each rank has of its own.
+  void WriteHere(const std::string& rest, const std::string& content) const;
+
+ private:
+  std::string prefix_;
+  SourcePosition position_;
+};
+
+// `directory` with a slash at its end. An empty one is the working directory.
+std::string AsDirectory(const std::string& directory);
+// The name of a layer, weights object, model or trainer as a part of a file name, which cannot lead elsewhere.
+std::string InFileName(const std::string& name);
+
+}  // namespace weft::runtime

@@ -1,0 +1,179 @@
+// The perturb_* family. Their random numbers depend on the seed, the callback's place and the step, so all ranks agree.
+
+#include <absl/strings/str_cat.h>
+
+#include <numbers>
+
+#include "compiler/counter_random.h"
+#include "compiler/ir/ops.h"
+#include "proto/document.h"
+#include "proto/spelling.h"
+#include "runtime/training/callbacks/settings.h"
+
+namespace weft::runtime {
+namespace {
+
+using namespace ir;
+namespace variable = compiler::variable;
+
+// Builds one perturbation as a program of its own, so that it runs on the device between two steps.
+class Noise {
+ public:
+  explicit Noise(const CallbackContext& context) : key_(compiler::MixName(context.index, "perturbation")) {}
+
+  compiler::ProgramBuilder& program() { return program_; }
+
+  // Each call gives other numbers, in f64.
+  Value Uniform(const Dims& dims) {
+    const Value entry = Reshape(Iota(program_.builder(), {DType::kI64, {ElementCount(dims)}}, 0), dims);
+    const Value step_key = program_.Read(variable::Seed()) + program_.Read(variable::Step());
+    const auto stream = static_cast<double>(compiler::Mix(key_, draws_++) >> 12);
+    return Cast(Apply(ScalarOp::kRandom, {step_key, stream, entry}), DType::kF64);
+  }
+
+  Value Normal(const Dims& dims) {
+    const Value radius = Sqrt(-2 * Log(1 - Uniform(dims)));
+    return radius * Cos(2 * std::numbers::pi * Uniform(dims));
+  }
+
+  Value Table(const Dims& dims, std::vector<double> values) {
+    return program_.builder().Emit(Opcode::kConstant, {}, ConstantAttr{std::move(values)}, {DType::kF64, dims})[0];
+  }
+
+  void PerturbRates(const std::vector<size_t>& selected, size_t count, double factor) {
+    std::vector<double> factors(count);
+    for (const size_t i : selected) factors[i] = factor;
+    const Variable rates = variable::LearningRates(count);
+    const Value z = Normal(rates.type.dims);
+    program_.Write(rates, program_.Read(rates) * Cast(Exp(Table(rates.type.dims, factors) * z), rates.type.dtype));
+  }
+
+ private:
+  compiler::ProgramBuilder program_;
+  uint64_t key_;
+  uint64_t draws_ = 0;
+};
+
+class Perturbation final : public Callback {
+ public:
+  // One that acts at set-up does not act again before the first step.
+  Perturbation(Job& job, compiler::Program program, bool at_set_up, std::optional<int64_t> interval)
+      : program_(job.engine().Load(std::move(program))), first_step_(at_set_up ? 1 : 0), interval_(interval) {
+    if (at_set_up) program_->Run();
+  }
+
+  void OnStepBegin(const Pass& pass) override {
+    if (interval_ && pass.steps >= first_step_ && pass.TrainsAt(*interval_)) program_->Run();
+  }
+
+ private:
+  std::unique_ptr<Executable> program_;
+  int64_t first_step_;
+  std::optional<int64_t> interval_;
+};
+
+class PerturbDropout final : public Callback {
+ public:
+  PerturbDropout(Job& job, int index, const std::string& layers, double factor) {
+    Engine& engine = job.engine();
+    const uint64_t key = compiler::Mix(compiler::MixName(SeedOf(engine.experiment()), "perturb_dropout"), index);
+    for (const compiler::LayerInfo& layer : engine.summary().layers) {
+      const double declared = layer.message->dropout().keep_prob();
+      if (declared <= 0 || !compiler::Selects(layers, layer.name)) continue;
+      const Variable change = variable::Perturbation(layer.name);
+      const double old = declared + engine.backend().Read(change)[0];
+      const double z = compiler::RandomNormal(compiler::MixName(key, layer.name), 0);
+      const double keep = old < 1 ? std::max(0.5, 1 - (1 - old) * std::exp(factor * z)) : 1;
+      engine.backend().Write(change, std::vector{keep - declared});
+      job.log() << absl::StrCat("Trainer [ 0 ] keep prob changed from ", old, " to ", keep, "\n");
+    }
+  }
+};
+
+// The selected weights that have an optimizer, and one that `suits`. Naming others is an error.
+std::vector<size_t> Optimizers(const auto& settings, const CallbackContext& context, const char* kind,
+                               bool (*suits)(const lbann_data::Optimizer&)) {
+  std::vector<size_t> selected = context.SelectedWeights(settings);
+  std::erase_if(selected, [&](size_t i) {
+    const compiler::WeightsInfo& weights = context.summary.weights[i];
+    if (weights.optimizer != nullptr && suits(*weights.optimizer)) return false;
+    if (compiler::SplitNames(settings.weights()).empty()) return true;
+    throw Error(context.At(settings, "weights"),
+                absl::StrCat("weights ", proto::Quoted(weights.name), " have no ", kind, " to perturb"));
+  });
+  return selected;
+}
+
+CallbackFactory AtSetUpAndMaybeLater(const auto& settings, Noise& noise) {
+  const std::optional<int64_t> interval =
+      settings.perturb_during_training() ? std::optional(settings.batch_interval()) : std::nullopt;
+  return FactoryOf<Perturbation>(noise.program().Finish(), /*at_set_up=*/true, interval);
+}
+
+}  // namespace
+
+CallbackFactory Read(const Settings::CallbackPerturbLearningRate& settings, const CallbackContext& context) {
+  const double factor = context.InRange(settings, "learning_rate_factor", proto::kFinite);
+  const std::vector<size_t> selected = Optimizers(settings, context, "optimizer", [](const auto&) { return true; });
+  if (selected.empty()) return nullptr;
+  Noise noise(context);
+  noise.PerturbRates(selected, context.summary.weights.size(), factor);
+  return AtSetUpAndMaybeLater(settings, noise);
+}
+
+CallbackFactory Read(const Settings::CallbackPerturbAdam& settings, const CallbackContext& context) {
+  const double rate_factor = context.InRange(settings, "learning_rate_factor", proto::kFinite);
+  const std::array own_factors = {context.InRange(settings, "beta1_factor", proto::kFinite),
+                                  context.InRange(settings, "beta2_factor", proto::kFinite),
+                                  context.InRange(settings, "eps_factor", proto::kFinite)};
+  const std::vector<size_t> selected =
+      Optimizers(settings, context, "Adam optimizer", [](const auto& optimizer) { return optimizer.has_adam(); });
+  if (selected.empty()) return nullptr;
+
+  const size_t count = context.summary.weights.size();
+  const Variable shifts = variable::AdamShifts(count);
+  constexpr double kUnlimited = std::numeric_limits<double>::max();
+  std::vector<double> factors(3 * count), limits(3 * count, kUnlimited);
+  for (const size_t i : selected) {
+    const auto& adam = context.summary.weights[i].optimizer->adam();
+    std::ranges::copy(own_factors, &factors[3 * i]);
+    // A beta stops at 0.
+    limits[3 * i] = -std::log1p(-adam.beta1());
+    limits[3 * i + 1] = -std::log1p(-adam.beta2());
+  }
+  Noise noise(context);
+  noise.PerturbRates(selected, count, rate_factor);
+  const Value z = noise.Normal(shifts.type.dims);
+  const Value moved = noise.program().Read(shifts) + noise.Table(shifts.type.dims, factors) * z;
+  noise.program().Write(shifts, Min(moved, noise.Table(shifts.type.dims, limits)));
+  return AtSetUpAndMaybeLater(settings, noise);
+}
+
+CallbackFactory Read(const Settings::CallbackPerturbDropout& settings, const CallbackContext& context) {
+  std::vector<std::string> dropouts;
+  for (const compiler::LayerInfo& layer : context.summary.layers) {
+    if (layer.message->has_dropout()) dropouts.push_back(layer.name);
+  }
+  for (const std::string& name : compiler::SplitNames(settings.layers()))
+    context.IsKnown(name, dropouts, "dropout layer", context.At(settings, "layers"));
+  const double factor = context.InRange(settings, "keep_dropout_factor", proto::kFinite);
+  return factor > 0 ? FactoryOf<PerturbDropout>(context.index, settings.layers(), factor) : nullptr;
+}
+
+CallbackFactory Read(const Settings::CallbackPerturbWeights& settings, const CallbackContext& context) {
+  const Variable weights = context.Weights(settings.output_name(), context.At(settings, "output_name")).variable();
+  const double chance = context.InRange(settings, "perturb_probability", proto::kFraction);
+  const double scale = context.InRange(settings, "scale", proto::kFinite);
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  const double lower = context.InRange(settings, "lower", {-kInfinity, kInfinity, "a number"});
+  const double upper = context.InRange(settings, "upper", {lower, kInfinity, "at least lower"});
+
+  Noise noise(context);
+  const Value w = noise.program().Read(weights);
+  const Value moved = w + Cast(scale * noise.Normal(w.dims()), w.dtype());
+  noise.program().Write(weights, Select(noise.Uniform(w.dims()) < chance, Min(Max(moved, lower), upper), w));
+  return FactoryOf<Perturbation>(noise.program().Finish(), /*at_set_up=*/false,
+                                 std::optional(settings.batch_interval()));
+}
+
+}  // namespace weft::runtime

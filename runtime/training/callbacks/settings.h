@@ -1,0 +1,104 @@
+#pragma once
+
+#include "proto/ranges.h"
+#include "proto/schema/callbacks.pb.h"
+#include "runtime/training/callbacks/callback.h"
+
+// From a callback's settings to its factory.
+namespace weft::runtime {
+
+using Settings = lbann_data::Callback;
+
+// What a callback's settings are checked against.
+struct CallbackContext {
+  const proto::Document& document;
+  const compiler::ModelSummary& summary;
+  const Workload& workload;
+  int index;  // See `compiler::CallbackList`.
+  std::vector<std::string>& messages;
+
+  std::string ModelName() const;
+  std::string TrainerName() const;
+
+  SourcePosition At(const proto::Message& settings, const std::string& field) const;
+  double InRange(const proto::Message& settings, const std::string& field, const proto::Range& range) const;
+  // The value, or the first choice for an empty one. Throws `Error` for any other.
+  std::string OneOf(const proto::Message& settings, const std::string& field, const std::string& value,
+                    const std::vector<std::string>& choices) const;
+  // These throw `Error` for an unknown name. An empty list of weights means all.
+  const compiler::LayerInfo& Layer(const std::string& name, const SourcePosition& position) const;
+  const compiler::WeightsInfo& Weights(const std::string& name, const SourcePosition& position) const;
+  std::vector<size_t> SelectedWeights(const auto& settings) const {
+    return compiler::SelectWeights(summary.weights, compiler::SplitNames(settings.weights()), At(settings, "weights"));
+  }
+
+  void Warn(const SourcePosition& position, const std::string& warning) const;
+  // For the names that LBANN passes over in silence. Warns unless `name` is among the `known` ones of its kind.
+  bool IsKnown(const std::string& name, const std::vector<std::string>& known, const std::string& kind,
+               const SourcePosition& position) const;
+};
+
+inline constexpr proto::Range kAtLeastOne = {1, proto::kLargest, "1 or more"};
+
+// Makes a `Type` from the job and copies of the arguments.
+template <class Type>
+CallbackFactory FactoryOf(const auto&... arguments) {
+  return [=](Job& job) { return std::make_unique<Type>(job, arguments...); };
+}
+
+std::vector<std::string> NamesOf(const auto& things) {
+  std::vector<std::string> names;
+  names.reserve(things.size());
+  for (const auto& thing : things) names.push_back(thing.name);
+  return names;
+}
+
+// Reads an `execution_modes` list, where empty means all.
+std::set<Mode> ReadModes(const std::string& list, const SourcePosition& position);
+// "training", "validation", "test" or "tournament".
+const char* NameOf(Mode mode);
+// The same, but "testing", as LBANN has it in file names and some messages.
+inline const char* LongNameOf(Mode mode) { return mode == Mode::kTest ? "testing" : NameOf(mode); }
+
+// Each checks the settings. A null factory is a callback that has nothing to do outside the compiled step.
+CallbackFactory Read(const Settings::CallbackCheckNaN&, const CallbackContext&);
+CallbackFactory Read(const Settings::CallbackCheckMetric&, const CallbackContext&);
+CallbackFactory Read(const Settings::CallbackCheckGradients&, const CallbackContext&);
+
+CallbackFactory Read(const Settings::CallbackPrint&, const CallbackContext&);
+CallbackFactory Read(const Settings::CallbackTimer&, const CallbackContext&);
+CallbackFactory Read(const Settings::CallbackGPUMemoryUsage&, const CallbackContext&);
+CallbackFactory Read(const Settings::CallbackPrintModelDescription&, const CallbackContext&);
+CallbackFactory Read(const Settings::CallbackProgressBar&, const CallbackContext&);
+
+CallbackFactory Read(const Settings::CallbackDumpOutputs&, const CallbackContext&);
+CallbackFactory Read(const Settings::CallbackDumpWeights&, const CallbackContext&);
+CallbackFactory Read(const Settings::CallbackDumpGradients&, const CallbackContext&);
+CallbackFactory Read(const Settings::CallbackSaveImages&, const CallbackContext&);
+
+CallbackFactory Read(const Settings::CallbackConfusionMatrix&, const CallbackContext&);
+CallbackFactory Read(const Settings::CallbackEarlyStopping&, const CallbackContext&);
+CallbackFactory Read(const Settings::CallbackEvaluateProgress&, const CallbackContext&);
+
+CallbackFactory Read(const Settings::CallbackStepLearningRate&, const CallbackContext&);
+CallbackFactory Read(const Settings::CallbackSetLearningRate&, const CallbackContext&);
+CallbackFactory Read(const Settings::CallbackDropFixedLearningRate&, const CallbackContext&);
+CallbackFactory Read(const Settings::CallbackLinearGrowthLearningRate&, const CallbackContext&);
+CallbackFactory Read(const Settings::CallbackAdaptiveLearningRate&, const CallbackContext&);
+CallbackFactory Read(const Settings::CallbackPolyLearningRate&, const CallbackContext&);
+CallbackFactory Read(const Settings::CallbackCosineDecayLearningRate&, const CallbackContext&);
+CallbackFactory Read(const Settings::CallbackOptimizerwiseAdaptiveLearningRate&, const CallbackContext&);
+CallbackFactory Read(const Settings::CallbackStepMinibatch&, const CallbackContext&);
+CallbackFactory Read(const Settings::CallbackMinibatchSchedule&, const CallbackContext&);
+
+CallbackFactory Read(const Settings::CallbackSetWeightsValue&, const CallbackContext&);
+CallbackFactory Read(const Settings::CallbackReplaceWeights&, const CallbackContext&);
+CallbackFactory Read(const Settings::CallbackComputeModelSize&, const CallbackContext&);
+
+CallbackFactory Read(const Settings::CallbackPerturbLearningRate&, const CallbackContext&);
+CallbackFactory Read(const Settings::CallbackPerturbAdam&, const CallbackContext&);
+CallbackFactory Read(const Settings::CallbackPerturbDropout&, const CallbackContext&);
+CallbackFactory Read(const Settings::CallbackPerturbWeights&, const CallbackContext&);
+CallbackFactory Read(const Settings::CallbackMixup&, const CallbackContext&);
+
+}  // namespace weft::runtime
