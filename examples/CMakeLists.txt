@@ -6,4 +6,7 @@ endfunction()
 
 weft_example(lenet)
 weft_example(lstm)
+weft_example(resnet)
+weft_example(transformer)
+weft_example(external_layer weft::runtime)
 weft_example(train_in_process weft::runtime)

@@ -11,7 +11,8 @@ namespace {
 
 Reader MakeReader(const char* name, Mode mode, ReaderOptions options, std::source_location at) {
   options.name = name;
-  options.role = mode == Mode::kTraining ? "train" : mode == Mode::kValidation ? "validate" : "test";
+  constexpr std::array kRoles = {"train", "validate", "test", "tournament"};
+  options.role = kRoles[static_cast<int>(mode)];
   return Reader(std::move(options), at);
 }
 
@@ -31,6 +32,16 @@ Reader NumpyReader(Mode mode, const std::filesystem::path& file, LastColumn last
   options.disable_labels = last_column != LastColumn::kLabel;
   options.disable_responses = last_column != LastColumn::kResponse;
   return MakeReader("numpy", mode, std::move(options), at);
+}
+
+Reader PythonReader(Mode mode, const PythonDataReader& module, ReaderOptions options, std::source_location at) {
+  options.python = module;
+  return MakeReader("python", mode, std::move(options), at);
+}
+
+Reader PythonReader(Mode mode, const PythonDatasetReader& dataset, ReaderOptions options, std::source_location at) {
+  options.python_dataset = dataset;
+  return MakeReader("python_dataset", mode, std::move(options), at);
 }
 
 Reader SyntheticReader(Mode mode, const SyntheticData& data, ReaderOptions options, std::source_location at) {

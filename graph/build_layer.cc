@@ -44,11 +44,40 @@ void InferNumDims(Convolution& convolution, Layer x) {
                                                          convolution.padding_size(), convolution.dilation_size()})));
 }
 
+// The same for a type that has either lists or single values, and a flag that says which.
+template <typename Window>
+void InferNumDims(Window& window, Layer x, int longest_list) {
+  if (longest_list > 0) window.set_has_vectors(true);
+  if (window.num_dims() == 0) window.set_num_dims(CountSpatialAxes(x, longest_list));
+}
+
+// Sets the fields that LBANN needs and that follow from the others.
+void CompleteFields(lbann_data::Layer& layer, const std::vector<Layer>& parents, const std::optional<Layer>& hint) {
+  if (layer.has_convolution()) InferNumDims(*layer.mutable_convolution(), parents.front());
+  if (layer.has_deconvolution()) InferNumDims(*layer.mutable_deconvolution(), parents.front());
+  if (layer.has_upsample()) {
+    InferNumDims(*layer.mutable_upsample(), parents.front(), layer.upsample().scale_factors_size());
+  }
+  if (layer.has_pooling()) {
+    const auto& pooling = layer.pooling();
+    InferNumDims(*layer.mutable_pooling(), parents.front(),
+                 pooling.pool_dims().empty()
+                     ? 0
+                     : std::max({pooling.pool_dims_size(), pooling.pool_pads_size(), pooling.pool_strides_size()}));
+  }
+  if (layer.has_unpooling() && layer.unpooling().num_dims() == 0 && hint) {
+    layer.mutable_unpooling()->set_num_dims(Handles::Node(*hint).message.pooling().num_dims());
+  }
+}
+
 // The dims of each output of a layer that is about to be added, or nothing if those of an input are unknown.
 std::vector<Dims> InferOutputs(const LayerNode& node, const std::vector<Layer>& parents,
                                const std::optional<Layer>& hint) {
   const std::optional<Dims> hint_dims = hint ? hint->dims() : std::nullopt;
   if (node.message.has_input() || (hint && !hint_dims)) return {};
+  if (node.message.has_unpooling() && hint && Handles::Node(*hint).message.has_pooling()) {
+    return Handles::Node(hint->parents().front()).outputs;
+  }
   std::vector<compiler::KnownTensor> inputs;
   for (const Layer& parent : parents) {
     const LayerNode& source = Handles::Node(parent);
@@ -85,8 +114,7 @@ Layer BuildLayer(const Graph& graph, const Draft& parameters, const std::vector<
   const Name name = state.ChooseName(options.name, SetType(parameters.message(), node.message));
   state.layer_names.CheckAvailable(name, at);
   node.message.set_name(name.text);
-  if (node.message.has_convolution()) InferNumDims(*node.message.mutable_convolution(), parents.front());
-  if (node.message.has_deconvolution()) InferNumDims(*node.message.mutable_deconvolution(), parents.front());
+  CompleteFields(node.message, parents, options.hint_layer);
   node.outputs = InferOutputs(node, parents, options.hint_layer);
 
   // Nothing fails from here on.

@@ -31,6 +31,17 @@ Layer Pool(Layer x, const char* mode, const PoolOptions& options, std::source_lo
                  at);
 }
 
+// A layer for each output of `whole`, whose children take them in order.
+std::vector<Layer> Pieces(Layer whole, size_t count, std::source_location at) {
+  const std::vector<Dims>& outputs = Handles::Node(whole).outputs;
+  std::vector<Layer> pieces;
+  for (size_t i = 0; i < count; ++i) {
+    const Layer& piece = pieces.emplace_back(Identity(whole, {.attributes = whole.attributes()}, at));
+    if (!outputs.empty()) Handles::Node(piece).outputs = {outputs[i]};
+  }
+  return pieces;
+}
+
 const char* FieldName(DataField field) {
   switch (field) {
     case DataField::kSamples:
@@ -69,14 +80,46 @@ std::vector<Layer> Slice(Layer x, const SliceOptions& options, std::source_locat
   parameters.writer().Set(lbann_data::Layer::Slice::kAxisFieldNumber, options.axis);
   parameters.writer().Set(lbann_data::Layer::Slice::kSlicePointsFieldNumber, options.slice_points);
   const Layer slice = BuildLayer(parameters, {x}, {.name = options.name, .attributes = options.attributes});
+  return Pieces(slice, options.slice_points.size() - 1, at);
+}
 
-  const std::vector<Dims>& outputs = Handles::Node(slice).outputs;
-  std::vector<Layer> pieces;
-  for (size_t i = 0; i + 1 < options.slice_points.size(); ++i) {
-    const Layer& piece = pieces.emplace_back(Identity(slice, {.attributes = options.attributes}, at));
-    if (!outputs.empty()) Handles::Node(piece).outputs = {outputs[i]};
+std::vector<Layer> CrossGridSumSlice(const std::vector<Layer>& parents, const LayerOptions& options,
+                                     std::source_location at) {
+  return Pieces(BuildLayer(Draft("lbann_data.Layer.Cross_Grid_Sum_Slice", at), parents, options), parents.size(), at);
+}
+
+Layer Select(Layer condition, const Branch& if_true, const Branch& if_false, SelectOptions options,
+             std::source_location at) {
+  std::vector<Layer> parents = {std::move(condition)};
+  const auto add = [&](const Branch& branch, bool& is_constant, double& value) {
+    is_constant = std::holds_alternative<double>(branch);
+    value = is_constant ? std::get<double>(branch) : 0;
+    if (!is_constant) parents.push_back(std::get<Layer>(branch));
+  };
+  add(if_true, options.constant_if_true, options.value_if_true);
+  add(if_false, options.constant_if_false, options.value_if_false);
+  return Select(parents, options, at);
+}
+
+Layer Gru(Layer sequence, const GruOptions& options, std::source_location at) {
+  const Dims dims = {options.num_layers.value_or(1), options.hidden_size};
+  if (std::ranges::min(dims) < 1) {
+    throw Error(SourcePosition::Of(at), absl::StrCat("Gru needs a positive num_layers and hidden_size, but got ",
+                                                     absl::StrJoin(dims, " and ")));
   }
-  return pieces;
+  const Layer zeros = Constant(sequence.graph(), {.num_neurons = dims, .attributes = options.attributes}, at);
+  return Gru(sequence, zeros, options, at);
+}
+
+Layer Unpooling(Layer x, Layer pooling, UnpoolingOptions options, std::source_location at) {
+  options.hint_layer = std::move(pooling);
+  return Unpooling(std::move(x), options, at);
+}
+
+Layer RowwiseWeightsNorms(Weights weights, Layer user, LayerOptions options, std::source_location at) {
+  options.weights = {std::move(weights)};
+  options.hint_layer = user;
+  return RowwiseWeightsNorms(user.graph(), options, at);
 }
 
 Layer MaxPool(Layer x, const PoolOptions& options, std::source_location at) { return Pool(x, "max", options, at); }

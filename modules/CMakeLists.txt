@@ -1,4 +1,4 @@
 weft_library(modules
-  SOURCES feed_forward.cc module_state.cc recurrent.cc
+  SOURCES attention.cc feed_forward.cc module_state.cc recurrent.cc
   PUBLIC weft::graph
   PRIVATE absl::strings)

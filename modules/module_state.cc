@@ -47,7 +47,7 @@ Layer ModuleState::Instance(const std::string& suffix, const Activation& activat
                             const std::function<Layer(const std::string&)>& build, std::source_location at) const {
   std::string name;
   Layer linear = [&] {
-    const ModuleCall call = Begin("instance");
+    const ModuleCall call = BeginInstance();
     name = call.Name("_activation");
     return build(call.Name(activation.apply_ ? suffix : ""));
   }();

@@ -60,6 +60,8 @@ class ModuleState {
   Layer Instance(const std::string& suffix, const Activation& activation,
                  const std::function<Layer(const std::string&)>& build, std::source_location at) const;
 
+  // Begins "<name>_instance<j>".
+  ModuleCall BeginInstance() const { return Begin("instance"); }
   // Begins "<name>_step<j>".
   ModuleCall BeginStep() const { return Begin("step"); }
   // A new layer each time, so that two sequences have no layer in common.

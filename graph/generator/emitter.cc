@@ -9,6 +9,7 @@
 #include <fstream>
 #include <sstream>
 
+#include "graph/generator/layer_types.h"
 #include "proto/schema/annotations.pb.h"
 
 namespace weft::generator {
@@ -25,10 +26,8 @@ constexpr const char* kLayerMembers = R"(  std::string name{};
 
 template <typename Described>
 std::string DocComment(const Described& described, const char* indent = "") {
-  google::protobuf::SourceLocation location;
-  if (!described.GetSourceLocation(&location)) return "";
   std::string comment;
-  for (const auto line : absl::StrSplit(location.leading_comments, '\n', absl::SkipEmpty())) {
+  for (const auto line : absl::StrSplit(CommentOf(described), '\n', absl::SkipEmpty())) {
     absl::StrAppend(&comment, indent, "///", line, "\n");
   }
   return comment;

@@ -37,11 +37,11 @@ class Emitter {
   void FinishHeader(const std::string& name, const std::vector<std::string>& includes);
   // Writes graph/generated/writers.h and graph/generated/builders.cc.
   void FinishSources();
+  void WriteFile(const std::string& path, const std::string& content) const;
 
  private:
   std::string TypeOf(const Field& field);
   std::string Members(const Descriptor& type);
-  void WriteFile(const std::string& path, const std::string& content) const;
 
   std::filesystem::path root_;
   std::map<const void*, std::string> names_;  // Of the types emitted so far, by descriptor.

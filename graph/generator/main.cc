@@ -1,18 +1,18 @@
-// Generates the option structs and layer builders of the C++ API.
+// Generates the option structs and layer builders of the C++ API, and the layer reference of the docs.
 //
 //   generate_builders DESCRIPTOR_SET OUTPUT_DIRECTORY
 //
 // It reads protoc's descriptor set because the descriptors compiled into a program have lost their comments.
 
 #include <absl/strings/str_cat.h>
-#include <absl/strings/strip.h>
+#include <google/protobuf/descriptor.pb.h>
 
 #include <fstream>
 #include <iostream>
 #include <stdexcept>
 
 #include "graph/generator/emitter.h"
-#include "proto/schema/annotations.pb.h"
+#include "graph/generator/reference.h"
 
 namespace weft::generator {
 namespace {
@@ -32,26 +32,6 @@ const Descriptor& Find(const Pool& pool, const std::string& name) {
   const Descriptor* type = pool.FindMessageTypeByName("lbann_data." + name);
   if (type == nullptr) throw std::runtime_error("the schema has no message " + name);
   return *type;
-}
-
-void EmitBuilders(const Pool& pool, Emitter& emitter) {
-  // Only the types that weft lowers say how many inputs they take.
-  const auto emit = [&](const Descriptor& type, const std::string& name) {
-    if (!type.options().HasExtension(lbann_data::inputs)) return;
-    emitter.Builder(type, name, type.options().GetExtension(lbann_data::inputs));
-  };
-  const auto& layers = *Find(pool, "Layer").oneof_decl(0);
-  for (int i = 0; i < layers.field_count(); ++i) {
-    const std::string name = CamelCase(std::string(layers.field(i)->name()));
-    if (name != "Input" && name != "Slice") emit(*layers.field(i)->message_type(), name);  // See weft/layers.h.
-  }
-  const auto& operators = *Find(pool, "Operator").file();
-  for (int i = 0; i < operators.message_type_count(); ++i) {
-    const Descriptor& type = *operators.message_type(i);
-    const std::string name(absl::StripSuffix(type.name(), "Operator"));
-    const bool is_also_a_layer = Find(pool, "Layer").FindNestedTypeByName(name) != nullptr;
-    emit(type, is_also_a_layer ? std::string(type.name()) : name);
-  }
 }
 
 void Generate(const char* descriptor_set, const char* directory) {
@@ -75,9 +55,13 @@ void Generate(const char* descriptor_set, const char* directory) {
   emitter.Struct(Find(pool, "Reader"), "ReaderOptions");
   emitter.FinishHeader("readers", choice_includes);
 
-  EmitBuilders(pool, emitter);
+  const std::vector<LayerType> types = ListLayerTypes(Find(pool, "Layer"), Find(pool, "Operator"));
+  for (const LayerType& type : types) {
+    if (type.is_generated) emitter.Builder(*type.message, type.builder, type.inputs);
+  }
   emitter.FinishHeader("layers", {"weft/layer.h"});
   emitter.FinishSources();
+  emitter.WriteFile("docs/layers.md", LayerReference(types));
 }
 
 }  // namespace

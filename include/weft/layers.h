@@ -3,12 +3,13 @@
 #include <cstdint>
 #include <source_location>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "weft/generated/layers.h"
 #include "weft/layer.h"
 
-// The builders that are not generated from the schema.
+// The builders that are not generated from the schema, and shorter forms of some that are.
 
 namespace weft {
 
@@ -37,6 +38,29 @@ struct SliceOptions {
 /// any number of times, in any order.
 std::vector<Layer> Slice(Layer x, const SliceOptions& options,
                          std::source_location at = std::source_location::current());
+
+/// Sums n layers, and cuts the last axis of the sum into n equal pieces, each an identity layer.
+std::vector<Layer> CrossGridSumSlice(const std::vector<Layer>& parents, const LayerOptions& options = {},
+                                     std::source_location at = std::source_location::current());
+
+/// A branch of `Select`: a layer, or one number for every entry.
+using Branch = std::variant<Layer, double>;
+
+/// `if_true` where the condition is within `epsilon` of `value`, and `if_false` elsewhere. For a condition of ones and
+/// zeros write `{.value = 1}`. The branches fill in the other options.
+Layer Select(Layer condition, const Branch& if_true, const Branch& if_false, SelectOptions options,
+             std::source_location at = std::source_location::current());
+
+/// A GRU whose initial states are zeros.
+Layer Gru(Layer sequence, const GruOptions& options, std::source_location at = std::source_location::current());
+
+/// Reverses the max pooling layer `pooling`, whose input's dims it has.
+Layer Unpooling(Layer x, Layer pooling, UnpoolingOptions options = {},
+                std::source_location at = std::source_location::current());
+
+/// The L2 norm of each row of `weights`, to which the layer `user` gives their size.
+Layer RowwiseWeightsNorms(Weights weights, Layer user, LayerOptions options = {},
+                          std::source_location at = std::source_location::current());
 
 /// Each list has a value per spatial axis, or one for all of them.
 struct PoolOptions {

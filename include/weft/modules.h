@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <source_location>
 #include <string>
 #include <utility>
@@ -198,5 +199,38 @@ class ChannelwiseGruCell : public Module {
  private:
   Options options_;
 };
+
+/// Scaled dot-product attention with several heads, on sequences [steps, features]. Each head has a block of
+/// neighbouring entries of the projections. Weights: a Glorot normal `matrix` and a zero `bias` after each of
+/// `<name>_query_`, `<name>_key_`, `<name>_value_` and `<name>_output_`.
+class MultiheadAttention : public Module {
+ public:
+  struct Options {
+    int64_t embed_dim = 0;  ///< The size of each projection, and so of the result.
+    int64_t num_heads = 0;
+    bool self_attention = false;  ///< Takes one sequence, and stacks the first three projections as `<name>_qkv_`.
+    double dropout = 0;           ///< The share of attention weights that training drops.
+    std::string name{};
+    std::vector<Weights> weights{};
+    LayerAttributes attributes{};
+  };
+
+  MultiheadAttention(const Graph& graph, Options options, std::source_location at = std::source_location::current());
+
+  /// Gives [queries, embed_dim]. The mask is added to the scores [heads, queries, keys], so -1e9 hides a key. If its
+  /// dims are known, it may also be [queries, keys] or [keys].
+  Layer operator()(Layer queries, Layer keys, Layer values, const std::optional<Layer>& mask = {},
+                   std::source_location at = std::source_location::current()) const;
+  /// A sequence attends to itself.
+  Layer operator()(Layer x, const std::optional<Layer>& mask = {},
+                   std::source_location at = std::source_location::current()) const;
+
+ private:
+  Options options_;
+};
+
+/// The mask [length, length] that hides later steps from each step. Its entries are constant weights, so an `L2Term`
+/// in the same model should list the weights that it is for.
+Layer CausalMask(const Graph& graph, int64_t length, std::source_location at = std::source_location::current());
 
 }  // namespace weft

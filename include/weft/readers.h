@@ -34,6 +34,14 @@ enum class LastColumn { kFeature, kLabel, kResponse };
 Reader NumpyReader(Mode mode, const std::filesystem::path& file, LastColumn last_column, ReaderOptions options = {},
                    std::source_location at = std::source_location::current());
 
+/// Samples from three functions of a Python module, which runs in worker processes.
+Reader PythonReader(Mode mode, const PythonDataReader& module, ReaderOptions options = {},
+                    std::source_location at = std::source_location::current());
+
+/// Samples, labels and responses from a pickled Python data set.
+Reader PythonReader(Mode mode, const PythonDatasetReader& dataset, ReaderOptions options = {},
+                    std::source_location at = std::source_location::current());
+
 struct SyntheticData {
   int64_t num_samples = 0;
   std::vector<int64_t> dims{};

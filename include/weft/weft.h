@@ -6,6 +6,7 @@
 #include "weft/data.h"
 #include "weft/error.h"
 #include "weft/experiment.h"
+#include "weft/external.h"
 #include "weft/graph.h"
 #include "weft/layer.h"
 #include "weft/layers.h"
