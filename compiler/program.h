@@ -61,8 +61,9 @@ inline std::string KeptGradient(const std::string& weights, int callback) {
   return "kept_gradient/" + std::to_string(callback) + "/" + weights;
 }
 inline std::string WeightsBeforeUpdate(const std::string& name) { return "before_update/" + name; }
+inline constexpr std::string_view kOutputs = "output/";
 inline std::string Output(const std::string& layer, size_t index = 0) {
-  return "output/" + std::to_string(index) + "/" + layer;
+  return std::string(kOutputs) + std::to_string(index) + "/" + layer;
 }
 // The gradient with respect to an input of the layer.
 inline constexpr std::string_view kErrorSignals = "error_signal/";

@@ -42,7 +42,7 @@ class StepBuilder {
       // Only training may change the weights, and only a pass's steps count; kept outputs are always written.
       const Variable& written = forward_.writes[i];
       const bool is_step = purpose == Purpose::kEvaluate && !written.name.starts_with(variable::Weights(""));
-      if (purpose == Purpose::kTrain || is_step || written.name.starts_with(variable::Output("")))
+      if (purpose == Purpose::kTrain || is_step || written.name.starts_with(variable::kOutputs))
         program_.Write(written, results[i]);
       if (BatchAxis(written.type.dims)) CountNotFinite(results[i]);
     }

@@ -205,7 +205,7 @@ std::string Emitter::Members(const Descriptor& type) {
 }
 
 void Emitter::WriteFile(const std::string& path, const std::string& content) const {
-  const std::string text = "// Generated from weft's schema. Do not edit.\n" + content;
+  const std::string text = (path.ends_with(".md") ? "" : "// Generated from weft's schema. Do not edit.\n") + content;
   const std::filesystem::path target = root_ / path;
   std::filesystem::create_directories(target.parent_path());
   // An unchanged file keeps its time, so that what includes it is not rebuilt.

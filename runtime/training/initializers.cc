@@ -2,6 +2,7 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "compiler/ir/elements.h"
 #include "compiler/counter_random.h"
 #include "proto/check.h"
 #include "proto/schema/weights.pb.h"
@@ -85,6 +86,7 @@ std::vector<double> RunInitializer(const WeightsInfo& weights, uint64_t seed, co
 
 std::vector<double> InitialValues(const WeightsInfo& weights, uint64_t seed, const proto::SourceMap& sources) {
   std::vector<double> values = RunInitializer(weights, seed, sources);
+  for (double& value : values) value = ir::RoundTo(weights.type.dtype, value);  // The reference backend would not.
   for (const int64_t column : weights.zeroed_columns) {
     const int64_t height = UserDims(weights)[0];
     std::fill_n(values.begin() + column * height, height, 0);

@@ -4,8 +4,14 @@
 
 namespace weft::testing {
 
-// Runs a plan for the CPU, but with its fused loops and window operations as the CUDA kernels that they generate, built
-// by the host's compiler. So generated code is tested for its values without a GPU. Returns the variables it writes.
-Arrays RunCudaKernelsOnHost(compiler::Plan plan, const Arrays& reads);
+struct HostRun {
+  std::string name;
+  compiler::Plan plan;  // For the CPU.
+  Arrays reads;
+};
+
+// Runs each plan with the CUDA kernels that its steps generate, built by the host's compiler, and with the CPU's
+// products and convolutions. So generated code is tested for its values without a GPU.
+void ExpectCudaKernelsOnHostToMatchTheReference(std::vector<HostRun> runs);
 
 }  // namespace weft::testing

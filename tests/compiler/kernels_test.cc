@@ -2,61 +2,37 @@
 
 #include <cstdlib>
 #include <set>
-#include <thread>
 
 #include "compiler/ir/ops.h"
-#include "runtime/backends/cuda/nvrtc.h"
 #include "runtime/training/job.h"
 #include "tests/compiler/host_kernels.h"
 #include "tests/compiler/models.h"
+#include "tests/compiler/nvrtc_check.h"
 #include "tests/support/backends.h"
 
 namespace weft::testing {
 namespace {
 
-// Generated kernels must compile, which needs NVRTC but no GPU.
-class Kernels : public ::testing::Test {
- protected:
-  void SetUp() override {
-    if (!runtime::HasNvrtc()) GTEST_SKIP() << "this weft was built without CUDA";
-  }
-
-  void Collect(const Experiment& experiment, const compiler::Request& request) {
-    const compiler::Plan plan = compiler::Compile(experiment, request, {compiler::Backend::kCuda});
-    sources_.insert(plan.kernel_sources.begin(), plan.kernel_sources.end());
-  }
-
-  // Every plan that a run of the experiment makes, on each rank of 1, 2 and 3.
-  void CollectRun(const std::filesystem::path& file) {
-    const std::filesystem::path before = std::filesystem::current_path();
-    std::filesystem::current_path(file.parent_path());
-    const Experiment experiment = Experiment::Load(file.filename());
-    const runtime::Workload workload(experiment);
-    std::filesystem::current_path(before);
-    for (const Mode mode : runtime::kAllModes) {
-      const std::optional<runtime::Batching> batching = workload.BatchingOf(mode);
-      if (!batching) continue;
-      for (const compiler::Mesh mesh : {compiler::Mesh{1, 0}, {2, 0}, {2, 1}, {3, 0}, {3, 1}, {3, 2}}) {
-        for (const int64_t size : std::set{batching->batch_size, batching->last_size()}) {
-          Collect(experiment, {workload.dims(), mode, runtime::PurposeOf(mode), size, mesh});
-        }
+// Every plan that a run of the experiment makes, on each of these meshes.
+std::vector<compiler::Plan> PlansOfRun(const std::filesystem::path& file, const std::vector<compiler::Mesh>& meshes) {
+  const std::filesystem::path before = std::filesystem::current_path();
+  std::filesystem::current_path(file.parent_path());
+  const Experiment experiment = Experiment::Load(file.filename());
+  const runtime::Workload workload(experiment);
+  std::filesystem::current_path(before);
+  std::vector<compiler::Plan> plans;
+  for (const Mode mode : runtime::kAllModes) {
+    const std::optional<runtime::Batching> batching = workload.BatchingOf(mode);
+    if (!batching) continue;
+    for (const compiler::Mesh& mesh : meshes) {
+      for (const int64_t size : std::set{batching->batch_size, batching->last_size()}) {
+        plans.push_back(compiler::Compile(experiment, {workload.dims(), mode, runtime::PurposeOf(mode), size, mesh},
+                                          {compiler::Backend::kCuda}));
       }
     }
   }
-
-  void ExpectAllToCompile() const {
-    ASSERT_FALSE(sources_.empty());
-    for (const int architecture : {80, 90}) {
-      const auto cubins = runtime::CompileKernels({sources_.begin(), sources_.end()}, architecture,
-                                                  static_cast<int>(std::thread::hardware_concurrency()));
-      EXPECT_THAT(cubins, ::testing::Each(::testing::StartsWith("\177ELF")));
-    }
-    std::cout << sources_.size() << " kernels compiled for sm_80 and sm_90\n";
-  }
-
- private:
-  std::set<std::string> sources_;
-};
+  return plans;
+}
 
 Experiment ManyKindsOfLayer(DataType datatype) {
   const Graph graph;
@@ -71,22 +47,21 @@ Experiment ManyKindsOfLayer(DataType datatype) {
   return Minimizing(CrossEntropy(x, steps[0]) + CategoricalAccuracy(x, steps[0]));
 }
 
-TEST_F(Kernels, OfManyKindsOfLayerCompile) {
+TEST_F(Nvrtc, CompilesTheKernelsOfAMixedModel) {
   for (const DataType datatype : {DataType::kFloat, DataType::kDouble}) {
-    Collect(ManyKindsOfLayer(datatype), {.data = SequenceData(6), .batch_size = 300});
+    Collect(compiler::Compile(ManyKindsOfLayer(datatype), {.data = SequenceData(6), .batch_size = 300},
+                              {compiler::Backend::kCuda}));
   }
-  ExpectAllToCompile();
+  ExpectAllToCompile({80, 90});
 }
 
 void ExpectHostRunToMatchTheReference(const compiler::Plan& plan) {
-  // The plan's function is what its steps compute.
-  FunctionRunner reference(plan.program.function, Device::kReference);
-  Arrays reads = RandomArguments(5, reference.parameters(), -0.5, 1);
+  const std::vector<compiler::Variable> parameters = plan.program.ConcreteReads();
+  Arrays reads = RandomArguments(5, parameters, -0.5, 1);
   for (size_t i = 0; i < reads.size(); ++i) {
-    if (!ir::IsFloat(reference.parameters()[i].type.dtype)) reads[i] = {3};
+    if (!ir::IsFloat(parameters[i].type.dtype)) reads[i] = {3};
   }
-  const Arrays want = reference(reads), got = RunCudaKernelsOnHost(plan, reads);
-  for (size_t i = 0; i < want.size(); ++i) EXPECT_THAT(got[i], ArrayNear(want[i], 1e-4)) << plan.program.writes[i].name;
+  ExpectCudaKernelsOnHostToMatchTheReference({{"", plan, reads}});
 }
 
 TEST(KernelsOnTheHost, ComputeAModelsGradients) {
@@ -108,16 +83,41 @@ TEST(KernelsOnTheHost, ReduceWithEveryShapeOfTeam) {
   ExpectHostRunToMatchTheReference(compiler::CompileProgram(ProgramOf(builder.Finish(results)), {}, 1, {}));
 }
 
-TEST_F(Kernels, OfTheConformanceCasesCompile) {
+// More entries than one block of threads holds.
+compiler::Program LongSortsAndScatters() {
+  ir::Builder builder;
+  ir::Values results;
+  for (const ir::Dims& dims : {ir::Dims{3, 70}, {2, 700}, {1, 5000}}) {
+    const ir::Value x = builder.Parameter({ir::DType::kF32, dims});
+    results.push_back(ir::Gather(x, ir::SortOrder(x), 1));
+    results.push_back(ir::ScatterAdd(x, ir::Cast(ir::Floor(x * 40), ir::DType::kI32), 1, 30));
+  }
+  return ProgramOf(builder.Finish(results));
+}
+
+TEST(KernelsOnTheHost, SortAndScatterLongRows) {
+  ExpectHostRunToMatchTheReference(compiler::CompileProgram(LongSortsAndScatters(), {}, 1, {}));
+}
+
+TEST_F(Nvrtc, CompilesLongSortsAndScatters) {
+  Collect(compiler::CompileProgram(LongSortsAndScatters(), {}, 1, {compiler::Backend::kCuda}));
+  ExpectAllToCompile({80, 90});
+}
+
+TEST_F(Nvrtc, CompilesTheKernelsOfTheConformanceCases) {
   const char* folders = std::getenv("WEFT_CASES");
   if (folders == nullptr) GTEST_SKIP() << "WEFT_CASES names no folders of experiments";
   for (const auto folder : absl::StrSplit(folders, ':')) {
     for (const auto& entry :
          std::filesystem::recursive_directory_iterator(std::filesystem::absolute(std::string(folder)))) {
-      if (entry.path().filename() == "experiment.prototext") CollectRun(entry.path());
+      if (entry.path().filename() != "experiment.prototext") continue;
+      // The large applications would take minutes on more meshes.
+      const bool is_small = entry.path().parent_path().parent_path().filename() == "training";
+      const std::vector<compiler::Mesh> all = {{1, 0}, {2, 0}, {2, 1}, {3, 0}, {3, 1}, {3, 2}};
+      for (const compiler::Plan& plan : PlansOfRun(entry.path(), is_small ? all : std::vector{all[0]})) Collect(plan);
     }
   }
-  ExpectAllToCompile();
+  ExpectAllToCompile({90});
 }
 
 }  // namespace

@@ -226,7 +226,8 @@ TEST_F(ExportTest, EveryPartRemembersItsLine) {
   const Model model = {.objective = {term}, .regularization = {l2}, .metrics = {metric}, .callbacks = {callback}};
   const Experiment experiment = Export(model, {}, optimizer, {reader});
 
-  const auto& [root, sources] = experiment.document();
+  const auto& root = experiment.document().root;
+  const auto& sources = experiment.document().sources;
   const auto& objective = root.model().objective_function();
   const std::vector<const proto::Message*> parts = {&root.model().weights(0),
                                                     &root.model().layer(1).fully_connected(),

@@ -95,6 +95,26 @@ TEST_F(GraphTest, WindowsFindTheirNumberOfAxes) {
   EXPECT_EQ(AveragePool(In({3, 9, 8}), {.window = {3, 2}, .stride = {1}, .padding = {1, 0}}).dims(), (Dims{3, 9, 7}));
 }
 
+TEST_F(GraphTest, BuildersKnowTheirDims) {
+  const Layer image = In({2, 4, 6}), pooled = MaxPool(image, {.window = {2}});
+  const std::vector<std::pair<Layer, Dims>> cases = {
+      {Unpooling(Relu(pooled), pooled), {2, 4, 6}},
+      {Upsample(image, {.scale_factors = {1, 2}}), {2, 4, 12}},
+      {Pooling(image, {.pool_mode = "average_no_pad", .pool_dims = {2, 3}, .pool_strides = {2, 3}}), {2, 2, 2}},
+      {Permute(image, {.axes = {2, 0, 1}}), {6, 2, 4}},
+      {Matmul(image, image, {.transpose_b = true}), {2, 4, 4}},
+      {Embedding(x, {.num_embeddings = 9, .embedding_dim = 3}), {6, 3}},
+      {Gather(image, x, {.axis = 1}), {2, 6, 6}},
+      {Gru(In({5, 3}), {.hidden_size = 7, .num_layers = 2}), {5, 7}},
+      {Select(x, 1.0, x, {.value = 1}), {6}},
+      {CrossGridSumSlice({x, Relu(x)})[1], {3}},
+      {MiniBatchIndex(graph), {1}},
+  };
+  for (const auto& [layer, dims] : cases) EXPECT_EQ(layer.dims(), dims) << layer.name();
+  ExpectErrorHere([&] { Matmul(image, image); }, "cannot multiply [2,4,6] by [2,4,6]");
+  ExpectErrorHere([&] { Gru(image, {}); }, "needs a positive num_layers and hidden_size");
+}
+
 TEST_F(GraphTest, AShapeErrorNamesTheCallAndBothSources) {
   const Layer wide = FullyConnected(x, {.num_neurons = 256, .name = "wide"});
   const Layer narrow = FullyConnected(x, {.num_neurons = 128, .name = "narrow"});

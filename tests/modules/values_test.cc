@@ -94,6 +94,63 @@ TEST_F(ValuesTest, FullyConnected) {
   }
 }
 
+TEST_F(ValuesTest, SelectTakesLayersAndNumbers) {
+  ExpectComputes(
+      {4}, [](Layer x) { return Select(GreaterConstant(x, {}), x, -7.0, {.value = 1}); },
+      [](Vector x) {
+        std::ranges::replace_if(x, [](double value) { return value <= 0; }, -7);
+        return x;
+      });
+}
+
+// Each step attends to itself and to those before it if `causal`, or else to all.
+Vector Attend(const std::array<std::vector<Vector>, 3>& projections, size_t step, int64_t heads, bool causal) {
+  const auto& [queries, keys, values] = projections;
+  const int64_t size = std::ssize(queries[0]) / heads;
+  Vector mixed(queries[0].size());
+  for (int64_t head = 0; head < heads; ++head) {
+    const Vector query = Part(queries[step], head, size);
+    Vector shares;
+    for (size_t other = 0; other < (causal ? step + 1 : keys.size()); ++other) {
+      const double score = std::inner_product(query.begin(), query.end(), Part(keys[other], head, size).begin(), 0.0);
+      shares.push_back(std::exp(score / std::sqrt(size)));
+    }
+    for (size_t other = 0; other < shares.size(); ++other) {
+      for (int64_t i = head * size; i < (head + 1) * size; ++i)
+        mixed[i] += shares[other] / std::reduce(shares.begin(), shares.end()) * values[other][i];
+    }
+  }
+  return mixed;
+}
+
+TEST_F(ValuesTest, MultiheadAttention) {
+  constexpr int64_t kSteps = 3, kIn = 2, kEmbed = 4, kHeads = 2;
+  for (const bool fused : {false, true}) {
+    std::vector<std::pair<Vector, Vector>> affine;
+    for (const int64_t rows : fused ? Dims{3 * kEmbed} : Dims(3, kEmbed)) {
+      const Vector w = AddWeights(rows * kIn);
+      affine.emplace_back(w, AddWeights(rows));
+    }
+    const Vector out = AddWeights(kEmbed * kEmbed), out_bias = AddWeights(kEmbed);
+    const MultiheadAttention attend(
+        graph, {.embed_dim = kEmbed, .num_heads = kHeads, .self_attention = fused, .dropout = 0.5, .weights = weights});
+    ExpectComputes(
+        {kSteps, kIn}, [&](Layer x) { return fused ? attend(x, CausalMask(graph, kSteps)) : attend(x, x, x); },
+        [&](const Vector& x) {
+          std::array<std::vector<Vector>, 3> projections;
+          for (int64_t step = 0; step < kSteps; ++step) {
+            Vector all;
+            for (const auto& [w, b] : affine) Append(all, Affine(w, b, Part(x, step, kIn)));
+            for (int i = 0; i < 3; ++i) projections[i].push_back(Part(all, i, kEmbed));
+          }
+          Vector y;
+          for (size_t step = 0; step < kSteps; ++step)
+            Append(y, Affine(out, out_bias, Attend(projections, step, kHeads, fused)));
+          return y;
+        });
+  }
+}
+
 TEST_F(ValuesTest, AnActivationKeepsItsParameters) {
   const Vector w = AddWeights(24), b = AddWeights(8);
   const auto leaky = [](Layer x) { return LeakyRelu(x, {.negative_slope = 0.25}); };

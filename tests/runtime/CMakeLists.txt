@@ -1,8 +1,12 @@
 add_subdirectory(data)
 
-weft_test(runtime SOURCES cli_test.cc training_test.cc LIBRARIES weft_test_support nlohmann_json::nlohmann_json)
-set_source_files_properties(cli_test.cc PROPERTIES
+weft_test(runtime
+  SOURCES callbacks/numbers_test.cc callbacks/reports_test.cc training_test.cc
+  LIBRARIES weft_test_support)
+
+weft_test(cli SOURCES cli/commands_test.cc cli/lbann_test.cc LIBRARIES weft_test_support nlohmann_json::nlohmann_json)
+set_source_files_properties(cli/commands_test.cc cli/lbann_test.cc PROPERTIES
   COMPILE_DEFINITIONS "WEFT_PROGRAM=\"$<TARGET_FILE:weft>\";WEFT_MPIEXEC=\"${MPIEXEC_EXECUTABLE}\"")
-add_dependencies(runtime_test weft)
+add_dependencies(cli_test weft)
 
 weft_test(ranks RANKS 4 SOURCES ranks_test.cc LIBRARIES weft::frontend weft_test_support MPI::MPI_CXX)

@@ -1,8 +1,9 @@
 #include <mpi.h>
 
+#include "proto/files.h"
 #include "tests/compiler/models.h"
-#include "tests/support/backends.h"
 #include "tests/support/experiments.h"
+#include "tests/support/training.h"
 
 namespace weft::testing {
 namespace {
@@ -11,7 +12,6 @@ namespace {
 
 using ::testing::HasSubstr;
 
-constexpr Streams kQuiet = {nullptr, nullptr};
 constexpr int64_t kSteps = 5;
 
 int WorldRank() {
@@ -63,6 +63,41 @@ TEST_P(Ranks, TrainTwiceOnACommunicatorThatTheProgramSplit) {
   MPI_Comm_free(&part);
 }
 
+// Layers and callbacks that look across the samples of a mini-batch, or draw for them.
+Experiment AcrossSamples(const std::string& dumps) {
+  const Graph graph;
+  const Layer x = Input(graph, DataField::kSamples, {.dims = {kSteps, kFeatures}, .name = "x"});
+  const Layer labels = Input(graph, DataField::kLabels, {.name = "labels"});
+  const Layer words =
+      Embedding(Abs(Reduction(x)) + MiniBatchIndex(graph), {.num_embeddings = 6, .embedding_dim = kFeatures});
+  Layer y = Gru(Concatenation({x + Gaussian(graph, {.hint_layer = x}), words}), {.hidden_size = 2});
+  y = EntrywiseBatchNormalization(y, {.epsilon = 0.1}) + BatchwiseReduceSum(y) / 7;
+  y = BatchNormalization(Sort(y), {.epsilon = 0.1, .stats_aggregation = "node_local"});
+  const Layer scores = Softmax(FullyConnected(y, {.num_neurons = 3, .name = "logits"}));
+  const SyntheticData data = {.num_samples = 17, .dims = {kSteps, kFeatures}, .num_labels = 3};
+  return Export(
+      {.objective = {CrossEntropy(scores, labels)},
+       .metrics = {{TopKCategoricalAccuracy(scores, labels, {.k = 2}), "accuracy"}},
+       .callbacks = {MixupCallback{.layers = "x labels", .alpha = 0.5}, CheckNanCallback{},
+                     PerturbLearningRateCallback{.learning_rate_factor = 0.1, .perturb_during_training = true},
+                     DumpOutputsCallback{.layers = "x", .execution_modes = "test", .directory = dumps}},
+       .num_epochs = 2},
+      {.mini_batch_size = 7}, Sgd{.learn_rate = 0.1},
+      {SyntheticReader(Mode::kTraining, data), SyntheticReader(Mode::kTest, data)});
+}
+
+TEST_P(Ranks, WorkAcrossSamplesDoesNotDependOnThem) {
+  const ScratchFolder folder;
+  ExpectSameRun(Train(AcrossSamples(folder / "all"),
+                      {.device = GetParam(), .comm = MpiComm(MPI_COMM_WORLD), .threads = 1}, kQuiet),
+                Train(AcrossSamples(folder / "alone"), {.device = Device::kReference}, kQuiet));
+  EXPECT_EQ(std::filesystem::exists(folder / "all"), WorldRank() == 0);
+  for (int step = 0; step < 3 && WorldRank() == 0; ++step) {
+    const std::string file = "/trainer0/model0/sgd.testing.epoch.0.step." + std::to_string(step) + "_x_output0.csv";
+    EXPECT_EQ(proto::ReadFile(folder / "all" + file), proto::ReadFile(folder / "alone" + file));
+  }
+}
+
 TEST_P(Ranks, BatchStatisticsStayWithinTheirGroup) {
   // Rank r holds the samples r and r + 4, whose values are their positions squared.
   const auto rank = static_cast<float>(WorldRank());
@@ -104,7 +139,7 @@ TEST(RankErrors, DataSetsOfDifferentLengthsAreRefused) {
   const ScratchFolder folder;
   const int rows = WorldRank() == 3 ? 5 : 4;
   EXPECT_THAT(ErrorOnReading(folder.WriteNpy("x.npy", rows, std::vector<float>(rows))),
-              HasSubstr("rank 0 has 4/0/0 samples of dims [1], but rank 3 has 5/0/0"));
+              HasSubstr("rank 0 has 4/0/0/0 samples of dims [1], but rank 3 has 5/0/0/0"));
 }
 
 }  // namespace

@@ -1,12 +1,13 @@
+#include "tests/support/training.h"
+
 #include <absl/strings/str_cat.h>
 
 #include <numeric>
 #include <sstream>
+#include <valarray>
 
 #include "runtime/comm/cores.h"
-#include "tests/support/backends.h"
 #include "tests/support/experiments.h"
-#include "weft/train.h"
 
 namespace weft::testing {
 namespace {
@@ -16,40 +17,7 @@ using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using Numbers = std::vector<double>;
 
-constexpr Streams kQuiet = {nullptr, nullptr};
-
-// The objective is the sum of the squares of the weights w = (3, -4), so its gradient is 2w. An epoch is one step.
-Experiment Bowl(const std::string& optimizer, const std::string& extra = "", const std::string& link = "identity {}") {
-  return Experiment::FromText(absl::StrCat("model { ", extra, R"(
-      num_epochs: 2
-      layer { name: "w" weights: "w" weights_layer { dims: 2 } }
-      layer { name: "link" parents: "w" )",
-                                           link, R"( }
-      layer { name: "loss" parents: "link" l2_norm2 {} }
-      weights { name: "w" initializer { value_initializer { values: [3, -4] } } }
-      objective_function { layer_term { layer: "loss" } }
-      metric { layer_metric { layer: "loss" name: "loss" unit: "%" } } }
-    data_reader {
-      reader { name: "synthetic" role: "train" num_samples: 5 synth_dimensions: "1" num_labels: 2 fraction_of_data_to_use: 1 }
-      reader { name: "synthetic" role: "test" num_samples: 7 synth_dimensions: "1" num_labels: 2 fraction_of_data_to_use: 1 } }
-    trainer { mini_batch_size: 5 }
-    optimizer { )",
-                                           optimizer, " }"),
-                              "bowl");
-}
-
-Experiment With(const Experiment& experiment, const std::vector<std::string>& overrides) {
-  const ScratchFolder folder;
-  return Experiment::Load(folder.Write("experiment", experiment.ToText()), overrides);
-}
-
-class Training : public DeviceTest {
- protected:
-  static TrainingResult Run(const Experiment& experiment, const Streams& streams = kQuiet) {
-    return Train(experiment, {.device = GetParam(), .deterministic = true}, streams);
-  }
-  static Numbers FinalWeights(const Experiment& experiment) { return Run(experiment).weights.at("w").values; }
-};
+class Training : public TrainingTest {};
 
 // Two steps of `rule(w, g, t)` on each entry, with fresh state for each.
 Numbers TwoSteps(const auto& rule) {
@@ -59,6 +27,21 @@ Numbers TwoSteps(const auto& rule) {
     for (const int t : {1, 2}) w = step(w, 2 * w, t);
   }
   return weights;
+}
+
+// The two entries share one rate.
+Numbers HypergradientSteps() {
+  std::valarray<double> w = {3, -4}, m(2), v(2), u(2);
+  double rate = 0.5;
+  for (const int t : {1, 2}) {
+    const std::valarray<double> g = 2 * w;
+    rate += 0.01 * (g * u).sum();
+    m = 0.5 * m + 0.5 * (g + 1);
+    v = 0.75 * v + 0.25 * (g + 1) * (g + 1);
+    u = std::sqrt(1 - std::pow(0.75, t)) / (1 - std::pow(0.5, t)) * m / (std::sqrt(v) + 1);
+    w -= rate * u;
+  }
+  return {w[0], w[1]};
 }
 
 TEST_P(Training, OptimizersFollowTheirFormulas) {
@@ -78,6 +61,8 @@ TEST_P(Training, OptimizersFollowTheirFormulas) {
          v = 0.75 * v + 0.25 * g * g;
          return w - 0.5 * std::sqrt(1 - std::pow(0.75, t)) / (1 - std::pow(0.5, t)) * m / (std::sqrt(v) + 1) - 0.05 * w;
        })},
+      {"hypergradient_adam { init_learning_rate: 0.5 hyper_learning_rate: 0.01 beta1: 0.5 beta2: 0.75 eps: 1 }",
+       HypergradientSteps()},
   };
   for (const auto& [optimizer, want] : cases)
     EXPECT_THAT(FinalWeights(Bowl(optimizer)), ArrayNear(want, 1e-6)) << optimizer;
@@ -132,12 +117,12 @@ TEST_P(Training, AScheduleStartsFromItsFirstWeightsAndErasesOtherRates) {
 }
 
 TEST_P(Training, LogsLikeLbannAndFollowsTheSchedule) {
-  std::ostringstream log;
-  Run(Bowl("sgd { learn_rate: 0.25 }",
-           "callback { print {} } callback { step_learning_rate { step: 1 amt: 0.5 } } callback { timer {} }"),
-      {&log, nullptr});
+  const std::string log =
+      Run(Bowl("sgd { learn_rate: 0.25 }",
+               "callback { print {} } callback { step_learning_rate { step: 1 amt: 0.5 } } callback { timer {} }"))
+          .log;
   const std::string rule(92, '-');
-  EXPECT_THAT(log.str(), ::testing::StartsWith(rule + R"(
+  EXPECT_THAT(log, ::testing::StartsWith(rule + R"(
 [0] Epoch : stats formated [tr/v/te/to] iter/epoch = [1/0/2/0]
             Global MB = [   5/   0/   5/   0]  Global last MB = [   5/   0/   2/   0]
 )" + rule + R"(
@@ -145,8 +130,8 @@ model0 (instance 0) training epoch 0 objective function : 25
 model0 (instance 0) training epoch 0 loss : 2500%
 Model 0: changing global learning rate to 0.125 at epoch 1
 model0 (instance 0) training epoch 0 run time : )"));
-  EXPECT_THAT(log.str(), HasSubstr("model0 (instance 0) test objective function : 3.5156"));  // 25 * (0.5 * 0.75)^2
-  EXPECT_THAT(log.str(),
+  EXPECT_THAT(log, HasSubstr("model0 (instance 0) test objective function : 3.5156"));  // 25 * (0.5 * 0.75)^2
+  EXPECT_THAT(log,
               ContainsRegex("epoch 1 mini-batch time statistics : .*s mean, .*s median, .*s max, .*s min, N/A stdev"));
 }
 
@@ -157,9 +142,7 @@ TEST_P(Training, CheckMetricFailsOrWarnsInItsModesOnly) {
   EXPECT_EQ(ErrorOf([&] { Run(with_check("error_on_failure: true execution_modes: 'test'")); }),
             "bowl:1: error: check_metric failed: the test metric \"loss\" is 2500, outside [0, 2499]");
   EXPECT_EQ(ErrorOf([&] { Run(with_check("error_on_failure: true execution_modes: 'validate'")); }), "no error");
-  std::ostringstream warnings;
-  Run(with_check(""), {nullptr, &warnings});
-  EXPECT_THAT(warnings.str(), HasSubstr("bowl:1: warning: check_metric failed: the training metric"));
+  EXPECT_THAT(Run(with_check("")).warnings, HasSubstr("bowl:1: warning: check_metric failed: the training metric"));
 }
 
 TEST_P(Training, CheckGradientsPassesARightGradientAndFailsAWrongOne) {
@@ -169,6 +152,20 @@ TEST_P(Training, CheckGradientsPassesARightGradientAndFailsAWrongOne) {
   EXPECT_THAT(ErrorOf([&] { Run(Bowl("sgd {}", check, "stop_gradient {}")); }),
               HasSubstr("check_gradients failed for 2 of the 2 entries of weights \"w\": entry 0 has the gradient 0, "
                         "and differences give "));
+}
+
+TEST_P(Training, ATrainingAlgorithmReplacesNumEpochs) {
+  const auto until = [](const std::string& criterion) {
+    return Run(With(Bowl("sgd { learn_rate: 0.25 }"), {"trainer.mini_batch_size=3",
+                                                       "trainer.training_algorithm={ parameters { "
+                                                       "[type.googleapis.com/lbann_data.SGD] { stopping_criteria { " +
+                                                           criterion + " } } } }"}));
+  };
+  EXPECT_THAT(until("max_epochs: 1").weights.at("w").values, ElementsAre(0.75, -1));
+  const TrainingResult cut_short = until("max_batches: 3");
+  EXPECT_THAT(cut_short.weights.at("w").values, ElementsAre(0.375, -0.5));
+  EXPECT_EQ(cut_short.training.size(), 2);
+  EXPECT_THAT(until("max_seconds: 0").weights.at("w").values, ElementsAre(3, -4));
 }
 
 TEST_P(Training, ARerunIsBitIdenticalAndTheSeedMatters) {
@@ -267,7 +264,7 @@ TEST(Initializers, ValuesAreColumnMajorAndArraysAreNot) {
 
 TEST(Settings, BadOrUnsupportedOnesAreRefusedBeforeTheFirstStep) {
   const std::vector<std::pair<Experiment, std::string>> cases = {
-      {Bowl("sgd {}", "callback { dump_weights {} }"), "bowl:1: error: the callback dump_weights is not supported"},
+      {Bowl("sgd {}", "callback { checkpoint {} }"), "bowl:1: error: the callback checkpoint is not supported"},
       {Bowl("sgd {}", "callback { check_metric { metric: 'los' } }"), "did you mean \"loss\"?"},
       {Bowl("sgd {}", "callback { check_gradients { execution_modes: 'tets' } }"), "did you mean \"test\"?"},
       {Bowl("sgd {}", "callback { step_learning_rate { step: 1 weights: 'ww' } }"),
@@ -278,7 +275,8 @@ TEST(Settings, BadOrUnsupportedOnesAreRefusedBeforeTheFirstStep) {
       {Bowl("rmsprop { decay_rate: 7 }"), "decay_rate in RMSprop must be from 0 to 1, but it is 7"},
       {Bowl("adam { beta2: 1 }"), "beta2 in Adam must be from 0 to below 1"},
       {With(Bowl("sgd {}"), {"model.weights[0].initializer={ uniform_initializer { min: 1 } }"}), "at least min"},
-      {Bowl("hypergradient_adam {}"), "hypergradient_adam is not supported"},
+      {With(Bowl("sgd {}"), {"trainer.training_algorithm={ parameters { [type.googleapis.com/lbann_data.KFAC] {} } }"}),
+       "the training algorithm KFAC is not supported"},
       {With(Bowl("sgd {}"), {"trainer.mini_batch_size=0"}),
        "--set trainer.mini_batch_size=0: error: the trainer needs a positive"},
   };

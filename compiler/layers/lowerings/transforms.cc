@@ -1,5 +1,6 @@
 // Layers that make tensors or rearrange them.
 
+#include "compiler/ir/elements.h"
 #include "compiler/layers/registry.h"
 
 namespace weft::compiler {
@@ -11,7 +12,7 @@ WEFT_LAYER(Input)(const auto& params, LayerScope& scope) { return scope.Data(par
 
 WEFT_LAYER(Constant)(const auto& params, LayerScope& scope) {
   const Dims dims = scope.DimsOrHint("num_neurons", ToDims(params.num_neurons()));
-  return scope.builder().Constant({scope.dtype(), Batched(dims)}, params.value());
+  return scope.builder().Constant({scope.dtype(), Batched(dims)}, RoundTo(scope.dtype(), params.value()));
 }
 
 WEFT_LAYER(WeightsLayer)(const auto& params, LayerScope& scope) {

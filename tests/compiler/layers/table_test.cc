@@ -1,0 +1,81 @@
+#include <set>
+
+#include "proto/document.h"
+#include "proto/reflection.h"
+#include "tests/compiler/host_kernels.h"
+#include "tests/compiler/layers/one_layer.h"
+#include "tests/compiler/nvrtc_check.h"
+
+namespace weft::testing {
+namespace {
+
+std::vector<Case> AllCases() {
+  std::vector<Case> all = LayerCases();
+  std::ranges::move(OperatorCases(), std::back_inserter(all));
+  return all;
+}
+
+bool IsFarFromZero(const Arrays& arrays) {
+  return std::ranges::any_of(arrays | std::views::join, [](double value) { return std::abs(value) > 0.01; });
+}
+
+class Table : public DeviceTest {};
+
+TEST_P(Table, ValuesAndGradientsMatch) {
+  for (const Case& row : AllCases()) {
+    SCOPED_TRACE(row.name);
+    const Arrays gradients = OneLayer(row, Device::kReference, Precision::kDouble).ExpectedGradients();
+    EXPECT_TRUE(row.gradients || IsFarFromZero(gradients)) << "a gradient of zero would pass; say kFlat if it is";
+    for (const Precision precision : {Precision::kFloat, Precision::kDouble}) {
+      if (precision == Precision::kDouble && row.depends_on_type) continue;
+      const OneLayer::Result got = OneLayer(row, GetParam(), precision).Run();
+      EXPECT_EQ(got.output.dims, row.want.dims);
+      EXPECT_THAT(got.output.values, ArrayNear(row.want.values, 1e-6));
+      for (size_t i = 0; i < gradients.size(); ++i)
+        EXPECT_THAT(got.gradients[i], ArrayNear(gradients[i], precision == Precision::kFloat ? 2e-5 : 1e-6)) << i;
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Layers, Table, ::testing::ValuesIn(kAllDevices), ::testing::PrintToStringParamName());
+
+// A type with no lowering fails its row, so this covers both.
+TEST(Layers, EveryTypeOfTheSchemaHasARow) {
+  std::set<std::string> missing;
+  const auto& layers = *lbann_data::Layer::descriptor()->oneof_decl(0);
+  for (int i = 0; i < layers.field_count(); ++i) missing.emplace(layers.field(i)->message_type()->full_name());
+  EXPECT_GE(missing.size(), 82);
+  const auto& operators = *lbann_data::Operator::descriptor()->file();
+  for (int i = 0; i < operators.message_type_count(); ++i) missing.emplace(operators.message_type(i)->full_name());
+  missing.erase("lbann_data.Operator");
+  EXPECT_GE(missing.size(), 82 + 75);
+
+  for (const Case& row : AllCases()) {
+    const lbann_data::Layer layer = ModelOf(row).document().root.model().layer(0);
+    missing.erase(std::string(proto::ChosenField(layer)->message_type()->full_name()));
+    for (const auto& op : layer.operator_layer().ops())
+      missing.erase(op.parameters().type_url().substr(op.parameters().type_url().find('/') + 1));
+  }
+  EXPECT_THAT(missing, ::testing::IsEmpty());
+}
+
+TEST(Layers, GenerateCudaKernelsThatMatchTheReferenceOnTheHost) {
+  std::vector<HostRun> runs;
+  for (const Case& row : AllCases()) {
+    OneLayer model(row, Device::kReference);
+    const compiler::Plan plan = model.Plan(compiler::Backend::kCpu);
+    runs.push_back({row.name, plan, model.Reads(plan)});
+  }
+  ExpectCudaKernelsOnHostToMatchTheReference(std::move(runs));
+}
+
+TEST_F(Nvrtc, CompilesTheKernelsOfEveryLayer) {
+  for (const Case& row : AllCases()) {
+    for (const Precision precision : {Precision::kFloat, Precision::kDouble})
+      Collect(OneLayer(row, Device::kReference, precision).Plan(compiler::Backend::kCuda));
+  }
+  ExpectAllToCompile({90});
+}
+
+}  // namespace
+}  // namespace weft::testing

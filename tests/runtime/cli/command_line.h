@@ -1,0 +1,62 @@
+#pragma once
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_replace.h>
+#include <absl/strings/str_split.h>
+#include <sys/wait.h>
+
+#include <cstdlib>
+
+#include "proto/files.h"
+#include "tests/support/experiments.h"
+
+namespace weft::testing {
+
+inline constexpr const char* kExperiment = R"(model {
+  num_epochs: 1
+  layer { name: "x" input { data_field: "samples" } }
+  layer { name: "hidden" parents: "x" fully_connected { num_neurons: 2 has_bias: true } }
+  layer { name: "loss" parents: ["hidden", "x"] mean_squared_error {} }
+  objective_function { layer_term { layer: "loss" } }
+  callback { print {} }
+}
+data_reader { reader { name: "numpy" role: "train" data_filename: "x.npy" fraction_of_data_to_use: 1
+                       disable_labels: true disable_responses: true } }
+trainer { mini_batch_size: 2 }
+optimizer { sgd { learn_rate: 0.1 } }
+)";
+
+struct Outcome {
+  int status;
+  std::string out, err;
+};
+
+inline size_t Occurrences(const std::string& text, const std::string& part) {
+  return std::vector<std::string>(absl::StrSplit(text, part)).size() - 1;
+}
+
+class CommandLine : public ::testing::Test {
+ protected:
+  CommandLine() {
+    folder_.Write("good", kExperiment);
+    folder_.WriteNpy("x.npy", 3, {1, 2, 3, 4, 5, 6});
+  }
+
+  // In the command, $weft is the program and $mpiexec the launcher.
+  Outcome Shell(const std::string& command) const {
+    const std::string script = absl::StrCat(
+        "cd '", folder_ / "", "' && weft='" WEFT_PROGRAM "' mpiexec='" WEFT_MPIEXEC "' && ", command, " >out 2>err");
+    const int status = std::system(script.c_str());  // NOLINT(bugprone-command-processor)
+    return {WEXITSTATUS(status), proto::ReadFile(folder_ / "out"), proto::ReadFile(folder_ / "err")};
+  }
+
+  void WriteVariant(const std::string& from, const std::string& to) const {
+    folder_.Write("bad", absl::StrReplaceAll(kExperiment, {{from, to}}));
+  }
+  const ScratchFolder& folder() const { return folder_; }
+
+ private:
+  ScratchFolder folder_;
+};
+
+}  // namespace weft::testing
