@@ -19,16 +19,16 @@ TextEditor::TextEditor(std::string_view text) : text_(text), line_starts_{0} {
 }
 
 int TextEditor::LineOf(std::string_view part) const {
-  return static_cast<int>(std::ranges::upper_bound(line_starts_, OffsetOf(part.data())) - line_starts_.begin());
+  return static_cast<int>(std::ranges::upper_bound(line_starts_, OffsetOf(part)) - line_starts_.begin());
 }
 
 void TextEditor::Replace(std::string_view part, std::string text) {
-  Replace(OffsetOf(part.data()), OffsetOf(part.data()) + part.size(), std::move(text));
+  Replace(OffsetOf(part), OffsetOf(part) + part.size(), std::move(text));
 }
 
 void TextEditor::Remove(const TextField& field) {
   if (!field.is_closed) return;  // The parser is to find what is wrong with it.
-  size_t begin = OffsetOf(field.Whole().data()), end = SkipBlanks(begin + field.Whole().size());
+  size_t begin = OffsetOf(field.Whole()), end = SkipBlanks(begin + field.Whole().size());
   if (end < text_.size() && (text_[end] == ',' || text_[end] == ';')) {
     end = SkipBlanks(end + 1);
   } else if (const size_t before = text_.find_last_not_of(" \t\r\n", begin - 1);
@@ -46,7 +46,7 @@ void TextEditor::Remove(const TextField& field) {
 
 void TextEditor::Append(const TextField& message, const std::string& text, const TextField& origin) {
   if (!message.is_closed) return;
-  const size_t brace = OffsetOf(&message.value.back());
+  const size_t brace = OffsetOf(message.value) + message.value.size() - 1;
   if (const std::optional<std::string> indent = IndentAt(brace)) {
     return Insert(brace - indent->size(), absl::StrCat(*indent, "  ", text, newline_), origin);
   }
@@ -56,7 +56,7 @@ void TextEditor::Append(const TextField& message, const std::string& text, const
 void TextEditor::InsertAfter(const TextField& sibling, const std::string& name, const std::string& body,
                              const TextField& origin) {
   if (!sibling.is_closed) return;
-  const size_t begin = OffsetOf(sibling.Whole().data()), end = begin + sibling.Whole().size();
+  const size_t begin = OffsetOf(sibling.Whole()), end = begin + sibling.Whole().size();
   if (sibling.name.empty()) return Insert(end, absl::StrCat(", { ", body, " }"), origin);
   const std::string field = absl::StrCat(name, " { ", body, " }");
   const size_t next = SkipBlanks(end), line_end = text_.find('\n', end);

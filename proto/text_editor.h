@@ -42,7 +42,7 @@ class TextEditor {
     int line;
   };
 
-  size_t OffsetOf(const char* position) const { return position - text_.data(); }
+  size_t OffsetOf(std::string_view part) const { return part.begin() - text_.begin(); }
   void Replace(size_t begin, size_t end, std::string text);
   void Insert(size_t at, std::string text, const TextField& origin);
   size_t SkipBlanks(size_t at) const;

@@ -21,7 +21,7 @@ struct TextField {
   std::vector<TextField> fields{};
 
   // From the name to the end of the value.
-  std::string_view Whole() const { return {name.data(), value.data() + value.size()}; }
+  std::string_view Whole() const { return {name.begin(), value.end()}; }
   // The first field of that name, or null.
   const TextField* Find(std::string_view field) const;
   // Every message of that name, including those in brackets.

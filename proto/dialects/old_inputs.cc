@@ -25,10 +25,23 @@ bool IsOldInput(const TextField& input) {
   return input.is_closed && (input.Find("target_mode") != nullptr || std::ranges::all_of(input.fields, is_old));
 }
 
+// True unless the file has a reader that is known to give none.
+bool MayHaveLabels(const TextField& root, const Rewrite& rewrite) {
+  for (const TextField* readers : root.Messages("data_reader")) {
+    for (const TextField* reader : readers->Messages("reader")) {
+      const TextField *name = reader->Find("name"), *disabled = reader->Find("disable_labels");
+      const std::string type = name == nullptr ? "" : name->Unquoted();
+      if (type == "python" || (type == "synthetic" && reader->Find("num_labels") == nullptr)) return false;
+      if (type == "numpy" && disabled != nullptr && rewrite.Boolean(*disabled)) return false;
+    }
+  }
+  return true;
+}
+
 class InputSplitter {
  public:
-  InputSplitter(const TextField& model, Rewrite& rewrite)
-      : model_(model), rewrite_(rewrite), layers_(model.Messages("layer")) {
+  InputSplitter(const TextField& model, bool may_have_labels, Rewrite& rewrite)
+      : model_(model), may_have_labels_(may_have_labels), rewrite_(rewrite), layers_(model.Messages("layer")) {
     for (const TextField* layer : layers_) {
       const TextField* name = layer->Find("name");
       names_.push_back(name == nullptr ? "" : name->Unquoted());
@@ -56,7 +69,7 @@ class InputSplitter {
     const TextField* mode = input.Find("target_mode");
     if (mode == nullptr) {
       rewrite_.SawOld(input, kLastWithStringLists, "an input layer without a data_field",
-                      "give it a data_field, such as \"samples\" or \"labels\"");
+                      R"(give it a data_field, such as "samples" or "labels")");
       rewrite_.editor.Append(input, "data_field: \"samples\"", input);
     } else {
       rewrite_.Rename(input, *mode, "data_field");
@@ -90,9 +103,9 @@ class InputSplitter {
 
   // The data field of the second output; empty if there is none.
   std::string TargetOf(const TextField* field, size_t children) const {
-    const std::string mode = field == nullptr ? "" : rewrite_.String(*field);
+    std::string mode = field == nullptr ? "" : rewrite_.String(*field);
     // Unset meant classification up to v0.101, and no target in v0.102.
-    if (mode.empty()) return children == 2 ? "labels" : "";
+    if (mode.empty()) return children == 2 && may_have_labels_ ? "labels" : "";
     if (mode == "na" || mode == "NA" || mode == "N/A") return "";
     if (mode == "classification") return "labels";
     if (mode == "regression") return "responses";
@@ -167,6 +180,7 @@ class InputSplitter {
   }
 
   const TextField& model_;
+  bool may_have_labels_;
   Rewrite& rewrite_;
   std::vector<const TextField*> layers_;
   std::vector<std::string> names_;
@@ -177,6 +191,8 @@ class InputSplitter {
 
 }  // namespace
 
-void RewriteInputs(const TextField& model, Rewrite& rewrite) { InputSplitter(model, rewrite).Run(); }
+void RewriteInputs(const TextField& root, const TextField& model, Rewrite& rewrite) {
+  InputSplitter(model, MayHaveLabels(root, rewrite), rewrite).Run();
+}
 
 }  // namespace weft::proto

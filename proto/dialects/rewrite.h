@@ -66,6 +66,6 @@ std::vector<std::string> SplitList(const std::string& list);
 
 // The rules that look at more than one field. Each overrides what the walk over single fields did.
 void RewriteLayer(const TextField& layer, Rewrite& rewrite);
-void RewriteInputs(const TextField& model, Rewrite& rewrite);
+void RewriteInputs(const TextField& root, const TextField& model, Rewrite& rewrite);
 
 }  // namespace weft::proto

@@ -113,7 +113,7 @@ void RewriteModel(const TextField& root, const TextField& model, Rewrite& rewrit
   if (const TextField* field = model.Find("serialize_io")) MoveSerializeIo(root, model, *field, rewrite);
   RemoveHusks(model, "callback", "imcomm", rewrite);
   for (const TextField* layer : model.Messages("layer")) RewriteLayer(*layer, rewrite);
-  RewriteInputs(model, rewrite);
+  RewriteInputs(root, model, rewrite);
 }
 
 // Up to v0.103 `values` kept every digit; now `values_d` does.

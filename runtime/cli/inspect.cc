@@ -65,6 +65,7 @@ void CheckCommand(const Experiment& experiment, const PlanOptions& options) {
     parameters += ir::ElementCount(info.type.dims);
     trained += info.IsTrained() ? ir::ElementCount(info.type.dims) : 0;
   }
+  for (const std::string& notice : workload.data().notices) std::cerr << notice << "\n";
   for (const std::string& warning : summary.warnings) std::cerr << warning << "\n";
   for (const std::string& message : callbacks.messages) std::cerr << message << "\n";
   PrintTable(layers);

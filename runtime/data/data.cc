@@ -32,7 +32,8 @@ constexpr std::array<Role, 4> kRoles = {{{"train", &Data::training},
                                          {"test", &Data::test},
                                          {"tournament", &Data::tournament}}};
 
-std::map<std::string, const lbann_data::Reader*> ReadersByRole(const proto::Document& document) {
+std::map<std::string, const lbann_data::Reader*> ReadersByRole(const proto::Document& document,
+                                                               std::vector<std::string>& notices) {
   std::vector<std::string> roles(kRoles.size());
   std::ranges::transform(kRoles, roles.begin(), &Role::name);
   std::map<std::string, const lbann_data::Reader*> readers;
@@ -40,8 +41,15 @@ std::map<std::string, const lbann_data::Reader*> ReadersByRole(const proto::Docu
     const std::string& role = reader.role();
     const SourcePosition at = document.sources.Of(reader, "role");
     if (std::ranges::count(roles, role) == 0) {
-      throw Error(at, role.empty() ? "the reader has no role" : proto::Quoted(role) + " is not a reader's role")
-          .Hint(proto::SuggestName(role, roles));
+      const std::string complaint =
+          role.empty() ? "the reader has no role" : proto::Quoted(role) + " is not a reader's role";
+      const std::string hint = proto::SuggestName(role, roles);
+      // Some of LBANN's applications have a "validation" reader, which it never uses. Not to train is another matter.
+      if (std::ranges::count(document.root.data_reader().reader(), "train", &lbann_data::Reader::role) == 0)
+        throw Error(at, complaint).Hint(hint);
+      notices.push_back(
+          absl::StrCat(at.ToString(), ": warning: ", complaint, "; as in LBANN, it is not used\n  hint: ", hint));
+      continue;
     }
     if (const auto [earlier, is_new] = readers.emplace(role, &reader); !is_new) {
       throw Error(at, "two readers have the role " + proto::Quoted(role))
@@ -132,10 +140,11 @@ const Split* Data::First() const {
 Data OpenData(const Experiment& experiment, uint64_t seed, int workers) {
   const proto::Document& document = experiment.document();
   RefuseCoordinatorTransforms(document);
-  const auto readers = ReadersByRole(document);
+
   const uint64_t data_key = MixName(seed, "data");
 
   ReaderContext context{data_key, workers};
+  const auto readers = ReadersByRole(document, context.notices);
   Data data;
   data.warning = context.warning;
   for (const Role& role : kRoles) {
@@ -159,6 +168,7 @@ Data OpenData(const Experiment& experiment, uint64_t seed, int workers) {
       data.tournament = Split{dataset, std::move(tournament), shuffle, MixName(key, "tournament"), spec.At()};
     }
   }
+  data.notices = std::move(context.notices);
   return data;
 }
 

@@ -69,6 +69,7 @@ struct Split {
 struct Data {
   std::optional<Split> training, validation, test, tournament;
   std::shared_ptr<const FirstWarning> warning;
+  std::vector<std::string> notices;  // On readers and fields that have no effect.
 
   const std::optional<Split>& operator[](Mode mode) const;
   // The first split that exists, which fixes the dims for all of them; null if there is none.

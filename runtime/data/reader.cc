@@ -42,6 +42,10 @@ constexpr std::array kCommonFields = {"name",
                                       "data_filedir",
                                       "data_local_filedir"};
 
+// LBANN sets these on any reader, and those that have no use for them never look.
+constexpr std::array kHarmlessFields = {"data_filename", "label_filename", "num_labels", "disable_labels",
+                                        "disable_responses"};
+
 const ReaderType& FindType(const ReaderSpec& spec) {
   const std::string& name = spec.params.name();
   std::vector<std::string> names;
@@ -57,6 +61,11 @@ void RefuseOtherFields(const ReaderSpec& spec, const ReaderType& type) {
   for (const proto::Field* field : proto::SetFields(spec.params)) {
     const std::string name(field->name());
     if (std::ranges::count(kCommonFields, name) + std::ranges::count(type.fields, name) > 0) continue;
+    if (std::ranges::count(kHarmlessFields, name) > 0) {
+      spec.context.notices.push_back(
+          absl::StrCat(spec.At(name).ToString(), ": notice: the ", type.name, " reader has no use for ", name));
+      continue;
+    }
     throw Error(spec.At(name), absl::StrCat("the ", type.name, " reader does not support ", name))
         .Hint("remove it; this reader's own fields are " + absl::StrJoin(type.fields, ", "));
   }

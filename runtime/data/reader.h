@@ -25,6 +25,7 @@ struct ReaderContext {
   int workers;
   std::shared_ptr<FirstWarning> warning = std::make_shared<FirstWarning>();
   std::map<std::string, std::shared_ptr<python::Interpreter>> interpreters{};  // By `module_dir`.
+  std::vector<std::string> notices{};
 };
 
 // One reader of an experiment.

@@ -72,6 +72,7 @@ Job::Job(const Experiment& experiment, const RunOptions& options, const Streams&
   warnings() << "weft: running on " << engine_->backend().Description() << ", "
              << proto::Counted(communicator_->size(), "rank") << "\n";
   for (const std::string& notice : experiment.document().notices) warnings() << notice << "\n";
+  for (const std::string& notice : workload_->data().notices) warnings() << notice << "\n";
   for (const std::string& warning : engine_->summary().warnings) warnings() << warning << "\n";
   if (const int64_t batch_size = workload_->BatchingOf(workload_->FirstMode())->batch_size;
       batch_size < communicator_->size()) {

@@ -79,6 +79,8 @@ TEST(Dialects, AnOldInputBecomesALayerForEachOutput) {
   ExpectSame(with_input("target_mode: 'regression'"), split("responses"));
   ExpectSame(with_input("target_mode: 'reconstruction'"), with_input("data_field: 'samples'"));
   ExpectSame(with_input("target_mode: 'N/A'"), with_input("data_field: 'samples'"));
+  const std::string unlabelled = " data_reader { reader { name: 'python' } }";
+  ExpectSame(with_input("") + unlabelled, with_input("data_field: 'samples'") + unlabelled);
   // The layer's own list decides which child is the second.
   ExpectSame(
       "model { layer { name: 'in' children: 'b a' input {} } layer { name: 'a' relu {} } layer { name: 'b' relu {} } }",

@@ -264,7 +264,8 @@ TEST(Initializers, ValuesAreColumnMajorAndArraysAreNot) {
 
 TEST(Settings, BadOrUnsupportedOnesAreRefusedBeforeTheFirstStep) {
   const std::vector<std::pair<Experiment, std::string>> cases = {
-      {Bowl("sgd {}", "callback { checkpoint {} }"), "bowl:1: error: the callback checkpoint is not supported"},
+      {Bowl("sgd {}", "callback { checkpoint { checkpoint_epochs: 1 } }"),
+       "bowl:1: error: the callback checkpoint is not supported"},
       {Bowl("sgd {}", "callback { check_metric { metric: 'los' } }"), "did you mean \"loss\"?"},
       {Bowl("sgd {}", "callback { check_gradients { execution_modes: 'tets' } }"), "did you mean \"test\"?"},
       {Bowl("sgd {}", "callback { step_learning_rate { step: 1 weights: 'ww' } }"),

@@ -38,20 +38,20 @@ WEFT_LAYER(MeanAbsoluteError)(const auto&, LayerScope& scope) {
 
 WEFT_LAYER(CategoricalAccuracy)(const auto&, LayerScope& scope) {
   const auto [scores, label] = scope.InputsOfOneShape<2>();
-  const Value flat = Flatten(label);
-  const Value is_hit = Where(IsAt(ArgMax(Flatten(scores)), flat.dims(), 1), Cast(flat > 0, flat.dtype()));
-  return AsScalar(StopGradient(Sum(is_hit, {1})));
+  const Value is_hit = Equal(ArgMax(Flatten(scores)), ArgMax(Flatten(label)));
+  return AsScalar(Cast(is_hit, scope.dtype()));
 }
 
 // Counts the scores that beat the label's, which needs no sorting.
 WEFT_LAYER(TopKCategoricalAccuracy)(const auto& params, LayerScope& scope) {
   const auto [given_scores, given_label] = scope.InputsOfOneShape<2>();
-  const Value scores = StopGradient(Flatten(given_scores)), is_set = Cast(Flatten(given_label) > 0, scope.dtype());
+  const Value scores = StopGradient(Flatten(given_scores)), shares = Flatten(given_label);
   const auto per_class = [&](Value value) { return Spread(value, scores.dims(), {1}); };
-  const Value label = ArgMax(is_set), own = Sum(Where(IsAt(label, scores.dims(), 1), scores), {1});
+  const Value label = ArgMax(shares), own = Sum(Where(IsAt(label, scores.dims(), 1), scores), {1});
   const Value is_earlier = Cast(Iota(scope.builder(), scores.type(), 1) < per_class(label), scope.dtype());
   const Value better = Sum(Select(scores > per_class(own), 1, Where(Equal(scores, per_class(own)), is_earlier)), {1});
-  const Value can_hit = Where(Equal(own, own), Reduce(Reduction::kMax, is_set, {1}));  // Not NaN, and labelled.
+  const Value can_hit =
+      Where(Equal(own, own), Cast(Reduce(Reduction::kMax, shares, {1}) > 0, scope.dtype()));  // Not NaN, and labelled.
   return AsScalar(Where(better < static_cast<double>(scope.Positive("k", params.k())), can_hit));
 }
 

@@ -1,5 +1,7 @@
 // Convolution and pooling, and the layers that reverse them.
 
+#include <limits>
+
 #include "compiler/layers/registry.h"
 
 namespace weft::compiler {
@@ -136,7 +138,26 @@ WEFT_LAYER(Pooling)(const auto& params, LayerScope& scope) {
   return y / Broadcast(Reshape(counts, Pick(y.dims(), spatial)), y.dims(), spatial);
 }
 
-// Where overlapping windows chose the same place, it gets the mean of their entries.
+// LBANN gives a place the largest offer of the windows that cover it, where one that chose another place offers 0.
+Value LargestOffers(Value x, const WindowAttr& window, absl::FunctionRef<Value(Value)> scatter, Value covers) {
+  // Windows of one colour do not overlap.
+  Value colour = Like(x, 0);
+  int64_t colours = 1;
+  for (int i = 0; i < std::ssize(window.size); ++i) {
+    const int64_t period = std::min((window.size[i] - 1) / window.strides[i] + 1, x.dims()[i + 2]);
+    const Value place = Apply(ScalarOp::kRemainder, {Iota(x.builder(), x.type(), i + 2), static_cast<double>(period)});
+    colour = colour * static_cast<double>(period) + place;
+    colours *= period;
+  }
+  const Value is_unanimous = Equal(scatter(Like(x, 1)), Max(covers, 1));
+  Value largest = Select(is_unanimous, Like(covers, -std::numeric_limits<double>::infinity()), 0);
+  for (int64_t each = 0; each < colours; ++each) {
+    const Value is_own = Equal(colour, static_cast<double>(each));
+    largest = Select(scatter(Cast(is_own, x.dtype())) > 0, Max(largest, scatter(Where(is_own, x))), largest);
+  }
+  return largest;
+}
+
 WEFT_LAYER(Unpooling)(const auto&, LayerScope& scope) {
   const Value x = scope.Input(), pooled = scope.hint();
   if (scope.is_alone() && scope.hint_dims()) return Value();
@@ -153,8 +174,13 @@ WEFT_LAYER(Unpooling)(const auto&, LayerScope& scope) {
   const auto scatter = [&](Value values) {
     return scope.builder().Emit(Opcode::kWindowScatter, {values, positions}, window, pooled.operand(0).type())[0];
   };
-  const bool overlaps = !std::ranges::equal(window.size, window.strides, std::less_equal<>());
-  return overlaps ? scatter(x) / Max(scatter(Like(x, 1)), 1) : scatter(x);
+  const Value sums = scatter(x);
+  if (std::ranges::equal(window.size, window.strides, std::less_equal<>())) return sums;
+  WindowAttr counting = window;
+  counting.kind = Reduction::kSum;
+  const Value covers = scope.builder().Emit(Opcode::kWindowScatter, {Like(x, 1)}, counting, sums.type())[0];
+  // As in LBANN, every entry still gets the gradient of its place.
+  return StopGradient(LargestOffers(x, window, scatter, covers)) + (sums - StopGradient(sums));
 }
 
 WEFT_LAYER(Upsample)(const auto& params, LayerScope& scope) {

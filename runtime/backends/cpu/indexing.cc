@@ -54,8 +54,9 @@ void SortOrder(int64_t count, int64_t length, const T* x, int32_t* order) {
 #pragma omp parallel for if (count >= kLeastParallelWork)
   for (int64_t first = 0; first < count; first += length) {
     std::iota(order + first, order + first + length, 0);
-    std::stable_sort(order + first, order + first + length,
-                     [row = x + first](int32_t i, int32_t j) { return ir::SortsBefore(row[i], row[j]); });
+    std::sort(order + first, order + first + length, [row = x + first](int32_t i, int32_t j) {
+      return i < j ? !ir::SortsBefore(row[j], row[i]) : ir::SortsBefore(row[i], row[j]);
+    });
   }
 }
 

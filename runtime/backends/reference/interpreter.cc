@@ -240,7 +240,10 @@ class Interpreter {
     for (int64_t first = 0; first < std::ssize(in()); first += in_dims().back()) {
       const std::span order = std::span(out()).subspan(first, in_dims().back());
       std::iota(order.begin(), order.end(), 0);
-      std::ranges::stable_sort(order, SortsBefore, [&](double i) { return in()[first + static_cast<int64_t>(i)]; });
+      std::ranges::sort(order, {}, [&](double i) {
+        const double value = in()[first + static_cast<int64_t>(i)];
+        return std::tuple(std::isnan(value), std::isnan(value) ? 0 : value, i);
+      });
     }
   }
 

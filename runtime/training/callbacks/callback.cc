@@ -95,6 +95,8 @@ CallbackFactory ReadOne(const Settings& callback, const CallbackContext& context
       if (data.validation || data.tournament) break;
       return Ignore(callback, context, "there is no validation data");
     case Settings::kCheckpoint:
+      if (callback.checkpoint().ByteSizeLong() > 0) break;
+      return Ignore(callback, context, "it has no directory and no interval");
     case Settings::kCustomLearningRate:
     case Settings::kExportOnnx:
     case Settings::kLtfb:

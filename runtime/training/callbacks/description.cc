@@ -82,8 +82,9 @@ class ModelDescription final : public Callback {
       }
     };
     for (const int layer : summary_.order) visit(layer, visit);
-    std::ranges::stable_partition(order, [&](int layer) { return layers_[layer].type == "input"; });
-    return order;
+    std::vector<int> inputs, others;
+    for (const int layer : order) (layers_[layer].type == "input" ? inputs : others).push_back(layer);
+    return ir::Joined(inputs, others);
   }
 
   void Heading(const char* title) { job_.log() << "\n  " << title << "\n"; }

@@ -33,11 +33,12 @@ class Schedule : public Callback {
   }
 
  protected:
-  virtual float AfterEpoch(float rate, const Pass&, const PassResult&) { return rate; }
   Backend& backend() const { return job_.engine().backend(); }
   float first_rate() const { return first_rate_; }
 
  private:
+  virtual float AfterEpoch(float rate, const Pass&, const PassResult&) { return rate; }
+
   void Share(float rate) {
     job_.scheduled_rate = rate;
     backend().Write(variable::ScheduledRate(), std::vector<double>{rate});

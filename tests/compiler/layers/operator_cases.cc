@@ -71,7 +71,7 @@ std::vector<Case> OperatorCases() {
       Row("Sinh", {small}, {0.52109531, -0.82231673}),
       Row("Cosh", {small}, {1.127626, 1.2946833}),
       Row("Tanh", {Vec({kLn2, -kLn3})}, {.6, -.8}),
-      Row("Asinh", {small}, {0.48121183, -0.69314718}),
+      Row("Asinh", {small}, {0.48121183, -kLn2}),
       Row("Acosh", {kB}, {2.0634371, 2.7686594}),
       Row("Atanh", {small}, {0.54930614, -0.97295507}),
       Row("Erf", {small}, {0.52049988, -0.71115563}),

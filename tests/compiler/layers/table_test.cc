@@ -16,7 +16,8 @@ std::vector<Case> AllCases() {
 }
 
 bool IsFarFromZero(const Arrays& arrays) {
-  return std::ranges::any_of(arrays | std::views::join, [](double value) { return std::abs(value) > 0.01; });
+  return std::ranges::any_of(
+      arrays, [](const Numbers& values) { return Mismatch(values, Numbers(values.size()), 0.01).has_value(); });
 }
 
 class Table : public DeviceTest {};

@@ -380,6 +380,14 @@ TEST_P(BadFileTest, IsNamedWithItsCauseAtTheExperimentsLine) {
 INSTANTIATE_TEST_SUITE_P(Data, BadFileTest, testing::ValuesIn(kBadFiles),
                          [](const auto& test) { return test.param.name; });
 
+TEST(ReadersTest, WhatLbannIgnoresIsOnlyPointedOut) {
+  const Data data = Open(Train(kTen + kAll + "data_filename: 'None'") + Reader("validation", kTen + kAll));
+  EXPECT_FALSE(data.validation.has_value());
+  EXPECT_THAT(data.notices,
+              testing::ElementsAre(testing::EndsWith("did you mean \"validate\"?"),
+                                   "e.prototext:3: notice: the synthetic reader has no use for data_filename"));
+}
+
 struct BadReader {
   std::string name, readers;
   int line;
