@@ -35,9 +35,10 @@ std::string Quoted(const std::string& text) { return absl::StrCat("\"", absl::Ut
 std::string SuggestName(const std::string& unknown, const std::vector<std::string>& valid) {
   constexpr size_t kLongestList = 12;
   const std::string* nearest = nullptr;
-  size_t best = std::max<size_t>(2, unknown.size() / 2) + 1;
+  // A tie goes to a name of the same length: swapped letters are likelier than an extra one.
+  std::pair best(std::max<size_t>(2, unknown.size() / 2) + 1, false);
   for (const std::string& name : valid) {
-    if (const size_t distance = EditDistance(unknown, name); distance < best) {
+    if (const std::pair distance(EditDistance(unknown, name), name.size() != unknown.size()); distance < best) {
       best = distance;
       nearest = &name;
     }

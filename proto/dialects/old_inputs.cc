@@ -87,15 +87,15 @@ class InputSplitter {
           .Hint("pass each output on through an identity layer, which may have any number of children");
     }
     // A dummy marks a target that is not wanted, and that the reader may well lack.
-    const auto child = by_name_.find(children[1]);
-    if (target == "samples" || child == by_name_.end() || child->second->Find("dummy") != nullptr) return;
+    const TextField* child = by_name_.contains(children[1]) ? by_name_.at(children[1]) : nullptr;
+    if (target == "samples" || child == nullptr || child->Find("dummy") != nullptr) return;
 
     const std::string new_name = FreeName(absl::StrCat(name, "_", target));
     std::string body = "name: " + Quoted(new_name);
     if (Substitute(layer, "children", children[1], "")) absl::StrAppend(&body, " children: ", Quoted(children[1]));
     if (const TextField* datatype = layer.Find("datatype"))
       absl::StrAppend(&body, " datatype: ", std::string(datatype->value));
-    Substitute(*child->second, "parents", name, new_name);
+    Substitute(*child, "parents", name, new_name);
     rewrite_.editor.InsertAfter(layer, "layer", absl::StrCat(body, " input { data_field: ", Quoted(target), " }"),
                                 origin);
     AddToCallbacks(name, new_name);

@@ -109,7 +109,7 @@ TEST_P(Callbacks, TheAdaptiveRateDropsAfterItsPatience) {
   EXPECT_THAT(
       Objectives(
           Run(BowlWith("adaptive_learning_rate { patience: 1 amt: 0.25 }", 6, "sgd { learn_rate: 1 }")).training),
-      ElementsAre(25, 25, 25, 25, 6.25, 1.5625));
+      ArrayNear(std::vector<double>{25, 25, 25, 25, 6.25, 1.5625}, 1e-7));
 }
 
 TEST_P(Callbacks, EarlyStoppingWaitsForItsPatience) {
@@ -118,8 +118,7 @@ TEST_P(Callbacks, EarlyStoppingWaitsForItsPatience) {
   };
   EXPECT_EQ(epochs("sgd { learn_rate: 1 }"), 4);
   EXPECT_EQ(epochs("sgd { learn_rate: 0.1 }"), 9);
-  EXPECT_THAT(Run(BowlWith("early_stopping {}", 1)).warnings,
-              HasSubstr("warning: early_stopping has no validation"));
+  EXPECT_THAT(Run(BowlWith("early_stopping {}", 1)).warnings, HasSubstr("warning: early_stopping has no validation"));
 }
 
 TEST_P(Callbacks, AMiniBatchScheduleDoublesTheSizeAndTheRate) {

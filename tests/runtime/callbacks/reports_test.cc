@@ -190,13 +190,15 @@ TEST_P(Reports, SaveImagesWritesBothFormats) {
 
 TEST_P(Reports, CheckNanNamesTheCauseAndLeavesTheTensors) {
   const std::string check = "callback { check_nan {} }";
-  EXPECT_THAT(FinalWeights(Bowl("sgd { learn_rate: 0.25 }", check)), ElementsAre(0.75, -1));
+  EXPECT_THAT(FinalWeights(Bowl("sgd { learn_rate: 0.25 }", check)), ArrayNear(std::vector{0.75, -1.0}, 1e-7));
   EXPECT_THAT(Files("."), IsEmpty());
   EXPECT_THAT(ErrorOf([&] { Run(Bowl("sgd {}", check, Operator("Sqrt"))); }),
               StartsWith("bowl:1: error: check_nan failed in training step 0: the output of layer \"link\" has a NaN"));
   EXPECT_EQ(proto::ReadFile("model0-rank0-epoch0-step0-w-Weights.txt"), "3 \n-4 \n\n");
-  EXPECT_THAT(ErrorOf([&] { Run(Bowl("sgd { learn_rate: 3e38 }", check)); }),
-              HasSubstr("the updated value of weights \"w\" has an infinity"));
+  if (GetParam() != Device::kReference) {  // In float64 this update is finite.
+    EXPECT_THAT(ErrorOf([&] { Run(Bowl("sgd { learn_rate: 3e38 }", check)); }),
+                HasSubstr("the updated value of weights \"w\" has an infinity"));
+  }
   const Experiment root_of_zero =
       With(Bowl("sgd {}", check, Operator("Sqrt")), {"model.weights[0].initializer={ constant_initializer {} }"});
   EXPECT_THAT(ErrorOf([&] { Run(root_of_zero); }), HasSubstr("the error signal of layer \"link\" has a NaN"));
