@@ -4,15 +4,16 @@ weft_library(compiler
     ir/verify.cc
     layers/infer_dims.cc layers/layer_graph.cc layers/lower_model.cc layers/registry.cc layers/scope.cc
     layers/weights_table.cc
-    passes/batch_over_steps.cc
-    passes/bucket_all_reduces.cc passes/columns.cc passes/composites.cc passes/dead_code.cc passes/differentiate.cc
-    passes/fold_addends.cc passes/gradient_rules.cc passes/place_collectives.cc passes/recurrence.cc
-    passes/roll_loops.cc passes/simplify.cc passes/specialize_to_rank.cc passes/split_before_elementwise.cc
+    passes/attention.cc passes/batch_over_steps.cc passes/bucket_all_reduces.cc passes/columns.cc passes/composites.cc
+    passes/dead_code.cc passes/differentiate.cc passes/fold_addends.cc passes/gradient_rules.cc passes/narrow.cc
+    passes/place_collectives.cc passes/recurrence.cc passes/roll_loops.cc passes/rotate_scans.cc passes/simplify.cc
+    passes/specialize_to_rank.cc passes/split_before_elementwise.cc passes/split_products.cc
     passes/stage_long_reductions.cc passes/sum_after_scans.cc
-    training/callback_effects.cc training/optimizers.cc training/step.cc
+    training/callback_effects.cc training/constants.cc training/optimizers.cc training/step.cc
     plan/allocate.cc plan/bufferize.cc plan/build_nest.cc plan/fuse.cc plan/nest.cc plan/plan.cc plan/plan_text.cc
-    plan/schedule.cc plan/segments.cc plan/view.cc
-    codegen/cuda.cc codegen/indexing.cc codegen/kernel_writer.cc codegen/nests.cc codegen/windows.cc
+    plan/recompute.cc plan/rivals.cc plan/schedule.cc plan/segments.cc plan/strategy.cc plan/task.cc plan/view.cc
+    codegen/convolutions.cc codegen/cuda.cc codegen/indexing.cc codegen/kernel_writer.cc codegen/nests.cc
+    codegen/node_writer.cc codegen/prelude.cc codegen/product_tiling.cc codegen/products.cc codegen/windows.cc
     compile.cc model_summary.cc program.cc
   PUBLIC weft::proto)
 

@@ -3,12 +3,18 @@
 #include "compiler/codegen/cuda.h"
 #include "compiler/ir/verify.h"
 #include "compiler/layers/lower_model.h"
+#include "compiler/passes/attention.h"
+#include "compiler/passes/narrow.h"
 #include "compiler/passes/partition.h"
 #include "compiler/passes/passes.h"
 #include "compiler/plan/allocate.h"
+#include "compiler/plan/bufferize.h"
+#include "compiler/plan/rivals.h"
 #include "compiler/plan/schedule.h"
+#include "compiler/training/constants.h"
 #include "compiler/training/step.h"
 #include "proto/check.h"
+#include "proto/document.h"
 
 namespace weft::compiler {
 namespace {
@@ -46,6 +52,10 @@ Plan Compile(const Experiment& experiment, const Request& request, const Target&
     run("batch over steps", BatchOverSteps);
     run("split before element-wise", SplitBeforeElementwise);
   }
+  if (target.UsesTensorCores() && target.precision == Precision::kBf16 && target.has_fused_attention) {
+    run("form attention",
+        [&](const auto& function) { return FormAttention(function, DescribeParameters(experiment, model, request)); });
+  }
   // Differentiates, and adds the optimizer.
   Plan plan = CompileProgram(BuildStep(experiment, model, request), request.mesh, request.batch_size, target, observer);
   for (const LayerInfo& layer : model.summary.layers) plan.layer_names.push_back(layer.name);
@@ -54,11 +64,12 @@ Plan Compile(const Experiment& experiment, const Request& request, const Target&
 
 Plan CompileProgram(Program program, const Mesh& mesh, int64_t batch_size, const Target& target,
                     const PassObserver& observer) {
-  const bool optimizes = target.backend != Backend::kReference, is_cuda = target.backend == Backend::kCuda;
+  const bool optimizes = target.backend != Backend::kReference;
+  const Precision precision = optimizes ? target.precision : Precision::kFp32;
   Plan plan = {target, std::move(program)};
   const PassRunner run = {plan.program, observer};
   run("remove dead code", RemoveDeadCode);
-  run("decompose", Decompose);
+  run("decompose", [&](const auto& function) { return Decompose(function, precision); });
   if (optimizes) {
     run("simplify the step", Simplify);
     run("sum after scans", SumAfterScans);
@@ -70,12 +81,26 @@ Plan CompileProgram(Program program, const Mesh& mesh, int64_t batch_size, const
   if (!optimizes) return plan;
 
   run("simplify the rank's step", Simplify);
-  run("stage long reductions", StageLongReductions);
-  if (is_cuda) run("fold addends", FoldAddends);
-  plan.steps = Schedule(Bufferize(plan.program, target, plan.buffers));
-  AllocateArena(plan, is_cuda ? kGpuArenaSlack : 0);
-  if (is_cuda) GenerateCudaKernels(plan);
+  if (target.UsesTensorCores()) {
+    run("split products", SplitProducts);
+    run("rotate scans", RotateScans);
+  }
+  run("stage long reductions", [&](const auto& function) { return StageLongReductions(function, target); });
+  if (target.IsCuda()) run("fold addends", [&](const auto& function) { return FoldAddends(function, target); });
+  if (precision == Precision::kBf16) run("narrow products", NarrowProducts);
+  plan.steps = Schedule(Bufferize(plan.program, target, plan.buffers), target, plan.buffers);
+  if (target.IsCuda()) AddRivals(plan.steps, plan.buffers);
+  AllocateArena(plan, target.IsCuda() ? kGpuArenaSlack : 0);
+  if (target.IsCuda()) GenerateCudaKernels(plan);
   return plan;
+}
+
+Precision DeclaredPrecision(const Experiment& experiment) {
+  const lbann_data::Model& model = experiment.document().root.model();
+  const auto is_half = [](const auto& part) { return part.datatype() == lbann_data::FP16; };
+  const bool is_mixed = model.amp().enabled() || std::ranges::any_of(model.layer(), is_half) ||
+                        std::ranges::any_of(model.weights(), is_half);
+  return is_mixed ? Precision::kBf16 : Precision::kFp32;
 }
 
 ModelSummary Summarize(const Experiment& experiment, const DataDims& data, bool follows_callbacks) {

@@ -18,6 +18,9 @@ Plan Compile(const Experiment& experiment, const Request& request, const Target&
 Plan CompileProgram(Program program, const Mesh& mesh, int64_t batch_size, const Target& target,
                     const PassObserver& observer = {});
 
+// bf16 for a model with `amp` or `FP16` datatypes, and otherwise fp32.
+Precision DeclaredPrecision(const Experiment& experiment);
+
 ModelSummary Summarize(const Experiment& experiment, const DataDims& data, bool follows_callbacks = true);
 
 }  // namespace weft::compiler

@@ -1,11 +1,15 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
 #include "weft/data.h"
+#include "weft/precision.h"
 
 namespace weft::compiler {
+
+struct WeightsInfo;
 
 // The ranks of one trainer, and which of them the plan is for. Data parallelism is its one axis.
 struct Mesh {
@@ -38,6 +42,8 @@ struct Request {
   // Keeps all outputs and error signals and the weights before the update, and counts what is not finite.
   bool checks_finite = false;
   bool follows_callbacks = true;  // Otherwise clipping is the only one that shapes the step.
+  // The values of weights that no optimizer, layer or callback writes. It is asked only where they can change the plan.
+  std::function<std::vector<double>(const WeightsInfo&)> constant_values{};
 };
 
 enum class Backend { kReference, kCpu, kCuda };
@@ -46,6 +52,12 @@ enum class Backend { kReference, kCpu, kCuda };
 struct Target {
   Backend backend = Backend::kCpu;
   int compute_capability = 90;  // sm_90.
+  Precision precision = Precision::kFp32;
+  int multiprocessors = 132;  // An H100's.
+  bool has_fused_attention = true;
+
+  bool IsCuda() const { return backend == Backend::kCuda; }
+  bool UsesTensorCores() const { return IsCuda() && precision != Precision::kFp32 && compute_capability >= 80; }
 };
 
 }  // namespace weft::compiler

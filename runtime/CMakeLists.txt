@@ -3,20 +3,28 @@ add_subdirectory(data)
 weft_library(backends NO_PCH
   SOURCES
     comm/communicator.cc comm/cores.cc
-    backends/backend.cc backends/memory_backend.cc
+    backends/backend.cc backends/disk_cache.cc backends/memory_backend.cc
     backends/reference/interpreter.cc backends/reference/reference_backend.cc
     backends/cpu/blocks.cc backends/cpu/cpu_backend.cc backends/cpu/indexing.cc backends/cpu/nests.cc
     backends/cpu/onednn.cc backends/cpu/vector_math.cc backends/cpu/windows.cc
   PUBLIC weft::compiler
-  PRIVATE absl::cleanup MPI::MPI_CXX OpenMP::OpenMP_CXX oneDNN hwy::hwy)
+  PRIVATE absl::cleanup MPI::MPI_CXX OpenMP::OpenMP_CXX oneDNN hwy::hwy ZLIB::ZLIB)
 # g++ vectorizes loops of unknown length only from -O3.
 set_source_files_properties(backends/cpu/blocks.cc backends/cpu/nests.cc PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 if(WEFT_HAS_CUDA)
   # None of these links the driver, so the build also runs on a machine without one.
   target_sources(weft_backends PRIVATE
     backends/cuda/api.cc backends/cuda/cublas.cc backends/cuda/cuda_backend.cc backends/cuda/cudnn.cc
-    backends/cuda/executable.cc backends/cuda/nccl.cc backends/cuda/nvrtc.cc)
-  target_link_libraries(weft_backends PRIVATE CUDA::cudart CUDA::cublasLt CUDA::nvrtc cuDNN NCCL)
+    backends/cuda/executable.cc backends/cuda/nccl.cc backends/cuda/nvrtc.cc backends/cuda/tuner.cc)
+  target_link_libraries(weft_backends PRIVATE CUDA::cudart CUDA::cublasLt CUDA::nvrtc cuDNN NCCL ${CMAKE_DL_LIBS})
+  if(cudnn_frontend_INCLUDE_DIR)
+    target_sources(weft_backends PRIVATE backends/cuda/cudnn_graphs.cc)
+    target_include_directories(weft_backends SYSTEM PRIVATE ${cudnn_frontend_INCLUDE_DIR})
+    # It runs during set-up only, and its headers take minutes to optimize.
+    set_source_files_properties(backends/cuda/cudnn_graphs.cc PROPERTIES COMPILE_OPTIONS -O0)
+  else()
+    target_sources(weft_backends PRIVATE backends/cuda/without_cudnn_frontend.cc)
+  endif()
 else()
   target_sources(weft_backends PRIVATE backends/cuda/without_cuda.cc)
 endif()

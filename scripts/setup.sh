@@ -8,6 +8,7 @@ cd "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/.." || exit
 declare -rA PACKAGES=(
   [build]='g++ cmake ninja-build protobuf-compiler libprotobuf-dev libabsl-dev libopenmpi-dev openmpi-bin libdnnl-dev
            libhwy-dev libcli11-dev nlohmann-json3-dev zlib1g-dev libzip-dev libjpeg-dev libpng-dev'
+  [pip]='python3-pip'
   [data]='dataset-fashion-mnist'
   [tests]='libgtest-dev libgmock-dev librapidcheck-dev python3-numpy'
   [lint]='git clang-format-19 clang-tidy-22|clang-tidy-19 shellcheck python3-venv'
@@ -52,6 +53,17 @@ install_packages() {
   as_root env DEBIAN_FRONTEND=noninteractive \
     apt-get install -qq --no-install-recommends --no-remove -o DPkg::Lock::Timeout=120 "${missing[@]}" ||
     die "packages are missing and could not be installed. As root, run: apt-get install ${missing[*]}"
+}
+
+# Where there is CUDA, fetches the headers of cudnn-frontend, which only its wheel carries. weft also builds without.
+install_cudnn_frontend() {
+  local wheel=nvidia-cudnn-frontend==1.35.1 folder=build/cudnn-frontend
+  [[ ! -f $folder/include/cudnn_frontend.h ]] || return 0
+  command -v nvcc >/dev/null || [[ -d ${CUDAToolkit_ROOT:-/usr/local/cuda} ]] || return 0
+  say "Fetching $wheel"
+  python3 -m pip --version &>/dev/null || (install_packages pip) || true
+  python3 -m pip install --quiet --disable-pip-version-check --no-deps --no-compile --only-binary=:all: --upgrade \
+    --target "$folder" "$wheel" || say "Going on without cudnn-frontend"
 }
 
 # build TARGET... builds those targets in build/.

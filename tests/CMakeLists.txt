@@ -26,7 +26,7 @@ function(weft_test name)
     set(launcher ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} ${arg_RANKS})
   endif()
   add_test(NAME ${name} COMMAND ${launcher} $<TARGET_FILE:${name}_test> --gtest_brief=1)
-  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${mpi_settings}" TIMEOUT 1200)
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${mpi_settings};WEFT_CACHE_DIR=${PROJECT_BINARY_DIR}/cache" TIMEOUT 1200)
 endfunction()
 
 foreach(folder support proto compiler graph modules frontend runtime)

@@ -1,40 +1,117 @@
 #include "compiler/codegen/cuda.h"
 
+#include <algorithm>
+
 #include "compiler/codegen/kernel_writer.h"
+#include "compiler/codegen/prelude.h"
 
 namespace weft::compiler {
 namespace {
 
-// None for a step that a library runs.
-std::optional<int64_t> WriteKernel(const Step& step, KernelWriter& out) {
-  const auto* call = std::get_if<Call>(&step.work);
-  if (call == nullptr) return WriteNests(std::get<Kernel>(step.work), out);
-  if (std::holds_alternative<ir::WindowAttr>(call->attributes)) return WriteWindowOperation(*call, out);
-  if (ir::IsIndexing(call->opcode)) return WriteIndexingOperation(*call, out);
-  return std::nullopt;
+// The nests of one launch, or of one phase of a persistent kernel.
+using Writers = std::vector<std::unique_ptr<NestWriter>>;
+
+int64_t WriteSideBySide(const Writers& writers, KernelWriter& out) {
+  int64_t blocks = 0;
+  for (const auto& writer : writers) {
+    out.Line(blocks == 0 ? "if" : "} else if", " (blockIdx.x < ", blocks + writer->blocks(), ") {");
+    writer->Write(blocks);
+    blocks += writer->blocks();
+  }
+  out.Line("}");
+  return blocks;
 }
 
-void Generate(std::vector<Step>& steps, std::vector<std::string>& sources,
-              absl::flat_hash_map<std::string, int>& index_of_source) {
-  for (Step& step : steps) {
-    if (auto* loop = std::get_if<Loop>(&step.work)) {
-      Generate(loop->body, sources, index_of_source);
-      continue;
-    }
-    KernelWriter writer;
-    const std::optional<int64_t> blocks = WriteKernel(step, writer);
-    if (!blocks) continue;
-    const auto [entry, is_new] = index_of_source.try_emplace(writer.Source(), sources.size());
-    if (is_new) sources.push_back(entry->first);
-    step.launch = {entry->second, *blocks, writer.arguments()};
+// None for a step that a library runs.
+std::optional<int64_t> WriteKernel(const Step& step, KernelWriter& out) {
+  if (const auto* call = std::get_if<Call>(&step.work)) {
+    if (ir::IsWindow(call->opcode)) return WriteWindowOperation(*call, out);
+    if (ir::IsIndexing(call->opcode)) return WriteIndexingOperation(*call, out);
+    if (ir::IsConvolution(call->opcode) && call->workspace < 0) return WriteDirectConvolution(*call, out);
+    return std::nullopt;
   }
+  Writers writers;
+  for (const Nest& nest : std::get<Kernel>(step.work).nests)
+    writers.push_back(nest.products.empty() ? PlainNestWriter(nest, out) : ProductNestWriter(nest, out));
+  return WriteSideBySide(writers, out);
 }
+
+// The number of nests with products, if the body has only nests and each product has weights that stay put; else 0.
+int64_t CountResidentNests(const Loop& loop) {
+  int64_t count = 0;
+  for (const Step& step : loop.body) {
+    if (!std::holds_alternative<Kernel>(step.work)) return 0;
+    for (const Nest& nest : std::get<Kernel>(step.work).nests) {
+      if (!std::ranges::all_of(nest.products, [&](const Product& product) { return loop.LeavesAlone(product.rhs); }))
+        return 0;
+      count += nest.products.empty() ? 0 : 1;
+    }
+  }
+  return count;
+}
+
+// One block on each multiprocessor runs all iterations, and keeps its share of the weights in registers. A barrier
+// stands in for each launch. None if the loop does not fit.
+std::optional<int64_t> WritePersistentKernel(const Loop& loop, const View& counter, KernelWriter& out) {
+  constexpr int64_t kRegistersForWeights = 128;
+  const int64_t resident_nests = CountResidentNests(loop), multiprocessors = out.target().multiprocessors;
+  if (resident_nests == 0) return std::nullopt;
+  std::vector<Writers> phases;
+  for (const Step& step : loop.body) {
+    const std::vector<Nest>& nests = std::get<Kernel>(step.work).nests;
+    const Residence residence = {multiprocessors / std::ssize(nests), kRegistersForWeights / resident_nests};
+    int64_t blocks = 0;
+    Writers& writers = phases.emplace_back();
+    for (const Nest& nest : nests) {
+      writers.push_back(nest.products.empty() ? PlainNestWriter(nest, out) : ProductNestWriter(nest, out, residence));
+      if (!writers.back() || blocks + writers.back()->blocks() > multiprocessors) return std::nullopt;
+      writers.back()->WritePrologue(blocks);
+      blocks += writers.back()->blocks();
+    }
+  }
+  out.Include(kBarrierPrelude);
+  const std::string arrivals = out.Argument(counter, true);
+  int64_t blocks = 0;
+  out.Line("#pragma unroll 1");
+  out.Line("for (int iteration = 0; iteration < ", loop.count, "; ++iteration) {");
+  for (const Writers& phase : phases) {
+    blocks = std::max(blocks, WriteSideBySide(phase, out));
+    out.Line("wait_for_all_blocks(", arrivals, ");");
+  }
+  out.Line("}");
+  return blocks;
+}
+
+class Generator {
+ public:
+  explicit Generator(Plan& plan) : plan_(plan) {}
+
+  void Generate(std::vector<Step>& steps) {
+    for (Step& step : steps) {
+      Generate(step.rival);
+      auto* loop = std::get_if<Loop>(&step.work);
+      if (loop != nullptr) Generate(loop->body);
+      KernelWriter writer(plan_, /*is_persistent=*/loop != nullptr);
+      const Buffer counter = {.kind = Buffer::Kind::kTable, .type = {ir::DType::kI32, {}}, .values = {0}};
+      const std::optional<int64_t> blocks =
+          loop == nullptr ? WriteKernel(step, writer)
+                          : WritePersistentKernel(
+                                *loop, View::RowMajor(static_cast<int>(plan_.buffers.size()), counter.type), writer);
+      if (!blocks) continue;
+      if (loop != nullptr) plan_.buffers.push_back(counter);
+      const auto [entry, is_new] = index_of_text_.try_emplace(writer.OwnText(), plan_.kernel_sources.size());
+      if (is_new) plan_.kernel_sources.push_back(writer.Preludes() + entry->first);
+      step.launch = {entry->second, *blocks, writer.arguments(), loop != nullptr};
+    }
+  }
+
+ private:
+  Plan& plan_;
+  absl::flat_hash_map<std::string, int> index_of_text_;
+};
 
 }  // namespace
 
-void GenerateCudaKernels(Plan& plan) {
-  absl::flat_hash_map<std::string, int> index_of_source;
-  Generate(plan.steps, plan.kernel_sources, index_of_source);
-}
+void GenerateCudaKernels(Plan& plan) { Generator(plan).Generate(plan.steps); }
 
 }  // namespace weft::compiler

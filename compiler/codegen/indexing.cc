@@ -33,9 +33,9 @@ int64_t WriteGather(const Call& call, KernelWriter& out) {
 }
 
 // A thread owns some rows of one column, and looks through all indices for them. So there are no atomics, and the
-// order of the additions is fixed.
+// order of the additions is fixed. Where a warp's threads own the same rows, each looks at one index in 32.
 int64_t WriteScatterAdd(const Call& call, KernelWriter& out) {
-  constexpr int64_t kEnoughThreads = 1 << 17;
+  constexpr int64_t kEnoughThreads = 1 << 17, kWarp = 32;
   const auto geometry = IndexingGeometry::Of(call);
   const std::string picks = out.Argument(call.operands[0], false), indices = out.Argument(call.operands[1], false),
                     table = out.Argument(call.results[0], true);
@@ -43,12 +43,26 @@ int64_t WriteScatterAdd(const Call& call, KernelWriter& out) {
   const auto owners =
       static_cast<int64_t>(std::bit_floor<uint64_t>(std::min(geometry.size, DivideUp(kEnoughThreads, columns))));
   const std::string entry = Entry(table, geometry.size, "row", geometry);
+  const auto row_of = [&](const char* pick) {
+    return absl::StrCat(indices, "[outer * ", geometry.picks, " + ", pick, "]");
+  };
+  const std::string is_own = absl::StrCat("row < ", geometry.size, " && row % ", owners, " == owner");
+  const std::string add = absl::StrCat(entry, " += ", Entry(picks, geometry.picks, "pick", geometry), ";");
   WriteThread(geometry, columns * owners, "owner", owners, out);
   out.Line("for (Index row = owner; row < ", geometry.size, "; row += ", owners, ") ", entry, " = 0;");
-  out.Line("for (Index pick = 0; pick < ", geometry.picks, "; ++pick) {");
-  out.Line("const unsigned row = ", indices, "[outer * ", geometry.picks, " + pick];");
-  out.Line("if (row < ", geometry.size, " && row % ", owners, " == owner) ", entry,
-           " += ", Entry(picks, geometry.picks, "pick", geometry), ";");
+  if (geometry.inner % kWarp != 0) {
+    out.Line("for (Index pick = 0; pick < ", geometry.picks, "; ++pick) {");
+    out.Line("const unsigned row = ", row_of("pick"), ";");
+    out.Line("if (", is_own, ") ", add);
+  } else {
+    out.Line("for (Index first = 0; first < ", geometry.picks, "; first += 32) {");
+    out.Line("Index pick = first + threadIdx.x % 32;");
+    out.Line("unsigned row = pick < ", geometry.picks, " ? ", row_of("pick"), " : -1;");
+    out.Line("for (unsigned found = __ballot_sync(~0U, ", is_own, "); found != 0; found &= found - 1) {");
+    out.Line("pick = first + __ffs(found) - 1, row = ", row_of("pick"), ";");
+    out.Line(add);
+    out.Line("}");
+  }
   out.Line("}");
   return DivideUp(columns * owners, kThreadsPerBlock);
 }

@@ -6,45 +6,11 @@
 #include <array>
 #include <bit>
 
+#include "compiler/codegen/prelude.h"
 #include "compiler/ir/elements.h"
 
 namespace weft::compiler {
 namespace {
-
-constexpr const char* kPrelude = R"(struct bf16 {
-  unsigned short bits;
-  __device__ bf16(float x) {
-    const unsigned wide = __float_as_uint(x);
-    bits = x != x ? 0x7FC0 : (wide + 0x7FFF + (wide >> 16 & 1)) >> 16;
-  }
-  __device__ operator float() const { return __uint_as_float(unsigned(bits) << 16); }
-};
-
-template <class T> __device__ T clamp(T x, T low, T high) { return x < low ? low : high < x ? high : x; }
-
-__device__ unsigned long long Mix(unsigned long long key, unsigned long long counter) {
-  unsigned long long z = key + (counter + 1) * 0x9E3779B97F4A7C15ULL;
-  z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9ULL;
-  z = (z ^ z >> 27) * 0x94D049BB133111EBULL;
-  return z ^ z >> 31;
-}
-
-// Combines x over the threads whose indices differ only in the bits from kLow up to kHigh. All of them get the result.
-template <int kLow, int kHigh, class T, class Combine> __device__ T across_team(T x, Combine combine) {
-  for (int bit = kLow; bit < kHigh && bit < 32; bit *= 2) x = combine(x, __shfl_xor_sync(~0U, x, bit));
-  if constexpr (kHigh > 32) {
-    __shared__ T of_thread[kThreads];
-    of_thread[threadIdx.x] = x;
-    __syncthreads();
-    const int first = threadIdx.x / kHigh * kHigh + threadIdx.x % 32;
-    x = of_thread[first];
-    for (int warp = 1; warp < kHigh / 32; ++warp) x = combine(x, of_thread[first + 32 * warp]);
-    __syncthreads();
-  }
-  return x;
-}
-
-)";
 
 struct ScalarFunction {
   const char *name, *definition;
@@ -56,11 +22,11 @@ constexpr std::array kScalarFunctions = {
 #undef WEFT_SCALAR_FUNCTION
 };
 
-const char* MemoryType(ir::DType dtype) { return dtype == ir::DType::kBF16 ? "bf16" : RegisterType(dtype); }
-
 std::string FunctionName(ir::ScalarOp op) { return "op_" + std::string(ir::InfoOf(op).name); }
 
 }  // namespace
+
+const char* MemoryType(ir::DType dtype) { return dtype == ir::DType::kBF16 ? "bf16" : RegisterType(dtype); }
 
 const char* RegisterType(ir::DType dtype) {
   constexpr std::array<const char*, ir::kDTypeCount> kTypes = {"bool", "int", "long long", "float", "float", "double"};
@@ -82,11 +48,30 @@ void KernelWriter::AddLine(const std::string& line) {
   if (line.ends_with('{')) ++depth_;
 }
 
+void KernelWriter::Include(const char* prelude) {
+  if (std::ranges::count(preludes_, prelude) == 0) preludes_.push_back(prelude);
+}
+
 std::string KernelWriter::Argument(const View& view, bool is_written) {
   std::string name = absl::StrCat("p", arguments_.size());
   arguments_.push_back(view);
-  declarations_.push_back(absl::StrCat(is_written ? "" : "const ", MemoryType(view.dtype), "* ", name));
-  return name;
+  is_written_.push_back(is_written);
+  const auto [stride, period, phase] = view.motion;
+  if (!is_persistent_ || stride == 0) return name;
+  const std::string moves =
+      period == 0 ? "iteration" : absl::StrCat("((iteration + ", phase, ") % ", period, " - ", phase, ")");
+  return absl::StrCat("(", name, " + ", moves, " * ", stride, "LL)");
+}
+
+// Whether another argument may share its bytes, and one of the two is written.
+bool KernelWriter::IsAliased(size_t argument) const {
+  const Buffer& own = plan_.buffers[arguments_[argument].buffer];
+  for (size_t i = 0; i < arguments_.size(); ++i) {
+    if (i == argument || !(is_written_[i] || is_written_[argument])) continue;
+    const Buffer& other = plan_.buffers[arguments_[i].buffer];
+    if (&own == &other || (own.arena_offset >= 0 && own.arena_offset == other.arena_offset)) return true;
+  }
+  return false;
 }
 
 std::string KernelWriter::Apply(ir::ScalarOp op, ir::DType dtype, const std::vector<std::string>& operands) {
@@ -94,8 +79,13 @@ std::string KernelWriter::Apply(ir::ScalarOp op, ir::DType dtype, const std::vec
   return absl::StrCat(FunctionName(op), "<", RegisterType(dtype), ">(", absl::StrJoin(operands, ", "), ")");
 }
 
-std::string KernelWriter::Source() const {
-  std::string source = absl::StrCat("constexpr int kThreads = ", kThreadsPerBlock, ";\n\n", kPrelude);
+std::string KernelWriter::Preludes() const {
+  return absl::StrCat("constexpr int kThreads = ", kThreadsPerBlock, ";\n\n", kCommonPrelude,
+                      absl::StrJoin(preludes_, ""));
+}
+
+std::string KernelWriter::OwnText() const {
+  std::string source;
   for (const ir::ScalarOp op : used_ops_) {
     constexpr std::array<const char*, 3> kParameters = {"T a", "T a, T b", "T a, T b, T c"};
     const ir::ScalarOpInfo& info = ir::InfoOf(op);
@@ -105,8 +95,13 @@ std::string KernelWriter::Source() const {
     absl::StrAppend(&source, "template <class T> __device__ auto ", FunctionName(op), "(", kParameters[info.arity - 1],
                     ") { return ", std::string(info.formula), "; }\n");
   }
-  return absl::StrCat(source, "\nextern \"C\" __global__ void __launch_bounds__(kThreads) ", kKernelName, "(",
-                      absl::StrJoin(declarations_, ", "), ") {\n", body_, "}\n");
+  absl::StrAppend(&source, "\nextern \"C\" __global__ void __launch_bounds__(kThreads) ", kKernelName, "(");
+  for (size_t i = 0; i < arguments_.size(); ++i) {
+    absl::StrAppend(&source, i > 0 ? ", " : "", is_written_[i] ? "" : "const ", MemoryType(arguments_[i].dtype),
+                    is_persistent_ || IsAliased(i) ? "* p" : "* __restrict__ p", i);
+  }
+  absl::StrAppend(&source, ") {\n", body_, "}\n");
+  return source;
 }
 
 }  // namespace weft::compiler

@@ -11,39 +11,74 @@ namespace weft::compiler {
 // Collects the text of one CUDA kernel. It needs no header, and holds no name that a user chose.
 class KernelWriter {
  public:
+  // A persistent kernel runs a whole loop, and counts it in `iteration`.
+  KernelWriter(const Plan& plan, bool is_persistent) : plan_(plan), is_persistent_(is_persistent) {}
+
+  const Target& target() const { return plan_.target; }
+  // Starts the source with one of the preludes, once.
+  void Include(const char* prelude);
+
   // Appends a line, indented by its braces.
   template <class... Parts>
   void Line(const Parts&... parts) {
     AddLine(absl::StrCat(parts...));
   }
 
-  // Declares an argument that points at the view's first element, and returns its name.
+  // Declares an argument, and returns the address of the view's first element.
   std::string Argument(const View& view, bool is_written);
   // A call of the scalar operation, computing in `dtype`.
   std::string Apply(ir::ScalarOp op, ir::DType dtype, const std::vector<std::string>& operands);
 
   const std::vector<View>& arguments() const { return arguments_; }
-  std::string Source() const;
+  // The source is the preludes, then the kernel's own text.
+  std::string Preludes() const;
+  std::string OwnText() const;
 
  private:
   void AddLine(const std::string& line);
 
+  bool IsAliased(size_t argument) const;
+
+  const Plan& plan_;
+  bool is_persistent_;
   std::vector<View> arguments_;
-  std::vector<std::string> declarations_;
+  std::vector<bool> is_written_;
+  std::vector<const char*> preludes_;
   std::set<ir::ScalarOp> used_ops_;
   std::string body_;
   size_t depth_ = 1;
 };
 
-// The type that holds a value in a register.
+// The types that hold a value in memory and in a register.
+const char* MemoryType(ir::DType dtype);
 const char* RegisterType(ir::DType dtype);
 std::string Literal(ir::DType dtype, double value);
 // 32-bit arithmetic is faster, where it can count to `largest`.
 const char* IndexType(int64_t largest);
 constexpr int64_t DivideUp(int64_t count, int64_t size) { return (count + size - 1) / size; }
 
+// Writes the code of one nest, which a range of a kernel's blocks runs.
+class NestWriter {
+ public:
+  virtual ~NestWriter() = default;
+  virtual int64_t blocks() const = 0;
+  // In a persistent kernel, what a block does once before the loop.
+  virtual void WritePrologue(int64_t /*first_block*/) {}
+  virtual void Write(int64_t first_block) = 0;
+};
+
+std::unique_ptr<NestWriter> PlainNestWriter(const Nest& nest, KernelWriter& out);
+
+// What a nest with products may use of a persistent kernel, in which it keeps their right operands in registers.
+struct Residence {
+  int64_t blocks, registers;
+};
+// Null if the nest does not fit its residence.
+std::unique_ptr<NestWriter> ProductNestWriter(const Nest& nest, KernelWriter& out,
+                                              std::optional<Residence> residence = {});
+
 // These write a kernel's body and return its number of blocks.
-int64_t WriteNests(const Kernel& kernel, KernelWriter& out);
+int64_t WriteDirectConvolution(const Call& call, KernelWriter& out);
 int64_t WriteWindowOperation(const Call& call, KernelWriter& out);
 int64_t WriteIndexingOperation(const Call& call, KernelWriter& out);
 

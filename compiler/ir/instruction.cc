@@ -22,6 +22,8 @@ std::span<const OpcodeInfo> AllOpcodes() {
       {kConvolution, "convolution", 2, ConvolutionAttr{}},
       {kConvolutionToInput, "convolution_to_input", 2, ConvolutionAttr{}},
       {kConvolutionToKernel, "convolution_to_kernel", 2, ConvolutionAttr{}},
+      {kAttention, "attention", -1, AttentionAttr{}},
+      {kAttentionGradient, "attention_gradient", -1, AttentionAttr{}},
       {kWindowReduce, "window_reduce", 1, WindowAttr{}},
       {kWindowScatter, "window_scatter", -1, WindowAttr{}},
       {kGather, "gather", 2, AxesAttr{}},

@@ -33,6 +33,8 @@ enum class Opcode : uint8_t {
   kConvolution,          // (x [N,C,...], kernel [K,C/groups,...]) ConvolutionAttr
   kConvolutionToInput,   // (dy, kernel) ConvolutionAttr: the transpose with respect to x
   kConvolutionToKernel,  // (x, dy) ConvolutionAttr: the transpose with respect to the kernel
+  kAttention,            // (q, k, v [B,heads,steps,size], extras...) AttentionAttr; also gives f32 statistics per query
+  kAttentionGradient,    // (q, k, v, extras..., y, statistics, dy) AttentionAttr: those of q, k and v
   kWindowReduce,         // (x [N,C,...]) WindowAttr; max also gives the i32 position of each first maximum in its plane
   kWindowScatter,        // (dy) for sum, (dy, positions) for max; WindowAttr: the transpose
   kGather,      // (table [outer..., size, inner...], i32 indices [outer..., picks...]) AxesAttr: the axis of `size`
@@ -126,6 +128,20 @@ struct ConvolutionAttr {
   bool operator==(const ConvolutionAttr&) const = default;
 };
 
+// dropout(softmax(scale * q * transpose(k) + bias)) * v, which only cuDNN runs. The extras are the bias
+// [B,heads,queries,keys] if it has one, then for dropout an i64 seed and offset, of which the first entries count.
+struct AttentionAttr {
+  double scale = 1;
+  bool is_causal = false, has_bias = false;
+  double keep = 1;
+  static void Fields(auto& self, auto&& visit) {
+    visit("scale", self.scale), visit("is_causal", self.is_causal), visit("has_bias", self.has_bias);
+    visit("keep", self.keep);
+  }
+  int OperandCount() const { return 3 + (has_bias ? 1 : 0) + (keep < 1 ? 2 : 0); }
+  bool operator==(const AttentionAttr&) const = default;
+};
+
 struct WindowAttr {
   Reduction kind{};  // Sum or max; both ignore the padding.
   Extents size, strides, padding;
@@ -171,8 +187,9 @@ struct ScanAttr {
   bool operator==(const ScanAttr&) const = default;
 };
 
-using Attributes = std::variant<NoAttr, ConstantAttr, ScalarAttr, AxesAttr, GroupAttr, SplitAttr, ReduceAttr, DotAttr,
-                                ConvolutionAttr, WindowAttr, NormalizeAttr, LayerNormalizeAttr, ScanAttr>;
+using Attributes =
+    std::variant<NoAttr, ConstantAttr, ScalarAttr, AxesAttr, GroupAttr, SplitAttr, ReduceAttr, DotAttr, ConvolutionAttr,
+                 AttentionAttr, WindowAttr, NormalizeAttr, LayerNormalizeAttr, ScanAttr>;
 
 struct OpcodeInfo {
   Opcode opcode;
@@ -184,6 +201,15 @@ struct OpcodeInfo {
 std::span<const OpcodeInfo> AllOpcodes();
 inline const OpcodeInfo& InfoOf(Opcode opcode) { return AllOpcodes()[static_cast<int>(opcode)]; }
 constexpr bool IsView(Opcode opcode) { return opcode >= Opcode::kBroadcast && opcode <= Opcode::kSplit; }
+// These multiply matrices.
+constexpr bool IsProduct(Opcode opcode) { return opcode >= Opcode::kDot && opcode <= Opcode::kAttentionGradient; }
+constexpr bool IsConvolution(Opcode opcode) {
+  return opcode >= Opcode::kConvolution && opcode <= Opcode::kConvolutionToKernel;
+}
+constexpr bool IsAttention(Opcode opcode) {
+  return opcode == Opcode::kAttention || opcode == Opcode::kAttentionGradient;
+}
+constexpr bool IsWindow(Opcode opcode) { return opcode == Opcode::kWindowReduce || opcode == Opcode::kWindowScatter; }
 constexpr bool IsIndexing(Opcode opcode) { return opcode >= Opcode::kGather && opcode <= Opcode::kSortOrder; }
 constexpr bool IsComposite(Opcode opcode) { return opcode >= Opcode::kSoftmax; }
 

@@ -9,7 +9,8 @@
 
 namespace weft::ir {
 
-// Integers are exact up to 2^53, so a double can carry any element. bf16 is for storage: only casts read it.
+// Integers are exact up to 2^53, so a double can carry any element. Only casts, products and windows read bf16, and
+// they compute in f32.
 enum class DType : uint8_t { kBool, kI32, kI64, kBF16, kF32, kF64 };
 inline constexpr int kDTypeCount = 6;
 
@@ -34,6 +35,8 @@ bool Contains(const Axes& axes, int axis);
 // The axes below `rank` that are not in `axes`.
 Axes OtherAxes(const Axes& axes, int rank);
 Axes InversePermutation(const Axes& permutation);
+// For each of some distinct axes, how many of them are smaller.
+Axes Ranks(const Axes& axes);
 Axes Shifted(Axes axes, int by);
 Dims Pick(const Dims& dims, const Axes& axes);
 

@@ -65,6 +65,9 @@ class TypeRules {
       case kConvolutionToKernel:
         Require(Convolved(in(0).dims, declared_.dims) == in(1).dims, "is not the transpose of a convolution");
         return {Like(declared_.dims)};
+      case kAttention:
+      case kAttentionGradient:
+        return Attention();
       case kWindowReduce:
         return Windows(in(0));
       case kWindowScatter:
@@ -118,6 +121,8 @@ class TypeRules {
     Require(dtype != DType::kBF16 && dtype != DType::kBool && (typing != Typing::kFloat || IsFloat(dtype)),
             "cannot compute in this type");
   }
+
+  void RequireFloat(DType dtype) const { Require(IsFloat(dtype), "cannot compute in this type"); }
 
   Type Constant() const {
     const auto size = std::ssize(instruction_.attr<ConstantAttr>().values);
@@ -180,7 +185,7 @@ class TypeRules {
     const auto& dot = instruction_.attr<DotAttr>();
     Require(count() == 2 || count() == 3, "has the wrong number of operands");
     const Type &lhs = in(0), &rhs = in(1);
-    RequireArithmetic(lhs.dtype, Typing::kFloat);
+    RequireFloat(lhs.dtype);
     Require(AreDistinctAxes(Joined(dot.lhs_contracted, dot.lhs_batch), lhs.rank()) &&
                 AreDistinctAxes(Joined(dot.rhs_contracted, dot.rhs_batch), rhs.rank()),
             "needs distinct axes within the rank");
@@ -189,6 +194,7 @@ class TypeRules {
             "has operands that do not match");
     Type product = Like(Joined(Pick(lhs.dims, Joined(dot.lhs_batch, dot.LhsFree(lhs.rank()))),
                                Pick(rhs.dims, dot.RhsFree(rhs.rank()))));
+    if (lhs.dtype == DType::kBF16 && declared_.dtype == DType::kF32) product.dtype = DType::kF32;
     Require(count() == 2 || in(2) == product, "has an addend of another type");
     return product;
   }
@@ -196,7 +202,7 @@ class TypeRules {
   Dims Convolved(const Dims& x, const Dims& kernel) const {
     const auto& [strides, padding, dilation, groups] = instruction_.attr<ConvolutionAttr>();
     const size_t spatial = strides.size();
-    RequireArithmetic(in(0).dtype, Typing::kFloat);
+    RequireFloat(in(0).dtype);
     Require(spatial >= 1 && spatial <= 3 && x.size() == spatial + 2 && kernel.size() == spatial + 2 &&
                 padding.size() == spatial && dilation.size() == spatial,
             "needs 1 to 3 spatial axes");
@@ -209,9 +215,25 @@ class TypeRules {
     return y;
   }
 
+  Types Attention() const {
+    const int inputs = instruction_.attr<AttentionAttr>().OperandCount();
+    const bool is_gradient = instruction_.Is(Opcode::kAttentionGradient);
+    Require(count() == inputs + (is_gradient ? 3 : 0), "has the wrong number of operands");
+    const Type &q = in(0), &k = in(1), &v = in(2);
+    Require(q.rank() == 4 && k.rank() == 4 && v.rank() == 4 && q.dtype == k.dtype && q.dtype == v.dtype &&
+                Pick(q.dims, {0, 1, 3}) == Pick(k.dims, {0, 1, 3}) &&
+                Pick(k.dims, {0, 1, 2}) == Pick(v.dims, {0, 1, 2}),
+            "has operands that do not match");
+    const Dims queries = Pick(q.dims, {0, 1, 2});
+    const Type y = Like(Joined(queries, {v.dims[3]})), statistics = {DType::kF32, Joined(queries, {1})};
+    if (!is_gradient) return {y, statistics};
+    Require(in(inputs) == y && in(inputs + 1) == statistics && in(inputs + 2) == y, "does not match its forward pass");
+    return {q, k, v};
+  }
+
   Types Windows(const Type& x) const {
     const auto& [kind, size, strides, padding] = instruction_.attr<WindowAttr>();
-    RequireArithmetic(x.dtype, Typing::kFloat);
+    RequireFloat(x.dtype);
     Require(!size.empty() && size.size() <= 3 && x.dims.size() == size.size() + 2 && strides.size() == size.size() &&
                 padding.size() == size.size() && kind <= Reduction::kMax,
             "needs a sum or max over 1 to 3 spatial axes");

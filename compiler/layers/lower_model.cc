@@ -37,9 +37,6 @@ class ModelLowering {
       summary_.layers.push_back({node.name, TypeName(*node.message), {}, node.message, node.parents, node.children});
     }
     outputs_.resize(graph_.nodes().size(), Value());
-    if (model().amp().enabled()) {
-      throw Error(document.sources.Of(model(), "amp"), "amp is not supported").Hint("remove it to train in fp32");
-    }
     FindEvaluations();
     // The totals take the first results now, and their values once the layers are lowered.
     for (size_t i = 0; i <= summary_.metrics.size(); ++i) {

@@ -85,10 +85,11 @@ Initializer Listed(const std::vector<double>& values) {
 }
 
 ir::DType ElementType(int datatype, const SourcePosition& position) {
-  if (datatype == pb::DEFAULT_DATATYPE || datatype == pb::FLOAT) return ir::DType::kF32;
+  // FP16 sets the precision of the whole model, which a pass applies.
+  if (datatype == pb::DEFAULT_DATATYPE || datatype == pb::FLOAT || datatype == pb::FP16) return ir::DType::kF32;
   if (datatype == pb::DOUBLE) return ir::DType::kF64;
   const std::string name = pb::DataType_IsValid(datatype) ? pb::DataType_Name(datatype) : absl::StrCat(datatype);
-  throw Error(position, absl::StrCat("the datatype ", name, " is not supported")).Hint("use FLOAT or DOUBLE");
+  throw Error(position, absl::StrCat("the datatype ", name, " is not supported")).Hint("use FLOAT, DOUBLE or FP16");
 }
 
 WeightsTable::WeightsTable(const std::vector<DeclaredWeights>& declared, const pb::Optimizer* default_optimizer,

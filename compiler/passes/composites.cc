@@ -54,23 +54,31 @@ class ChannelStatistics {
 
   Value Mean(Value x) const { return Sum(x, axes_, attr_.rank_group) / count_; }
   // With the variance's divisor.
-  Value CorrectedMean(Value x) const { return Sum(x, axes_, attr_.rank_group) / (count_ - (attr_.bessel ? 1 : 0)); }
+  Value CorrectedMean(Value x) const { return Sum(x, axes_, attr_.rank_group) / Divisor(); }
+  Value Corrected(Value mean) const { return mean * (count_ / Divisor()); }
   Value HasSpread() const { return count_ > 1; }
   Value PerEntry(Value per_channel) const { return Spread(per_channel, dims_, axes_); }
   Value InverseDeviation(Value variance) const { return PerEntry(1 / Sqrt(variance + attr_.epsilon)); }
 
  private:
+  Value Divisor() const { return count_ - (attr_.bessel ? 1 : 0); }
+
   NormalizeAttr attr_;
   Dims dims_;
   Axes axes_;
   Value count_;
 };
 
-Values DecomposeBatchNormalize(Value x, const NormalizeAttr& attr) {
+// The mean of the squares saves a pass over x, but cancels where the mean is large. So it serves only a product that
+// will be rounded to bf16, which loses more.
+Values DecomposeBatchNormalize(Value x, const NormalizeAttr& attr, Precision precision) {
   const ChannelStatistics channels(x, attr);
   const Value mean = channels.Mean(x);
   const Value centered = x - channels.PerEntry(mean);
-  const Value spread = channels.CorrectedMean(centered * centered);
+  const Opcode source = (x.definition().Is(ScalarOp::kAdd) ? x.operand(0) : x).definition().opcode;
+  const bool takes_one_pass = precision == Precision::kBf16 && x.dtype() == DType::kF32 && IsConvolution(source);
+  const Value spread = takes_one_pass ? Max(channels.CorrectedMean(x * x) - channels.Corrected(mean * mean), 0)
+                                      : channels.CorrectedMean(centered * centered);
   const Value variance = Select(channels.HasSpread(), attr.floored ? Max(spread, attr.epsilon) : spread, 1);
   return {centered * channels.InverseDeviation(variance), mean, variance};
 }
@@ -103,7 +111,7 @@ std::optional<Values> FoldSoftmaxIntoCrossEntropy(const Instruction& instruction
   return terms;
 }
 
-std::optional<Values> DecomposeOne(const Instruction& instruction, Rewriter& rewriter) {
+std::optional<Values> DecomposeOne(const Instruction& instruction, Rewriter& rewriter, Precision precision) {
   Values x = rewriter.Operands(instruction);
   if (instruction.Is(ScalarOp::kStopGradient)) return x;
   switch (instruction.opcode) {
@@ -112,7 +120,7 @@ std::optional<Values> DecomposeOne(const Instruction& instruction, Rewriter& rew
     case Opcode::kSoftmaxCrossEntropy:
       return Values{Apply(ScalarOp::kCrossEntropy, {DecomposeSoftmax(x[0], instruction.axes()), x[1]})};
     case Opcode::kBatchNormalize:
-      return DecomposeBatchNormalize(x[0], instruction.attr<NormalizeAttr>());
+      return DecomposeBatchNormalize(x[0], instruction.attr<NormalizeAttr>(), precision);
     case Opcode::kLayerNormalize:
       return Values{SliceStatistics(x[0], instruction.attr<LayerNormalizeAttr>()).Normalized()};
     default:
@@ -141,6 +149,11 @@ Function FormComposites(const Function& function) {
   return RemoveDeadCode(Rewrite(function, FoldSoftmaxIntoCrossEntropy));
 }
 
-Function Decompose(const Function& function) { return Rewrite(RewriteBodies(function, Decompose), DecomposeOne); }
+Function Decompose(const Function& function, Precision precision) {
+  return Rewrite(RewriteBodies(function, [](const Function& body) { return Decompose(body); }),
+                 [&](const Instruction& instruction, Rewriter& rewriter) {
+                   return DecomposeOne(instruction, rewriter, precision);
+                 });
+}
 
 }  // namespace weft::compiler

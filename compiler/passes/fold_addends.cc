@@ -3,25 +3,45 @@
 #include "compiler/ir/ops.h"
 #include "compiler/ir/rewriter.h"
 #include "compiler/passes/passes.h"
+#include "compiler/plan/strategy.h"
 
 namespace weft::compiler {
 namespace {
 
 using namespace ir;
 
-Function FoldInto(const Function& function) {
+// By position: whether a nest reads the instruction's results, directly or through views.
+std::vector<bool> ReadByNests(const Function& function) {
+  std::vector<bool> is_read(function.size());
+  for (int position = function.size() - 1; position >= 0; --position) {
+    const Opcode opcode = function[position].opcode;
+    if (opcode != Opcode::kElementwise && opcode != Opcode::kReduce && !(IsView(opcode) && is_read[position])) continue;
+    for (const ValueId operand : function[position].operands) is_read[function.position(operand)] = true;
+  }
+  return is_read;
+}
+
+// The library adds a whole matrix, or in single precision one row to all rows.
+bool CanBeAdded(const Function& function, ValueId addend, const Instruction& dot) {
+  const Instruction& source = function.definition(addend);
+  if (!source.Is(Opcode::kBroadcast)) return !function.splat(addend);
+  const auto& attr = dot.attr<DotAttr>();
+  const Type& type = function.type(addend);
+  const auto columns = static_cast<int>(attr.RhsFree(function.type(dot.operands[1]).rank()).size());
+  return type.dtype == DType::kF32 && attr.lhs_batch.empty() &&
+         source.axes() == AxisRange(type.rank() - columns, type.rank());
+}
+
+Function FoldInto(const Function& function, const Target& target, bool in_loop) {
   const Users users = UsersOf(function);
-  const auto would_fuse = [&](int user) {
-    return user < function.size() && (function[user].Is(Opcode::kElementwise) || function[user].Is(Opcode::kReduce) ||
-                                      function[user].Is(Opcode::kSplit));
-  };
+  const std::vector<bool> would_fuse = ReadByNests(function);
   return Rewrite(function, [&](const Instruction& add, Rewriter& rewriter) -> std::optional<Values> {
-    if (!add.Is(ScalarOp::kAdd) || std::ranges::any_of(users[add.result()], would_fuse)) return std::nullopt;
+    if (!add.Is(ScalarOp::kAdd) || would_fuse[function.position(add.result())]) return std::nullopt;
     for (const int side : {1, 0}) {
       const ValueId product = add.operands[side], addend = add.operands[1 - side];
       const Instruction& dot = function.definition(product);
       if (!dot.Is(Opcode::kDot) || dot.operands.size() > 2 || users[product].size() > 1) continue;
-      if (function.definition(addend).Is(Opcode::kBroadcast) || function.splat(addend)) continue;
+      if (GeneratesProduct(function, dot, target, in_loop) || !CanBeAdded(function, addend, dot)) continue;
       return rewriter.Clone(dot, Joined(rewriter.Operands(dot), {rewriter[addend]}));
     }
     return std::nullopt;
@@ -30,6 +50,9 @@ Function FoldInto(const Function& function) {
 
 }  // namespace
 
-Function FoldAddends(const Function& function) { return RemoveDeadCode(FoldInto(RewriteBodies(function, FoldInto))); }
+Function FoldAddends(const Function& function, const Target& target) {
+  const auto in_body = [&](const Function& body) { return FoldInto(body, target, /*in_loop=*/true); };
+  return RemoveDeadCode(FoldInto(RewriteBodies(function, in_body), target, /*in_loop=*/false));
+}
 
 }  // namespace weft::compiler

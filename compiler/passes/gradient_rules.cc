@@ -123,6 +123,8 @@ Values OperandCotangents(const Instruction& instruction, const Values& operands,
     case kConvolutionToInput:
     case kConvolutionToKernel:
       return ConvolutionGradients(instruction, operands, g);
+    case kAttention:
+      return g.builder().Emit(kAttentionGradient, Joined(Joined(operands, results), {g}), instruction.attributes);
     case kWindowReduce:
       return g.builder().Emit(kWindowScatter, Joined({g}, Range(results, 1, results.size())), instruction.attributes,
                               x.type());

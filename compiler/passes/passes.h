@@ -1,6 +1,7 @@
 #pragma once
 
 #include "compiler/ir/function.h"
+#include "compiler/request.h"
 
 // The passes that take a function to an equivalent one. Each keeps the parameters and results, and their order.
 namespace weft::compiler {
@@ -15,7 +16,7 @@ ir::Function Simplify(const ir::Function& function);
 ir::Function FormComposites(const ir::Function& function);
 
 // Replaces composites by primitives and drops `stop_gradient`. Runs after differentiation.
-ir::Function Decompose(const ir::Function& function);
+ir::Function Decompose(const ir::Function& function, Precision precision = Precision::kFp32);
 
 // Turns each recurrence that was unrolled over shared weights into a scan. Steps that differ from the rest stay
 // outside it, and products that do not depend on its state are done for all steps at once, before it.
@@ -25,16 +26,24 @@ ir::Function RollLoops(const ir::Function& function);
 // recurrence, does that work once for all steps.
 ir::Function BatchOverSteps(const ir::Function& function);
 
-// In scan bodies, moves splits above element-wise operations, so that a cell's gates have one shape and fuse.
+// In scan bodies, moves splits above element-wise operations and reshapes, so that a cell's gates have one shape and
+// fuse.
 ir::Function SplitBeforeElementwise(const ir::Function& function);
 
 // Replaces sums of products that a scan accumulates, which are its weight gradients, by one product after it.
 ir::Function SumAfterScans(const ir::Function& function);
 
 // Does a long reduction to few results in two stages, so that it has enough parallel work.
-ir::Function StageLongReductions(const ir::Function& function);
+ir::Function StageLongReductions(const ir::Function& function, const Target& target);
 
-// Makes an addition part of the product before it, where it would otherwise be a launch of its own.
-ir::Function FoldAddends(const ir::Function& function);
+// In scan bodies, gives each piece of a product that is split a product of its own, which can join the piece's nest.
+ir::Function SplitProducts(const ir::Function& function);
+
+// Where a scan's body works before its first product, moves that work to the end of the iteration before, where it
+// follows a product. The backward pass of a cell then takes as few launches as the forward pass.
+ir::Function RotateScans(const ir::Function& function);
+
+// Makes an addition part of the library's product before it, where it would otherwise be a launch of its own.
+ir::Function FoldAddends(const ir::Function& function, const Target& target);
 
 }  // namespace weft::compiler

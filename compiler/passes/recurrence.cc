@@ -9,11 +9,16 @@ namespace {
 
 using namespace ir;
 
-// For each instruction, the index of the last anchor that it is or depends on, or -1: the step it belongs to.
-std::vector<int> StepOfEach(const Function& function, const Anchors& anchors) {
+// For each instruction, the last index in any chain of an anchor that it is or depends on, or -1: the step it belongs
+// to.
+std::vector<int> StepOfEach(const Function& function, std::span<const Anchors> chains) {
   std::vector<int> step(function.size(), -1);
-  for (int t = 0; t < std::ssize(anchors); ++t) step[anchors[t]] = t;
-  for (int position = anchors[0]; position < function.size(); ++position) {
+  int first = function.size();
+  for (const Anchors& anchors : chains) {
+    for (int t = 0; t < std::ssize(anchors); ++t) step[anchors[t]] = t;
+    first = std::min(first, anchors[0]);
+  }
+  for (int position = first; position < function.size(); ++position) {
     for (const ValueId operand : function[position].operands) {
       step[position] = std::max(step[position], step[function.position(operand)]);
     }
@@ -23,7 +28,7 @@ std::vector<int> StepOfEach(const Function& function, const Anchors& anchors) {
 
 // Divides products into chains in which each depends on the one before. Several sequences may share one cell.
 std::vector<Anchors> Chains(const Function& function, const Anchors& products) {
-  const std::vector<int> step = StepOfEach(function, products);
+  const std::vector<int> step = StepOfEach(function, {&products, 1});
   std::vector<Anchors> chains;
   std::vector<size_t> chain_of;
   for (const int product : products) {
@@ -37,19 +42,49 @@ std::vector<Anchors> Chains(const Function& function, const Anchors& products) {
   return chains;
 }
 
+// The chain, and those that start each step beside it, as the gates of a cell do if each has weights of its own. All
+// are cut to one length.
+std::vector<Anchors> WithSiblings(const Function& function, const Anchors& chain, const std::vector<Anchors>& all) {
+  const auto lags = [](const Anchors& anchors, const std::vector<int>& step_in_other, size_t count) {
+    for (int t = 0; t < static_cast<int>(count); ++t) {
+      if (step_in_other[anchors[t]] != t - 1) return false;
+    }
+    return true;
+  };
+  const std::vector<int> step = StepOfEach(function, {&chain, 1});
+  std::vector<Anchors> siblings = {chain};
+  size_t length = chain.size();
+  for (const Anchors& other : all) {
+    const size_t common = std::min(length, other.size());
+    // The last step may have no use for one of them.
+    if (common + 1 < std::max(chain.size(), other.size()) || !lags(other, step, common)) continue;
+    const std::vector<int> step_in_other = StepOfEach(function, {&other, 1});
+    const auto is_beside = [&](const Anchors& known) {
+      return lags(known, step_in_other, common) && lags(other, StepOfEach(function, {&known, 1}), common);
+    };
+    if (!std::ranges::all_of(siblings, is_beside)) continue;
+    siblings.push_back(other);
+    length = common;
+  }
+  for (Anchors& anchors : siblings) anchors.resize(length);
+  return siblings;
+}
+
 // Takes the middle step as the pattern, and looks for it at every other step.
 class Matcher {
  public:
-  Matcher(const Function& function, const Users& users, const Anchors& anchors)
+  Matcher(const Function& function, const Users& users, const std::vector<Anchors>& chains)
       : function_(function),
         users_(users),
-        anchors_(anchors),
-        middle_(static_cast<int>(anchors.size() - 1) / 2),
-        step_(StepOfEach(function, anchors)),
+        chains_(chains),
+        middle_(static_cast<int>(chains[0].size() - 1) / 2),
+        step_(StepOfEach(function, chains)),
         feeds_anchor_(function.size()),
         is_claimed_(function.size()) {
-    for (const int anchor : anchors) feeds_anchor_[anchor] = true;
-    for (int position = anchors.back(); position >= 0; --position) {
+    for (const Anchors& anchors : chains) {
+      for (const int anchor : anchors) feeds_anchor_[anchor] = true;
+    }
+    for (int position = function.size() - 1; position >= 0; --position) {
       if (!feeds_anchor_[position]) continue;
       for (const ValueId operand : function[position].operands) feeds_anchor_[function.position(operand)] = true;
     }
@@ -57,7 +92,7 @@ class Matcher {
 
   std::optional<Recurrence> Match() {
     if (!TakePattern()) return std::nullopt;
-    for (int t = 0; t < std::ssize(anchors_); ++t) steps_.push_back(t == middle_ ? pattern_ : MatchStep(t));
+    for (int t = 0; t < std::ssize(chains_[0]); ++t) steps_.push_back(t == middle_ ? pattern_ : MatchStep(t));
     if (!FindCarries()) return std::nullopt;
     int first = middle_, last = middle_;
     while (first > 0 && Continues(first)) --first;
@@ -86,7 +121,7 @@ class Matcher {
 
   bool TakePattern() {
     absl::flat_hash_map<int, int> index_in_cell;
-    for (int position = anchors_[middle_]; position < function_.size(); ++position) {
+    for (int position = 0; position < function_.size(); ++position) {
       if (step_[position] != middle_ || !feeds_anchor_[position]) continue;
       if (function_[position].Is(Opcode::kScan)) return false;
       std::vector<CellOperand>& operands = operands_.emplace_back();
@@ -121,9 +156,15 @@ class Matcher {
 
   // Empty if the step lacks a part of the cell.
   std::vector<int> MatchStep(int t) {
-    if (Fit(anchors_[t], t, {}) < 0) return {};
-    std::vector<int> step = {anchors_[t]};
+    std::vector<int> step;
     while (step.size() < pattern_.size()) {
+      const auto chain =
+          std::ranges::find(chains_, pattern_[step.size()], [&](const Anchors& anchors) { return anchors[middle_]; });
+      if (chain != chains_.end()) {
+        if (Fit((*chain)[t], t, step) < 0) return {};
+        step.push_back((*chain)[t]);
+        continue;
+      }
       const auto inner = std::ranges::find(operands_[step.size()], CellOperand::kThisStep, &CellOperand::kind);
       const auto fit = [&](int candidate) { return Fit(candidate, t, step); };
       const auto& candidates = users_[ValueAt(step, *inner)];
@@ -163,7 +204,7 @@ class Matcher {
 
   const Function& function_;
   const Users& users_;
-  const Anchors& anchors_;
+  const std::vector<Anchors>& chains_;
   int middle_;
   std::vector<int> step_;
   std::vector<bool> feeds_anchor_, is_claimed_;
@@ -192,8 +233,12 @@ std::vector<Anchors> FindChains(const Function& function, const Users& users) {
 
 std::optional<Recurrence> FindRecurrence(const Function& function) {
   const Users users = UsersOf(function);
-  for (const Anchors& chain : FindChains(function, users)) {
-    if (std::optional<Recurrence> recurrence = Matcher(function, users, chain).Match()) return recurrence;
+  const std::vector<Anchors> chains = FindChains(function, users);
+  for (const Anchors& chain : chains) {
+    const std::vector<Anchors> siblings = WithSiblings(function, chain, chains);
+    std::optional<Recurrence> recurrence = Matcher(function, users, siblings).Match();
+    if (!recurrence && siblings.size() > 1) recurrence = Matcher(function, users, {chain}).Match();
+    if (recurrence) return recurrence;
   }
   return std::nullopt;
 }

@@ -62,6 +62,16 @@ Value MergeViews(const Instruction& view, Value x, const Dims& dims) {
                                      : Broadcast(x.operand(0), dims, compose(view.axes(), inner.axes()));
 }
 
+// Reduces before it transposes, so that the reduction can share a loop with what it reads.
+Value ReduceBeforeTranspose(const ReduceAttr& reduce, Value x) {
+  if (!x.definition().Is(Opcode::kTranspose)) return {};
+  Axes reduced, kept;
+  for (int axis = 0; axis < x.rank(); ++axis)
+    (Contains(reduce.axes, axis) ? reduced : kept).push_back(x.definition().axes()[axis]);
+  std::ranges::sort(reduced);
+  return Transpose(Reduce(reduce.kind, x.operand(0), reduced, reduce.rank_group), Ranks(kept));
+}
+
 Value FoldConcatenation(const Values& pieces, int axis) {
   const Instruction& source = pieces[0].definition();
   bool undoes_split =
@@ -116,6 +126,7 @@ std::optional<Values> Fold(const Instruction& instruction, Rewriter& rewriter) {
   Value folded;
   if (IsView(instruction.opcode)) folded = MergeViews(instruction, x[0], type(0).dims);
   if (instruction.Is(Opcode::kConcatenate)) folded = FoldConcatenation(x, instruction.axes()[0]);
+  if (instruction.Is(Opcode::kReduce)) folded = ReduceBeforeTranspose(instruction.attr<ReduceAttr>(), x[0]);
   if (instruction.Is(Opcode::kElementwise)) folded = FoldElementwise(instruction.attr<ScalarAttr>().op, x, type(0));
   return folded ? std::optional(Values{folded}) : std::nullopt;
 }

@@ -9,23 +9,26 @@ namespace {
 
 using namespace ir;
 
-// One team of threads does each result, or each group of neighbouring results if the last axis is kept.
-bool StarvesThreads(const Dims& dims, const Axes& axes) {
+// One team of threads does each result, or each group of neighbouring results if the axis that is adjacent in
+// memory is kept.
+bool StarvesThreads(const Dims& dims, const Axes& axes, const Target& target) {
   constexpr int64_t kLongRow = 8192, kLongColumn = 1024, kEnoughTeams = 256, kColumnsPerTeam = 32;
   const int64_t length = ElementCount(Pick(dims, axes));
   const int64_t results = ElementCount(Pick(dims, OtherAxes(axes, static_cast<int>(dims.size()))));
-  const bool reduces_rows = results == 1 || Contains(axes, static_cast<int>(dims.size()) - 1);
+  const bool keeps_last_channels =
+      target.UsesTensorCores() && dims.size() >= 3 && !Contains(axes, 1) && Contains(axes, 0);
+  const bool reduces_rows = results == 1 || (Contains(axes, static_cast<int>(dims.size()) - 1) && !keeps_last_channels);
   return reduces_rows ? length > kLongRow && results < kEnoughTeams
                       : length > kLongColumn && results < kEnoughTeams * kColumnsPerTeam;
 }
 
-std::optional<Values> Stage(const Instruction& instruction, Rewriter& rewriter) {
+std::optional<Values> Stage(const Instruction& instruction, Rewriter& rewriter, const Target& target) {
   constexpr int64_t kShortestStage = 16;
   if (!instruction.Is(Opcode::kReduce)) return std::nullopt;
   const Reduction kind = instruction.attr<ReduceAttr>().kind;
   Axes axes = instruction.attr<ReduceAttr>().axes;
   Value x = rewriter[instruction.operands[0]];
-  if (!StarvesThreads(x.dims(), axes)) return std::nullopt;
+  if (!StarvesThreads(x.dims(), axes, target)) return std::nullopt;
 
   // The second stage takes the leading reduced axes. Whole axes keep the first stage fusible with its producer.
   int late = 0;
@@ -49,8 +52,10 @@ std::optional<Values> Stage(const Instruction& instruction, Rewriter& rewriter) 
 
 }  // namespace
 
-Function StageLongReductions(const Function& function) {
-  return Rewrite(RewriteBodies(function, StageLongReductions), Stage);
+Function StageLongReductions(const Function& function, const Target& target) {
+  return Rewrite(
+      RewriteBodies(function, [&](const Function& body) { return StageLongReductions(body, target); }),
+      [&](const Instruction& instruction, Rewriter& rewriter) { return Stage(instruction, rewriter, target); });
 }
 
 }  // namespace weft::compiler

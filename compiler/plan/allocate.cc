@@ -66,6 +66,30 @@ class Arena {
   std::map<int64_t, Extent> free_;
 };
 
+// A buffer that dies in this step and can hold `born`, because one nest alone reads the one and writes the other, each
+// element at the same point of its loop. -1 if there is none.
+int FindOverwritable(const Step& step, int born, const std::vector<int>& dying, const std::vector<Buffer>& buffers) {
+  const auto* kernel = std::get_if<Kernel>(&step.work);
+  if (kernel == nullptr || kernel->nests.size() != 1 || !kernel->nests[0].products.empty()) return -1;
+  const Nest& nest = kernel->nests[0];
+  const auto sole_use = [&](int buffer) -> const Node* {
+    const auto uses = [&](const Node& node) { return node.view.buffer == buffer; };
+    if (std::ranges::count_if(nest.nodes, uses) != 1) return nullptr;
+    const Node& node = *std::ranges::find_if(nest.nodes, uses);
+    const bool is_whole =
+        node.view.size() == ir::ElementCount(buffers[buffer].type.dims) && node.view.IsDense(node.view.MemoryOrder());
+    return is_whole ? &node : nullptr;
+  };
+  const Node* write = sole_use(born);
+  for (const int buffer : dying) {
+    const Node* read = write == nullptr ? nullptr : sole_use(buffer);
+    if (read != nullptr && read->kind == Node::Kind::kRead && read->dtype == write->dtype &&
+        read->view.strides == write->view.strides)
+      return buffer;
+  }
+  return -1;
+}
+
 }  // namespace
 
 void AllocateArena(Plan& plan, int64_t slack_bytes) {
@@ -90,7 +114,13 @@ void AllocateArena(Plan& plan, int64_t slack_bytes) {
   for (size_t step = 0; step < plan.steps.size(); ++step) {
     std::ranges::sort(born[step], {}, [&](int buffer) { return std::pair(-bytes(buffer), buffer); });
     for (const int buffer : born[step]) {
-      const auto [offset, predecessors] = arena.Take(bytes(buffer));
+      const int old = FindOverwritable(plan.steps[step], buffer, dying[step], plan.buffers);
+      if (old >= 0) {
+        std::erase(dying[step], old);
+        std::erase(users[old], step);
+      }
+      const auto [offset, predecessors] =
+          old >= 0 ? std::pair(plan.buffers[old].arena_offset, users[old]) : arena.Take(bytes(buffer));
       plan.buffers[buffer].arena_offset = offset;
       for (const int writer : writers[buffer])
         plan.steps[writer].after = ir::Joined(std::move(plan.steps[writer].after), predecessors);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "compiler/passes/narrow.h"
+#include "compiler/plan/strategy.h"
 #include "proto/check.h"
 
 namespace weft::compiler {
@@ -16,7 +18,42 @@ struct Place {
 };
 
 // Libraries load 16 bytes at a time.
-bool SuitsLibrary(const View& view) { return view.IsContiguous() && view.Alignment() >= 16; }
+bool SuitsLibrary(const View& view, bool channels_last) {
+  return view.IsDense(AxisOrder(view.rank(), channels_last)) && view.Alignment() >= 16;
+}
+
+bool SuitsAttention(const View& view) {
+  const auto repeats = [&](int axis) { return view.dims[axis] > 1 && view.strides[axis] == 0; };
+  return view.HasVectors(3, 16 / SizeOf(view.dtype)) && std::ranges::none_of(AxisRange(0, 3), repeats);
+}
+
+// Some axes in the order of a loop, less those of size 1.
+Axes LoopAxes(const Dims& dims, Axes axes) {
+  axes.erase(std::ranges::remove_if(axes, [&](int axis) { return dims[axis] == 1; }).begin(), axes.end());
+  return axes;
+}
+
+// Gives an element-wise operation or a reduction the axes of its loop, so that tasks fuse whatever their layout.
+void PutInLoopOrder(Call& call, bool channels_last) {
+  const Dims dims = call.operands[0].dims;
+  const Axes loop = LoopAxes(dims, AxisOrder(static_cast<int>(dims.size()), channels_last));
+  if (loop == AxisRange(0, static_cast<int>(dims.size()))) return;
+  for (View& operand : call.operands) operand = operand.Transpose(loop);
+  Axes of_result = loop;
+  if (auto* reduce = std::get_if<ReduceAttr>(&call.attributes)) {
+    const Axes kept = OtherAxes(std::exchange(reduce->axes, {}), static_cast<int>(dims.size()));
+    of_result.clear();
+    for (int i = 0; i < std::ssize(loop); ++i) {
+      const auto* found = std::ranges::find(kept, loop[i]);
+      found == kept.end() ? reduce->axes.push_back(i) : of_result.push_back(static_cast<int>(found - kept.begin()));
+    }
+    if (reduce->axes.empty()) {
+      call.opcode = Opcode::kElementwise;
+      call.attributes = ScalarAttr{ScalarOp::kCast};
+    }
+  }
+  call.results[0] = call.results[0].Transpose(of_result);
+}
 
 // One slice along axis 0 per iteration.
 View StepThrough(const View& stack, const ScanAttr& scan) {
@@ -25,29 +62,25 @@ View StepThrough(const View& stack, const ScanAttr& scan) {
   return slice;
 }
 
-// Room for cuBLASLt to split the inner dimension, or for cuDNN to transform its operands.
-int64_t WorkspaceBytes(const Call& call) {
-  constexpr int64_t kMiB = 1 << 20, kFactor = 8;
-  const auto bytes = [](const View& view) { return view.size() * SizeOf(view.dtype); };
-  if (call.opcode == Opcode::kDot) return std::clamp(kFactor * bytes(call.results[0]), kMiB, 32 * kMiB);
-  return std::clamp(kFactor * (bytes(call.operands[0]) + bytes(call.operands[1]) + bytes(call.results[0])), kMiB,
-                    512 * kMiB);
-}
-
 // Bufferizes one function: the program, or the body of a scan.
 class Bufferizer {
  public:
-  Bufferizer(const Function& function, const Target& target, std::vector<Buffer>& buffers)
+  Bufferizer(const Function& function, const Target& target, std::vector<Buffer>& buffers, bool in_loop)
       : function_(function),
         target_(target),
         buffers_(buffers),
+        in_loop_(in_loop),
+        is_channels_last_(FindChannelsLast(function, target)),
+        is_activation_(target.precision == Precision::kBf16 && !in_loop ? FindActivations(function)
+                                                                        : std::vector<bool>(function.value_count())),
         places_(function.value_count()),
         wishes_(function.value_count()) {}
 
-  // If `may_overlap`, results can overwrite parameters, so they are written only once all readers are done.
-  std::vector<Task> Run(const std::vector<View>& parameters, const std::vector<View>& results, bool may_overlap) {
+  // A program's results can overwrite its parameters, so they are written only once all readers are done.
+  std::vector<Task> Run(const std::vector<View>& parameters, const std::vector<View>& results) {
+    tasks_.reserve(function_.size());
     for (size_t i = 0; i < parameters.size(); ++i) places_[function_.parameters()[i]].view = parameters[i];
-    for (size_t i = 0; !may_overlap && i < results.size(); ++i) wishes_[function_.results()[i]] = results[i];
+    for (size_t i = 0; in_loop_ && i < results.size(); ++i) wishes_[function_.results()[i]] = results[i];
     for (int position = function_.size() - 1; position >= 0; --position) PassWishUp(function_[position]);
     for (const Instruction& instruction : function_.instructions()) {
       origin_ = instruction.origin;
@@ -59,13 +92,14 @@ class Bufferizer {
   }
 
  private:
-  View NewBuffer(const Type& type) {
-    buffers_.push_back({.type = type});
-    return View::RowMajor(static_cast<int>(buffers_.size()) - 1, type);
+  View NewBuffer(const Type& type, bool channels_last = false) {
+    return compiler::NewBuffer(buffers_, type, channels_last);
   }
 
   // Where a consumer would like the value to be, or else a new buffer.
-  View Home(ValueId value) { return wishes_[value] ? *wishes_[value] : NewBuffer(function_.type(value)); }
+  View Home(ValueId value) {
+    return wishes_[value] ? *wishes_[value] : NewBuffer(function_.type(value), is_channels_last_[value]);
+  }
 
   std::vector<View> PiecesOf(const View& whole, int axis, std::span<const ValueId> pieces) const {
     std::vector<View> slices;
@@ -93,19 +127,30 @@ class Bufferizer {
     }
   }
 
-  int AddTask(Opcode opcode, Attributes attributes, const std::vector<Place>& operands, std::vector<View> results) {
+  int AddTask(Opcode opcode, Attributes attributes, const std::vector<Place>& operands, std::vector<View> results,
+              bool channels_last = false) {
     const auto index = static_cast<int>(tasks_.size());
-    Task task = {.call = {opcode, std::move(attributes), {}, std::move(results)}, .origin = origin_};
+    Task& task =
+        tasks_.emplace_back(Task{.call = {opcode, std::move(attributes), {}, std::move(results)}, .origin = origin_});
+    task.call.operands.reserve(operands.size());
     for (int i = 0; i < std::ssize(operands); ++i) {
       const View& view = task.call.operands.emplace_back(operands[i].view);
       for (const int writer : operands[i].writers) task.dependences.push_back({writer, i});
       if (IsVariable(view)) readers_[view.buffer].push_back({index, i, /*is_overwrite=*/true});
     }
-    if (target_.backend == Backend::kCuda && opcode >= Opcode::kDot && opcode <= Opcode::kConvolutionToKernel) {
-      task.call.workspace = NewBuffer({DType::kBool, {WorkspaceBytes(task.call)}}).buffer;
+    if (task.IsFusible()) {
+      PutInLoopOrder(task.call, channels_last);
+    } else {
+      task.call.channels_last = channels_last;
     }
-    tasks_.push_back(std::move(task));
     return index;
+  }
+
+  int AddLibraryCall(Opcode opcode, Attributes attributes, const std::vector<Place>& operands,
+                     std::vector<View> results, bool channels_last = false) {
+    const int task = AddTask(opcode, std::move(attributes), operands, std::move(results), channels_last);
+    if (target_.IsCuda() && IsProduct(opcode)) AddWorkspace(tasks_[task].call, buffers_);
+    return task;
   }
 
   bool IsVariable(const View& view) const {
@@ -113,18 +158,39 @@ class Bufferizer {
   }
 
   // Copies only if it is not there yet.
-  Place MoveTo(const Place& from, const View& to) {
+  Place MoveTo(const Place& from, const View& to, bool channels_last = false) {
     if (to.size() == 0) return {to};
     if (from.view == to) return from;
-    return {to, {AddTask(Opcode::kElementwise, ScalarAttr{ScalarOp::kCast}, {from}, {to})}};
+    return {to, {AddTask(Opcode::kElementwise, ScalarAttr{ScalarOp::kCast}, {from}, {to}, channels_last)}};
+  }
+
+  // Piece by piece, so that each copy can join the nest that computes the piece.
+  Place MovePieces(const Instruction& concatenation, const View& to, int depth = 0) {
+    Place whole = {to};
+    const std::vector<View> slices = PiecesOf(to, concatenation.axes()[0], concatenation.operands);
+    for (size_t i = 0; i < slices.size(); ++i) {
+      whole.writers =
+          Joined(std::move(whole.writers), MoveValue(concatenation.operands[i], slices[i], depth + 1).writers);
+    }
+    return whole;
+  }
+
+  Place MoveValue(ValueId value, const View& to, int depth = 0) {
+    constexpr int kDeepest = 3;
+    const Instruction& source = function_.definition(value);
+    if (source.Is(Opcode::kConcatenate) && places_[value].view != to && depth < kDeepest)
+      return MovePieces(source, to, depth);
+    return MoveTo(places_[value], to, is_channels_last_[value]);
   }
 
   Place RowMajorCopy(const Place& place) { return MoveTo(place, NewBuffer({place.view.dtype, place.view.dims})); }
 
-  Place Contiguous(ValueId value) {
-    if (SuitsLibrary(places_[value].view)) return places_[value];
-    if (!copies_.contains(value)) copies_.emplace(value, RowMajorCopy(places_[value]));
-    return copies_.at(value);
+  Place Contiguous(ValueId value, bool channels_last = false) {
+    const Place& place = places_[value];
+    if (SuitsLibrary(place.view, channels_last)) return place;
+    const auto [copy, is_new] = copies_.try_emplace({value, channels_last});
+    if (is_new) copy->second = MoveTo(place, NewBuffer(function_.type(value), channels_last), channels_last);
+    return copy->second;
   }
 
   Place Matrices(ValueId value, const Axes& batch, const Axes& rows, const Axes& columns) {
@@ -144,21 +210,93 @@ class Bufferizer {
     if (instruction.Is(Opcode::kScan)) return TranslateScan(instruction);
     if (instruction.operands.empty()) return TranslateSource(instruction);
     if (IsView(instruction.opcode)) return TranslateView(instruction);
-    if (instruction.Is(Opcode::kConcatenate)) return TranslateConcatenation(instruction);
     if (instruction.Is(Opcode::kDot)) return TranslateDot(instruction);
+    if (IsAttention(instruction.opcode)) return TranslateAttention(instruction);
     Check(!IsComposite(instruction.opcode), "a composite was not decomposed");
+    if (instruction.Is(Opcode::kConcatenate)) {
+      places_[instruction.result()] = MovePieces(instruction, Home(instruction.result()));
+    } else if (instruction.Is(Opcode::kElementwise) || instruction.Is(Opcode::kReduce)) {
+      TranslateStrided(instruction);
+    } else {
+      TranslateContiguous(instruction);
+    }
+  }
 
-    const bool takes_strides = instruction.Is(Opcode::kElementwise) || instruction.Is(Opcode::kReduce);
+  void Define(const Instruction& instruction, const std::vector<View>& results, int task) {
+    for (int i = 0; i < instruction.result_count; ++i) places_[instruction.result(i)] = {results[i], {task}};
+  }
+
+  void TranslateStrided(const Instruction& instruction) {
+    const ValueId result = instruction.result();
+    std::vector<Place> operands;
+    operands.reserve(instruction.operands.size());
+    for (const ValueId operand : instruction.operands) operands.push_back(places_[operand]);
+    const View home = Home(result);
+    const bool channels_last = is_channels_last_[instruction.Is(Opcode::kReduce) ? instruction.operands[0] : result];
+    places_[result] = {home, {AddTask(instruction.opcode, instruction.attributes, operands, {home}, channels_last)}};
+    tasks_.back().may_narrow = is_activation_[result] && home.dtype == DType::kF32 && !wishes_[result];
+  }
+
+  void TranslateContiguous(const Instruction& instruction) {
+    const bool channels_last =
+        (IsConvolution(instruction.opcode) || IsWindow(instruction.opcode)) && is_channels_last_[instruction.result()];
     std::vector<Place> operands;
     std::vector<View> results;
-    for (const ValueId operand : instruction.operands)
-      operands.push_back(takes_strides ? places_[operand] : Contiguous(operand));
+    for (const ValueId operand : instruction.operands) operands.push_back(Contiguous(operand, channels_last));
     for (int i = 0; i < instruction.result_count; ++i) {
-      const View home = Home(instruction.result(i));
-      results.push_back(takes_strides || SuitsLibrary(home) ? home : NewBuffer({home.dtype, home.dims}));
+      const std::optional<View>& wish = wishes_[instruction.result(i)];
+      results.push_back(wish && SuitsLibrary(*wish, channels_last)
+                            ? *wish
+                            : NewBuffer(function_.type(instruction.result(i)), channels_last));
     }
-    const int task = AddTask(instruction.opcode, instruction.attributes, operands, results);
-    for (int i = 0; i < instruction.result_count; ++i) places_[instruction.result(i)] = {results[i], {task}};
+    Define(instruction, results,
+           AddLibraryCall(instruction.opcode, instruction.attributes, operands, results, channels_last));
+  }
+
+  void TranslateAttention(const Instruction& instruction) {
+    const auto& attr = instruction.attr<AttentionAttr>();
+    const bool is_gradient = instruction.Is(Opcode::kAttentionGradient);
+    const auto strided = [&](ValueId value) {
+      return SuitsAttention(places_[value].view) ? places_[value] : Contiguous(value);
+    };
+    std::vector<Place> operands;
+    for (int i = 0; i < attr.OperandCount(); ++i) {
+      const ValueId value = instruction.operands[i];
+      operands.push_back(i < 3 ? strided(value) : (i == 3 && attr.has_bias ? Bias(value) : Contiguous(value)));
+    }
+    // Like the operand that it matches, so that the heads of a step usually lie side by side.
+    const auto laid_out_like = [&](const View& other, const Type& type) {
+      return View::Dense(NewBuffer(type).buffer, type,
+                         other.strides[1] < other.strides[2] ? Axes{0, 2, 1, 3} : Axes{0, 1, 2, 3});
+    };
+    if (is_gradient) {
+      const auto* const rest = instruction.operands.end() - 3;
+      const Place y = strided(rest[0]);
+      Place dy = places_[rest[2]];
+      if (dy.view.strides != y.view.strides || !SuitsAttention(dy.view))
+        dy = MoveTo(dy, laid_out_like(y.view, function_.type(rest[2])));
+      operands.insert(operands.end(), {y, Contiguous(rest[1]), dy});
+    }
+    std::vector<View> results;
+    for (int i = 0; i < instruction.result_count; ++i) {
+      const Type& type = function_.type(instruction.result(i));
+      const std::optional<View>& wish = wishes_[instruction.result(i)];
+      if (is_gradient && wish && SuitsAttention(*wish)) {
+        results.push_back(*wish);
+      } else {
+        results.push_back(is_gradient || i == 0 ? laid_out_like(operands[i].view, type) : NewBuffer(type));
+      }
+    }
+    Define(instruction, results, AddLibraryCall(instruction.opcode, attr, operands, results));
+  }
+
+  // Row-major, with size 1 where all samples or heads share it.
+  Place Bias(ValueId value) {
+    Place place = places_[value];
+    for (const int axis : {0, 1}) {
+      if (place.view.strides[axis] == 0) place.view = place.view.Slice(axis, 0, 1);
+    }
+    return SuitsLibrary(place.view, false) ? place : RowMajorCopy(place);
   }
 
   void TranslateSource(const Instruction& instruction) {
@@ -203,15 +341,6 @@ class Bufferizer {
     places_[instruction.result()] = place;
   }
 
-  void TranslateConcatenation(const Instruction& instruction) {
-    Place whole = {Home(instruction.result())};
-    const std::vector<View> slices = PiecesOf(whole.view, instruction.axes()[0], instruction.operands);
-    for (size_t i = 0; i < slices.size(); ++i) {
-      whole.writers = Joined(std::move(whole.writers), MoveTo(places_[instruction.operands[i]], slices[i]).writers);
-    }
-    places_[instruction.result()] = whole;
-  }
-
   void TranslateDot(const Instruction& instruction) {
     const auto& dot = instruction.attr<DotAttr>();
     const ValueId lhs = instruction.operands[0], rhs = instruction.operands[1];
@@ -227,12 +356,23 @@ class Bufferizer {
     };
     if (instruction.operands.size() > 2) {
       const ValueId addend = instruction.operands[2];
-      const Place place = as_rows(places_[addend].view) ? places_[addend] : Contiguous(addend);
-      operands.push_back({*as_rows(place.view), place.writers});
+      const Place& given = places_[addend];
+      const Dims dims = {1, operands[0].view.dims[1], operands[1].view.dims[2]};
+      const std::optional<View> row = first == 0 ? given.view.Reshape(dims) : std::nullopt;
+      if (row && row->InMemory() && row->strides == Dims{0, 0, 1} && dims[1] > 1 && row->Alignment() >= 16) {
+        operands.push_back({*row, given.writers});
+      } else {
+        const Place place = as_rows(given.view) ? given : Contiguous(addend);
+        operands.push_back({*as_rows(place.view), place.writers});
+      }
     }
     View result = Home(instruction.result());
     if (!as_rows(result)) result = NewBuffer(function_.type(instruction.result()));
-    places_[instruction.result()] = {result, {AddTask(Opcode::kDot, NoAttr{}, operands, {*as_rows(result)})}};
+    if (!GeneratesProduct(function_, instruction, target_, in_loop_))
+      return Define(instruction, {result}, AddLibraryCall(Opcode::kDot, NoAttr{}, operands, {*as_rows(result)}));
+    const View in_loop_order = result.Transpose(LoopAxes(result.dims, AxisRange(0, result.rank())));
+    Define(instruction, {result}, AddTask(Opcode::kDot, NoAttr{}, operands, {in_loop_order}));
+    tasks_.back().row_axes = static_cast<int>(LoopAxes(result.dims, AxisRange(0, middle)).size());
   }
 
   // A carry alternates between two slots, so a step never overwrites what it reads.
@@ -248,7 +388,7 @@ class Bufferizer {
         const Type& type = function_.type(instruction.operands[i]);
         const int64_t slot = (ElementCount(type.dims) + kSlotElements - 1) / kSlotElements * kSlotElements;
         inside = View::RowMajor(NewBuffer({type.dtype, {2, slot}}).buffer, type);
-        place = MoveTo(place, inside);
+        place = MoveValue(instruction.operands[i], inside);
         results.emplace_back(inside).offset = scan.length % 2 * slot;
         inside.motion = {.stride = slot, .period = 2};
         body_results.emplace_back(inside).motion.phase = 1;
@@ -264,8 +404,8 @@ class Bufferizer {
       body_results.push_back(StepThrough(results.back(), scan));
     }
     const int task = AddTask(Opcode::kScan, scan, operands, results);
-    tasks_[task].body = Bufferizer(*scan.body, target_, buffers_).Run(parameters, body_results, /*may_overlap=*/false);
-    for (int i = 0; i < instruction.result_count; ++i) places_[instruction.result(i)] = {results[i], {task}};
+    tasks_[task].body = Bufferizer(*scan.body, target_, buffers_, /*in_loop=*/true).Run(parameters, body_results);
+    Define(instruction, results, task);
   }
 
   void WriteResults(const std::vector<View>& results) {
@@ -273,11 +413,11 @@ class Bufferizer {
     for (size_t i = 0; i < results.size(); ++i) {
       const Place& place = places_[function_.results()[i]];
       // One variable's old value, on its way to another, must be read before any is written.
-      sources.push_back(
-          IsVariable(place.view) && IsVariable(results[i]) && place.view != results[i] ? RowMajorCopy(place) : place);
+      sources.push_back(!in_loop_ && IsVariable(place.view) && place.view != results[i] ? RowMajorCopy(place) : place);
     }
     for (size_t i = 0; i < results.size(); ++i) {
-      for (const int writer : MoveTo(sources[i], results[i]).writers) {
+      const Place written = in_loop_ ? MoveValue(function_.results()[i], results[i]) : MoveTo(sources[i], results[i]);
+      for (const int writer : written.writers) {
         tasks_[writer].escapes = true;
         if (!IsVariable(results[i])) continue;
         tasks_[writer].dependences = Joined(std::move(tasks_[writer].dependences), readers_[results[i].buffer]);
@@ -288,10 +428,12 @@ class Bufferizer {
   const Function& function_;
   const Target& target_;
   std::vector<Buffer>& buffers_;
+  bool in_loop_;
+  std::vector<bool> is_channels_last_, is_activation_;
   std::vector<Task> tasks_;
   std::vector<Place> places_;
   std::vector<std::optional<View>> wishes_;
-  absl::flat_hash_map<ValueId, Place> copies_;
+  absl::flat_hash_map<std::pair<ValueId, bool /*channels last*/>, Place> copies_;
   absl::flat_hash_map<int /*buffer*/, std::vector<Dependence>> readers_;
   int origin_ = kNoOrigin;
 };
@@ -311,7 +453,7 @@ std::vector<Task> Bufferize(const Program& program, const Target& target, std::v
   };
   const std::vector<View> parameters = views_of(program.ConcreteReads());
   const std::vector<View> results = views_of(program.ConcreteWrites());
-  return Bufferizer(program.function, target, buffers).Run(parameters, results, /*may_overlap=*/true);
+  return Bufferizer(program.function, target, buffers, /*in_loop=*/false).Run(parameters, results);
 }
 
 }  // namespace weft::compiler

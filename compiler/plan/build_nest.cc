@@ -13,7 +13,8 @@ void ShapeLoops(const Group& group, Nest& nest) {
   for (const Node& node : nest.nodes) {
     if (HasView(node)) strides.push_back(node.view.strides);
   }
-  const ir::Axes reduced = group.reduced.value_or(ir::Axes{});
+  const ir::Axes reduced = group.row_axes ? ir::AxisRange(*group.row_axes, static_cast<int>(group.dims.size()))
+                                          : group.reduced.value_or(ir::Axes{});
   const auto [rows, row_strides] =
       CollapseAxes(group.dims, ir::OtherAxes(reduced, static_cast<int>(group.dims.size())), strides);
   const auto [columns, column_strides] = CollapseAxes(group.dims, reduced, strides);
@@ -25,7 +26,7 @@ void ShapeLoops(const Group& group, Nest& nest) {
       node.view.dims = ir::Joined(rows, columns);
       node.view.strides = ir::Joined(row_strides[next], column_strides[next]);
       node.per_row = std::ranges::all_of(column_strides[next++], [](int64_t stride) { return stride == 0; });
-    } else {
+    } else if (node.kind != Node::Kind::kProduct) {
       node.per_row = node.kind == Node::Kind::kReduce ||
                      std::ranges::all_of(node.arguments, [&](int argument) { return nest.nodes[argument].per_row; });
     }
@@ -34,8 +35,7 @@ void ShapeLoops(const Group& group, Nest& nest) {
 
 }  // namespace
 
-Nest BuildNest(const std::vector<Task>& tasks, const Fusion& fusion, const Group& group,
-               const std::vector<bool>& is_read_outside) {
+Nest BuildNest(const std::vector<Task>& tasks, const Fusion& fusion, const Group& group) {
   Nest nest;
   std::vector<Node> writes;
   absl::flat_hash_map<int, int> node_of_task;
@@ -53,6 +53,18 @@ Nest BuildNest(const std::vector<Task>& tasks, const Fusion& fusion, const Group
   for (const int index : group.tasks) {
     const Task& task = tasks[index];
     const View& result = task.call.results[0];
+    const auto store = [&](const View& view) {
+      if (fusion.is_stored[index])
+        writes.push_back(
+            {.kind = Node::Kind::kWrite, .dtype = view.dtype, .arguments = {node_of_task[index]}, .view = view});
+    };
+    if (task.row_axes) {
+      node_of_task[index] =
+          add({.kind = Node::Kind::kProduct, .dtype = result.dtype, .product = static_cast<int>(nest.products.size())});
+      nest.products.push_back({task.call.operands[0], task.call.operands[1]});
+      store(result);
+      continue;
+    }
     Node node = {.kind = Node::Kind::kApply, .dtype = result.dtype};
     node.arguments.assign(task.call.operands.size(), -1);
     for (const Dependence& dependence : task.dependences) {
@@ -72,12 +84,8 @@ Nest BuildNest(const std::vector<Task>& tasks, const Fusion& fusion, const Group
       node.op = std::get<ir::ScalarAttr>(task.call.attributes).op;
     }
     const bool is_copy = !reduces && node.op == ir::ScalarOp::kCast && task.call.operands[0].dtype == result.dtype;
-    node_of_task[index] = is_copy ? node.arguments[0] : add(node);
-    if (!task.escapes && !is_read_outside[index]) continue;
-    writes.push_back({.kind = Node::Kind::kWrite,
-                      .dtype = result.dtype,
-                      .arguments = {node_of_task[index]},
-                      .view = reduces || fusion.per_row[index] ? OverAllAxes(result, group) : result});
+    node_of_task[index] = is_copy ? node.arguments[0] : add(std::move(node));
+    store(reduces || fusion.per_row[index] ? OverAllAxes(result, group) : result);
   }
   nest.nodes = ir::Joined(std::move(nest.nodes), writes);
   ShapeLoops(group, nest);

@@ -9,7 +9,7 @@ namespace weft::compiler {
 
 // One scalar operation of a nest. Its arguments are earlier nodes.
 struct Node {
-  enum class Kind : uint8_t { kRead, kApply, kReduce, kWrite };
+  enum class Kind : uint8_t { kRead, kProduct, kApply, kReduce, kWrite };
 
   Kind kind{};
   ir::DType dtype{};
@@ -18,13 +18,21 @@ struct Node {
   absl::InlinedVector<int, 3> arguments{};
   View view{};           // kRead and kWrite: over the nest's rows, then its columns
   bool per_row = false;  // It does not vary along the columns.
+  int product = -1;      // kProduct: in the nest's list
+};
+
+// A matrix product whose rows and columns are those of its nest. Both views are `View::AsMatrices`.
+struct Product {
+  View lhs, rhs;
+  int64_t depth() const { return lhs.dims[2]; }
 };
 
 // A fused loop. Its rows are independent. Within a row, it passes over the columns once for each reduction that must
-// end before another begins. A nest with no reduction has only rows.
+// end before another begins. A nest has reductions or products, never both; with neither it has only rows.
 struct Nest {
   ir::Dims rows, columns;
   std::vector<Node> nodes;
+  std::vector<Product> products{};
 
   int64_t RowCount() const { return ir::ElementCount(rows); }
   int64_t ColumnCount() const { return ir::ElementCount(columns); }

@@ -9,6 +9,13 @@ ConvolutionViews ConvolutionRoles(const Call& call) {
   return {first, result, second};
 }
 
+bool Loop::LeavesAlone(const View& view) const {
+  bool changes = view.motion.stride != 0;
+  for (const Step& step : body)
+    ForEachBuffer(step, [&](int buffer, bool is_written) { changes |= is_written && buffer == view.buffer; });
+  return !changes;
+}
+
 bool Step::IsCollective() const {
   const auto* call = std::get_if<Call>(&work);
   return call != nullptr && call->opcode == ir::Opcode::kAllReduce;
@@ -30,6 +37,7 @@ int64_t Plan::PeakBytes() const {
 }
 
 void ForEachBuffer(const Step& step, absl::FunctionRef<void(int, bool)> visit) {
+  for (const Step& other : step.rival) ForEachBuffer(other, visit);
   if (const auto* loop = std::get_if<Loop>(&step.work)) {
     for (const Step& inner : loop->body) ForEachBuffer(inner, visit);
   } else if (const auto* call = std::get_if<Call>(&step.work)) {
@@ -38,6 +46,7 @@ void ForEachBuffer(const Step& step, absl::FunctionRef<void(int, bool)> visit) {
     if (call->workspace >= 0) visit(call->workspace, true);
   } else {
     for (const Nest& nest : std::get<Kernel>(step.work).nests) {
+      for (const auto& [lhs, rhs] : nest.products) visit(lhs.buffer, false), visit(rhs.buffer, false);
       for (const Node& node : nest.nodes) {
         if (node.view.buffer >= 0) visit(node.view.buffer, node.kind == Node::Kind::kWrite);
       }

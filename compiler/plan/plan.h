@@ -29,13 +29,15 @@ struct Kernel {
   std::vector<Nest> nests;
 };
 
-// A product, convolution, window or indexing operation or collective, with the operands and results that it has in the
-// IR. Those of a product are `View::AsMatrices`, with a row-major result and addend; all others are contiguous.
+// Any other operation, with the operands and results that it has in the IR. Those of a dot are `View::AsMatrices`, with
+// a row-major result and addend; an addend may also repeat one row. Those of attention have any strides that cuDNN
+// takes. All others have no gaps.
 struct Call {
   ir::Opcode opcode{};
   ir::Attributes attributes;
   std::vector<View> operands, results;
-  int workspace = -1;  // A buffer for the library's own use.
+  int workspace = -1;  // A buffer for the library's own use. A GPU runs a product without one as a generated kernel.
+  bool channels_last = false;  // Of all tensors of a convolution or window operation.
 };
 
 // The tensors of a convolution, or of one of its transposes, by their part in y = convolution(x, kernel).
@@ -50,6 +52,9 @@ struct Step;
 struct Loop {
   int64_t count = 0;
   std::vector<Step> body;
+
+  // Whether the view holds the same values in every iteration.
+  bool LeavesAlone(const View& view) const;
 };
 
 // How to run a step that is a generated CUDA kernel.
@@ -57,13 +62,16 @@ struct KernelLaunch {
   int source = 0;  // In `Plan::kernel_sources`.
   int64_t blocks = 0;
   std::vector<View> arguments;  // Each is passed as the address of its first element.
+  bool is_persistent = false;   // It runs a whole loop, and its blocks wait for each other.
 };
 
 struct Step {
   std::variant<Kernel, Call, Loop> work;
   std::vector<int> after{};    // Earlier steps of the same list that must have ended. The rest may run beside it.
   std::vector<int> origins{};  // The layers it came from.
-  std::optional<KernelLaunch> launch{};
+  std::optional<KernelLaunch> launch{};  // A loop's is a rival to its body's launches.
+  // Steps that do the same in another way, one after the other. A GPU may time both ways, and keep the faster.
+  std::vector<Step> rival{};
 
   bool IsCollective() const;
 };
@@ -78,17 +86,20 @@ struct Plan {
   std::vector<std::string> kernel_sources{};  // CUDA C++, each defining `kKernelName`.
   std::vector<std::string> layer_names{};
 
-  // Kernels, library calls and collectives executed in one step.
+  // Kernels, library calls and collectives executed in one step, if no rival wins.
   int64_t CountLaunches() const;
   // The variables, tables and arena, which holds the libraries' workspace too.
   int64_t PeakBytes() const;
 };
 
-// Visits each use of a buffer by a step, or by the steps inside it.
+// Visits each use of a buffer by a step, by the steps inside it or by its rival.
 void ForEachBuffer(const Step& step, absl::FunctionRef<void(int buffer, bool is_written)> visit);
 // Visits the steps that are not loops, each once.
 void ForEachLeaf(const std::vector<Step>& steps, absl::FunctionRef<void(const Step&)> visit);
 
 std::string ToText(const Plan& plan);
+// What a step does, in a few words, and the first few layers that it came from.
+std::string Summary(const Step& step);
+std::string LayerNames(const Step& step, const Plan& plan);
 
 }  // namespace weft::compiler

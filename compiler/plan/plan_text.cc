@@ -9,6 +9,10 @@
 namespace weft::compiler {
 namespace {
 
+std::string Shape(const Nest& nest) {
+  return ir::ToString(nest.rows) + (nest.columns.empty() ? "" : " x " + ir::ToString(nest.columns));
+}
+
 class Printer {
  public:
   explicit Printer(const Plan& plan) : plan_(plan) {}
@@ -26,7 +30,9 @@ class Printer {
  private:
   std::string Name(const View& view) const {
     const Buffer& buffer = plan_.buffers[view.buffer];
-    std::string name = buffer.kind == Buffer::Kind::kVariable ? buffer.name : absl::StrCat("t", view.buffer);
+    std::string name = buffer.kind == Buffer::Kind::kVariable
+                           ? buffer.name
+                           : absl::StrCat(view.dtype == ir::DType::kBF16 ? "b" : "t", view.buffer);
     if (view.offset != 0) absl::StrAppend(&name, "+", view.offset);
     if (view.motion.period != 0) return absl::StrCat(name, view.motion.phase == 0 ? "(this)" : "(next)");
     return view.motion.stride == 0 ? name : name + "(step)";
@@ -42,6 +48,11 @@ class Printer {
     std::vector<std::string> reads, operations, writes;
     for (const Node& node : nest.nodes) {
       if (node.kind == Node::Kind::kRead && node.view.InMemory()) reads.push_back(Name(node.view));
+      if (node.kind == Node::Kind::kProduct) {
+        const auto& [lhs, rhs] = nest.products[node.product];
+        reads.push_back(absl::StrCat(Name(lhs), " * ", Name(rhs)));
+        operations.emplace_back("dot");
+      }
       if (node.kind == Node::Kind::kWrite) writes.push_back(Name(node.view));
       if (node.kind == Node::Kind::kApply) operations.emplace_back(ir::InfoOf(node.op).name);
       if (node.kind == Node::Kind::kReduce) operations.push_back("reduce_" + std::string(ir::NameOf(node.reduction)));
@@ -49,20 +60,17 @@ class Printer {
     const size_t count = operations.size();
     std::ranges::sort(operations);
     operations.erase(std::ranges::unique(operations).begin(), operations.end());
-    return absl::StrCat(ir::ToString(nest.rows), nest.columns.empty() ? "" : " x " + ir::ToString(nest.columns), " ",
-                        absl::StrJoin(writes, ", "), " = ",
+    return absl::StrCat(Shape(nest), " ", absl::StrJoin(writes, ", "), " = ",
                         count == 0 ? "copy" : absl::StrCat(count, " of {", absl::StrJoin(operations, " "), "}"), " (",
                         absl::StrJoin(reads, ", "), ")");
   }
 
   std::string Context(const Step& step) const {
-    constexpr size_t kMostNames = 3;
     std::string text = step.after.empty() ? "" : " after " + absl::StrJoin(step.after, ",");
-    for (size_t i = 0; i < std::min(step.origins.size(), kMostNames); ++i) {
-      absl::StrAppend(&text, i == 0 ? "  # " : ", ", plan_.layer_names[step.origins[i]]);
-    }
-    if (step.origins.size() > kMostNames) absl::StrAppend(&text, " and ", step.origins.size() - kMostNames, " more");
-    return text + "\n";
+    if (!step.rival.empty())
+      absl::StrAppend(&text, std::holds_alternative<Call>(step.work) ? ", or directly" : ", or by cuBLASLt");
+    if (step.launch && step.launch->is_persistent) absl::StrAppend(&text, ", or as one kernel");
+    return absl::StrCat(text, step.origins.empty() ? "" : "  # ", LayerNames(step, plan_), "\n");
   }
 
   void PrintSteps(const std::vector<Step>& steps, const std::string& indent) {
@@ -74,7 +82,8 @@ class Printer {
         PrintSteps(loop->body, indent + "    ");
       } else if (const auto* call = std::get_if<Call>(&step.work)) {
         absl::StrAppend(&text_, std::string(ir::InfoOf(call->opcode).name), " ", Typed(call->results), " = (",
-                        Typed(call->operands), ")", ir::ToText(call->attributes), Context(step));
+                        Typed(call->operands), ")", ir::ToText(call->attributes),
+                        call->channels_last ? " channels last" : "", Context(step));
       } else {
         absl::StrAppend(&text_, "kernel", Context(step));
         for (const Nest& nest : std::get<Kernel>(step.work).nests)
@@ -88,6 +97,24 @@ class Printer {
 };
 
 }  // namespace
+
+std::string Summary(const Step& step) {
+  if (const auto* loop = std::get_if<Loop>(&step.work)) return absl::StrCat("scan of ", loop->count, " steps");
+  if (const auto* call = std::get_if<Call>(&step.work))
+    return absl::StrCat(std::string(ir::InfoOf(call->opcode).name), " ", ir::ToString(call->results[0].dims));
+  const std::vector<Nest>& nests = std::get<Kernel>(step.work).nests;
+  return absl::StrCat(nests[0].products.empty() ? "kernel " : "fused dot ", Shape(nests[0]),
+                      nests.size() > 1 ? absl::StrCat(" and ", nests.size() - 1, " more") : "");
+}
+
+std::string LayerNames(const Step& step, const Plan& plan) {
+  constexpr size_t kMostNames = 3;
+  std::string text;
+  for (size_t i = 0; i < std::min(step.origins.size(), kMostNames); ++i)
+    absl::StrAppend(&text, i == 0 ? "" : ", ", plan.layer_names[step.origins[i]]);
+  if (step.origins.size() > kMostNames) absl::StrAppend(&text, " and ", step.origins.size() - kMostNames, " more");
+  return text;
+}
 
 std::string ToText(const Plan& plan) {
   return plan.target.backend == Backend::kReference ? ir::ToText(plan.program.function) : Printer(plan).Print();

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "compiler/plan/fuse.h"
+#include "compiler/plan/recompute.h"
 
 namespace weft::compiler {
 namespace {
@@ -12,26 +12,34 @@ bool Communicates(const Step& step) {
   return step.IsCollective() || (loop != nullptr && std::ranges::any_of(loop->body, &Step::IsCollective));
 }
 
-// Outside loops a large nest keeps a launch of its own, so that it waits for nothing but its own operands.
+// Outside loops a product or a large nest keeps a launch of its own, so that it waits for nothing but its own operands.
 bool CanShareLaunch(const Kernel& kernel, const Nest& nest, bool in_loop) {
   constexpr size_t kMostNodes = 512;
   constexpr int64_t kLarge = int64_t{1} << 19;
-  const auto is_small = [&](const Nest& other) { return in_loop || other.RowCount() * other.ColumnCount() < kLarge; };
+  const auto is_small = [&](const Nest& other) {
+    return in_loop || (other.products.empty() && other.RowCount() * other.ColumnCount() < kLarge);
+  };
   size_t nodes = nest.nodes.size();
   for (const Nest& other : kernel.nests) nodes += other.nodes.size();
   return nodes <= kMostNodes && is_small(nest) && is_small(kernel.nests[0]);
 }
 
-std::vector<Step> ScheduleList(const std::vector<Task>& tasks, bool in_loop) {
-  const Fusion fusion = Fuse(tasks);
-  std::vector<bool> is_read_outside(tasks.size());
-  for (size_t task = 0; task < tasks.size(); ++task) {
-    for (const Dependence& dependence : tasks[task].dependences) {
-      if (!dependence.is_overwrite && fusion.group_of[dependence.task] != fusion.group_of[task])
-        is_read_outside[dependence.task] = true;
-    }
+// Small work on variables alone, such as an optimizer's scalars, comes first. Where it stood, it would keep the nests
+// that read it from joining their other producers.
+std::vector<Task> WithPreparationsFirst(std::vector<Task> tasks) {
+  constexpr int64_t kSmall = int64_t{1} << 16;
+  std::vector<bool> is_early(tasks.size());
+  std::vector<int> early, late;
+  for (int task = 0; task < std::ssize(tasks); ++task) {
+    is_early[task] =
+        tasks[task].IsElementwise() && !tasks[task].escapes && tasks[task].call.results[0].size() <= kSmall &&
+        std::ranges::all_of(tasks[task].dependences, [&](const Dependence& on) -> bool { return is_early[on.task]; });
+    (is_early[task] ? early : late).push_back(task);
   }
+  return Reordered(std::move(tasks), ir::Joined(std::move(early), late));
+}
 
+std::vector<Step> ScheduleList(std::vector<Task>& tasks, const Fusion& fusion, bool in_loop) {
   std::vector<Step> steps;
   std::vector<int> step_of_group;
   int last_collective = -1;
@@ -44,10 +52,10 @@ std::vector<Step> ScheduleList(const std::vector<Task>& tasks, bool in_loop) {
         if (other != fusion.group_of[task]) step.after.push_back(step_of_group.at(other));
       }
     }
-    const Task& first = tasks[group.tasks[0]];
+    Task& first = tasks[group.tasks[0]];
     const int previous = static_cast<int>(steps.size()) - 1;
-    if (IsFusible(first)) {
-      Nest nest = BuildNest(tasks, fusion, group, is_read_outside);
+    if (first.IsFusible()) {
+      Nest nest = BuildNest(tasks, fusion, group);
       auto* open = previous < 0 ? nullptr : std::get_if<Kernel>(&steps.back().work);
       if (open != nullptr && std::ranges::count(step.after, previous) == 0 && CanShareLaunch(*open, nest, in_loop)) {
         step = {std::move(*open), ir::Joined(step.after, steps.back().after),
@@ -56,10 +64,11 @@ std::vector<Step> ScheduleList(const std::vector<Task>& tasks, bool in_loop) {
       }
       std::get<Kernel>(step.work).nests.push_back(std::move(nest));
     } else if (first.call.opcode == ir::Opcode::kScan) {
-      step.work =
-          Loop{std::get<ir::ScanAttr>(first.call.attributes).length, ScheduleList(first.body, /*in_loop=*/true)};
+      const Fusion of_body = FuseByLevel(first.body);
+      step.work = Loop{std::get<ir::ScanAttr>(first.call.attributes).length,
+                       ScheduleList(first.body, of_body, /*in_loop=*/true)};
     } else {
-      step.work = first.call;
+      step.work = std::move(first.call);
     }
     if (Communicates(step)) {
       if (last_collective >= 0) step.after.push_back(last_collective);
@@ -75,7 +84,13 @@ std::vector<Step> ScheduleList(const std::vector<Task>& tasks, bool in_loop) {
 
 }  // namespace
 
-std::vector<Step> Schedule(const std::vector<Task>& tasks) { return ScheduleList(tasks, /*in_loop=*/false); }
+std::vector<Step> Schedule(std::vector<Task> tasks, const Target& target, std::vector<Buffer>& buffers) {
+  tasks = WithPreparationsFirst(std::move(tasks));
+  Fusion fusion = Fuse(tasks);
+  if (Recompute(tasks, fusion, target, buffers)) fusion = Fuse(tasks);
+  NarrowStores(tasks, fusion, buffers);
+  return ScheduleList(tasks, fusion, /*in_loop=*/false);
+}
 
 void SortAndDeduplicate(std::vector<int>& list) {
   std::ranges::sort(list);

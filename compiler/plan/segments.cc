@@ -18,7 +18,7 @@ std::vector<int> Unroll(const std::vector<Step>& steps, int64_t iteration, const
       is_awaited[earlier] = true;
     }
     SortAndDeduplicate(after);
-    if (const auto* loop = std::get_if<Loop>(&steps[i].work)) {
+    if (const auto* loop = std::get_if<Loop>(&steps[i].work); loop != nullptr && !steps[i].launch) {
       for (int64_t t = 0; t < loop->count; ++t) after = Unroll(loop->body, t, after, launches);
       ends[i] = after;
     } else {

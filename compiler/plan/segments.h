@@ -4,7 +4,7 @@
 
 namespace weft::compiler {
 
-// One execution of a step that is not a loop.
+// One execution of a step that is not a loop, or of a loop that has a launch of its own.
 struct Launch {
   const Step* step;
   int64_t iteration;

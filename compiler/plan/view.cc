@@ -18,6 +18,22 @@ View View::RowMajor(int buffer, const ir::Type& type) {
   return view;
 }
 
+View View::Dense(int buffer, const ir::Type& type, const Axes& order) {
+  return RowMajor(buffer, {type.dtype, ir::Pick(type.dims, order)}).Transpose(ir::InversePermutation(order));
+}
+
+Axes View::MemoryOrder() const {
+  Axes order = ir::AxisRange(0, rank());
+  std::ranges::sort(order, {}, [&](int axis) { return std::pair(-strides[axis], axis); });
+  return order;
+}
+
+bool View::HasVectors(int axis, int64_t count) const {
+  if (!InMemory() || strides[axis] != 1 || dims[axis] % count != 0 || std::gcd(offset, motion.stride) % count != 0)
+    return false;
+  return std::ranges::all_of(ir::OtherAxes({axis}, rank()), [&](int other) { return strides[other] % count == 0; });
+}
+
 bool View::IsContiguous() const { return InMemory() && strides == RowMajor(buffer, {dtype, dims}).strides; }
 
 int64_t View::ByteOffsetAt(int64_t iteration) const {
@@ -85,6 +101,12 @@ std::optional<View> View::AsMatrices(const Axes& batch, const Axes& rows, const 
   if (view->dims[0] == 1) view->strides[0] = std::max(height * row_stride, width * column_stride);
   const bool fits = (column_stride == 1 && row_stride >= width) || (row_stride == 1 && column_stride >= height);
   return fits ? view : std::nullopt;
+}
+
+Axes AxisOrder(int rank, bool channels_last) {
+  Axes order = ir::AxisRange(0, rank);
+  if (channels_last && rank > 2) std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+  return order;
 }
 
 std::pair<Dims, std::vector<Dims>> CollapseAxes(const Dims& dims, const Axes& axes, const std::vector<Dims>& strides) {

@@ -31,12 +31,19 @@ struct View {
   ir::Dims dims{}, strides{};
 
   static View RowMajor(int buffer, const ir::Type& type);
+  // Without gaps, and with its axes in this order, outermost first.
+  static View Dense(int buffer, const ir::Type& type, const ir::Axes& order);
 
   bool operator==(const View&) const = default;
   int rank() const { return static_cast<int>(dims.size()); }
   int64_t size() const { return ir::ElementCount(dims); }
   bool InMemory() const { return source == Source::kMemory; }
   bool IsContiguous() const;
+  bool IsDense(const ir::Axes& order) const { return Transpose(order).IsContiguous(); }
+  // Its axes from the longest stride to the shortest.
+  ir::Axes MemoryOrder() const;
+  // Whether it can be read `count` elements at a time along `axis`, from addresses that are aligned for that.
+  bool HasVectors(int axis, int64_t count) const;
   int64_t ByteOffsetAt(int64_t iteration) const;
   // The largest power of two, up to 256, that divides the byte offset in every iteration.
   int Alignment() const;
@@ -52,6 +59,9 @@ struct View {
   // meaningful, even on an axis of size 1. None if it cannot be.
   std::optional<View> AsMatrices(const ir::Axes& batch, const ir::Axes& rows, const ir::Axes& columns) const;
 };
+
+// The order of the axes [N, C, spatial...] in memory.
+ir::Axes AxisOrder(int rank, bool channels_last);
 
 // Drops axes of size 1 from `axes` and merges neighbours that every view steps through evenly. Returns what is left:
 // the dims, then each view's strides.

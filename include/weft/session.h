@@ -9,6 +9,7 @@
 
 #include "weft/data.h"
 #include "weft/experiment.h"
+#include "weft/precision.h"
 
 namespace weft {
 
@@ -47,6 +48,8 @@ struct RunOptions {
   bool deterministic = false;
   /// The processes in which each rank makes the samples of Python readers. No result depends on it.
   int reader_workers = 4;
+  /// By default fp32, or bf16 for a model with `amp` or `FP16` datatypes.
+  std::optional<Precision> precision{};
 };
 
 /// Row-major. A weights matrix has the shape of its `.npy` file: [outputs, inputs] for a fully connected layer.

@@ -26,7 +26,7 @@ std::unique_ptr<Backend> MakeBackend(const RunOptions& options, const Communicat
       throw SharedError(Error({}, "cannot run on cuda: " + *obstacle).Hint("use --device=cpu"));
     }
   }
-  return MakeCpuBackend(threads, communicator);
+  return MakeCpuBackend(threads, options.precision.value_or(Precision::kFp32), communicator);
 }
 
 }  // namespace weft::runtime

@@ -10,12 +10,27 @@ namespace weft::runtime {
 
 using compiler::Variable;
 
+// What one of a plan's steps adds to the time of the whole.
+struct StepTime {
+  std::string what, layers;
+  int64_t runs;
+  double seconds;
+};
+
+// Loading found that the device's library cannot do a plan's fused attention.
+class NoFusedAttention : public Error {
+ public:
+  explicit NoFusedAttention(const std::string& why) : Error({}, why) {}
+};
+
 // A plan that is ready to run. It must not outlive its backend.
 class Executable {
  public:
   virtual ~Executable() = default;
   // May return before the device is done. Collective, if the plan has collectives.
   virtual void Run() = 0;
+  // Times each step by itself, which leaves the variables with meaningless values. Collective, as `Run` is.
+  virtual std::vector<StepTime> Profile() { return {}; }
 };
 
 // A device, and the variables that live on it. Variables are told apart by name and size, and all calls take effect in
@@ -26,12 +41,17 @@ class Backend {
 
   virtual std::string Description() const = 0;
   virtual compiler::Target target() const = 0;
+  // Of the host, for this rank.
+  virtual int threads() const { return 1; }
   virtual std::unique_ptr<Executable> Load(compiler::Plan plan) = 0;
 
   virtual void Write(const Variable& variable, std::span<const double> values) = 0;
   virtual std::vector<double> Read(const Variable& variable) = 0;
-  // Writes an f32 input without waiting for earlier steps. `values` is free for reuse on return.
+  // Writes an f32 input without waiting for earlier steps. `values` is free for reuse after `AwaitFeeds`.
   virtual void Feed(const Variable& variable, std::span<const float> values) = 0;
+  virtual void AwaitFeeds() {}
+  // How many threads may read samples without slowing the steps.
+  virtual int FeedingThreads() const { return 1; }
   // Host memory from which `Feed` is fastest.
   virtual std::shared_ptr<float> AllocateForFeeding(int64_t count);
   virtual void Synchronize() {}

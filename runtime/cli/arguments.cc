@@ -35,6 +35,7 @@ class CommandLine {
                           "weft bench lenet.prototext --json");
     AddRunFlags(bench);
     AddFormat(bench, "--json", PlanFormat::kJson, "Print JSON");
+    bench.add_flag("--profile", arguments_.profiles, "Also time each kernel, and name the layers that it came from");
 
     AddUpgrade();
   }
@@ -70,6 +71,9 @@ class CommandLine {
  private:
   static inline const std::map<std::string, Device> kDevices = {
       {"auto", Device::kAuto}, {"cpu", Device::kCpu}, {"cuda", Device::kCuda}, {"reference", Device::kReference}};
+
+  static inline const std::map<std::string, Precision> kPrecisions = {
+      {"fp32", Precision::kFp32}, {"tf32", Precision::kTf32}, {"bf16", Precision::kBf16}};
 
   // In the order of merging, which is LBANN's.
   static constexpr std::array kFileFlags = {std::pair{"file,--prototext", "The experiment"},
@@ -128,7 +132,10 @@ class CommandLine {
     sub.add_option("--device", device_, "Where to run; cuda never falls back")
         ->check(CLI::IsMember(kDevices))
         ->capture_default_str();
-    sub.add_option("--precision", precision_, "The arithmetic")->check(CLI::IsMember({"fp32"}))->capture_default_str();
+    sub.add_option_function<std::string>(
+           "--precision", [this](const std::string& name) { arguments_.run.precision = kPrecisions.at(name); },
+           "The arithmetic of products; by default fp32, or bf16 for a model with amp")
+        ->check(CLI::IsMember(kPrecisions));
     sub.add_flag("--deterministic", arguments_.run.deterministic, "On a GPU, make reruns bit-identical");
     return sub;
   }
@@ -158,7 +165,7 @@ class CommandLine {
   bool is_lbann_;
   std::vector<std::string> names_;
   std::vector<std::string> files_{kFileFlags.size()};
-  std::string device_ = "auto", precision_ = "fp32";
+  std::string device_ = "auto";
   Arguments arguments_;
 };
 

@@ -18,6 +18,7 @@ struct Arguments {
   int compute_capability = 90;
   int ranks = 1;
   PlanFormat format = PlanFormat::kText;
+  bool profiles = false;
   UpgradeOptions upgrade;
 };
 

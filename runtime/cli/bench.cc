@@ -5,7 +5,28 @@
 
 namespace weft::runtime {
 
-void BenchCommand(Job& job, std::chrono::steady_clock::time_point start, bool as_json) {
+namespace {
+
+// Slowest first.
+std::vector<StepTime> Profile(Executable& executable) {
+  std::vector<StepTime> profile = executable.Profile();
+  std::ranges::sort(profile, std::greater(), &StepTime::seconds);
+  return profile;
+}
+
+void PrintProfile(const std::vector<StepTime>& profile, std::ostream& out) {
+  double total = 0;
+  size_t width = 0;
+  for (const StepTime& step : profile) total += step.seconds, width = std::max(width, step.what.size());
+  out << absl::StrFormat("\n%10s %6s %6s  %-*s  %s\n", "ms", "Share", "Runs", width, "Step", "Layers");
+  for (const auto& [what, layers, runs, seconds] : profile)
+    out << absl::StrFormat("%10.4f %5.1f%% %6d  %-*s  %s\n", 1000 * seconds, 100 * seconds / total, runs, width, what,
+                           layers);
+}
+
+}  // namespace
+
+void BenchCommand(Job& job, std::chrono::steady_clock::time_point start, bool as_json, bool profiles) {
   constexpr int kBlocks = 5;
   constexpr double kSecondsPerBlock = 0.25;
   const auto seconds_since = [](auto then) {
@@ -19,6 +40,7 @@ void BenchCommand(Job& job, std::chrono::steady_clock::time_point start, bool as
   const Engine::LoadedPlan* plan = nullptr;
   ranks.Agree([&] { plan = &engine.Prepare(PurposeOf(mode), mode, batch.size); });
   engine.Feed(*plan, batch);
+  job.ReportUnfusedAttention();
 
   // Averaged over the ranks, so that all of them choose the same number of steps.
   const auto seconds_per_step = [&](int64_t steps) {
@@ -30,7 +52,7 @@ void BenchCommand(Job& job, std::chrono::steady_clock::time_point start, bool as
     return seconds[0];
   };
   seconds_per_step(1);
-  const double setup_seconds = seconds_since(start);
+  const double setup_seconds = seconds_since(start + engine.start_up_time());
   int64_t steps = 2;
   for (int round = 0; round < 2; ++round)
     steps = std::max<int64_t>(1, std::llround(kSecondsPerBlock / seconds_per_step(steps)));
@@ -39,16 +61,20 @@ void BenchCommand(Job& job, std::chrono::steady_clock::time_point start, bool as
   std::ranges::sort(blocks);
   const double milliseconds = 1000 * blocks[kBlocks / 2];
 
+  const std::vector<StepTime> profile = profiles ? Profile(*plan->executable) : std::vector<StepTime>();
   if (as_json) {
-    job.log() << nlohmann::json{{"ms_per_step", milliseconds},
-                                {"setup_s", setup_seconds},
-                                {"peak_bytes", plan->peak_bytes},
-                                {"device", engine.backend().Description()}}
-              << "\n";
+    nlohmann::json report = {{"ms_per_step", milliseconds},
+                             {"setup_s", setup_seconds},
+                             {"peak_bytes", plan->peak_bytes},
+                             {"device", engine.backend().Description()}};
+    for (const auto& [what, layers, runs, seconds] : profile)
+      report["profile"].push_back({{"step", what}, {"layers", layers}, {"runs", runs}, {"ms", 1000 * seconds}});
+    job.log() << report.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) << "\n";
   } else {
     job.log() << absl::StrFormat(
         "%.4g ms per step of %d samples (median of %d blocks of %d steps), %.2f s set-up, %s\n", milliseconds,
         batch.size, kBlocks, steps, setup_seconds, FormatBytes(plan->peak_bytes));
+    if (!profile.empty()) PrintProfile(profile, job.log());
   }
 }
 

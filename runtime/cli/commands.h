@@ -27,7 +27,7 @@ struct UpgradeOptions {
 void CheckCommand(const Experiment& experiment, const PlanOptions& options);
 void PlanCommand(const Experiment& experiment, const PlanOptions& options, PlanFormat format);
 // `start` is when set-up began.
-void BenchCommand(Job& job, std::chrono::steady_clock::time_point start, bool as_json);
+void BenchCommand(Job& job, std::chrono::steady_clock::time_point start, bool as_json, bool profiles);
 // Several files only in place.
 void UpgradeCommand(const std::vector<std::filesystem::path>& files, const UpgradeOptions& options);
 

@@ -14,9 +14,14 @@ namespace weft::runtime {
 namespace {
 
 // Rank 0's training step, or its test step if there is nothing to train on.
-compiler::Request FirstStep(const Workload& workload, const PlanOptions& options) {
+compiler::Request FirstStep(const Experiment& experiment, const Workload& workload, const PlanOptions& options) {
   const Mode mode = workload.FirstMode();
-  return {workload.dims(), mode, PurposeOf(mode), workload.BatchingOf(mode)->batch_size, {options.ranks, 0}};
+  compiler::Request request = {
+      workload.dims(), mode, PurposeOf(mode), workload.BatchingOf(mode)->batch_size, {options.ranks, 0}};
+  request.constant_values = [&](const compiler::WeightsInfo& weights) {
+    return InitialValues(weights, SeedOf(experiment), experiment.document().sources);
+  };
+  return request;
 }
 
 void PrintTable(const std::vector<std::array<std::string, 3>>& rows) {
@@ -50,7 +55,7 @@ void CheckCommand(const Experiment& experiment, const PlanOptions& options) {
   const Workload workload(experiment);
   const compiler::ModelSummary summary = compiler::Summarize(experiment, workload.dims());
   const CheckedCallbacks callbacks = ReadCallbacks(document, summary, workload);
-  const compiler::Request request = FirstStep(workload, options);
+  const compiler::Request request = FirstStep(experiment, workload, options);
   const compiler::Plan plan = compiler::Compile(experiment, request, options.target);
 
   std::vector<std::array<std::string, 3>> layers = {{"Layer", "Type", "Output"}},
@@ -84,7 +89,7 @@ void PlanCommand(const Experiment& experiment, const PlanOptions& options, PlanF
     };
   }
   const compiler::Plan plan =
-      compiler::Compile(experiment, FirstStep(Workload(experiment), options), options.target, observer);
+      compiler::Compile(experiment, FirstStep(experiment, Workload(experiment), options), options.target, observer);
   if (format == PlanFormat::kKernels) {
     std::cout << absl::StrJoin(plan.kernel_sources, "\n// ----\n\n");
   } else if (format == PlanFormat::kJson) {

@@ -1,5 +1,6 @@
 #include <unistd.h>
 
+#include "compiler/compile.h"
 #include "proto/load.h"
 #include "proto/override.h"
 #include "runtime/cli/arguments.h"
@@ -24,7 +25,9 @@ PlanOptions PlanOptionsOf(const Experiment& experiment, const Arguments& argumen
   if (device == Device::kCuda || (device == Device::kAuto && !WhyNoCuda())) backend = compiler::Backend::kCuda;
   // The reference backend plans no memory, which is what `check` reports.
   if (device == Device::kReference && arguments.command == Command::kPlan) backend = compiler::Backend::kReference;
-  return {{backend, arguments.compute_capability}, arguments.ranks};
+  return {{backend, arguments.compute_capability,
+           arguments.run.precision.value_or(compiler::DeclaredPrecision(experiment))},
+          arguments.ranks};
 }
 
 // `job` belongs to the caller, so that an error is reported before the job's end can wait for other ranks.
@@ -48,7 +51,8 @@ void Run(Arguments arguments, const Launch& launch, std::optional<Job>& job) {
   arguments.run.comm = launch.comm();
   job.emplace(*experiment, arguments.run, Streams{.progress = isatty(STDERR_FILENO) != 0 ? &std::cerr : nullptr});
   if (arguments.lbann_flags.exits_after_setup()) return SetUpTraining(*job);
-  if (arguments.command == Command::kBench) return BenchCommand(*job, start, arguments.format == PlanFormat::kJson);
+  if (arguments.command == Command::kBench)
+    return BenchCommand(*job, start, arguments.format == PlanFormat::kJson, arguments.profiles);
   RunTraining(*job);
 }
 

@@ -38,6 +38,8 @@ class Dataset {
   virtual void Read(int64_t index, uint64_t draw, const SampleBuffers& into) const = 0;
   // What `Read` gives for each of `indices`, which are wanted `batch_size` at a time. Must not outlive this object.
   virtual std::unique_ptr<SampleStream> Stream(std::vector<int64_t> indices, uint64_t draw, int64_t batch_size) const;
+  // Whether a stream has workers of its own, so that several streams would gain nothing.
+  virtual bool HasWorkers() const { return false; }
 };
 
 // Keeps the first of the warnings that readers raise, on any thread, as they read.

@@ -118,6 +118,8 @@ class PythonDataset final : public Dataset {
   int64_t size() const override { return source_.size; }
   const DataDims& dims() const override { return source_.dims; }
 
+  bool HasWorkers() const override { return true; }
+
   void Read(int64_t index, uint64_t draw, const SampleBuffers& into) const override {
     Stream({index}, draw, 1)->Next(into, {});
   }

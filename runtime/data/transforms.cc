@@ -38,6 +38,7 @@ class TransformedDataset final : public Dataset {
 
   int64_t size() const override { return source_->size(); }
   const DataDims& dims() const override { return source_->dims(); }
+  bool HasWorkers() const override { return source_->HasWorkers(); }
 
   void Read(int64_t index, uint64_t draw, const SampleBuffers& into) const override {
     source_->Read(index, draw, into);

@@ -1,40 +1,53 @@
 #include "runtime/training/batch_queue.h"
 
+#include <future>
+
 namespace weft::runtime {
 
 BatchQueue::BatchQueue(const Split& split, const Batching& batching, const compiler::Mesh& mesh, Backend& backend)
-    : split_(split), batching_(batching), mesh_(mesh) {
+    : split_(split),
+      batching_(batching),
+      mesh_(mesh),
+      reader_count_(split.dataset->HasWorkers() ? 1 : std::min<int64_t>(backend.FeedingThreads(), batching.steps())),
+      slots_(reader_count_ + 2) {
   const DataDims& data = split.dataset->dims();
   const std::array fields = {data.samples, data.labels, data.responses};
   for (size_t field = 0; field < kFields; ++field) {
     if (!fields[field]) continue;
     widths_[field] = ir::ElementCount({fields[field]->begin(), fields[field]->end()});
-    for (auto& slot : slots_)
-      slot[field] = backend.AllocateForFeeding(widths_[field] * mesh.ShareOf(batching.batch_size));
+    for (Slot& slot : slots_)
+      slot.fields[field] = backend.AllocateForFeeding(widths_[field] * mesh.ShareOf(batching.batch_size));
   }
 }
 
 void BatchQueue::Start(int64_t pass) {
   if (pass_ == pass && taken_ == 0) return;
-  reader_ = {};
+  readers_.clear();
   pass_ = pass;
-  read_ = taken_ = 0;
+  taken_ = 0;
   failure_ = nullptr;
-  reader_ = std::jthread([this, pass](const std::stop_token& stop) {
-    try {
-      ReadPass(stop, pass);
-    } catch (...) {
-      const std::scoped_lock lock(mutex_);
-      failure_ = std::current_exception();
-      changed_.notify_all();
-    }
-  });
+  for (Slot& slot : slots_) slot.step = -1;
+  const auto order = std::async(std::launch::deferred, [this, pass] { return split_.Order(pass); }).share();
+  for (int64_t reader = 0; reader < reader_count_; ++reader) {
+    readers_.emplace_back([this, order, pass, reader](const std::stop_token& stop) {
+      int64_t step = reader;
+      try {
+        ReadSteps(stop, order.get(), pass, step);
+      } catch (...) {
+        const std::scoped_lock lock(mutex_);
+        if (failure_ && failed_step_ < step) return;
+        failure_ = std::current_exception();
+        failed_step_ = step;
+        changed_.notify_all();
+      }
+    });
+  }
 }
 
 void BatchQueue::Await() {
   std::unique_lock lock(mutex_);
-  changed_.wait(lock, [&] { return read_ > taken_ || failure_; });
-  if (read_ <= taken_) std::rethrow_exception(failure_);
+  changed_.wait(lock, [&] { return SlotOf(taken_).step == taken_ || (failure_ && failed_step_ <= taken_); });
+  if (SlotOf(taken_).step != taken_) std::rethrow_exception(failure_);
 }
 
 Batch BatchQueue::Next() {
@@ -46,31 +59,31 @@ Batch BatchQueue::Next() {
   return {size, Field(step, 0, 0, share), Field(step, 1, 0, share), Field(step, 2, 0, share)};
 }
 
-void BatchQueue::ReadPass(const std::stop_token& stop, int64_t pass) {
-  const std::vector<int64_t> order = split_.Order(pass);
+void BatchQueue::ReadSteps(const std::stop_token& stop, const std::vector<int64_t>& order, int64_t pass,
+                           int64_t& step) {
   std::vector<int64_t> own;
-  for (int64_t step = 0; step < batching_.steps(); ++step) {
-    for (int64_t i = 0; i < mesh_.ShareOf(batching_.SizeOf(step)); ++i) {
-      own.push_back(order[step * batching_.batch_size + i * mesh_.ranks + mesh_.rank]);
+  for (int64_t later = step; later < batching_.steps(); later += reader_count_) {
+    for (int64_t i = 0; i < mesh_.ShareOf(batching_.SizeOf(later)); ++i) {
+      own.push_back(order[later * batching_.batch_size + i * mesh_.ranks + mesh_.rank]);
     }
   }
   const auto samples = split_.dataset->Stream(std::move(own), split_.Draw(pass), mesh_.ShareOf(batching_.batch_size));
-  for (int64_t step = 0; step < batching_.steps(); ++step) {
+  for (; step < batching_.steps(); step += reader_count_) {
     std::unique_lock lock(mutex_);
     // The batch that was taken last is still in use.
-    if (!changed_.wait(lock, stop, [&] { return step < taken_ - 1 + kSlots; })) return;
+    if (!changed_.wait(lock, stop, [&] { return step < taken_ - 1 + std::ssize(slots_); })) return;
     lock.unlock();
     for (int64_t i = 0; i < mesh_.ShareOf(batching_.SizeOf(step)); ++i) {
       if (!samples->Next({Field(step, 0, i, 1), Field(step, 1, i, 1), Field(step, 2, i, 1)}, stop)) return;
     }
     lock.lock();
-    ++read_;
+    SlotOf(step).step = step;
     changed_.notify_all();
   }
 }
 
-std::span<float> BatchQueue::Field(int64_t step, size_t field, int64_t first_sample, int64_t count) const {
-  return {slots_[step % kSlots][field].get() + first_sample * widths_[field],
+std::span<float> BatchQueue::Field(int64_t step, size_t field, int64_t first_sample, int64_t count) {
+  return {SlotOf(step).fields[field].get() + first_sample * widths_[field],
           static_cast<size_t>(count * widths_[field])};
 }
 

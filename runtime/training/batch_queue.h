@@ -22,7 +22,7 @@ struct Batching {
   int64_t last_size() const { return SizeOf(steps() - 1); }
 };
 
-// Reads this rank's part of a split's mini-batches on a thread of its own, ahead of the steps, into the memory that the
+// Reads this rank's part of a split's mini-batches on threads of its own, ahead of the steps, into the memory that the
 // backend copies from fastest.
 class BatchQueue {
  public:
@@ -36,25 +36,33 @@ class BatchQueue {
   Batch Next();
 
  private:
-  static constexpr int64_t kSlots = 3;
   // Samples, labels and responses.
   static constexpr size_t kFields = 3;
 
-  void ReadPass(const std::stop_token& stop, int64_t pass);
-  std::span<float> Field(int64_t step, size_t field, int64_t first_sample, int64_t count) const;
+  struct Slot {
+    std::array<std::shared_ptr<float>, kFields> fields;
+    int64_t step = -1;  // That has been read into it.
+  };
+
+  // Readers take the steps in turn. `step` is this one's first, and follows its progress.
+  void ReadSteps(const std::stop_token& stop, const std::vector<int64_t>& order, int64_t pass, int64_t& step);
+  Slot& SlotOf(int64_t step) { return slots_[step % std::ssize(slots_)]; }
+  std::span<float> Field(int64_t step, size_t field, int64_t first_sample, int64_t count);
 
   const Split& split_;
   Batching batching_;
   compiler::Mesh mesh_;
   std::array<int64_t, kFields> widths_{};
-  std::array<std::array<std::shared_ptr<float>, kFields>, kSlots> slots_;
+  int64_t reader_count_;
+  std::vector<Slot> slots_;
 
   std::optional<int64_t> pass_;
   std::mutex mutex_;
   std::condition_variable_any changed_;
-  int64_t read_ = 0, taken_ = 0;  // Steps.
+  int64_t taken_ = 0;  // Steps.
   std::exception_ptr failure_;
-  std::jthread reader_;
+  int64_t failed_step_ = 0;  // The first that will never be read.
+  std::vector<std::jthread> readers_;
 };
 
 }  // namespace weft::runtime

@@ -30,7 +30,10 @@ Engine::Engine(Experiment experiment, DataDims data, RunOptions options,
       follows_callbacks_(follows_callbacks) {
   communicator_->Agree([&] { summary_ = compiler::Summarize(experiment_, data_, follows_callbacks_); });
   options.device = DeviceFor(experiment_, options.device);
+  options.precision = options.precision.value_or(compiler::DeclaredPrecision(experiment_));
+  const auto start = std::chrono::steady_clock::now();
   backend_ = MakeBackend(options, *communicator_);
+  start_up_time_ = std::chrono::steady_clock::now() - start;
   communicator_->Agree([&] { InitializeState(); });
 }
 
@@ -39,7 +42,7 @@ void Engine::InitializeState() {
   const uint64_t seed = SeedOf(experiment_);
   std::vector<double> rates;
   for (const compiler::WeightsInfo& info : weights()) {
-    backend_->Write(info.variable(), InitialValues(info, seed, sources));
+    backend_->Write(info.variable(), InitialValues(info, seed, sources, backend_->threads()));
     rates.push_back(info.optimizer == nullptr ? 0 : compiler::InitialLearningRate(*info.optimizer, sources));
   }
   SetLearningRates(rates);
@@ -61,13 +64,30 @@ const Engine::LoadedPlan& Engine::Prepare(Purpose purpose, Mode mode, int64_t ba
                                      .kept_gradients = {watched.gradients.begin(), watched.gradients.end()},
                                      .keeps_terms = watched.terms,
                                      .checks_finite = watched.finiteness,
-                                     .follows_callbacks = follows_callbacks_};
-  compiler::Plan plan = compiler::Compile(experiment_, request, backend_->target());
+                                     .follows_callbacks = follows_callbacks_,
+                                     .constant_values = [this](const compiler::WeightsInfo& weights) {
+                                       constant_weights_.insert(weights.name);
+                                       return backend_->Read(weights.variable());
+                                     }};
+  LoadedPlan loaded;
+  try {
+    loaded = CompileAndLoad(request);
+  } catch (const NoFusedAttention& obstacle) {
+    attention_obstacle_ = obstacle.message();
+    loaded = CompileAndLoad(request);
+  }
+  return plans_[key] = std::move(loaded);
+}
+
+Engine::LoadedPlan Engine::CompileAndLoad(const compiler::Request& request) {
+  compiler::Target target = backend_->target();
+  target.has_fused_attention = attention_obstacle_.empty();
+  compiler::Plan plan = compiler::Compile(experiment_, request, target);
   LoadedPlan loaded = {nullptr, plan.program.ConcreteReads(), plan.PeakBytes()};
   std::erase_if(loaded.inputs, [](const Variable& read) { return !read.name.starts_with(variable::Input("")); });
   for (const Variable& write : plan.program.ConcreteWrites()) loaded.written[write.name] = write.type;
   loaded.executable = backend_->Load(std::move(plan));
-  return plans_[key] = std::move(loaded);
+  return loaded;
 }
 
 std::unique_ptr<Executable> Engine::Load(compiler::Program program) {
@@ -75,6 +95,11 @@ std::unique_ptr<Executable> Engine::Load(compiler::Program program) {
 }
 
 void Engine::Feed(const LoadedPlan& plan, const Batch& batch) {
+  StartFeeding(plan, batch);
+  backend_->AwaitFeeds();
+}
+
+void Engine::StartFeeding(const LoadedPlan& plan, const Batch& batch) {
   for (const Variable& input : plan.inputs) {
     const std::string field = input.name.substr(variable::Input("").size());
     const std::span<const float> values = field == "samples"  ? batch.samples
@@ -92,8 +117,9 @@ void Engine::Feed(const LoadedPlan& plan, const Batch& batch) {
 void Engine::Step(Mode mode, const Batch& batch, const Watched& watched) {
   last_plan_ = &Prepare(PurposeOf(mode), mode, batch.size, watched);
   last_batch_size_ = batch.size;
-  Feed(*last_plan_, batch);
+  StartFeeding(*last_plan_, batch);
   last_plan_->executable->Run();
+  backend_->AwaitFeeds();
   samples_in_pass_[mode] += batch.size;
 }
 
@@ -137,6 +163,14 @@ const compiler::WeightsInfo& Engine::WeightsNamed(const std::string& name) const
 
 Tensor Engine::ReadWeights(const compiler::WeightsInfo& weights) {
   return ToUserLayout(weights, backend_->Read(weights.variable()));
+}
+
+void Engine::WriteWeights(const compiler::WeightsInfo& weights, std::span<const double> values) {
+  backend_->Write(weights.variable(), values);
+  if (constant_weights_.erase(weights.name) == 0) return;
+  backend_->Synchronize();
+  last_plan_ = nullptr;
+  plans_.clear();
 }
 
 std::vector<double> Engine::ReadLearningRates() { return backend_->Read(variable::LearningRates(weights().size())); }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <map>
 #include <set>
 #include <tuple>
@@ -58,6 +59,8 @@ class Engine {
   const std::vector<compiler::WeightsInfo>& weights() const { return summary_.weights; }
   const compiler::WeightsInfo& WeightsNamed(const std::string& name) const;
   Tensor ReadWeights(const compiler::WeightsInfo& weights);
+  // Forgets the plans, if they took these weights for constants.
+  void WriteWeights(const compiler::WeightsInfo& weights, std::span<const double> values);
   // One per weights object.
   std::vector<double> ReadLearningRates();
   void SetLearningRates(const std::vector<double>& rates);
@@ -66,9 +69,15 @@ class Engine {
   const compiler::ModelSummary& summary() const { return summary_; }
   const Communicator& communicator() const { return *communicator_; }
   Backend& backend() { return *backend_; }
+  // Starting the device took this long.
+  std::chrono::steady_clock::duration start_up_time() const { return start_up_time_; }
+  // Why attention is not fused although the precision asks for it; empty until a plan has shown that.
+  const std::string& attention_obstacle() const { return attention_obstacle_; }
 
  private:
   void InitializeState();
+  LoadedPlan CompileAndLoad(const compiler::Request& request);
+  void StartFeeding(const LoadedPlan& plan, const Batch& batch);
 
   Experiment experiment_;
   DataDims data_;
@@ -76,6 +85,9 @@ class Engine {
   bool follows_callbacks_;
   compiler::ModelSummary summary_;
   std::unique_ptr<Backend> backend_;
+  std::chrono::steady_clock::duration start_up_time_{};
+  std::string attention_obstacle_;
+  std::set<std::string> constant_weights_;  // Whose values the plans rely on.
   std::map<std::tuple<Purpose, Mode, int64_t, Watched>, LoadedPlan> plans_;
   std::map<Mode, int64_t> samples_in_pass_;
   const LoadedPlan* last_plan_ = nullptr;

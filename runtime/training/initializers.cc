@@ -2,8 +2,10 @@
 
 #include <absl/strings/str_cat.h>
 
-#include "compiler/ir/elements.h"
+#include <future>
+
 #include "compiler/counter_random.h"
+#include "compiler/ir/elements.h"
 #include "proto/check.h"
 #include "proto/schema/weights.pb.h"
 #include "proto/spelling.h"
@@ -26,10 +28,20 @@ std::vector<double> Transposed(const std::vector<double>& values, int64_t rows, 
 struct Sampler {
   uint64_t key;
   int64_t count;
+  int threads;
 
   std::vector<double> Draw(double (*random)(uint64_t, uint64_t), double offset, double scale) const {
     std::vector<double> values(count);
-    for (int64_t i = 0; i < count; ++i) values[i] = offset + scale * random(key, i);
+    const auto fill = [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) values[i] = offset + scale * random(key, i);
+    };
+    constexpr int64_t kLeastPart = 1 << 15;
+    const int64_t parts = std::clamp<int64_t>(count / kLeastPart, 1, threads);
+    std::vector<std::future<void>> others;
+    for (int64_t part = 1; part < parts; ++part)
+      others.push_back(std::async(std::launch::async, fill, count * part / parts, count * (part + 1) / parts));
+    fill(0, count / parts);
+    for (auto& other : others) other.get();
     return values;
   }
   std::vector<double> Uniform(double min, double max) const { return Draw(compiler::RandomUniform, min, max - min); }
@@ -41,9 +53,11 @@ struct Sampler {
   }
 };
 
-std::vector<double> RunInitializer(const WeightsInfo& weights, uint64_t seed, const proto::SourceMap& sources) {
+std::vector<double> RunInitializer(const WeightsInfo& weights, uint64_t seed, const proto::SourceMap& sources,
+                                   int threads) {
   const Initializer& initializer = *weights.initializer;
-  const Sampler sampler = {compiler::MixName(seed, weights.variable().name), ir::ElementCount(weights.type.dims)};
+  const Sampler sampler = {compiler::MixName(seed, weights.variable().name), ir::ElementCount(weights.type.dims),
+                           threads};
   switch (initializer.initializer_type_case()) {
     case Initializer::kConstantInitializer:
       return std::vector(sampler.count, initializer.constant_initializer().value());
@@ -84,8 +98,9 @@ std::vector<double> RunInitializer(const WeightsInfo& weights, uint64_t seed, co
 
 }  // namespace
 
-std::vector<double> InitialValues(const WeightsInfo& weights, uint64_t seed, const proto::SourceMap& sources) {
-  std::vector<double> values = RunInitializer(weights, seed, sources);
+std::vector<double> InitialValues(const WeightsInfo& weights, uint64_t seed, const proto::SourceMap& sources,
+                                  int threads) {
+  std::vector<double> values = RunInitializer(weights, seed, sources, threads);
   for (double& value : values) value = ir::RoundTo(weights.type.dtype, value);  // The reference backend would not.
   for (const int64_t column : weights.zeroed_columns) {
     const int64_t height = UserDims(weights)[0];

@@ -7,7 +7,8 @@
 namespace weft::runtime {
 
 // The weights' first values, in the order in which they are stored. They depend only on the seed and the name.
-std::vector<double> InitialValues(const compiler::WeightsInfo& weights, uint64_t seed, const proto::SourceMap& sources);
+std::vector<double> InitialValues(const compiler::WeightsInfo& weights, uint64_t seed, const proto::SourceMap& sources,
+                                  int threads = 1);
 
 // Between stored values and the shape that users know, which for a matrix is their transpose.
 ir::Dims UserDims(const compiler::WeightsInfo& weights);

@@ -88,6 +88,11 @@ void Job::ReportReaderWarning() {
   }
 }
 
+void Job::ReportUnfusedAttention() {
+  if (const std::string& why = engine_->attention_obstacle(); !why.empty())
+    warnings() << "warning: attention runs as separate layers, which is slower: " << why << "\n";
+}
+
 void Job::SetBatchSize(int64_t size) {
   workload_->set_batch_size(size);
   OpenQueues();

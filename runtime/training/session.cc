@@ -40,7 +40,7 @@ Tensor Session::weights(const std::string& name) const { return engine_->ReadWei
 
 void Session::set_weights(const std::string& name, const Tensor& tensor) {
   const compiler::WeightsInfo& info = engine_->WeightsNamed(name);
-  engine_->backend().Write(info.variable(), runtime::ToStoredLayout(info, tensor, {}));
+  engine_->WriteWeights(info, runtime::ToStoredLayout(info, tensor, {}));
 }
 
 void Session::set_learning_rate(double rate) {

@@ -25,6 +25,7 @@ class TrainingLoop {
       if (workload_.data().test) PreparePlans(Mode::kTest);
     });
     job.ReportReaderWarning();
+    job.ReportUnfusedAttention();
     job.run_extra_pass = [this](Mode mode) {
       Pass pass = {.mode = mode, .is_extra = true};
       return RunPass(pass);

@@ -5,13 +5,14 @@
 #include <dlfcn.h>
 
 #include <cstdlib>
+#include <cstring>
 #include <map>
+#include <numeric>
 
 #include "compiler/codegen/cuda.h"
-#include "compiler/plan/segments.h"
 #include "proto/check.h"
 #include "runtime/backends/cpu/cpu_backend.h"
-#include "runtime/backends/cpu/operations.h"
+#include "tests/compiler/host_libraries.h"
 #include "tests/support/experiments.h"
 
 namespace weft::testing {
@@ -24,63 +25,110 @@ std::shared_ptr<void> BuildLibrary(const Kernels& kernels) {
   std::string source = "#include \"" WEFT_CUDA_ON_HOST "\"\n";
   for (const auto& [kernel, i] : kernels) {
     absl::StrAppend(&source, "namespace k", i, " {\n", absl::StrReplaceAll(kernel, {{"extern \"C\"", ""}}),
-                    "extern \"C\" void launch", i, "(void** pointers, unsigned blocks) { Launch(",
-                    compiler::kKernelName, ", pointers, blocks); }\n}\n");
+                    "extern \"C\" void launch", i, "(void** pointers, unsigned blocks, bool together) { Launch(",
+                    compiler::kKernelName, ", pointers, blocks, together); }\n}\n");
   }
   const ScratchFolder folder;
-  const std::string command = absl::StrCat(WEFT_HOST_COMPILER " -std=c++20 -w -shared -fPIC -o '",
+  // A misaligned vector traps, as it would on a GPU.
+  const std::string command = absl::StrCat(WEFT_HOST_COMPILER
+                                           " -std=c++20 -w -U_FORTIFY_SOURCE -fsanitize=alignment,bounds "
+                                           "-fsanitize-undefined-trap-on-error -shared -fPIC -o '",
                                            folder / "kernels.so", "' '", folder.Write("kernels.cc", source), "'");
   // NOLINTNEXTLINE(bugprone-command-processor)
   Check(std::system(command.c_str()) == 0, "the kernels do not compile for the host");
   return {dlopen((folder / "kernels.so").c_str(), RTLD_NOW), dlclose};
 }
 
-void Execute(const compiler::Launch& launch, const runtime::Addresses& addresses,
-             absl::FunctionRef<void*(size_t)> find_kernel) {
-  if (const auto& kernel = launch.step->launch) {
-    std::vector<void*> pointers;
-    for (const compiler::View& view : kernel->arguments) pointers.push_back(addresses(view, launch.iteration));
-    const auto run = reinterpret_cast<void (*)(void**, unsigned)>(find_kernel(kernel->source));
-    return run(pointers.data(), kernel->blocks);
-  }
-  const auto& call = std::get<compiler::Call>(launch.step->work);
-  runtime::CpuScratch scratch;
-  const auto prepare = call.opcode == ir::Opcode::kDot ? runtime::PrepareProduct : runtime::PrepareConvolution;
-  prepare(call, addresses, scratch)(launch.iteration);
+double Distance(const std::vector<double>& a, const std::vector<double>& b) {
+  return std::sqrt(std::inner_product(a.begin(), a.end(), b.begin(), 0.0, std::plus(),
+                                      [](double x, double y) { return (x - y) * (x - y); }));
 }
 
-Arrays Run(const compiler::Plan& plan, const Arrays& reads, const Kernels& kernels, void* library) {
-  const auto find_kernel = [&](size_t index) {
-    return dlsym(library, absl::StrCat("launch", kernels.at(plan.kernel_sources[index])).c_str());
-  };
-  const runtime::Communicator alone(std::nullopt);
-  const std::unique_ptr<runtime::Backend> backend = runtime::MakeCpuBackend(1, alone);
-  const runtime::Addresses addresses = dynamic_cast<runtime::MemoryBackend&>(*backend).Place(plan);
-  const std::vector<compiler::Variable> variables = plan.program.ConcreteReads();
-  for (size_t i = 0; i < reads.size(); ++i) backend->Write(variables[i], reads[i]);
-  for (const compiler::Segment& segment : CutIntoSegments(plan, [](const compiler::Step&) { return false; })) {
-    for (const compiler::Launch& launch : segment.launches) Execute(launch, addresses, find_kernel);
-  }
-  Arrays writes;
-  for (const compiler::Variable& variable : plan.program.ConcreteWrites()) writes.push_back(backend->Read(variable));
-  return writes;
+enum class Way { kFirst, kRivals, kPersistent };
+
+bool Offers(const std::vector<compiler::Step>& steps, Way way) {
+  return way == Way::kFirst || std::ranges::any_of(steps, [&](const compiler::Step& step) {
+           const auto* loop = std::get_if<compiler::Loop>(&step.work);
+           if (way == Way::kPersistent) return loop != nullptr && step.launch;
+           return loop != nullptr ? Offers(loop->body, way) : !step.rival.empty();
+         });
 }
+
+struct Executor {
+  const compiler::Plan& plan;
+  Way way;
+  const Kernels& kernels;
+  void* library;
+  runtime::Addresses addresses{};
+
+  void Execute(const compiler::Step& step, int64_t iteration) const {
+    const auto* loop = std::get_if<compiler::Loop>(&step.work);
+    if (way == Way::kRivals && !step.rival.empty()) {
+      for (const compiler::Step& part : step.rival) Execute(part, iteration);
+    } else if (step.launch && (loop == nullptr || way == Way::kPersistent)) {
+      std::vector<void*> pointers;
+      for (const compiler::View& view : step.launch->arguments) pointers.push_back(addresses(view, iteration));
+      void* launch =
+          dlsym(library, absl::StrCat("launch", kernels.at(plan.kernel_sources[step.launch->source])).c_str());
+      reinterpret_cast<void (*)(void**, unsigned, bool)>(launch)(pointers.data(), step.launch->blocks,
+                                                                 step.launch->is_persistent);
+    } else if (loop != nullptr) {
+      for (int64_t t = 0; t < loop->count; ++t) {
+        for (const compiler::Step& inner : loop->body) Execute(inner, t);
+      }
+    } else {
+      RunLibraryCallOnHost(std::get<compiler::Call>(step.work), addresses, iteration);
+    }
+  }
+
+  Arrays Run(const Arrays& reads) {
+    const runtime::Communicator alone(std::nullopt);
+    const std::unique_ptr<runtime::Backend> backend = runtime::MakeCpuBackend(1, Precision::kFp32, alone);
+    addresses = dynamic_cast<runtime::MemoryBackend&>(*backend).Place(plan);
+    // Whatever is read before it is written is then a NaN.
+    if (plan.arena_bytes > 0) std::memset(addresses.owned[0].get(), 0xFF, plan.arena_bytes);
+    const std::vector<compiler::Variable> variables = plan.program.ConcreteReads();
+    for (size_t i = 0; i < reads.size(); ++i) backend->Write(variables[i], reads[i]);
+    for (const compiler::Step& step : plan.steps) Execute(step, 0);
+    Arrays writes;
+    for (const compiler::Variable& variable : plan.program.ConcreteWrites()) writes.push_back(backend->Read(variable));
+    return writes;
+  }
+};
 
 }  // namespace
 
-void ExpectCudaKernelsOnHostToMatchTheReference(std::vector<HostRun> runs) {
+std::vector<std::string> Mismatches(const HostRun& run, const Arrays& got) {
+  const compiler::Program& program = run.plan.program;
+  const Arrays want = run.want.empty() ? FunctionRunner(program.function, Device::kReference)(run.reads) : run.want;
+  std::vector<std::string> mismatches;
+  for (size_t i = 0; i < want.size(); ++i) {
+    std::optional<std::string> mismatch = Mismatch(got[i], want[i], run.tolerance);
+    if (run.measures_changes) {
+      constexpr double kLeastChange = 1e-3;  // Some gradients are zero but for rounding.
+      const auto read = std::ranges::find(program.reads, program.writes[i].name, &compiler::Variable::name);
+      const double error = Distance(got[i], want[i]) /
+                           std::max(kLeastChange, Distance(run.reads.at(read - program.reads.begin()), want[i]));
+      mismatch =
+          error <= run.tolerance ? std::nullopt : std::optional(absl::StrCat("off by ", error, " of its change"));
+    }
+    if (mismatch) mismatches.push_back(program.writes[i].name + ": " + *mismatch);
+  }
+  return mismatches;
+}
+
+void ExpectCudaKernelsOnHostToMatchTheReference(const std::vector<HostRun>& runs) {
   Kernels kernels;
-  for (HostRun& run : runs) {
-    compiler::GenerateCudaKernels(run.plan);
+  for (const HostRun& run : runs) {
     for (const std::string& source : run.plan.kernel_sources) kernels.try_emplace(source, kernels.size());
   }
   const std::shared_ptr<void> library = BuildLibrary(kernels);
-  for (const auto& [name, plan, reads] : runs) {
-    // The plan's function is what its steps compute.
-    const Arrays want = FunctionRunner(plan.program.function, Device::kReference)(reads);
-    const Arrays got = Run(plan, reads, kernels, library.get());
-    for (size_t i = 0; i < want.size(); ++i)
-      EXPECT_THAT(got[i], ArrayNear(want[i], 1e-4)) << name << ": " << plan.program.writes[i].name;
+  for (const HostRun& run : runs) {
+    for (const Way way : {Way::kFirst, Way::kRivals, Way::kPersistent}) {
+      if (!Offers(run.plan.steps, way)) continue;
+      EXPECT_THAT(Mismatches(run, Executor{run.plan, way, kernels, library.get()}.Run(run.reads)), ::testing::IsEmpty())
+          << run.name << ", way " << static_cast<int>(way);
+    }
   }
 }
 

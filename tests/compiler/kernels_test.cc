@@ -67,20 +67,23 @@ void ExpectHostRunToMatchTheReference(const compiler::Plan& plan) {
 TEST(KernelsOnTheHost, ComputeAModelsGradients) {
   for (const DataType datatype : {DataType::kFloat, DataType::kDouble}) {
     const compiler::Request request = {SequenceData(6), Mode::kTraining, compiler::Purpose::kGradients, 70};
-    ExpectHostRunToMatchTheReference(compiler::Compile(ManyKindsOfLayer(datatype), request, {}));
+    ExpectHostRunToMatchTheReference(
+        compiler::Compile(ManyKindsOfLayer(datatype), request, {compiler::Backend::kCuda}));
   }
 }
 
 TEST(KernelsOnTheHost, ReduceWithEveryShapeOfTeam) {
   ir::Builder builder;
   ir::Values results;
-  for (const ir::Dims& dims : {ir::Dims{1, 1}, {3, 5}, {70, 20}, {9, 50}, {5, 300}, {600, 130}, {130, 4200}}) {
+  for (const ir::Dims& dims :
+       {ir::Dims{1, 1}, {3, 5}, {70, 20}, {9, 50}, {5, 300}, {600, 130}, {130, 4200}, {70, 960}}) {
     const ir::Value x = builder.Parameter({ir::DType::kF32, dims});
     results.push_back(ir::Sum(x, {0}));
     if (dims[1] < 1000) results.push_back(ir::Softmax(x, {1}));
   }
   results.push_back(ir::Cast(results[2], ir::DType::kBF16));
-  ExpectHostRunToMatchTheReference(compiler::CompileProgram(ProgramOf(builder.Finish(results)), {}, 1, {}));
+  ExpectHostRunToMatchTheReference(
+      compiler::CompileProgram(ProgramOf(builder.Finish(results)), {}, 1, {compiler::Backend::kCuda}));
 }
 
 // More entries than one block of threads holds.
@@ -92,11 +95,14 @@ compiler::Program LongSortsAndScatters() {
     results.push_back(ir::Gather(x, ir::SortOrder(x), 1));
     results.push_back(ir::ScatterAdd(x, ir::Cast(ir::Floor(x * 40), ir::DType::kI32), 1, 30));
   }
+  const ir::Value rows = builder.Parameter({ir::DType::kF32, {2, 70, 64}}),
+                  picks = builder.Parameter({ir::DType::kF32, {2, 70}});
+  results.push_back(ir::ScatterAdd(rows, ir::Cast(ir::Floor(picks * 8), ir::DType::kI32), 1, 6));
   return ProgramOf(builder.Finish(results));
 }
 
 TEST(KernelsOnTheHost, SortAndScatterLongRows) {
-  ExpectHostRunToMatchTheReference(compiler::CompileProgram(LongSortsAndScatters(), {}, 1, {}));
+  ExpectHostRunToMatchTheReference(compiler::CompileProgram(LongSortsAndScatters(), {}, 1, {compiler::Backend::kCuda}));
 }
 
 TEST_F(Nvrtc, CompilesLongSortsAndScatters) {

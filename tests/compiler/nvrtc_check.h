@@ -22,8 +22,9 @@ class Nvrtc : public ::testing::Test {
   void ExpectAllToCompile(const std::vector<int>& architectures) const {
     ASSERT_FALSE(sources_.empty());
     for (const int architecture : architectures) {
-      const auto cubins = runtime::CompileKernels({sources_.begin(), sources_.end()}, architecture,
-                                                  static_cast<int>(std::thread::hardware_concurrency()));
+      const auto cubins =
+          runtime::CompileKernels({sources_.begin(), sources_.end()}, architecture,
+                                  static_cast<int>(std::thread::hardware_concurrency()), runtime::DiskCache(""));
       EXPECT_THAT(cubins, ::testing::Each(::testing::StartsWith("\177ELF")));
       std::cout << sources_.size() << " kernels compiled for sm_" << architecture << "\n";
     }

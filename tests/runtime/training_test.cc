@@ -271,7 +271,7 @@ TEST(Settings, BadOrUnsupportedOnesAreRefusedBeforeTheFirstStep) {
       {Bowl("sgd {}", "callback { step_learning_rate { step: 1 weights: 'ww' } }"),
        "no layer uses weights named \"ww\""},
       {Bowl("sgd {}", "callback { clip_gradient_norm {} }"), "needs a positive value"},
-      {Bowl("sgd {}", "amp { enabled: true }"), "amp is not supported"},
+
       {Bowl("sgd { learn_rate: nan }"), "learn_rate in SGD must be a finite number, but it is nan"},
       {Bowl("rmsprop { decay_rate: 7 }"), "decay_rate in RMSprop must be from 0 to 1, but it is 7"},
       {Bowl("adam { beta2: 1 }"), "beta2 in Adam must be from 0 to below 1"},

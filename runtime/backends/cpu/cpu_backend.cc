@@ -7,6 +7,7 @@
 #include <xmmintrin.h>
 #endif
 
+#include <chrono>
 #include <cstring>
 #include <map>
 #include <new>
@@ -57,7 +58,7 @@ class CpuExecutable final : public Executable {
   CpuExecutable(compiler::Plan plan, Addresses addresses, int threads, const Communicator& communicator)
       : plan_(std::move(plan)), addresses_(std::move(addresses)), threads_(threads), communicator_(communicator) {
     const auto restore = UseThreads(threads_);
-    compiler::ForEachLeaf(plan_.steps, [&](const Step& step) { operations_[&step] = Prepare(step); });
+    PrepareAll(plan_.steps, nullptr);
   }
 
   void Run() override {
@@ -65,18 +66,52 @@ class CpuExecutable final : public Executable {
     RunSteps(plan_.steps, 0);
   }
 
+  std::vector<StepTime> Profile() override {
+    constexpr int kRuns = 5;
+    times_.emplace();
+    for (int run = 0; run < kRuns; ++run) Run();
+    std::vector<StepTime> profile;
+    compiler::ForEachLeaf(plan_.steps, [&](const Step& step) {
+      const auto [runs, seconds] = (*times_)[&step];
+      if (runs > 0) profile.push_back({Summary(step), LayerNames(step, plan_), runs / kRuns, seconds / kRuns});
+    });
+    times_.reset();
+    return profile;
+  }
+
  private:
-  std::vector<CpuOperation> Prepare(const Step& step) {
+  void PrepareAll(const std::vector<Step>& steps, const compiler::Loop* loop) {
+    for (const Step& step : steps) {
+      if (const auto* inner = std::get_if<compiler::Loop>(&step.work)) {
+        PrepareAll(inner->body, inner);
+      } else {
+        operations_[&step] = Prepare(step, loop);
+      }
+    }
+  }
+
+  std::vector<CpuOperation> Prepare(const Step& step, const compiler::Loop* loop) {
     if (step.IsCollective()) return {};
     if (const auto* call = std::get_if<Call>(&step.work)) {
-      if (call->opcode == ir::Opcode::kDot) return {PrepareProduct(*call, addresses_, scratch_)};
-      if (std::holds_alternative<ir::WindowAttr>(call->attributes)) return {PrepareWindowOperation(*call, addresses_)};
+      if (call->opcode == ir::Opcode::kDot)
+        return {PrepareProduct(*call, addresses_, scratch_, loop != nullptr && loop->LeavesAlone(call->operands[1]))};
+      if (ir::IsWindow(call->opcode)) return {PrepareWindowOperation(*call, addresses_)};
       if (ir::IsIndexing(call->opcode)) return {PrepareIndexingOperation(*call, addresses_)};
       return {PrepareConvolution(*call, addresses_, scratch_)};
     }
     std::vector<CpuOperation> nests;
     for (const auto& nest : std::get<compiler::Kernel>(step.work).nests) nests.push_back(PrepareNest(nest, addresses_));
     return nests;
+  }
+
+  void RunStep(const Step& step, int64_t iteration) {
+    using Clock = std::chrono::steady_clock;
+    const Clock::time_point start = times_ ? Clock::now() : Clock::time_point();
+    for (const CpuOperation& operation : operations_.at(&step)) operation(iteration);
+    if (!times_) return;
+    auto& [runs, seconds] = (*times_)[&step];
+    ++runs;
+    seconds += std::chrono::duration<double>(Clock::now() - start).count();
   }
 
   void RunSteps(const std::vector<Step>& steps, int64_t iteration) {
@@ -94,7 +129,7 @@ class CpuExecutable final : public Executable {
         ticket_of_step[index] =
             communicator_.StartSum(addresses_(from, iteration), addresses_(to, iteration), to.size(), to.dtype);
       } else {
-        for (const CpuOperation& operation : operations_.at(&step)) operation(iteration);
+        RunStep(step, iteration);
       }
       communicator_.Poll();
     }
@@ -107,14 +142,18 @@ class CpuExecutable final : public Executable {
   const Communicator& communicator_;
   CpuScratch scratch_;
   absl::flat_hash_map<const Step*, std::vector<CpuOperation>> operations_;
+  std::optional<absl::flat_hash_map<const Step*, std::pair<int64_t /*runs*/, double /*seconds*/>>> times_;
 };
 
 class CpuBackend final : public MemoryBackend {
  public:
-  CpuBackend(int threads, const Communicator& communicator) : threads_(threads), communicator_(communicator) {}
+  CpuBackend(int threads, Precision precision, const Communicator& communicator)
+      : threads_(threads), precision_(precision), communicator_(communicator) {}
 
   std::string Description() const override { return absl::StrCat("cpu (", proto::Counted(threads_, "thread"), ")"); }
-  compiler::Target target() const override { return {compiler::Backend::kCpu}; }
+  compiler::Target target() const override { return {.backend = compiler::Backend::kCpu, .precision = precision_}; }
+
+  int threads() const override { return threads_; }
 
   std::unique_ptr<Executable> Load(compiler::Plan plan) override {
     Addresses addresses = Place(plan);
@@ -136,13 +175,14 @@ class CpuBackend final : public MemoryBackend {
   void Download(const std::byte* from, std::span<std::byte> to) override { std::copy_n(from, to.size(), to.data()); }
 
   int threads_;
+  Precision precision_;
   const Communicator& communicator_;
 };
 
 }  // namespace
 
-std::unique_ptr<Backend> MakeCpuBackend(int threads, const Communicator& communicator) {
-  return std::make_unique<CpuBackend>(threads, communicator);
+std::unique_ptr<Backend> MakeCpuBackend(int threads, Precision precision, const Communicator& communicator) {
+  return std::make_unique<CpuBackend>(threads, precision, communicator);
 }
 
 }  // namespace weft::runtime

@@ -5,6 +5,6 @@
 namespace weft::runtime {
 
 // oneDNN for products and convolutions, and fused loops on cache-sized blocks for the rest.
-std::unique_ptr<Backend> MakeCpuBackend(int threads, const Communicator& communicator);
+std::unique_ptr<Backend> MakeCpuBackend(int threads, Precision precision, const Communicator& communicator);
 
 }  // namespace weft::runtime

@@ -78,7 +78,8 @@ struct NestProgram {
     out.function = BlockFunctionOf(node.kind == Kind::kReduce ? ir::CombinerOf(node.reduction) : node.op, is_wide);
     if (is_wide && !IsWide(nest.nodes[node.arguments[0]].dtype))
       out.widen_condition = ConversionTo(ir::DType::kF64, false);
-    if (is_wide && !IsWide(node.dtype)) out.narrow_result = ConversionTo(node.dtype, true);
+    if ((is_wide && !IsWide(node.dtype)) || node.dtype == ir::DType::kBF16)
+      out.narrow_result = ConversionTo(node.dtype, is_wide);
   }
 
   // A register is free again after its last reader, unless it must last through the passes or through all blocks.

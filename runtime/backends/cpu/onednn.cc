@@ -1,6 +1,7 @@
 #include <oneapi/dnnl/dnnl.hpp>
 
 #include <array>
+#include <ranges>
 
 #include "proto/check.h"
 #include "runtime/backends/cpu/operations.h"
@@ -12,7 +13,7 @@ namespace {
 using compiler::Call;
 using compiler::View;
 using Description = dnnl::memory::desc;
-constexpr auto kF32 = dnnl::memory::data_type::f32;
+using DataType = dnnl::memory::data_type;
 
 const dnnl::engine& CpuEngine() {
   static const dnnl::engine kEngine(dnnl::engine::kind::cpu, 0);
@@ -38,10 +39,23 @@ dnnl::memory::dims ToDnnl(const List& list) {
   return {list.begin(), list.end()};
 }
 
-Description RowMajor(const dnnl::memory::dims& dims) {
-  dnnl::memory::dims strides(dims.size(), 1);
-  for (size_t axis = dims.size() - 1; axis > 0; --axis) strides[axis - 1] = strides[axis] * dims[axis];
-  return {dims, kF32, strides};
+DataType TypeOf(const View& view) { return view.dtype == ir::DType::kBF16 ? DataType::bf16 : DataType::f32; }
+
+// `dims` are the view's, perhaps with the first axis cut into groups.
+Description Dense(const View& view, const dnnl::memory::dims& dims, bool channels_last) {
+  dnnl::memory::dims strides(view.rank());
+  int64_t stride = 1;
+  for (const ir::Axes order = compiler::AxisOrder(view.rank(), channels_last);
+       const int axis : std::views::reverse(order))
+    strides[axis] = std::exchange(stride, stride * view.dims[axis]);
+  if (dims.size() > strides.size()) strides.insert(strides.begin(), strides[0] * dims[1]);
+  return {dims, TypeOf(view), strides};
+}
+
+// Without instructions for bf16, converting to f32 is faster than what oneDNN does, if it does anything.
+DataType TypeToComputeIn(const View& view) {
+  constexpr auto kWanted = static_cast<unsigned>(dnnl::cpu_isa::avx512_core_bf16);
+  return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & kWanted) == kWanted ? TypeOf(view) : DataType::f32;
 }
 
 // A tensor of the plan, and the same in the layout that a primitive prefers.
@@ -51,6 +65,7 @@ struct Argument {
   dnnl::memory plain, preferred;
   std::optional<dnnl::reorder> reorder{};
   size_t scratch_offset = 0;
+  bool is_kept = false;  // `preferred` has memory of its own, which lasts through a loop.
 };
 
 // A primitive whose last argument is its result, with the reorders around it.
@@ -59,13 +74,19 @@ class PrimitiveCall {
   PrimitiveCall(dnnl::primitive primitive, const Addresses& addresses, CpuScratch& scratch)
       : primitive_(std::move(primitive)), addresses_(addresses), scratch_(scratch) {}
 
-  void Add(int name, const View& view, const Description& plain, const Description& preferred, bool is_result) {
+  enum Role { kOperand, kKeptOperand, kResult };
+
+  void Add(int name, const View& view, const Description& plain, const Description& preferred, Role role) {
     Argument& argument = arguments_.emplace_back(Argument{name, &view, {plain, CpuEngine(), nullptr}, {}});
-    argument.preferred = plain == preferred ? argument.plain : dnnl::memory(preferred, CpuEngine(), nullptr);
+    argument.is_kept = role == kKeptOperand;
+    argument.preferred = plain == preferred
+                             ? argument.plain
+                             : dnnl::memory(preferred, CpuEngine(), argument.is_kept ? DNNL_MEMORY_ALLOCATE : nullptr);
     by_name_[name] = argument.preferred;
     if (plain == preferred) return;
-    argument.reorder = is_result ? dnnl::reorder(argument.preferred, argument.plain)
-                                 : dnnl::reorder(argument.plain, argument.preferred);
+    argument.reorder = role == kResult ? dnnl::reorder(argument.preferred, argument.plain)
+                                       : dnnl::reorder(argument.plain, argument.preferred);
+    if (argument.is_kept) return;
     argument.scratch_offset = scratch_bytes_;
     scratch_bytes_ += (preferred.get_size() + kAlignment - 1) / kAlignment * kAlignment;
     scratch_.resize(std::max(scratch_.size(), scratch_bytes_ + kAlignment));
@@ -74,9 +95,9 @@ class PrimitiveCall {
   void operator()(int64_t iteration) {
     for (Argument& argument : arguments_) {
       argument.plain.set_data_handle(addresses_(*argument.view, iteration));
-      if (!argument.reorder) continue;
+      if (!argument.reorder || (argument.is_kept && iteration > 0)) continue;
       const size_t padding = -reinterpret_cast<uintptr_t>(scratch_.data()) % kAlignment;
-      argument.preferred.set_data_handle(scratch_.data() + padding + argument.scratch_offset);
+      if (!argument.is_kept) argument.preferred.set_data_handle(scratch_.data() + padding + argument.scratch_offset);
       if (&argument != &arguments_.back()) argument.reorder->execute(stream_, argument.plain, argument.preferred);
     }
     primitive_.execute(stream_, by_name_);
@@ -139,27 +160,33 @@ void ConvolveF64(const Call& call, const Addresses& addresses, int64_t iteration
 
 }  // namespace
 
-CpuOperation PrepareProduct(const Call& call, const Addresses& addresses, CpuScratch& scratch) {
+CpuOperation PrepareProduct(const Call& call, const Addresses& addresses, CpuScratch& scratch, bool keeps_rhs) {
   Check(call.operands.size() == 2, "products take no addend on the CPU");
   if (call.results[0].dtype == ir::DType::kF64)
     return [&](int64_t iteration) { MultiplyF64(call, addresses, iteration); };
-  const auto describe = [](const View& view) {
-    const int first = view.dims[0] == 1 ? 1 : 0;
-    return Description({view.dims.begin() + first, view.dims.end()}, kF32,
-                       dnnl::memory::dims(view.strides.begin() + first, view.strides.end()));
+  const auto dims = [](const View& view) {
+    return dnnl::memory::dims(view.dims.begin() + (view.dims[0] == 1 ? 1 : 0), view.dims.end());
   };
-  const Description lhs = describe(call.operands[0]), rhs = describe(call.operands[1]),
-                    result = describe(call.results[0]);
+  const auto describe = [&](const View& view, DataType type) {
+    return Description(dims(view), type,
+                       dnnl::memory::dims(view.strides.end() - dims(view).size(), view.strides.end()));
+  };
+  const auto computed = [&](const View& view) { return describe(view, TypeToComputeIn(view)); };
+  const View &lhs = call.operands[0], &rhs = call.operands[1], &result = call.results[0];
   const auto multiply = [&](const Description& right) {
-    return Describe<dnnl::matmul>(std::tuple(), lhs, right, result);
+    return Describe<dnnl::matmul>(std::tuple(), computed(lhs), right, computed(result));
   };
-  const bool is_plain_gemm = std::string_view(multiply(rhs).impl_info_str()).starts_with("gemm");
-  const Description spaced =
-      is_plain_gemm ? describe(WithoutCacheConflicts(call.operands[1], call.results[0].dims[1])) : rhs;
-  PrimitiveCall product(dnnl::matmul(multiply(spaced)), addresses, scratch);
-  product.Add(DNNL_ARG_SRC, call.operands[0], lhs, lhs, false);
-  product.Add(DNNL_ARG_WEIGHTS, call.operands[1], rhs, spaced, false);
-  product.Add(DNNL_ARG_DST, call.results[0], result, result, true);
+  auto description = multiply(computed(rhs));
+  if (std::string_view(description.impl_info_str()).starts_with("gemm")) {
+    description = multiply(computed(WithoutCacheConflicts(rhs, result.dims[1])));
+  } else if (keeps_rhs) {
+    description = multiply({dims(rhs), TypeToComputeIn(rhs), dnnl::memory::format_tag::any});
+  }
+  PrimitiveCall product(dnnl::matmul(description), addresses, scratch);
+  product.Add(DNNL_ARG_SRC, lhs, describe(lhs, TypeOf(lhs)), computed(lhs), PrimitiveCall::kOperand);
+  product.Add(DNNL_ARG_WEIGHTS, rhs, describe(rhs, TypeOf(rhs)), description.weights_desc(),
+              keeps_rhs ? PrimitiveCall::kKeptOperand : PrimitiveCall::kOperand);
+  product.Add(DNNL_ARG_DST, result, describe(result, TypeOf(result)), computed(result), PrimitiveCall::kResult);
   return product;
 }
 
@@ -174,11 +201,12 @@ CpuOperation PrepareConvolution(const Call& call, const Addresses& addresses, Cp
     kernel_dims.insert(kernel_dims.begin(), attr.groups);
   }
   for (const int64_t dilation : attr.dilation) gaps.push_back(dilation - 1);
-  const Description plain_x = RowMajor(ToDnnl(x.dims)), plain_kernel = RowMajor(kernel_dims),
-                    plain_y = RowMajor(ToDnnl(y.dims));
+  const Description plain_x = Dense(x, ToDnnl(x.dims), call.channels_last),
+                    plain_kernel = Dense(kernel, kernel_dims, call.channels_last),
+                    plain_y = Dense(y, ToDnnl(y.dims), call.channels_last);
   const auto describe = [&]<class Primitive>(std::type_identity<Primitive>, const auto& hint, auto... kind) {
-    const auto any = [](const dnnl::memory::dims& dims) {
-      return Description(dims, kF32, dnnl::memory::format_tag::any);
+    const auto any = [&](const dnnl::memory::dims& dims) {
+      return Description(dims, TypeToComputeIn(call.operands[0]), dnnl::memory::format_tag::any);
     };
     return Describe<Primitive>(hint, kind..., dnnl::algorithm::convolution_direct, any(ToDnnl(x.dims)),
                                any(kernel_dims), any(ToDnnl(y.dims)), ToDnnl(attr.strides), gaps, ToDnnl(attr.padding),
@@ -189,24 +217,24 @@ CpuOperation PrepareConvolution(const Call& call, const Addresses& addresses, Cp
       describe(std::type_identity<dnnl::convolution_forward>(), std::tuple(), dnnl::prop_kind::forward_training);
   if (call.opcode == ir::Opcode::kConvolution) {
     PrimitiveCall convolution(dnnl::convolution_forward(forward), addresses, scratch);
-    convolution.Add(DNNL_ARG_SRC, x, plain_x, forward.src_desc(), false);
-    convolution.Add(DNNL_ARG_WEIGHTS, kernel, plain_kernel, forward.weights_desc(), false);
-    convolution.Add(DNNL_ARG_DST, y, plain_y, forward.dst_desc(), true);
+    convolution.Add(DNNL_ARG_SRC, x, plain_x, forward.src_desc(), PrimitiveCall::kOperand);
+    convolution.Add(DNNL_ARG_WEIGHTS, kernel, plain_kernel, forward.weights_desc(), PrimitiveCall::kOperand);
+    convolution.Add(DNNL_ARG_DST, y, plain_y, forward.dst_desc(), PrimitiveCall::kResult);
     return convolution;
   }
   if (call.opcode == ir::Opcode::kConvolutionToInput) {
     const auto backward = describe(std::type_identity<dnnl::convolution_backward_data>(), std::tuple(forward));
     PrimitiveCall convolution(dnnl::convolution_backward_data(backward), addresses, scratch);
-    convolution.Add(DNNL_ARG_DIFF_DST, y, plain_y, backward.diff_dst_desc(), false);
-    convolution.Add(DNNL_ARG_WEIGHTS, kernel, plain_kernel, backward.weights_desc(), false);
-    convolution.Add(DNNL_ARG_DIFF_SRC, x, plain_x, backward.diff_src_desc(), true);
+    convolution.Add(DNNL_ARG_DIFF_DST, y, plain_y, backward.diff_dst_desc(), PrimitiveCall::kOperand);
+    convolution.Add(DNNL_ARG_WEIGHTS, kernel, plain_kernel, backward.weights_desc(), PrimitiveCall::kOperand);
+    convolution.Add(DNNL_ARG_DIFF_SRC, x, plain_x, backward.diff_src_desc(), PrimitiveCall::kResult);
     return convolution;
   }
   const auto backward = describe(std::type_identity<dnnl::convolution_backward_weights>(), std::tuple(forward));
   PrimitiveCall convolution(dnnl::convolution_backward_weights(backward), addresses, scratch);
-  convolution.Add(DNNL_ARG_SRC, x, plain_x, backward.src_desc(), false);
-  convolution.Add(DNNL_ARG_DIFF_DST, y, plain_y, backward.diff_dst_desc(), false);
-  convolution.Add(DNNL_ARG_DIFF_WEIGHTS, kernel, plain_kernel, backward.diff_weights_desc(), true);
+  convolution.Add(DNNL_ARG_SRC, x, plain_x, backward.src_desc(), PrimitiveCall::kOperand);
+  convolution.Add(DNNL_ARG_DIFF_DST, y, plain_y, backward.diff_dst_desc(), PrimitiveCall::kOperand);
+  convolution.Add(DNNL_ARG_DIFF_WEIGHTS, kernel, plain_kernel, backward.diff_weights_desc(), PrimitiveCall::kResult);
   return convolution;
 }
 

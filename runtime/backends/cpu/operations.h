@@ -14,7 +14,9 @@ using CpuScratch = std::vector<std::byte>;
 
 // The operations refer to their arguments, which must outlive them.
 CpuOperation PrepareNest(const compiler::Nest& nest, const Addresses& addresses);
-CpuOperation PrepareProduct(const compiler::Call& call, const Addresses& addresses, CpuScratch& scratch);
+// A right operand that a loop leaves alone is packed in the first iteration only.
+CpuOperation PrepareProduct(const compiler::Call& call, const Addresses& addresses, CpuScratch& scratch,
+                            bool keeps_rhs);
 CpuOperation PrepareConvolution(const compiler::Call& call, const Addresses& addresses, CpuScratch& scratch);
 CpuOperation PrepareWindowOperation(const compiler::Call& call, const Addresses& addresses);
 CpuOperation PrepareIndexingOperation(const compiler::Call& call, const Addresses& addresses);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/ir/elements.h"
 #include "runtime/backends/cpu/operations.h"
 
 namespace weft::runtime {
@@ -41,20 +42,24 @@ struct Windows {
   }
 };
 
+template <class T>
+using SumOf = std::conditional_t<std::is_same_v<T, double>, double, float>;
+
 // `chosen` is null for a sum.
 template <class T>
 void ReducePlane(const Windows& windows, const T* x, T* y, int32_t* chosen) {
   for (int64_t window = 0; window < windows.output_plane; ++window) {
     if (chosen == nullptr) {
-      y[window] = 0;
-      for (const int32_t position : windows[window]) y[window] += x[position];
+      SumOf<T> sum = 0;
+      for (const int32_t position : windows[window]) sum += x[position];
+      y[window] = static_cast<T>(sum);
       continue;
     }
     int32_t best = windows[window][0];
     T largest = x[best];
     for (const int32_t position : windows[window].subspan(1)) {
       // Arithmetic, because a branch here is unpredictable.
-      const bool wins = (x[position] > largest) | std::isnan(x[position]);
+      const bool wins = (x[position] > largest) | std::isnan(static_cast<SumOf<T>>(x[position]));
       best += (position - best) * wins;
       largest = x[best];
     }
@@ -65,10 +70,17 @@ void ReducePlane(const Windows& windows, const T* x, T* y, int32_t* chosen) {
 
 template <class T>
 void ScatterPlane(const Windows& windows, const T* dy, T* dx, const int32_t* chosen) {
-  std::fill_n(dx, windows.input_plane, 0);
-  for (int64_t window = 0; window < windows.output_plane; ++window) {
-    for (const int32_t position : chosen == nullptr ? windows[window] : std::span(chosen + window, 1))
-      dx[position] += dy[window];
+  if constexpr (std::is_same_v<T, ir::BFloat16>) {
+    const std::vector<float> signals(dy, dy + windows.output_plane);
+    std::vector<float> sums(windows.input_plane);
+    ScatterPlane(windows, signals.data(), sums.data(), chosen);
+    std::ranges::transform(sums, dx, [](float sum) { return T(sum); });
+  } else {
+    std::fill_n(dx, windows.input_plane, 0);
+    for (int64_t window = 0; window < windows.output_plane; ++window) {
+      for (const int32_t position : chosen == nullptr ? windows[window] : std::span(chosen + window, 1))
+        dx[position] += dy[window];
+    }
   }
 }
 
@@ -94,7 +106,9 @@ void RunWindows(const Call& call, const Windows& windows, const Addresses& addre
 }  // namespace
 
 CpuOperation PrepareWindowOperation(const Call& call, const Addresses& addresses) {
-  const auto run = call.results[0].dtype == ir::DType::kF64 ? RunWindows<double> : RunWindows<float>;
+  const ir::DType dtype = call.results[0].dtype;
+  const auto run = dtype == ir::DType::kF64 ? RunWindows<double>
+                                            : (dtype == ir::DType::kF32 ? RunWindows<float> : RunWindows<ir::BFloat16>);
   return [&call, &addresses, run, windows = Windows(compiler::WindowGeometry::Of(call))](int64_t iteration) {
     run(call, windows, addresses, iteration);
   };

@@ -3,36 +3,9 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 
-#include <algorithm>
 #include <array>
-#include <limits>
-
-#include "compiler/ir/text.h"
 
 namespace weft::runtime {
-namespace {
-
-// Replayed as a graph, because launching short kernels one by one would time the host.
-float Milliseconds(cudaStream_t stream, absl::FunctionRef<void()> enqueue) {
-  constexpr int kRepeats = 4, kTrials = 3;
-  const GraphExec graph = Capture(stream, [&] {
-    for (int i = 0; i < kRepeats; ++i) enqueue();
-  });
-  const Event start = NewEvent(cudaEventDefault), stop = NewEvent(cudaEventDefault);
-  float best = std::numeric_limits<float>::infinity();
-  for (int trial = 0; trial < kTrials; ++trial) {
-    CheckCuda(cudaEventRecord(start.get(), stream));
-    CheckCuda(cudaGraphLaunch(graph.get(), stream));
-    CheckCuda(cudaEventRecord(stop.get(), stream));
-    CheckCuda(cudaEventSynchronize(stop.get()));
-    float elapsed = 0;
-    CheckCuda(cudaEventElapsedTime(&elapsed, start.get(), stop.get()));
-    best = std::min(best, elapsed);
-  }
-  return best;
-}
-
-}  // namespace
 
 void CheckCuda(cudaError_t status) {
   if (status != cudaSuccess) throw Error({}, absl::StrCat("CUDA failed: ", cudaGetErrorString(status)));
@@ -66,30 +39,6 @@ GraphExec Capture(cudaStream_t stream, absl::FunctionRef<void()> enqueue) {
   }
   const auto graph = Create<Graph>(CheckCuda, end_capture);
   return Create<GraphExec>(CheckCuda, cudaGraphInstantiate, graph.get(), 0);
-}
-
-std::optional<size_t> ChooseAlgorithm(cudaStream_t stream, size_t count, bool by_timing,
-                                      absl::FunctionRef<bool(size_t)> enqueue) {
-  std::optional<size_t> fastest;
-  float best = std::numeric_limits<float>::infinity();
-  for (size_t way = 0; way < count; ++way) {
-    if (!enqueue(way)) continue;  // This first run also loads its kernels, which a capture must not.
-    if (!by_timing) return way;
-    if (const float time = Milliseconds(stream, [&] { enqueue(way); }); time < best) {
-      best = time;
-      fastest = way;
-    }
-  }
-  return fastest;
-}
-
-std::string TuningKey(const compiler::Call& call) {
-  std::string key = absl::StrCat(static_cast<int>(call.opcode), ir::ToText(call.attributes));
-  for (const compiler::View& view : ir::Joined(call.operands, call.results)) {
-    absl::StrAppend(&key, " ", ir::ToString(ir::Type{view.dtype, view.dims}), ir::ToString(view.strides),
-                    view.Alignment());
-  }
-  return key;
 }
 
 const void* ScalingFactor(ir::DType dtype, bool is_one) {

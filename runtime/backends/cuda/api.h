@@ -39,14 +39,6 @@ std::shared_ptr<std::byte> AllocateOnDevice(int64_t bytes);
 // Records what `enqueue` puts on the stream, instead of running it.
 GraphExec Capture(cudaStream_t stream, absl::FunctionRef<void()> enqueue);
 
-// The index of the fastest of `count` ways to do one job. `enqueue(i)` returns false if way i cannot; none if none can.
-// Without `by_timing` it takes the first that can.
-std::optional<size_t> ChooseAlgorithm(cudaStream_t stream, size_t count, bool by_timing,
-                                      absl::FunctionRef<bool(size_t)> enqueue);
-
-// Equal for calls that one algorithm serves equally well.
-std::string TuningKey(const compiler::Call& call);
-
 // The address of a 1 or a 0 of this type, which is how the libraries take alpha and beta.
 const void* ScalingFactor(ir::DType dtype, bool is_one);
 
@@ -61,8 +53,10 @@ class Library {
   virtual CudaOperation Prepare(const compiler::Call& call, const Addresses& addresses, int64_t workspace_bytes) = 0;
 };
 
-std::unique_ptr<Library> OpenCublas(cudaStream_t stream, bool deterministic);
-std::unique_ptr<Library> OpenCudnn(cudaStream_t stream, bool deterministic);
+class Tuner;
+// Unless `precision` is fp32, they round f32 operands to TF32.
+std::unique_ptr<Library> OpenCublas(Tuner& tuner, Precision precision);
+std::unique_ptr<Library> OpenCudnn(Tuner& tuner, Precision precision);
 // Collective.
 std::unique_ptr<Library> OpenNccl(cudaStream_t stream, const Communicator& communicator);
 

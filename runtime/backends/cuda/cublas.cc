@@ -3,7 +3,7 @@
 
 #include <array>
 
-#include "runtime/backends/cuda/api.h"
+#include "runtime/backends/cuda/tuner.h"
 
 namespace weft::runtime {
 namespace {
@@ -24,7 +24,16 @@ void Set(auto setter, auto* handle, auto attribute, Value value) {
 }
 
 bool IsRowMajor(const View& view) { return view.strides[2] == 1 && view.strides[1] >= view.dims[2]; }
-cudaDataType_t TypeOf(const View& view) { return view.dtype == ir::DType::kF64 ? CUDA_R_64F : CUDA_R_32F; }
+cudaDataType_t TypeOf(const View& view) {
+  if (view.dtype == ir::DType::kBF16) return CUDA_R_16BF;
+  return view.dtype == ir::DType::kF64 ? CUDA_R_64F : CUDA_R_32F;
+}
+
+cublasComputeType_t ArithmeticFor(const View& operand, Precision precision) {
+  if (operand.dtype == ir::DType::kF64) return CUBLAS_COMPUTE_64F;
+  return operand.dtype == ir::DType::kF32 && precision != Precision::kFp32 ? CUBLAS_COMPUTE_32F_FAST_TF32
+                                                                           : CUBLAS_COMPUTE_32F;
+}
 
 // To column-major cuBLAS, a row-major matrix is its own transpose.
 Layout LayoutOf(const View& view) {
@@ -39,11 +48,12 @@ Layout LayoutOf(const View& view) {
   return layout;
 }
 
-// Computes transpose(result) = transpose(rhs) * transpose(lhs) + transpose(addend), in the operands' own precision.
+// Computes transpose(result) = transpose(rhs) * transpose(lhs) + transpose(addend). An addend that repeats one row is
+// added as a bias.
 class Product {
  public:
   Product(cublasLtHandle_t handle, cudaStream_t stream, const Call& call, const Addresses& addresses,
-          int64_t workspace_bytes)
+          int64_t workspace_bytes, Precision precision)
       : handle_(handle),
         stream_(stream),
         call_(call),
@@ -51,17 +61,20 @@ class Product {
         workspace_bytes_(workspace_bytes),
         views_{call.operands[1], call.operands[0], HasAddend() ? call.operands[2] : call.results[0], call.results[0]},
         description_(Create<decltype(description_)>(CheckCublas, cublasLtMatmulDescCreate,
-                                                    IsF64() ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F,
-                                                    TypeOf(views_[0]))) {
+                                                    ArithmeticFor(views_[0], precision),
+                                                    IsF64() ? CUDA_R_64F : CUDA_R_32F)) {
     for (size_t i = 0; i < views_.size(); ++i) layouts_[i] = LayoutOf(views_[i]);
     const auto operation = [](const View& view) { return IsRowMajor(view) ? CUBLAS_OP_N : CUBLAS_OP_T; };
     Set(cublasLtMatmulDescSetAttribute, description_.get(), CUBLASLT_MATMUL_DESC_TRANSA, operation(views_[0]));
     Set(cublasLtMatmulDescSetAttribute, description_.get(), CUBLASLT_MATMUL_DESC_TRANSB, operation(views_[1]));
+    if (!HasBias()) return;
+    Set(cublasLtMatmulDescSetAttribute, description_.get(), CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
+    PointAtBias(0);
   }
 
   // Likeliest first.
   std::vector<cublasLtMatmulHeuristicResult_t> Candidates(bool deterministic) const {
-    constexpr int kMostCandidates = 16;
+    constexpr int kMostCandidates = 8;
     constexpr std::array kAlignments = {
         CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
         CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES};
@@ -72,7 +85,8 @@ class Product {
     };
     prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, static_cast<uint64_t>(workspace_bytes_));
     for (size_t i = 0; i < views_.size(); ++i) prefer(kAlignments[i], static_cast<uint32_t>(views_[i].Alignment()));
-    if (deterministic)
+    // Otherwise the parts of a split product may be added with atomics, and in the result's type.
+    if (deterministic || views_[3].dtype == ir::DType::kBF16)
       prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
     std::vector<cublasLtMatmulHeuristicResult_t> candidates(kMostCandidates);
     int found = 0;
@@ -85,6 +99,7 @@ class Product {
 
   cublasStatus_t Enqueue(const cublasLtMatmulAlgo_t& algorithm, int64_t iteration) const {
     const auto at = [&](int i) { return addresses_(views_[i], iteration); };
+    if (HasBias()) PointAtBias(iteration);
     return cublasLtMatmul(handle_, description_.get(), ScalingFactor(views_[0].dtype, true), at(0), layouts_[0].get(),
                           at(1), layouts_[1].get(), ScalingFactor(views_[0].dtype, HasAddend()), at(2),
                           layouts_[2].get(), at(3), layouts_[3].get(), &algorithm,
@@ -92,7 +107,12 @@ class Product {
   }
 
  private:
-  bool HasAddend() const { return call_.operands.size() > 2; }
+  bool HasBias() const { return call_.operands.size() > 2 && call_.operands[2].strides[1] == 0; }
+  bool HasAddend() const { return call_.operands.size() > 2 && !HasBias(); }
+  void PointAtBias(int64_t iteration) const {
+    Set(cublasLtMatmulDescSetAttribute, description_.get(), CUBLASLT_MATMUL_DESC_BIAS_POINTER,
+        addresses_(call_.operands[2], iteration));
+  }
   bool IsF64() const { return views_[0].dtype == ir::DType::kF64; }
 
   cublasLtHandle_t handle_;
@@ -107,22 +127,19 @@ class Product {
 
 class Cublas final : public Library {
  public:
-  Cublas(cudaStream_t stream, bool deterministic) : stream_(stream), deterministic_(deterministic) {}
+  Cublas(Tuner& tuner, Precision precision) : tuner_(tuner), precision_(precision) {}
 
   CudaOperation Prepare(const Call& call, const Addresses& addresses, int64_t workspace_bytes) override {
-    const auto product = std::make_shared<Product>(handle_.get(), stream_, call, addresses, workspace_bytes);
-    const auto [known, is_new] = algorithms_.try_emplace(TuningKey(call));
-    if (is_new) {
-      const auto candidates = product->Candidates(deterministic_);
-      const auto chosen = ChooseAlgorithm(stream_, candidates.size(), !deterministic_, [&](size_t i) {
-        return product->Enqueue(candidates[i].algo, 0) == CUBLAS_STATUS_SUCCESS;
-      });
-      if (!chosen)
-        throw Error({}, "cuBLASLt has no algorithm for a product of " + ir::ToString(call.operands[0].dims) + " and " +
-                            ir::ToString(call.operands[1].dims));
-      known->second = candidates[*chosen].algo;
-    }
-    return [product, algorithm = known->second](int64_t iteration) {
+    const auto product =
+        std::make_shared<Product>(handle_.get(), tuner_.stream(), call, addresses, workspace_bytes, precision_);
+    const auto candidates = product->Candidates(tuner_.deterministic());
+    const auto chosen =
+        tuner_.Choose(absl::StrCat("cuBLASLt ", cublasLtGetVersion(), " ", TuningKey(call)), candidates.size(), true,
+                      [&](size_t i) { return product->Enqueue(candidates[i].algo, 0) == CUBLAS_STATUS_SUCCESS; });
+    if (!chosen)
+      throw Error({}, "cuBLASLt has no algorithm for a product of " + ir::ToString(call.operands[0].dims) + " and " +
+                          ir::ToString(call.operands[1].dims));
+    return [product, algorithm = candidates[*chosen].algo](int64_t iteration) {
       CheckCublas(product->Enqueue(algorithm, iteration));
     };
   }
@@ -130,16 +147,15 @@ class Cublas final : public Library {
  private:
   using Handle = Owned<cublasLtHandle_t, cublasLtDestroy>;
 
-  cudaStream_t stream_;
-  bool deterministic_;
+  Tuner& tuner_;
+  Precision precision_;
   Handle handle_ = Create<Handle>(CheckCublas, cublasLtCreate);
-  absl::flat_hash_map<std::string, cublasLtMatmulAlgo_t> algorithms_;
 };
 
 }  // namespace
 
-std::unique_ptr<Library> OpenCublas(cudaStream_t stream, bool deterministic) {
-  return std::make_unique<Cublas>(stream, deterministic);
+std::unique_ptr<Library> OpenCublas(Tuner& tuner, Precision precision) {
+  return std::make_unique<Cublas>(tuner, precision);
 }
 
 }  // namespace weft::runtime

@@ -24,19 +24,36 @@ int SelectDevice(const RunOptions& options, const Communicator& communicator) {
   return device;
 }
 
+cudaDeviceProp PropertiesOf(int device, Precision precision) {
+  cudaDeviceProp properties{};
+  CheckCuda(cudaGetDeviceProperties(&properties, device));
+  if (precision == Precision::kBf16 && properties.major < 8) {
+    throw Error({}, absl::StrCat("bf16 needs a GPU of compute capability 8.0 or later, but ", properties.name, " has ",
+                                 properties.major, ".", properties.minor))
+        .Hint("use --precision=fp32");
+  }
+  return properties;
+}
+
 // Two device buffers that take turns receiving one input, so that a batch arrives while the step before it runs.
 struct Inbox {
   std::array<std::shared_ptr<std::byte>, 2> buffers;
   std::array<Event, 2> emptied = {NewEvent(), NewEvent()};
+  Event filled = NewEvent();
   size_t turn = 0;
 };
 
 class CudaBackend final : public MemoryBackend {
  public:
-  CudaBackend(const RunOptions& options, int threads, const Communicator& communicator)
-      : context_{SelectDevice(options, communicator), threads, options.deterministic, communicator} {
-    CheckCuda(cudaGetDeviceProperties(&properties_, context_.device));
-  }
+  CudaBackend(int device, int threads, bool deterministic, Precision precision, const Communicator& communicator)
+      : properties_(PropertiesOf(device, precision)),
+        context_{device,
+                 threads,
+                 deterministic,
+                 precision,
+                 communicator,
+                 absl::StrCat(properties_.name, " ", properties_.multiProcessorCount, " precision ",
+                              static_cast<int>(precision), "\n")} {}
 
   // NCCL refuses two ranks on one GPU, unless NCCL_HOSTID makes it take them for different hosts.
   void ConnectRanks() {
@@ -54,8 +71,11 @@ class CudaBackend final : public MemoryBackend {
   }
 
   compiler::Target target() const override {
-    return {compiler::Backend::kCuda, properties_.major * 10 + properties_.minor};
+    return {compiler::Backend::kCuda, properties_.major * 10 + properties_.minor, context_.precision,
+            properties_.multiProcessorCount};
   }
+
+  int threads() const override { return context_.threads; }
 
   std::unique_ptr<Executable> Load(compiler::Plan plan) override {
     CheckCuda(cudaSetDevice(context_.device));
@@ -73,9 +93,17 @@ class CudaBackend final : public MemoryBackend {
     CheckCuda(cudaStreamWaitEvent(copy_stream_.get(), inbox.emptied[turn].get()));
     CheckCuda(
         cudaMemcpyAsync(inbox.buffers[turn].get(), values.data(), bytes, cudaMemcpyHostToDevice, copy_stream_.get()));
-    CheckCuda(cudaStreamSynchronize(copy_stream_.get()));
+    CheckCuda(cudaEventRecord(inbox.filled.get(), copy_stream_.get()));
+    CheckCuda(cudaStreamWaitEvent(stream(), inbox.filled.get()));
     CheckCuda(cudaMemcpyAsync(destination, inbox.buffers[turn].get(), bytes, cudaMemcpyDeviceToDevice, stream()));
     CheckCuda(cudaEventRecord(inbox.emptied[turn].get(), stream()));
+  }
+
+  void AwaitFeeds() override { CheckCuda(cudaStreamSynchronize(copy_stream_.get())); }
+
+  int FeedingThreads() const override {
+    constexpr int kMost = 6;
+    return std::clamp(context_.threads - 1, 1, kMost);
   }
 
   std::shared_ptr<float> AllocateForFeeding(int64_t count) override {
@@ -113,8 +141,8 @@ class CudaBackend final : public MemoryBackend {
     Synchronize();
   }
 
+  cudaDeviceProp properties_;
   CudaContext context_;
-  cudaDeviceProp properties_{};
   Stream copy_stream_ = NewStream();
   absl::flat_hash_map<std::byte*, Inbox> inboxes_;
 };
@@ -130,7 +158,10 @@ std::optional<std::string> WhyNoCuda() {
 
 std::unique_ptr<Backend> MakeCudaBackend(const RunOptions& options, int threads, const Communicator& communicator) {
   std::unique_ptr<CudaBackend> backend;
-  communicator.Agree([&] { backend = std::make_unique<CudaBackend>(options, threads, communicator); });
+  communicator.Agree([&] {
+    backend = std::make_unique<CudaBackend>(SelectDevice(options, communicator), threads, options.deterministic,
+                                            options.precision.value_or(Precision::kFp32), communicator);
+  });
   backend->ConnectRanks();
   return backend;
 }

@@ -3,7 +3,8 @@
 
 #include <limits>
 
-#include "runtime/backends/cuda/api.h"
+#include "runtime/backends/cuda/cudnn_graphs.h"
+#include "runtime/backends/cuda/tuner.h"
 
 namespace weft::runtime {
 namespace {
@@ -17,8 +18,11 @@ void CheckCudnn(cudnnStatus_t status) {
 }
 
 cudnnDataType_t TypeOf(const View& view) {
+  if (view.dtype == ir::DType::kBF16) return CUDNN_DATA_BFLOAT16;
   return view.dtype == ir::DType::kF64 ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT;
 }
+
+cudnnTensorFormat_t FormatOf(const Call& call) { return call.channels_last ? CUDNN_TENSOR_NHWC : CUDNN_TENSOR_NCHW; }
 
 // cuDNN counts in `int` and needs two spatial axes; a single one gets `filler` in front of it.
 std::vector<int> ToCudnn(std::span<const int64_t> list, size_t leading, int filler) {
@@ -27,22 +31,23 @@ std::vector<int> ToCudnn(std::span<const int64_t> list, size_t leading, int fill
   return numbers;
 }
 
-TensorDescription Describe(const View& view) {
+TensorDescription Describe(const View& view, cudnnTensorFormat_t format) {
   if (view.size() > std::numeric_limits<int>::max()) {
     throw Error({}, "cuDNN cannot convolve a tensor as large as " + ir::ToString(view.dims))
         .Hint("use a smaller mini-batch");
   }
   auto description = Create<TensorDescription>(CheckCudnn, cudnnCreateTensorDescriptor);
   const std::vector<int> dims = ToCudnn(view.dims, 2, 1);
-  CheckCudnn(cudnnSetTensorNdDescriptorEx(description.get(), CUDNN_TENSOR_NCHW, TypeOf(view),
-                                          static_cast<int>(dims.size()), dims.data()));
+  CheckCudnn(cudnnSetTensorNdDescriptorEx(description.get(), format, TypeOf(view), static_cast<int>(dims.size()),
+                                          dims.data()));
   return description;
 }
 
-// One direction of a convolution, without tensor cores, which would round f32 operands to TF32.
+// One direction of a convolution, through cuDNN's plain API.
 class Convolution {
  public:
-  Convolution(cudnnHandle_t handle, const Call& call, const Addresses& addresses, int64_t workspace_bytes)
+  Convolution(cudnnHandle_t handle, const Call& call, const Addresses& addresses, int64_t workspace_bytes,
+              Precision precision)
       : handle_(handle),
         call_(call),
         views_(compiler::ConvolutionRoles(call)),
@@ -50,13 +55,15 @@ class Convolution {
         workspace_bytes_(workspace_bytes) {
     const auto& attr = std::get<ir::ConvolutionAttr>(call.attributes);
     const std::vector<int> dims = ToCudnn(views_.kernel.dims, 2, 1), padding = ToCudnn(attr.padding, 0, 0);
-    CheckCudnn(cudnnSetFilterNdDescriptor(kernel_.get(), TypeOf(views_.x), CUDNN_TENSOR_NCHW,
+    const bool is_f64 = views_.x.dtype == ir::DType::kF64;
+    CheckCudnn(cudnnSetFilterNdDescriptor(kernel_.get(), TypeOf(views_.x), FormatOf(call),
                                           static_cast<int>(dims.size()), dims.data()));
     CheckCudnn(cudnnSetConvolutionNdDescriptor(convolution_.get(), static_cast<int>(padding.size()), padding.data(),
                                                ToCudnn(attr.strides, 0, 1).data(), ToCudnn(attr.dilation, 0, 1).data(),
-                                               CUDNN_CROSS_CORRELATION, TypeOf(views_.x)));
+                                               CUDNN_CROSS_CORRELATION, is_f64 ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT));
     CheckCudnn(cudnnSetConvolutionGroupCount(convolution_.get(), static_cast<int>(attr.groups)));
-    CheckCudnn(cudnnSetConvolutionMathType(convolution_.get(), CUDNN_FMA_MATH));
+    CheckCudnn(cudnnSetConvolutionMathType(
+        convolution_.get(), is_f64 || precision == Precision::kFp32 ? CUDNN_FMA_MATH : CUDNN_TENSOR_OP_MATH));
   }
 
   // Direct sums without atomics come first. The others are for speed: atomics, FFT and Winograd. Unfused Winograd is
@@ -109,36 +116,40 @@ class Convolution {
   compiler::ConvolutionViews views_;
   const Addresses& addresses_;
   int64_t workspace_bytes_;
-  TensorDescription x_ = Describe(views_.x), y_ = Describe(views_.y);
+  TensorDescription x_ = Describe(views_.x, FormatOf(call_)), y_ = Describe(views_.y, FormatOf(call_));
   KernelDescription kernel_ = Create<KernelDescription>(CheckCudnn, cudnnCreateFilterDescriptor);
   Description convolution_ = Create<Description>(CheckCudnn, cudnnCreateConvolutionDescriptor);
 };
 
 class Cudnn final : public Library {
  public:
-  Cudnn(cudaStream_t stream, bool deterministic) : stream_(stream), deterministic_(deterministic) {
-    CheckCudnn(cudnnSetStream(handle_.get(), stream));
+  Cudnn(Tuner& tuner, Precision precision) : tuner_(tuner), precision_(precision) {
+    CheckCudnn(cudnnSetStream(handle_.get(), tuner.stream()));
   }
 
   CudaOperation Prepare(const Call& call, const Addresses& addresses, int64_t workspace_bytes) override {
-    const auto convolution = std::make_shared<Convolution>(handle_.get(), call, addresses, workspace_bytes);
-    const std::string key = TuningKey(call);
-    if (!algorithms_.contains(key)) {
-      // Timing a small convolution costs more than it can gain.
-      constexpr int64_t kSmallResult = 1 << 14;
-      const bool by_timing = !deterministic_ && compiler::ConvolutionRoles(call).y.size() > kSmallResult;
-      const std::vector<int> candidates = convolution->Algorithms(deterministic_);
-      const auto chosen = ChooseAlgorithm(stream_, candidates.size(), by_timing, [&](size_t i) {
-        return convolution->Enqueue(candidates[i], 0) == CUDNN_STATUS_SUCCESS;
-      });
-      if (!chosen) {
-        throw Error(
-            {}, absl::StrCat("cuDNN has no ", deterministic_ ? "deterministic " : "", "algorithm for a convolution of ",
-                             ir::ToString(call.operands[0].dims), " and ", ir::ToString(call.operands[1].dims)));
-      }
-      algorithms_[key] = candidates[*chosen];
+    const std::string key = absl::StrCat("cuDNN ", cudnnGetVersion(), " ", workspace_bytes, " ", TuningKey(call));
+    if (ir::IsAttention(call.opcode)) {
+      if (!graphs_) throw NoFusedAttention("this weft was built without cudnn-frontend");
+      return graphs_->PrepareAttention(call, addresses, workspace_bytes, key);
     }
-    return [convolution, algorithm = algorithms_[key]](int64_t iteration) {
+    if (call.channels_last && graphs_) {
+      if (CudaOperation operation = graphs_->PrepareConvolution(call, addresses, workspace_bytes, key))
+        return operation;
+    }
+    // Timing a small convolution costs more than it can gain.
+    constexpr int64_t kSmallResult = 1 << 14;
+    const auto convolution = std::make_shared<Convolution>(handle_.get(), call, addresses, workspace_bytes, precision_);
+    const std::vector<int> candidates = convolution->Algorithms(tuner_.deterministic());
+    const auto chosen =
+        tuner_.Choose(key, candidates.size(), compiler::ConvolutionRoles(call).y.size() > kSmallResult,
+                      [&](size_t i) { return convolution->Enqueue(candidates[i], 0) == CUDNN_STATUS_SUCCESS; });
+    if (!chosen) {
+      throw Error({}, absl::StrCat("cuDNN has no ", tuner_.deterministic() ? "deterministic " : "",
+                                   "algorithm for a convolution of ", ir::ToString(call.operands[0].dims), " and ",
+                                   ir::ToString(call.operands[1].dims)));
+    }
+    return [convolution, algorithm = candidates[*chosen]](int64_t iteration) {
       CheckCudnn(convolution->Enqueue(algorithm, iteration));
     };
   }
@@ -146,16 +157,16 @@ class Cudnn final : public Library {
  private:
   using Handle = Owned<cudnnHandle_t, cudnnDestroy>;
 
-  cudaStream_t stream_;
-  bool deterministic_;
+  Tuner& tuner_;
+  Precision precision_;
   Handle handle_ = Create<Handle>(CheckCudnn, cudnnCreate);
-  absl::flat_hash_map<std::string, int> algorithms_;
+  std::unique_ptr<CudnnGraphs> graphs_ = OpenCudnnGraphs(handle_.get(), tuner_);
 };
 
 }  // namespace
 
-std::unique_ptr<Library> OpenCudnn(cudaStream_t stream, bool deterministic) {
-  return std::make_unique<Cudnn>(stream, deterministic);
+std::unique_ptr<Library> OpenCudnn(Tuner& tuner, Precision precision) {
+  return std::make_unique<Cudnn>(tuner, precision);
 }
 
 }  // namespace weft::runtime

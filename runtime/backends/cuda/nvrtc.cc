@@ -48,11 +48,19 @@ std::string CompileKernel(const std::string& source, int compute_capability) {
 
 bool HasNvrtc() { return true; }
 
-std::vector<std::string> CompileKernels(const std::vector<std::string>& sources, int compute_capability, int threads) {
+std::vector<std::string> CompileKernels(const std::vector<std::string>& sources, int compute_capability, int threads,
+                                        const DiskCache& cache) {
+  int major = 0, minor = 0;
+  CheckNvrtc(nvrtcVersion(&major, &minor));
   std::vector<std::string> cubins(sources.size());
   std::atomic<size_t> next = 0;
   const auto work = [&] {
-    for (size_t i = next++; i < sources.size(); i = next++) cubins[i] = CompileKernel(sources[i], compute_capability);
+    for (size_t i = next++; i < sources.size(); i = next++) {
+      const std::string key = absl::StrCat("NVRTC ", major, ".", minor, " sm_", compute_capability, "\n", sources[i]);
+      const std::optional<std::string> kept = cache.Find(key);
+      cubins[i] = kept ? *kept : CompileKernel(sources[i], compute_capability);
+      if (!kept) cache.Keep(key, cubins[i]);
+    }
   };
   std::vector<std::future<void>> workers(std::min<size_t>(threads, sources.size()));
   for (auto& worker : workers) worker = std::async(std::launch::async, work);

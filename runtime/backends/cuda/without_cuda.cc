@@ -1,5 +1,6 @@
 #include "proto/check.h"
 #include "runtime/backends/cuda/cuda_backend.h"
+#include "runtime/backends/cuda/cudnn_check.h"
 #include "runtime/backends/cuda/nvrtc.h"
 
 namespace weft::runtime {
@@ -10,9 +11,11 @@ std::unique_ptr<Backend> MakeCudaBackend(const RunOptions&, int, const Communica
   throw InternalError(*WhyNoCuda());
 }
 
+std::optional<std::string> CheckWithCudnn(const compiler::Call&, int) { return std::nullopt; }
+
 bool HasNvrtc() { return false; }
 
-std::vector<std::string> CompileKernels(const std::vector<std::string>&, int, int) {
+std::vector<std::string> CompileKernels(const std::vector<std::string>&, int, int, const DiskCache&) {
   throw InternalError(*WhyNoCuda());
 }
 

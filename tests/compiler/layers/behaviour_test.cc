@@ -52,7 +52,7 @@ class Behaviour : public DeviceTest {
   }
 
   static Numbers Output(const std::string& layer, const Tensor& input, bool is_double = false) {
-    return OneLayer({"", layer, {input}, input}, GetParam(), is_double ? Precision::kDouble : Precision::kFloat)
+    return OneLayer({"", layer, {input}, input}, GetParam(), is_double ? Width::kDouble : Width::kFloat)
         .Run()
         .output.values;
   }

@@ -54,8 +54,8 @@ std::string Table(const std::string& name, const Tensor& tensor, const std::stri
 
 }  // namespace
 
-Experiment ModelOf(const Case& row, Precision precision) {
-  const std::string type = precision == Precision::kDouble ? "datatype: DOUBLE " : "";
+Experiment ModelOf(const Case& row, Width width) {
+  const std::string type = width == Width::kDouble ? "datatype: DOUBLE " : "";
   std::string own = absl::StrCat("layer { name: 'y' ", type, row.layer), others;
   for (size_t i = 0; i < row.inputs.size(); ++i) {
     absl::StrAppend(&own, " parents: 'x", i, "'");
@@ -75,9 +75,9 @@ Experiment ModelOf(const Case& row, Precision precision) {
                         [](const ExternalCall& call) { return call.parents.at(0) * call.parents.at(1); });
 }
 
-OneLayer::OneLayer(Case row, Device device, Precision precision)
+OneLayer::OneLayer(Case row, Device device, Width width)
     : row_(std::move(row)),
-      engine_(ModelOf(row_, precision), {.samples = row_.want.dims}, {.device = device},
+      engine_(ModelOf(row_, width), {.samples = row_.want.dims}, {.device = device},
               std::make_shared<runtime::Communicator>(std::nullopt)) {}
 
 const runtime::Engine::LoadedPlan& OneLayer::Prepare(Purpose purpose) {

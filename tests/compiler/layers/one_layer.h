@@ -5,17 +5,17 @@
 
 namespace weft::testing {
 
-enum class Precision { kFloat, kDouble };
+enum class Width { kFloat, kDouble };
 
 // A row of the table as a model, whose layer "y" is on line 1 of the file "f". Each input is a weights object with a
 // column per sample, so that it has a gradient. The objective is a weighted sum of the output's entries.
 //
 // A row of one sample gets a decoy in front, which the output must not depend on.
-Experiment ModelOf(const Case& row, Precision precision = Precision::kFloat);
+Experiment ModelOf(const Case& row, Width width = Width::kFloat);
 
 class OneLayer {
  public:
-  OneLayer(Case row, Device device, Precision precision = Precision::kFloat);
+  OneLayer(Case row, Device device, Width width = Width::kFloat);
 
   struct Result {
     Tensor output;     // Without the decoy.

@@ -25,15 +25,15 @@ class Table : public DeviceTest {};
 TEST_P(Table, ValuesAndGradientsMatch) {
   for (const Case& row : AllCases()) {
     SCOPED_TRACE(row.name);
-    const Arrays gradients = OneLayer(row, Device::kReference, Precision::kDouble).ExpectedGradients();
+    const Arrays gradients = OneLayer(row, Device::kReference, Width::kDouble).ExpectedGradients();
     EXPECT_TRUE(row.gradients || IsFarFromZero(gradients)) << "a gradient of zero would pass; say kFlat if it is";
-    for (const Precision precision : {Precision::kFloat, Precision::kDouble}) {
-      if (precision == Precision::kDouble && row.depends_on_type) continue;
-      const OneLayer::Result got = OneLayer(row, GetParam(), precision).Run();
+    for (const Width width : {Width::kFloat, Width::kDouble}) {
+      if (width == Width::kDouble && row.depends_on_type) continue;
+      const OneLayer::Result got = OneLayer(row, GetParam(), width).Run();
       EXPECT_EQ(got.output.dims, row.want.dims);
       EXPECT_THAT(got.output.values, ArrayNear(row.want.values, 1e-6));
       for (size_t i = 0; i < gradients.size(); ++i)
-        EXPECT_THAT(got.gradients[i], ArrayNear(gradients[i], precision == Precision::kFloat ? 2e-5 : 1e-6)) << i;
+        EXPECT_THAT(got.gradients[i], ArrayNear(gradients[i], width == Width::kFloat ? 2e-5 : 1e-6)) << i;
     }
   }
 }
@@ -64,16 +64,16 @@ TEST(Layers, GenerateCudaKernelsThatMatchTheReferenceOnTheHost) {
   std::vector<HostRun> runs;
   for (const Case& row : AllCases()) {
     OneLayer model(row, Device::kReference);
-    const compiler::Plan plan = model.Plan(compiler::Backend::kCpu);
+    const compiler::Plan plan = model.Plan(compiler::Backend::kCuda);
     runs.push_back({row.name, plan, model.Reads(plan)});
   }
-  ExpectCudaKernelsOnHostToMatchTheReference(std::move(runs));
+  ExpectCudaKernelsOnHostToMatchTheReference(runs);
 }
 
 TEST_F(Nvrtc, CompilesTheKernelsOfEveryLayer) {
   for (const Case& row : AllCases()) {
-    for (const Precision precision : {Precision::kFloat, Precision::kDouble})
-      Collect(OneLayer(row, Device::kReference, precision).Plan(compiler::Backend::kCuda));
+    for (const Width width : {Width::kFloat, Width::kDouble})
+      Collect(OneLayer(row, Device::kReference, width).Plan(compiler::Backend::kCuda));
   }
   ExpectAllToCompile({90});
 }

@@ -1,0 +1,45 @@
+#include "compiler/plan/task.h"
+
+#include <algorithm>
+
+namespace weft::compiler {
+namespace {
+
+// Room for cuBLASLt to split the inner dimension, or for cuDNN to transform its operands or to sum gradients in f32.
+int64_t WorkspaceBytes(const Call& call) {
+  constexpr int64_t kMiB = 1 << 20;
+  const auto bytes = [](const View& view) { return view.size() * ir::SizeOf(view.dtype); };
+  if (call.opcode == ir::Opcode::kDot) return std::clamp(8 * bytes(call.results[0]), kMiB, 32 * kMiB);
+  const int64_t tensors = bytes(call.operands[0]) + bytes(call.operands[1]) + bytes(call.results[0]);
+  if (ir::IsAttention(call.opcode)) return kMiB + (call.opcode == ir::Opcode::kAttention ? 0 : 2 * tensors);
+  // Channels-last tensors are used as they are.
+  return call.channels_last ? std::clamp(2 * tensors, 16 * kMiB, 256 * kMiB)
+                            : std::clamp(8 * tensors, kMiB, 512 * kMiB);
+}
+
+}  // namespace
+
+std::vector<Task> Reordered(std::vector<Task> tasks, const std::vector<int>& order) {
+  std::vector<int> place(tasks.size(), -1);
+  for (int i = 0; i < std::ssize(order); ++i) place[order[i]] = i;
+  std::vector<Task> reordered;
+  reordered.reserve(order.size());
+  for (const int index : order) {
+    std::vector<Dependence>& dependences = reordered.emplace_back(std::move(tasks[index])).dependences;
+    for (Dependence& dependence : dependences) dependence.task = place[dependence.task];
+    std::erase_if(dependences, [](const Dependence& dependence) { return dependence.task < 0; });
+  }
+  return reordered;
+}
+
+View NewBuffer(std::vector<Buffer>& buffers, const ir::Type& type, bool channels_last) {
+  const auto buffer = static_cast<int>(buffers.size());
+  buffers.push_back({.type = type});
+  return channels_last ? View::Dense(buffer, type, AxisOrder(type.rank(), true)) : View::RowMajor(buffer, type);
+}
+
+void AddWorkspace(Call& call, std::vector<Buffer>& buffers) {
+  call.workspace = NewBuffer(buffers, {ir::DType::kBool, {WorkspaceBytes(call)}}).buffer;
+}
+
+}  // namespace weft::compiler

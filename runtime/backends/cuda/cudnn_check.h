@@ -1,0 +1,11 @@
+#pragma once
+
+#include "compiler/plan/plan.h"
+
+namespace weft::runtime {
+
+// What cudnn-frontend objects to in the graph of an attention or a channels-last convolution; empty if it accepts it.
+// Needs no GPU. Nothing in a build without cudnn-frontend.
+std::optional<std::string> CheckWithCudnn(const compiler::Call& call, int compute_capability);
+
+}  // namespace weft::runtime

@@ -1,0 +1,224 @@
+#include "runtime/backends/cuda/cudnn_graphs.h"
+
+#include <absl/strings/str_cat.h>
+#include <cudnn_frontend.h>
+
+#include <ranges>
+
+#include "runtime/backends/cuda/cudnn_check.h"
+#include "runtime/backends/cuda/tuner.h"
+
+namespace weft::runtime {
+namespace {
+
+namespace fe = cudnn_frontend;
+using compiler::Call;
+using compiler::View;
+using Graph = fe::graph::Graph;
+using Tensor = std::shared_ptr<fe::graph::Tensor_attributes>;
+using Numbers = std::vector<int64_t>;
+
+fe::DataType_t TypeOf(const View& view) {
+  if (view.dtype == ir::DType::kI64) return fe::DataType_t::INT64;
+  return view.dtype == ir::DType::kBF16 ? fe::DataType_t::BFLOAT16 : fe::DataType_t::FLOAT;
+}
+
+// cuDNN needs two spatial axes; a single one gets `filler` in front of it.
+Numbers WithTwoAxes(const ir::Dims& list, size_t leading, int64_t filler) {
+  Numbers numbers(list.begin(), list.end());
+  if (list.size() == leading + 1) numbers.insert(numbers.end() - 1, filler);
+  return numbers;
+}
+
+// Builds the graph of a call. A tensor's id is its place among the call's operands and results, from 1.
+class GraphBuilder {
+ public:
+  // Without a compute capability, cuDNN asks the current GPU.
+  GraphBuilder(const Call& call, bool deterministic, std::optional<int> compute_capability = {}) : call_(call) {
+    if (compute_capability) graph_->set_sm_version(*compute_capability);
+    graph_->set_io_data_type(TypeOf(call.operands[0]))
+        .set_intermediate_data_type(fe::DataType_t::FLOAT)
+        .set_compute_data_type(fe::DataType_t::FLOAT);
+    if (call.opcode == ir::Opcode::kAttention) AddAttention();
+    if (call.opcode == ir::Opcode::kAttentionGradient) AddAttentionGradient(deterministic);
+    if (ir::IsConvolution(call.opcode)) AddConvolution();
+  }
+
+  const std::shared_ptr<Graph>& graph() const { return graph_; }
+
+ private:
+  // cuDNN wants a meaningful stride even on an axis of size 1.
+  void Describe(fe::graph::Tensor_attributes& tensor, const View& view, size_t place) const {
+    const bool convolves = ir::IsConvolution(call_.opcode), is_scalar = view.dtype == ir::DType::kI64;
+    const Numbers dims = is_scalar ? Numbers(4, 1) : WithTwoAxes(view.dims, 2, 1);
+    Numbers strides(dims.size());
+    int64_t span = 1;
+    for (const ir::Axes order = compiler::AxisOrder(static_cast<int>(dims.size()), convolves);
+         const int axis : std::views::reverse(order)) {
+      strides[axis] = convolves || dims[axis] == 1 ? span : view.strides[axis];
+      span = std::max(span, strides[axis] * dims[axis]);
+    }
+    tensor.set_dim(dims).set_stride(strides).set_data_type(TypeOf(view)).set_uid(static_cast<int64_t>(place) + 1);
+  }
+
+  Tensor Operand(size_t index) const {
+    fe::graph::Tensor_attributes tensor;
+    Describe(tensor, call_.operands[index], index);
+    return graph_->tensor(tensor);
+  }
+
+  void SetResults(std::span<const Tensor> results) const {
+    for (size_t i = 0; i < results.size(); ++i)
+      Describe(results[i]->set_output(true), call_.results[i], call_.operands.size() + i);
+  }
+
+  void AddConvolution() const {
+    const auto& attr = std::get<ir::ConvolutionAttr>(call_.attributes);
+    const auto with_geometry = [&](auto settings) {
+      return settings.set_padding(WithTwoAxes(attr.padding, 0, 0))
+          .set_stride(WithTwoAxes(attr.strides, 0, 1))
+          .set_dilation(WithTwoAxes(attr.dilation, 0, 1));
+    };
+    const Tensor first = Operand(0), second = Operand(1);
+    if (call_.opcode == ir::Opcode::kConvolution) {
+      SetResults(std::array{graph_->conv_fprop(first, second, with_geometry(fe::graph::Conv_fprop_attributes()))});
+    } else if (call_.opcode == ir::Opcode::kConvolutionToInput) {
+      SetResults(std::array{graph_->conv_dgrad(first, second, with_geometry(fe::graph::Conv_dgrad_attributes()))});
+    } else {
+      SetResults(std::array{graph_->conv_wgrad(second, first, with_geometry(fe::graph::Conv_wgrad_attributes()))});
+    }
+  }
+
+  template <class Settings>
+  Settings AttentionSettings() const {
+    const auto& attr = std::get<ir::AttentionAttr>(call_.attributes);
+    Settings settings;
+    settings.set_attn_scale(static_cast<float>(attr.scale)).set_causal_mask(attr.is_causal);
+    if (attr.has_bias) settings.set_bias(Operand(3));
+    if (attr.keep < 1)
+      settings.set_dropout(static_cast<float>(1 - attr.keep), Operand(attr.OperandCount() - 2),
+                           Operand(attr.OperandCount() - 1));
+    return settings;
+  }
+
+  void AddAttention() const {
+    SetResults(graph_->sdpa(Operand(0), Operand(1), Operand(2),
+                            AttentionSettings<fe::graph::SDPA_attributes>().set_generate_stats(true)));
+  }
+
+  void AddAttentionGradient(bool deterministic) const {
+    const size_t y = call_.operands.size() - 3;
+    SetResults(graph_->sdpa_backward(
+        Operand(0), Operand(1), Operand(2), Operand(y), Operand(y + 2), Operand(y + 1),
+        AttentionSettings<fe::graph::SDPA_backward_attributes>().set_deterministic_algorithm(deterministic)));
+  }
+
+  const Call& call_;
+  std::shared_ptr<Graph> graph_ = std::make_shared<Graph>();
+};
+
+std::unordered_map<int64_t, void*> PointersOf(const Call& call, const Addresses& addresses, int64_t iteration) {
+  std::unordered_map<int64_t, void*> pointers;
+  for (const View& view : ir::Joined(call.operands, call.results))
+    pointers.emplace(pointers.size() + 1, addresses(view, iteration));
+  return pointers;
+}
+
+void CheckFrontend(const fe::error_t& status) {
+  if (status.is_bad()) throw Error({}, "cuDNN failed: " + status.err_msg);
+}
+
+class Graphs final : public CudnnGraphs {
+ public:
+  Graphs(cudnnHandle_t handle, Tuner& tuner) : handle_(handle), tuner_(tuner) {}
+
+  CudaOperation PrepareConvolution(const Call& call, const Addresses& addresses, int64_t workspace_bytes,
+                                   const std::string& key) override {
+    constexpr int64_t kMostEngines = 5;  // The heuristics put the likeliest first, and each takes long to load.
+    const auto [entry, is_new] = graphs_.try_emplace(key);
+    if (is_new) entry->second = ListEngines(call, workspace_bytes);
+    const std::shared_ptr<Graph> graph = entry->second;
+    if (!graph) return {};
+    const auto run = [this, graph, &call, &addresses](size_t engine, int64_t iteration) {
+      auto pointers = PointersOf(call, addresses, iteration);
+      return graph->execute_plan_at_index(handle_, pointers, addresses.of_buffer[call.workspace],
+                                          static_cast<int64_t>(engine));
+    };
+    const auto chosen =
+        tuner_.Choose(absl::StrCat("frontend ", CUDNN_FRONTEND_VERSION, " ", key),
+                      std::min(kMostEngines, graph->get_execution_plan_count()), true, [&](size_t engine) {
+                        const auto index = static_cast<int64_t>(engine);
+                        int64_t needed = 0;
+                        return graph->build_plan_at_index(index).is_good() &&
+                               graph->get_workspace_size_plan_at_index(index, needed).is_good() &&
+                               needed <= workspace_bytes && run(engine, 0).is_good();
+                      });
+    if (!chosen) return {};
+    return [run, engine = *chosen](int64_t iteration) { CheckFrontend(run(engine, iteration)); };
+  }
+
+  CudaOperation PrepareAttention(const Call& call, const Addresses& addresses, int64_t workspace_bytes,
+                                 const std::string& key) override {
+    std::shared_ptr<Graph>& graph = graphs_[key];
+    if (!graph)
+      graph = BuildAttention(call, absl::StrCat("frontend ", CUDNN_FRONTEND_VERSION,
+                                                tuner_.deterministic() ? " deterministic " : " ", key));
+    int64_t needed = 0;
+    CheckFrontend(graph->get_workspace_size(needed));
+    const std::shared_ptr<std::byte> larger = needed > workspace_bytes ? AllocateOnDevice(needed) : nullptr;
+    const auto run = [this, graph, larger, &call, &addresses](int64_t iteration) {
+      auto pointers = PointersOf(call, addresses, iteration);
+      return graph->execute(handle_, pointers, larger ? larger.get() : addresses.of_buffer[call.workspace]);
+    };
+    Require(run(0));  // This also loads its kernels, which a capture must not.
+    return [run](int64_t iteration) { CheckFrontend(run(iteration)); };
+  }
+
+ private:
+  static void Require(const fe::error_t& status) {
+    if (status.is_bad()) throw NoFusedAttention("cuDNN cannot fuse an attention: " + status.err_msg);
+  }
+
+  // Null if there are none. Those that compile at run time would take seconds.
+  std::shared_ptr<Graph> ListEngines(const Call& call, int64_t workspace_bytes) const {
+    const std::shared_ptr<Graph> graph = GraphBuilder(call, tuner_.deterministic()).graph();
+    if (graph->validate().is_bad() || graph->build_operation_graph(handle_).is_bad() ||
+        graph->create_execution_plans({fe::HeurMode_t::A}).is_bad())
+      return nullptr;
+    std::vector<fe::NumericalNote_t> unwanted = {fe::NumericalNote_t::DOWN_CONVERT_INPUTS,
+                                                 fe::NumericalNote_t::REDUCED_PRECISION_REDUCTION};
+    if (tuner_.deterministic()) unwanted.push_back(fe::NumericalNote_t::NONDETERMINISTIC);
+    graph->deselect_numeric_notes(unwanted)
+        .deselect_behavior_notes({fe::BehaviorNote_t::RUNTIME_COMPILATION})
+        .deselect_workspace_greater_than(workspace_bytes);
+    return graph;
+  }
+
+  // cuDNN compiles attention at run time, so its plan is kept on disk.
+  std::shared_ptr<Graph> BuildAttention(const Call& call, const std::string& key) const {
+    if (const std::optional<std::string> kept = tuner_.Find(key)) {
+      auto graph = std::make_shared<Graph>();
+      if (graph->deserialize(handle_, std::vector<uint8_t>(kept->begin(), kept->end())).is_good()) return graph;
+    }
+    const std::shared_ptr<Graph> graph = GraphBuilder(call, tuner_.deterministic()).graph();
+    Require(graph->build(handle_, {fe::HeurMode_t::A}));
+    if (std::vector<uint8_t> bytes; graph->serialize(bytes).is_good()) tuner_.Keep(key, {bytes.begin(), bytes.end()});
+    return graph;
+  }
+
+  cudnnHandle_t handle_;
+  Tuner& tuner_;
+  absl::flat_hash_map<std::string, std::shared_ptr<Graph>> graphs_;
+};
+
+}  // namespace
+
+std::unique_ptr<CudnnGraphs> OpenCudnnGraphs(cudnnHandle_t handle, Tuner& tuner) {
+  return std::make_unique<Graphs>(handle, tuner);
+}
+
+std::optional<std::string> CheckWithCudnn(const Call& call, int compute_capability) {
+  return GraphBuilder(call, /*deterministic=*/false, compute_capability).graph()->validate().err_msg;
+}
+
+}  // namespace weft::runtime

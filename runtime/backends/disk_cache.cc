@@ -1,0 +1,71 @@
+#include "runtime/backends/disk_cache.h"
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_format.h>
+#include <zlib.h>
+
+#include <cstdlib>
+#include <fstream>
+#include <random>
+
+#include "compiler/counter_random.h"
+#include "proto/files.h"
+#include "weft/error.h"
+
+namespace weft::runtime {
+namespace {
+
+// An entry is this line, the key, the value, and the CRC-32 of all that in eight hexadecimal digits.
+std::string Heading(const std::string& key) { return absl::StrCat("weft cache 1, key of ", key.size(), "\n", key); }
+
+constexpr size_t kChecksumSize = 8;
+std::string Checksum(std::string_view text) {
+  return absl::StrFormat("%08x", crc32_z(0, reinterpret_cast<const Bytef*>(text.data()), text.size()));
+}
+
+}  // namespace
+
+std::filesystem::path DiskCache::DefaultFolder() {
+  if (const char* own = std::getenv("WEFT_CACHE_DIR")) return own;
+  for (const auto& [variable, below] : {std::pair("XDG_CACHE_HOME", "weft"), {"HOME", ".cache/weft"}}) {
+    if (const char* base = std::getenv(variable); base != nullptr && *base == '/')
+      return std::filesystem::path(base) / below;
+  }
+  return {};
+}
+
+std::filesystem::path DiskCache::FileOf(const std::string& key) const {
+  return folder_ / absl::StrFormat("%016x", compiler::MixName(0, key));
+}
+
+std::optional<std::string> DiskCache::Find(const std::string& key) const {
+  if (folder_.empty()) return std::nullopt;
+  std::string entry;
+  try {
+    entry = proto::ReadFile(FileOf(key));
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+  const std::string heading = Heading(key);
+  if (entry.size() < heading.size() + kChecksumSize || !entry.starts_with(heading)) return std::nullopt;
+  const std::string_view checked = std::string_view(entry).substr(0, entry.size() - kChecksumSize);
+  return entry.ends_with(Checksum(checked)) ? std::optional<std::string>(checked.substr(heading.size())) : std::nullopt;
+}
+
+// Not `ReplaceFile`: the checksum makes its fsync needless, and ranks on several nodes may share a process id.
+void DiskCache::Keep(const std::string& key, const std::string& value) const {
+  if (folder_.empty()) return;
+  std::error_code failure;
+  std::filesystem::create_directories(folder_, failure);
+  std::random_device random;
+  const std::filesystem::path file = FileOf(key),
+                              draft = absl::StrFormat("%s.%08x%08x", file.string(), random(), random());
+  const std::string entry = Heading(key) + value;
+  std::ofstream out(draft, std::ios::binary);
+  out << entry << Checksum(entry);
+  out.close();
+  if (out) std::filesystem::rename(draft, file, failure);
+  if (!out || failure) std::filesystem::remove(draft, failure);
+}
+
+}  // namespace weft::runtime

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+
+namespace weft::runtime {
+
+// Keeps what is slow to make between runs: one file for each key, which appears whole or not at all. So any number of
+// processes may share a folder, and be killed. A damaged entry is a miss, and a folder that cannot be written keeps
+// nothing. Safe to use from several threads.
+class DiskCache {
+ public:
+  // `WEFT_CACHE_DIR`, or else `weft` in `XDG_CACHE_HOME` or `~/.cache`. An empty `WEFT_CACHE_DIR` means none.
+  static std::filesystem::path DefaultFolder();
+
+  explicit DiskCache(std::filesystem::path folder = DefaultFolder()) : folder_(std::move(folder)) {}
+
+  std::optional<std::string> Find(const std::string& key) const;
+  void Keep(const std::string& key, const std::string& value) const;
+
+ private:
+  std::filesystem::path FileOf(const std::string& key) const;
+
+  std::filesystem::path folder_;
+};
+
+}  // namespace weft::runtime

@@ -1,0 +1,107 @@
+// One training step in tf32 and bf16 against the reference backend: on each device, and as CUDA kernels on the host.
+
+#include "compiler/ir/ops.h"
+#include "tests/compiler/nvrtc_check.h"
+#include "tests/compiler/precision/cases.h"
+
+namespace weft::testing {
+namespace {
+
+constexpr std::array kReduced = {Precision::kTf32, Precision::kBf16};
+
+std::vector<ModelCase> Models() {
+  return {Perceptron(37, 21, 19), Perceptron(48, 64, 40),    Perceptron(5, 3, 1),
+          FewChannels(),          ResidualNetwork(16, 4, 6), ResidualNetwork(16, 4, 6, /*has_kinks=*/false),
+          TransformerBlock({})};
+}
+
+// The variables that the step writes, after it has run on a device.
+Arrays RunOn(Device device, Precision precision, const ModelCase& model, HostRun& step) {
+  const runtime::Communicator alone(std::nullopt);
+  const std::unique_ptr<runtime::Backend> backend =
+      runtime::MakeBackend({.device = device, .precision = precision}, alone);
+  step = StepOf(model, backend->target());
+  const std::vector<compiler::Variable> reads = step.plan.program.ConcreteReads();
+  for (size_t i = 0; i < reads.size(); ++i) backend->Write(reads[i], step.reads[i]);
+  const auto executable = backend->Load(step.plan);  // Tuning must leave the variables as they are.
+  executable->Run();
+  Arrays writes;
+  for (const compiler::Variable& write : step.plan.program.ConcreteWrites()) writes.push_back(backend->Read(write));
+  return writes;
+}
+
+class ReducedPrecision : public DeviceTest {};
+
+TEST_P(ReducedPrecision, AStepMatchesTheReference) {
+  for (const ModelCase& model : Models()) {
+    for (const Precision precision : kReduced) {
+      HostRun step;
+      const Arrays got = RunOn(GetParam(), precision, model, step);
+      EXPECT_THAT(Mismatches(step, got), ::testing::IsEmpty()) << model.name;
+    }
+  }
+}
+
+TEST_P(ReducedPrecision, Bf16DoesRound) {
+  HostRun step;
+  const Arrays got = RunOn(GetParam(), Precision::kBf16, Perceptron(48, 64, 40), step);
+  step.tolerance = 1e-3;
+  EXPECT_THAT(Mismatches(step, got), ::testing::Not(::testing::IsEmpty()));
+}
+
+INSTANTIATE_TEST_SUITE_P(Devices, ReducedPrecision, ::testing::ValuesIn(kOptimizedDevices),
+                         ::testing::PrintToStringParamName());
+
+TEST(ReducedPrecisionOnTheHost, AStepMatchesTheReference) {
+  std::vector<HostRun> runs = {StepOf(FewChannels(), Gpu(Precision::kFp32))};
+  for (const ModelCase& model : Models()) {
+    for (const Precision precision : kReduced) runs.push_back(StepOf(model, Gpu(precision)));
+  }
+  ExpectCudaKernelsOnHostToMatchTheReference(runs);
+}
+
+// Large enough for vectors, and for reductions in two stages.
+TEST(ReducedPrecisionOnTheHost, LargeTensorsMatchTheReference) {
+  HostRun with_kinks = StepOf(ResidualNetwork(16, 16, 16), Gpu(Precision::kTf32));
+  with_kinks.tolerance = ToleranceOf(Precision::kTf32, /*has_kinks=*/false);  // The stand-in for cuDNN does not round.
+  ExpectCudaKernelsOnHostToMatchTheReference(
+      {with_kinks, StepOf(ResidualNetwork(16, 16, 32, /*has_kinks=*/false), Gpu(Precision::kBf16))});
+}
+
+// Small whole numbers are exact in TF32 and bf16, so any misplaced element shows. Few multiprocessors get large tiles.
+TEST(ProductsOnTheHost, AreExactForEveryLayoutAndTiling) {
+  std::vector<HostRun> runs;
+  int variant = 0;
+  for (const auto& [m, n, k] :
+       {std::array<int64_t, 3>{1, 1, 2}, {17, 9, 7}, {33, 70, 130}, {64, 96, 16}, {128, 64, 64}, {16, 8, 1100}}) {
+    for (const int layout : {0, 1, 2, 3}) {
+      ir::Builder builder;
+      const auto matrix = [&](int64_t lines, int64_t depth, bool inner_first) {
+        return builder.Parameter({ir::DType::kF32, inner_first ? ir::Dims{depth, lines} : ir::Dims{lines, depth}});
+      };
+      const ir::Value a = matrix(m, k, layout / 2 == 1), b = matrix(n, k, layout % 2 == 1), c = matrix(m, n, false);
+      const ir::Value y = ir::Dot(a, b, {{1 - layout / 2}, {1 - layout % 2}}) * c;
+      const compiler::Target target = Gpu(kReduced[variant / 3 % 2], std::array{1, 4, 132}[variant % 3]);
+      HostRun& run = runs.emplace_back(HostRun{std::to_string(variant++),
+                                               compiler::CompileProgram(ProgramOf(builder.Finish({y})), {}, 1, target),
+                                               {},
+                                               {},
+                                               0});
+      run.reads = RandomArguments(2, run.plan.program.ConcreteReads(), -8, 8);
+      for (auto& values : run.reads)
+        std::ranges::transform(values, values.begin(), [](double x) { return std::round(x); });
+    }
+  }
+  ExpectCudaKernelsOnHostToMatchTheReference(runs);
+}
+
+TEST_F(Nvrtc, CompilesTheKernelsOfReducedPrecision) {
+  for (const ModelCase& model :
+       {Perceptron(37, 21, 19), Perceptron(784, 1024, 256), FewChannels(), ResidualNetwork(64, 28, 32)}) {
+    for (const Precision precision : kReduced) Collect(PlanOf(model, Gpu(precision)));
+  }
+  ExpectAllToCompile({80, 90});
+}
+
+}  // namespace
+}  // namespace weft::testing
