@@ -12,7 +12,8 @@ weft_library(compiler
     training/callback_effects.cc training/constants.cc training/optimizers.cc training/step.cc
     plan/allocate.cc plan/bufferize.cc plan/build_nest.cc plan/fuse.cc plan/nest.cc plan/plan.cc plan/plan_text.cc
     plan/recompute.cc plan/rivals.cc plan/schedule.cc plan/segments.cc plan/strategy.cc plan/task.cc plan/view.cc
-    codegen/convolutions.cc codegen/cuda.cc codegen/indexing.cc codegen/kernel_writer.cc codegen/nests.cc
+    codegen/convolutions.cc codegen/cuda.cc codegen/indexing.cc codegen/kernel_form.cc codegen/kernel_writer.cc
+    codegen/nests.cc
     codegen/node_writer.cc codegen/prelude.cc codegen/product_tiling.cc codegen/products.cc codegen/windows.cc
     compile.cc model_summary.cc program.cc
   PUBLIC weft::proto)

@@ -57,7 +57,9 @@ Plan Compile(const Experiment& experiment, const Request& request, const Target&
         [&](const auto& function) { return FormAttention(function, DescribeParameters(experiment, model, request)); });
   }
   // Differentiates, and adds the optimizer.
-  Plan plan = CompileProgram(BuildStep(experiment, model, request), request.mesh, request.batch_size, target, observer);
+  Program step = BuildStep(experiment, model, request);
+  model.forward = {};
+  Plan plan = CompileProgram(std::move(step), request.mesh, request.batch_size, target, observer);
   for (const LayerInfo& layer : model.summary.layers) plan.layer_names.push_back(layer.name);
   return plan;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/codegen/kernel_form.h"
 #include "compiler/codegen/kernel_writer.h"
 #include "compiler/codegen/prelude.h"
 
@@ -22,16 +23,17 @@ int64_t WriteSideBySide(const Writers& writers, KernelWriter& out) {
   return blocks;
 }
 
-// None for a step that a library runs.
-std::optional<int64_t> WriteKernel(const Step& step, KernelWriter& out) {
-  if (const auto* call = std::get_if<Call>(&step.work)) {
-    if (ir::IsWindow(call->opcode)) return WriteWindowOperation(*call, out);
-    if (ir::IsIndexing(call->opcode)) return WriteIndexingOperation(*call, out);
-    if (ir::IsConvolution(call->opcode) && call->workspace < 0) return WriteDirectConvolution(*call, out);
-    return std::nullopt;
-  }
+// None for a call that a library runs.
+std::optional<int64_t> WriteCall(const Call& call, KernelWriter& out) {
+  if (ir::IsWindow(call.opcode)) return WriteWindowOperation(call, out);
+  if (ir::IsIndexing(call.opcode)) return WriteIndexingOperation(call, out);
+  if (ir::IsConvolution(call.opcode) && call.workspace < 0) return WriteDirectConvolution(call, out);
+  return std::nullopt;
+}
+
+int64_t WriteNests(const Kernel& kernel, KernelWriter& out) {
   Writers writers;
-  for (const Nest& nest : std::get<Kernel>(step.work).nests)
+  for (const Nest& nest : kernel.nests)
     writers.push_back(nest.products.empty() ? PlainNestWriter(nest, out) : ProductNestWriter(nest, out));
   return WriteSideBySide(writers, out);
 }
@@ -89,24 +91,65 @@ class Generator {
   void Generate(std::vector<Step>& steps) {
     for (Step& step : steps) {
       Generate(step.rival);
-      auto* loop = std::get_if<Loop>(&step.work);
-      if (loop != nullptr) Generate(loop->body);
-      KernelWriter writer(plan_, /*is_persistent=*/loop != nullptr);
-      const Buffer counter = {.kind = Buffer::Kind::kTable, .type = {ir::DType::kI32, {}}, .values = {0}};
-      const std::optional<int64_t> blocks =
-          loop == nullptr ? WriteKernel(step, writer)
-                          : WritePersistentKernel(
-                                *loop, View::RowMajor(static_cast<int>(plan_.buffers.size()), counter.type), writer);
-      if (!blocks) continue;
-      if (loop != nullptr) plan_.buffers.push_back(counter);
-      const auto [entry, is_new] = index_of_text_.try_emplace(writer.OwnText(), plan_.kernel_sources.size());
-      if (is_new) plan_.kernel_sources.push_back(writer.Preludes() + entry->first);
-      step.launch = {entry->second, *blocks, writer.arguments(), loop != nullptr};
+      if (auto* loop = std::get_if<Loop>(&step.work)) {
+        Generate(loop->body);
+        step.launch = LaunchOf(*loop);
+      } else if (const auto* kernel = std::get_if<Kernel>(&step.work)) {
+        step.launch = LaunchOf(*kernel);
+      } else {
+        KernelWriter writer(plan_, /*is_persistent=*/false);
+        if (const std::optional<int64_t> blocks = WriteCall(std::get<Call>(step.work), writer))
+          step.launch = Finish(writer, *blocks);
+      }
     }
   }
 
  private:
+  struct Written {
+    int source;
+    int64_t blocks;
+    std::vector<size_t> arguments;  // Among the views of its form.
+  };
+
+  KernelLaunch Finish(const KernelWriter& writer, int64_t blocks) {
+    const auto [entry, is_new] = index_of_text_.try_emplace(writer.OwnText(blocks), plan_.kernel_sources.size());
+    if (is_new) plan_.kernel_sources.push_back(writer.Preludes() + entry->first);
+    return {entry->second, blocks, writer.arguments()};
+  }
+
+  KernelLaunch LaunchOf(const Kernel& kernel) {
+    KernelForm form(kernel, plan_.buffers);
+    const auto [entry, is_new] = by_form_.try_emplace(std::move(form.key));
+    Written& written = entry->second;
+    if (is_new) {
+      KernelWriter writer(plan_, /*is_persistent=*/false);
+      const KernelLaunch first = Finish(writer, WriteNests(kernel, writer));
+      written = {first.source, first.blocks, {}};
+      for (const View& argument : first.arguments)
+        written.arguments.push_back(
+            std::ranges::find(form.views, argument, [](const View* view) -> const View& { return *view; }) -
+            form.views.begin());
+    }
+    KernelLaunch launch = {written.source, written.blocks, {}};
+    launch.arguments.reserve(written.arguments.size());
+    for (const size_t argument : written.arguments) launch.arguments.push_back(*form.views[argument]);
+    return launch;
+  }
+
+  std::optional<KernelLaunch> LaunchOf(const Loop& loop) {
+    const Buffer counter = {.kind = Buffer::Kind::kTable, .type = {ir::DType::kI32, {}}, .values = {0}};
+    KernelWriter writer(plan_, /*is_persistent=*/true);
+    const std::optional<int64_t> blocks =
+        WritePersistentKernel(loop, View::RowMajor(static_cast<int>(plan_.buffers.size()), counter.type), writer);
+    if (!blocks) return std::nullopt;
+    plan_.buffers.push_back(counter);
+    KernelLaunch launch = Finish(writer, *blocks);
+    launch.is_persistent = true;
+    return launch;
+  }
+
   Plan& plan_;
+  absl::flat_hash_map<std::vector<int64_t>, Written> by_form_;
   absl::flat_hash_map<std::string, int> index_of_text_;
 };
 

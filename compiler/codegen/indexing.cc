@@ -47,23 +47,36 @@ int64_t WriteScatterAdd(const Call& call, KernelWriter& out) {
     return absl::StrCat(indices, "[outer * ", geometry.picks, " + ", pick, "]");
   };
   const std::string is_own = absl::StrCat("row < ", geometry.size, " && row % ", owners, " == owner");
-  const std::string add = absl::StrCat(entry, " += ", Entry(picks, geometry.picks, "pick", geometry), ";");
   WriteThread(geometry, columns * owners, "owner", owners, out);
   out.Line("for (Index row = owner; row < ", geometry.size, "; row += ", owners, ") ", entry, " = 0;");
   if (geometry.inner % kWarp != 0) {
     out.Line("for (Index pick = 0; pick < ", geometry.picks, "; ++pick) {");
     out.Line("const unsigned row = ", row_of("pick"), ";");
-    out.Line("if (", is_own, ") ", add);
+    out.Line("if (", is_own, ") ", entry, " += ", Entry(picks, geometry.picks, "pick", geometry), ";");
+    out.Line("}");
   } else {
+    out.Line("unsigned open = ~0U;  // The row whose sum is in a register.");
+    out.Line(RegisterType(call.results[0].dtype), " sum = 0;");
     out.Line("for (Index first = 0; first < ", geometry.picks, "; first += 32) {");
     out.Line("Index pick = first + threadIdx.x % 32;");
     out.Line("unsigned row = pick < ", geometry.picks, " ? ", row_of("pick"), " : -1;");
-    out.Line("for (unsigned found = __ballot_sync(~0U, ", is_own, "); found != 0; found &= found - 1) {");
-    out.Line("pick = first + __ffs(found) - 1, row = ", row_of("pick"), ";");
-    out.Line(add);
+    out.Line("const unsigned found = __ballot_sync(~0U, ", is_own, ");");
+    out.Line("if (found == 0) continue;");
+    // A frequent index must not make its warp wait for memory once for each use.
+    out.Line(RegisterType(call.results[0].dtype), " values[32];");
+    out.Line("unsigned rows[32];");
+    out.Line("EACH(32) if (found >> e & 1) pick = first + e, rows[e] = ", row_of("pick"),
+             ", values[e] = ", Entry(picks, geometry.picks, "pick", geometry), ";");
+    out.Line("EACH(32) if (found >> e & 1) {");
+    out.Line("if (rows[e] != open) {");
+    out.Line("if (row = open; row != ~0U) ", entry, " = sum;");
+    out.Line("row = open = rows[e], sum = ", entry, ";");
     out.Line("}");
+    out.Line("sum += values[e];");
+    out.Line("}");
+    out.Line("}");
+    out.Line("if (const unsigned row = open; row != ~0U) ", entry, " = sum;");
   }
-  out.Line("}");
   return DivideUp(columns * owners, kThreadsPerBlock);
 }
 

@@ -68,8 +68,7 @@ bool KernelWriter::IsAliased(size_t argument) const {
   const Buffer& own = plan_.buffers[arguments_[argument].buffer];
   for (size_t i = 0; i < arguments_.size(); ++i) {
     if (i == argument || !(is_written_[i] || is_written_[argument])) continue;
-    const Buffer& other = plan_.buffers[arguments_[i].buffer];
-    if (&own == &other || (own.arena_offset >= 0 && own.arena_offset == other.arena_offset)) return true;
+    if (MayOverlap(own, plan_.buffers[arguments_[i].buffer])) return true;
   }
   return false;
 }
@@ -84,7 +83,7 @@ std::string KernelWriter::Preludes() const {
                       absl::StrJoin(preludes_, ""));
 }
 
-std::string KernelWriter::OwnText() const {
+std::string KernelWriter::OwnText(int64_t blocks) const {
   std::string source;
   for (const ir::ScalarOp op : used_ops_) {
     constexpr std::array<const char*, 3> kParameters = {"T a", "T a, T b", "T a, T b, T c"};
@@ -95,7 +94,11 @@ std::string KernelWriter::OwnText() const {
     absl::StrAppend(&source, "template <class T> __device__ auto ", FunctionName(op), "(", kParameters[info.arity - 1],
                     ") { return ", std::string(info.formula), "; }\n");
   }
-  absl::StrAppend(&source, "\nextern \"C\" __global__ void __launch_bounds__(kThreads) ", kKernelName, "(");
+  // The assembler saves registers by issuing loads one by one, unless it knows that few blocks will share them.
+  const int64_t each = DivideUp(blocks, target().multiprocessors);
+  const bool waits_on_loads = !preludes_.empty() || each <= 4;
+  absl::StrAppend(&source, "\nextern \"C\" __global__ void __launch_bounds__(kThreads",
+                  each == 1 ? ", 1" : (waits_on_loads ? ", 2" : ""), ") ", kKernelName, "(");
   for (size_t i = 0; i < arguments_.size(); ++i) {
     absl::StrAppend(&source, i > 0 ? ", " : "", is_written_[i] ? "" : "const ", MemoryType(arguments_[i].dtype),
                     is_persistent_ || IsAliased(i) ? "* p" : "* __restrict__ p", i);

@@ -32,7 +32,7 @@ class KernelWriter {
   const std::vector<View>& arguments() const { return arguments_; }
   // The source is the preludes, then the kernel's own text.
   std::string Preludes() const;
-  std::string OwnText() const;
+  std::string OwnText(int64_t blocks) const;
 
  private:
   void AddLine(const std::string& line);

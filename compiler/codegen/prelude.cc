@@ -67,12 +67,6 @@ template <int kLow, int kHigh, class T, class Combine> __device__ T across_team(
 // Which rows, columns and positions those stand for is free, so each lane takes neighbouring ones and loads them at
 // once.
 const char* const kProductPrelude = R"cuda(#ifdef __CUDACC__
-__device__ float to_tf32(float x) {
-  unsigned bits;
-  asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(x));
-  return __uint_as_float(bits);
-}
-
 __device__ void mma_m16n8k8(float& c0, float& c1, float& c2, float& c3, float a0, float a1, float a2, float a3,
                             float b0, float b1) {
   asm volatile("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
@@ -110,6 +104,10 @@ __device__ Fragment<kLines> load_fragment(const T* matrix, int first, int k) {
   EACH(4 * kLines) fragment.at[e / 4][e % 4] = is_inside(e % 4) ? fragment.at[e / 4][e % 4] : 0;
   return fragment;
 }
+
+// The tensor cores drop the last 13 bits. This adds 0.34 to 0.69 of their range first, so that on average they round.
+// It is one instruction, where cvt.rna.tf32 takes several.
+__device__ float to_tf32(float x) { return x * 0x1.0016p0F; }
 
 template <int kLines> __device__ Fragment<kLines> rounded(Fragment<kLines> fragment) {
   EACH(4 * kLines) fragment.at[e / 4][e % 4] = to_tf32(fragment.at[e / 4][e % 4]);

@@ -8,11 +8,12 @@
 namespace weft::ir {
 namespace {
 
-size_t HashOf(const Instruction& instruction, const Type& first_result) {
-  size_t hash = absl::HashOf(instruction.opcode, instruction.operands, first_result.dtype, first_result.dims);
+size_t HashOf(Opcode opcode, std::span<const ValueId> operands, const Attributes& attributes,
+              const Type& first_result) {
+  size_t hash = absl::HashOf(opcode, absl::MakeConstSpan(operands), first_result.dtype, first_result.dims);
   const auto mix = [&](const char*, const auto& field) { hash = absl::HashOf(hash, field); };
-  std::visit([&](const auto& attr) { attr.Fields(attr, mix); }, instruction.attributes);
-  if (const auto* scalar = std::get_if<ScalarAttr>(&instruction.attributes)) mix("op", scalar->op);
+  std::visit([&](const auto& attr) { attr.Fields(attr, mix); }, attributes);
+  if (const auto* scalar = std::get_if<ScalarAttr>(&attributes)) mix("op", scalar->op);
   return hash;
 }
 
@@ -30,26 +31,45 @@ Values Builder::Emit(Opcode opcode, const Values& operands, Attributes attribute
     Check(operand && &operand.builder() == this, "an operand is absent or belongs to another function");
     instruction.operands.push_back(operand.id());
   }
-  const Types types = InferTypes(function_, instruction, declared);
-  // Ranks must agree on their collectives, whatever else turns out to be equal on one of them.
-  const bool is_unique = opcode == Opcode::kParameter || opcode == Opcode::kAllReduce || opcode == Opcode::kScan;
-  if (!is_unique) {
-    const auto [entry, is_new] = position_by_hash_.try_emplace(HashOf(instruction, types[0]), function_.size());
-    if (!is_new) {
-      const Instruction& twin = function_[entry->second];
-      if (twin.opcode == opcode && twin.operands == instruction.operands && twin.attributes == instruction.attributes &&
-          function_.type(twin.result()) == types[0]) {
-        return ResultsOf(twin);
-      }
-    }
-  }
-  return ResultsOf(function_.Append(std::move(instruction), types));
+  return Append(opcode, instruction.operands, instruction.attributes, InferTypes(function_, instruction, declared));
 }
 
 Values Builder::EmitLike(const Function& source, const Instruction& instruction, const Values& operands) {
   origin_ = instruction.origin;
+  // Most copies have operands of the same types as before, and so need no new check.
+  absl::InlinedVector<ValueId, 4> ids;
+  for (size_t i = 0; operands.size() == instruction.operands.size() && i < operands.size(); ++i) {
+    if (operands[i] && &operands[i].builder() == this && operands[i].type() == source.type(instruction.operands[i]))
+      ids.push_back(operands[i].id());
+  }
+  if (instruction.result_count == 1 && ids.size() == operands.size() && ids.size() == instruction.operands.size())
+    return Append(instruction.opcode, ids, instruction.attributes, {&source.type(instruction.result()), 1});
   const Type declared = instruction.result_count > 0 ? source.type(instruction.result()) : Type{};
   return Emit(instruction.opcode, operands, instruction.attributes, declared);
+}
+
+Values Builder::Append(Opcode opcode, std::span<const ValueId> operands, const Attributes& attributes,
+                       std::span<const Type> types) {
+  const auto append = [&] {
+    const Instruction& added = function_.Append(opcode, operands, attributes, origin_, types);
+    readers_.resize(function_.value_count(), {-1, -1, -1});
+    return ResultsOf(added);
+  };
+  // Ranks must agree on their collectives, whatever else turns out to be equal on one of them.
+  if (opcode == Opcode::kParameter || opcode == Opcode::kAllReduce || opcode == Opcode::kScan) return append();
+  const auto is_twin = [&](const Instruction& other) {
+    return other.opcode == opcode && std::ranges::equal(other.operands, operands) && other.attributes == attributes &&
+           function_.type(other.result()) == types[0];
+  };
+  if (!operands.empty()) {
+    for (int& position : readers_[std::ranges::max(operands)]) {
+      if (position < 0) return position = function_.size(), append();
+      if (is_twin(function_[position])) return ResultsOf(function_[position]);
+    }
+  }
+  const auto [entry, is_new] =
+      position_by_hash_.try_emplace(HashOf(opcode, operands, attributes, types[0]), function_.size());
+  return !is_new && is_twin(function_[entry->second]) ? ResultsOf(function_[entry->second]) : append();
 }
 
 Values Builder::ResultsOf(const Instruction& instruction) {

@@ -2,6 +2,8 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include <array>
+
 #include "compiler/ir/function.h"
 
 namespace weft::ir {
@@ -67,9 +69,14 @@ class Builder {
   std::shared_ptr<const Function> FinishBody(const Values& results);
 
  private:
+  Values Append(Opcode opcode, std::span<const ValueId> operands, const Attributes& attributes,
+                std::span<const Type> types);
   Values ResultsOf(const Instruction& instruction);
 
   Function function_;
+  // Earlier instructions that a new one may repeat. Those with operands are listed under the latest of them, where they
+  // are few and close at hand; only the rest, and any beyond those few, need a hash table.
+  std::vector<std::array<int, 3>> readers_;
   absl::flat_hash_map<size_t, int> position_by_hash_;
   int origin_ = kNoOrigin;
 };

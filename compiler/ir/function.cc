@@ -10,12 +10,26 @@ std::optional<double> Function::splat(ValueId value) const {
   return constant->values[0];
 }
 
-const Instruction& Function::Append(Instruction instruction, std::span<const Type> result_types) {
-  instruction.first_result = value_count();
+Function::Code& Function::Own() {
+  if (code_.use_count() > 1) code_ = std::make_shared<Code>(*code_);
+  return *code_;
+}
+
+const Instruction& Function::Append(Opcode opcode, std::span<const ValueId> operands, const Attributes& attributes,
+                                    int origin, std::span<const Type> result_types) {
+  Code& code = Own();
+  const ValueId first_result = value_count();
+  for (const Type& type : result_types) code.values.emplace_back(type, Layout{}, size());
+  if (opcode == Opcode::kParameter) code.parameters.push_back(first_result);
+  code.opcodes |= uint64_t{1} << static_cast<int>(opcode);
+  Instruction& instruction = code.instructions.emplace_back();
+  instruction.opcode = opcode;
+  instruction.operands.assign(operands.begin(), operands.end());
+  instruction.attributes = attributes;
+  instruction.first_result = first_result;
   instruction.result_count = static_cast<int>(result_types.size());
-  for (const Type& type : result_types) values_.push_back({type, {}, size()});
-  if (instruction.Is(Opcode::kParameter)) parameters_.push_back(instruction.result());
-  return instructions_.emplace_back(std::move(instruction));
+  instruction.origin = origin;
+  return instruction;
 }
 
 Users UsersOf(const Function& function) {

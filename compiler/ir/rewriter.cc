@@ -1,5 +1,7 @@
 #include "compiler/ir/rewriter.h"
 
+#include <algorithm>
+
 #include "proto/check.h"
 
 namespace weft::ir {
@@ -20,7 +22,7 @@ void Rewriter::Map(const Instruction& instruction, const Values& results) {
   for (int i = 0; i < instruction.result_count; ++i) {
     image_[instruction.result(i)] = results[i];
     const Layout layout = source_.layout(instruction.result(i));
-    if (results[i] && results[i].layout() == Layout{}) target_.SetLayout(results[i], layout);
+    if (layout != Layout{} && results[i] && results[i].layout() == Layout{}) target_.SetLayout(results[i], layout);
   }
 }
 
@@ -64,7 +66,15 @@ Function Rewrite(const Function& function, Rule rule) {
   return builder.Finish(rewriter.Results());
 }
 
+Function RewriteWhere(const Function& function, absl::FunctionRef<bool(const Instruction&)> applies, Rule rule) {
+  if (std::ranges::none_of(function.instructions(), applies)) return function;
+  return Rewrite(function, [&](const Instruction& instruction, Rewriter& rewriter) {
+    return applies(instruction) ? rule(instruction, rewriter) : std::nullopt;
+  });
+}
+
 Function RewriteBodies(const Function& function, absl::FunctionRef<Function(const Function&)> pass) {
+  if (!function.Has(Opcode::kScan)) return function;
   return Rewrite(function, [&](const Instruction& instruction, Rewriter& rewriter) -> std::optional<Values> {
     if (!instruction.Is(Opcode::kScan)) return std::nullopt;
     ScanAttr scan = instruction.attr<ScanAttr>();

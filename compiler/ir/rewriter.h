@@ -45,6 +45,9 @@ using Rule = absl::FunctionRef<std::optional<Values>(const Instruction&, Rewrite
 // Applies `rule` to each instruction in order.
 Function Rewrite(const Function& function, Rule rule);
 
+// The same, for the instructions to which it `applies`. If there are none, nothing is copied.
+Function RewriteWhere(const Function& function, absl::FunctionRef<bool(const Instruction&)> applies, Rule rule);
+
 // Applies `pass` to the body of each scan.
 Function RewriteBodies(const Function& function, absl::FunctionRef<Function(const Function&)> pass);
 

@@ -129,7 +129,8 @@ class Parser {
       ParseField(parts[1], types[i].dims);
       if (parts.size() > 2) layouts[i].data = EnumNamed<Distribution>(parts[2], kDistributionCount);
     }
-    const Instruction& appended = function.Append(std::move(instruction), types);
+    const Instruction& appended =
+        function.Append(instruction.opcode, instruction.operands, instruction.attributes, kNoOrigin, types);
     for (int i = 0; i < appended.result_count; ++i) {
       ids[names[i]] = appended.result(i);
       function.set_layout(appended.result(i), layouts[i]);

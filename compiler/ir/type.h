@@ -52,7 +52,12 @@ struct Type {
 
   int rank() const { return static_cast<int>(dims.size()); }
   int64_t bytes() const { return ElementCount(dims) * SizeOf(dtype); }
-  bool operator==(const Type&) const = default;
+  // A loop, because for so few dims the call of memcmp is most of the time.
+  bool operator==(const Type& other) const {
+    bool is_equal = dtype == other.dtype && dims.size() == other.dims.size();
+    for (size_t i = 0; is_equal && i < dims.size(); ++i) is_equal = dims[i] == other.dims[i];
+    return is_equal;
+  }
 };
 
 std::string ToString(const Type& type);

@@ -191,6 +191,7 @@ class AttentionFinder {
 }  // namespace
 
 Function FormAttention(const Function& function, const KnownParameters& parameters) {
+  if (!function.Has(Opcode::kSoftmax)) return function;
   const AttentionFinder finder(function, parameters);
   return RemoveDeadCode(Rewrite(function, [&](const Instruction& instruction, Rewriter& rewriter) {
     return finder.Replace(instruction, rewriter);

@@ -52,7 +52,11 @@ Value BatchSum(const Instruction& last, const Users& users, Rewriter& rewriter) 
 
 Function BatchOverSteps(const Function& function) {
   const Users users = UsersOf(function);
-  return RemoveDeadCode(Rewrite(function, [&](const Instruction& instruction, Rewriter& rewriter) {
+  const auto collects = [&](const Instruction& step) {
+    return step.Is(Opcode::kConcatenate) ||
+           (step.Is(ScalarOp::kAdd) && function.definition(step.operands[0]).Is(ScalarOp::kAdd));
+  };
+  return RemoveDeadCode(RewriteWhere(function, collects, [&](const Instruction& instruction, Rewriter& rewriter) {
     Value batched;
     if (instruction.Is(Opcode::kConcatenate)) batched = BatchConcatenation(instruction, rewriter);
     if (instruction.Is(ScalarOp::kAdd)) batched = BatchSum(instruction, users, rewriter);

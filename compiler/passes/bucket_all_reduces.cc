@@ -42,6 +42,7 @@ void EmitBucket(const Bucket& bucket, Rewriter& rewriter) {
 }  // namespace
 
 Function BucketAllReduces(const Function& function, int64_t bucket_bytes) {
+  if (!function.Has(Opcode::kAllReduce)) return function;
   std::vector<Bucket> buckets;
   std::map<DType, std::pair<size_t /*bucket*/, int64_t /*bytes*/>> open;
   std::vector<ValueId> sums;

@@ -15,11 +15,15 @@ using namespace ir;
 // The sum over `axes`, repeated along them.
 Value SumAlong(Value x, const Axes& axes) { return Spread(Sum(x, axes), x.dims(), axes); }
 
-Value DecomposeSoftmax(Value x, const Axes& axes) {
+Value DecomposeSoftmax(Value x, const Axes& axes, Precision precision) {
   const double smallest =
       x.dtype() == DType::kF64 ? std::numeric_limits<double>::min() : std::numeric_limits<float>::min();
   const Value exponentials = Exp(x - Spread(Reduce(Reduction::kMax, x, axes), x.dims(), axes));
-  return Max(exponentials / SumAlong(exponentials, axes), std::sqrt(smallest));
+  // One division for each slice is faster, but rounds twice.
+  const Value shares = precision == Precision::kFp32
+                           ? exponentials / SumAlong(exponentials, axes)
+                           : exponentials * Spread(1 / Sum(exponentials, axes), x.dims(), axes);
+  return Max(shares, std::sqrt(smallest));
 }
 
 Value MeanAlong(Value x, const Axes& axes) {
@@ -94,7 +98,6 @@ Value BatchNormalizeGradient(const Values& results, Value g, const NormalizeAttr
 }
 
 std::optional<Values> FoldSoftmaxIntoCrossEntropy(const Instruction& instruction, Rewriter& rewriter) {
-  if (!instruction.Is(ScalarOp::kCrossEntropy)) return std::nullopt;
   Value p = rewriter[instruction.operands[0]], targets = rewriter[instruction.operands[1]];
   Values views;
   for (; p.definition().Is(Opcode::kReshape) || p.definition().Is(Opcode::kTranspose); p = p.operand(0)) {
@@ -116,9 +119,9 @@ std::optional<Values> DecomposeOne(const Instruction& instruction, Rewriter& rew
   if (instruction.Is(ScalarOp::kStopGradient)) return x;
   switch (instruction.opcode) {
     case Opcode::kSoftmax:
-      return Values{DecomposeSoftmax(x[0], instruction.axes())};
+      return Values{DecomposeSoftmax(x[0], instruction.axes(), precision)};
     case Opcode::kSoftmaxCrossEntropy:
-      return Values{Apply(ScalarOp::kCrossEntropy, {DecomposeSoftmax(x[0], instruction.axes()), x[1]})};
+      return Values{Apply(ScalarOp::kCrossEntropy, {DecomposeSoftmax(x[0], instruction.axes(), precision), x[1]})};
     case Opcode::kBatchNormalize:
       return DecomposeBatchNormalize(x[0], instruction.attr<NormalizeAttr>(), precision);
     case Opcode::kLayerNormalize:
@@ -146,14 +149,18 @@ Values CompositeGradient(const Instruction& composite, const Values& operands, c
 }
 
 Function FormComposites(const Function& function) {
-  return RemoveDeadCode(Rewrite(function, FoldSoftmaxIntoCrossEntropy));
+  const auto applies = [](const Instruction& instruction) { return instruction.Is(ScalarOp::kCrossEntropy); };
+  return RemoveDeadCode(RewriteWhere(function, applies, FoldSoftmaxIntoCrossEntropy));
 }
 
 Function Decompose(const Function& function, Precision precision) {
-  return Rewrite(RewriteBodies(function, [](const Function& body) { return Decompose(body); }),
-                 [&](const Instruction& instruction, Rewriter& rewriter) {
-                   return DecomposeOne(instruction, rewriter, precision);
-                 });
+  const auto applies = [](const Instruction& instruction) {
+    return IsComposite(instruction.opcode) || instruction.Is(ScalarOp::kStopGradient);
+  };
+  return RewriteWhere(RewriteBodies(function, [](const Function& body) { return Decompose(body); }), applies,
+                      [&](const Instruction& instruction, Rewriter& rewriter) {
+                        return DecomposeOne(instruction, rewriter, precision);
+                      });
 }
 
 }  // namespace weft::compiler

@@ -104,11 +104,14 @@ Values PruneScan(const Instruction& instruction, const Liveness& live, Rewriter&
 
 Function RemoveDeadCode(const Function& function) {
   const Liveness live(function, function.results());
-  return Rewrite(function, [&](const Instruction& instruction, Rewriter& rewriter) -> std::optional<Values> {
-    if (!instruction.Is(Opcode::kParameter) && !live.Needs(instruction)) return Values(instruction.result_count);
-    if (instruction.Is(Opcode::kScan)) return PruneScan(instruction, live, rewriter);
-    return std::nullopt;
-  });
+  const auto is_dead = [&](const Instruction& instruction) {
+    return !instruction.Is(Opcode::kParameter) && !live.Needs(instruction);
+  };
+  return RewriteWhere(
+      function, [&](const Instruction& instruction) { return instruction.Is(Opcode::kScan) || is_dead(instruction); },
+      [&](const Instruction& instruction, Rewriter& rewriter) {
+        return is_dead(instruction) ? Values(instruction.result_count) : PruneScan(instruction, live, rewriter);
+      });
 }
 
 }  // namespace weft::compiler

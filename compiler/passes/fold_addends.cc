@@ -35,8 +35,12 @@ bool CanBeAdded(const Function& function, ValueId addend, const Instruction& dot
 Function FoldInto(const Function& function, const Target& target, bool in_loop) {
   const Users users = UsersOf(function);
   const std::vector<bool> would_fuse = ReadByNests(function);
-  return Rewrite(function, [&](const Instruction& add, Rewriter& rewriter) -> std::optional<Values> {
-    if (!add.Is(ScalarOp::kAdd) || would_fuse[function.position(add.result())]) return std::nullopt;
+  const auto is_alone = [&](const Instruction& add) {
+    const auto is_product = [&](ValueId operand) { return function.definition(operand).Is(Opcode::kDot); };
+    return add.Is(ScalarOp::kAdd) && !would_fuse[function.position(add.result())] &&
+           std::ranges::any_of(add.operands, is_product);
+  };
+  return RewriteWhere(function, is_alone, [&](const Instruction& add, Rewriter& rewriter) -> std::optional<Values> {
     for (const int side : {1, 0}) {
       const ValueId product = add.operands[side], addend = add.operands[1 - side];
       const Instruction& dot = function.definition(product);

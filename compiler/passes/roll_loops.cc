@@ -17,21 +17,24 @@ Function SplitChainedProducts(const Function& function) {
   for (const Anchors& chain : FindChains(function, UsersOf(function))) {
     for (const int product : chain) is_chained[product] = true;
   }
-  return Rewrite(function, [&](const Instruction& instruction, Rewriter& rewriter) -> std::optional<Values> {
-    if (!instruction.Is(Opcode::kDot) || !is_chained[function.position(instruction.result())]) return std::nullopt;
-    const auto& dot = instruction.attr<DotAttr>();
-    const Value joined = rewriter[instruction.operands[0]];
-    if (!joined.definition().Is(Opcode::kConcatenate) || joined.definition().axes() != dot.lhs_contracted)
-      return std::nullopt;
-    const Values pieces = joined.operands();
-    if (pieces.size() > kMostPieces) return std::nullopt;
-    Dims sizes;
-    for (const Value piece : pieces) sizes.push_back(piece.dims()[dot.lhs_contracted[0]]);
-    const Values blocks = Split(rewriter[instruction.operands[1]], dot.rhs_contracted[0], sizes);
-    Value sum;
-    for (size_t i = 0; i < pieces.size(); ++i) sum = AddPresent(sum, Dot(pieces[i], blocks[i], dot));
-    return Values{sum};
-  });
+  const auto applies = [&](const Instruction& step) {
+    return step.Is(Opcode::kDot) && is_chained[function.position(step.result())];
+  };
+  return RewriteWhere(
+      function, applies, [&](const Instruction& instruction, Rewriter& rewriter) -> std::optional<Values> {
+        const auto& dot = instruction.attr<DotAttr>();
+        const Value joined = rewriter[instruction.operands[0]];
+        if (!joined.definition().Is(Opcode::kConcatenate) || joined.definition().axes() != dot.lhs_contracted)
+          return std::nullopt;
+        const Values pieces = joined.operands();
+        if (pieces.size() > kMostPieces) return std::nullopt;
+        Dims sizes;
+        for (const Value piece : pieces) sizes.push_back(piece.dims()[dot.lhs_contracted[0]]);
+        const Values blocks = Split(rewriter[instruction.operands[1]], dot.rhs_contracted[0], sizes);
+        Value sum;
+        for (size_t i = 0; i < pieces.size(); ++i) sum = AddPresent(sum, Dot(pieces[i], blocks[i], dot));
+        return Values{sum};
+      });
 }
 
 // Brings columns into a scan. Products among their ancestors are done for all steps at once, before the scan; cheap

@@ -139,6 +139,7 @@ class Rotation {
 }  // namespace
 
 Function RotateScans(const Function& function) {
+  if (!function.Has(Opcode::kScan)) return function;
   return Simplify(Rewrite(function, [](const Instruction& instruction, Rewriter& rewriter) -> std::optional<Values> {
     if (!instruction.Is(Opcode::kScan)) return std::nullopt;
     Rotation rotation(instruction, rewriter);

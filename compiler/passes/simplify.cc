@@ -137,8 +137,7 @@ Function FoldAll(const Function& function) { return Rewrite(function, Fold); }
 
 Function Simplify(const Function& function) {
   Function folded = RemoveDeadCode(FoldAll(function));
-  if (std::ranges::none_of(folded.instructions(), [](const auto& step) { return step.Is(Opcode::kScan); }))
-    return folded;
+  if (!folded.Has(Opcode::kScan)) return folded;
   // Only now do the bodies see which of their operands are constants.
   return RemoveDeadCode(RewriteBodies(folded, FoldAll));
 }

@@ -22,13 +22,12 @@ bool StarvesThreads(const Dims& dims, const Axes& axes, const Target& target) {
                       : length > kLongColumn && results < kEnoughTeams * kColumnsPerTeam;
 }
 
-std::optional<Values> Stage(const Instruction& instruction, Rewriter& rewriter, const Target& target) {
+std::optional<Values> Stage(const Instruction& instruction, Rewriter& rewriter) {
   constexpr int64_t kShortestStage = 16;
-  if (!instruction.Is(Opcode::kReduce)) return std::nullopt;
+
   const Reduction kind = instruction.attr<ReduceAttr>().kind;
   Axes axes = instruction.attr<ReduceAttr>().axes;
   Value x = rewriter[instruction.operands[0]];
-  if (!StarvesThreads(x.dims(), axes, target)) return std::nullopt;
 
   // The second stage takes the leading reduced axes. Whole axes keep the first stage fusible with its producer.
   int late = 0;
@@ -53,9 +52,13 @@ std::optional<Values> Stage(const Instruction& instruction, Rewriter& rewriter, 
 }  // namespace
 
 Function StageLongReductions(const Function& function, const Target& target) {
-  return Rewrite(
-      RewriteBodies(function, [&](const Function& body) { return StageLongReductions(body, target); }),
-      [&](const Instruction& instruction, Rewriter& rewriter) { return Stage(instruction, rewriter, target); });
+  const Function outer =
+      RewriteBodies(function, [&](const Function& body) { return StageLongReductions(body, target); });
+  const auto starves = [&](const Instruction& step) {
+    return step.Is(Opcode::kReduce) &&
+           StarvesThreads(outer.type(step.operands[0]).dims, step.attr<ReduceAttr>().axes, target);
+  };
+  return RewriteWhere(outer, starves, Stage);
 }
 
 }  // namespace weft::compiler

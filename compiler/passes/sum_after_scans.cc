@@ -85,6 +85,7 @@ class StepSummer {
 }  // namespace
 
 Function SumAfterScans(const Function& function) {
+  if (!function.Has(Opcode::kScan)) return function;
   return RemoveDeadCode(
       Rewrite(function, [](const Instruction& instruction, Rewriter& rewriter) -> std::optional<Values> {
         if (!instruction.Is(Opcode::kScan)) return std::nullopt;

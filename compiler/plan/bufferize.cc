@@ -80,7 +80,8 @@ class Bufferizer {
   std::vector<Task> Run(const std::vector<View>& parameters, const std::vector<View>& results) {
     tasks_.reserve(function_.size());
     for (size_t i = 0; i < parameters.size(); ++i) places_[function_.parameters()[i]].view = parameters[i];
-    for (size_t i = 0; in_loop_ && i < results.size(); ++i) wishes_[function_.results()[i]] = results[i];
+    for (size_t i = 0; in_loop_ && i < results.size(); ++i)
+      wishes_[function_.results()[i]] = std::make_unique<View>(results[i]);
     for (int position = function_.size() - 1; position >= 0; --position) PassWishUp(function_[position]);
     for (const Instruction& instruction : function_.instructions()) {
       origin_ = instruction.origin;
@@ -113,10 +114,11 @@ class Bufferizer {
 
   void PassWishUp(const Instruction& instruction) {
     const auto wish = [&](ValueId value, const std::optional<View>& view) {
-      if (!wishes_[value]) wishes_[value] = view;
+      if (!wishes_[value] && view) wishes_[value] = std::make_unique<View>(*view);
     };
     if (instruction.Is(Opcode::kConcatenate)) {
-      const View whole = *(wishes_[instruction.result()] = Home(instruction.result()));
+      const View whole = Home(instruction.result());
+      wish(instruction.result(), whole);
       const std::vector<View> slices = PiecesOf(whole, instruction.axes()[0], instruction.operands);
       for (size_t i = 0; i < slices.size(); ++i) wish(instruction.operands[i], slices[i]);
     } else if (IsView(instruction.opcode) && wishes_[instruction.result()]) {
@@ -244,8 +246,8 @@ class Bufferizer {
     std::vector<View> results;
     for (const ValueId operand : instruction.operands) operands.push_back(Contiguous(operand, channels_last));
     for (int i = 0; i < instruction.result_count; ++i) {
-      const std::optional<View>& wish = wishes_[instruction.result(i)];
-      results.push_back(wish && SuitsLibrary(*wish, channels_last)
+      const View* wish = wishes_[instruction.result(i)].get();
+      results.push_back(wish != nullptr && SuitsLibrary(*wish, channels_last)
                             ? *wish
                             : NewBuffer(function_.type(instruction.result(i)), channels_last));
     }
@@ -280,8 +282,8 @@ class Bufferizer {
     std::vector<View> results;
     for (int i = 0; i < instruction.result_count; ++i) {
       const Type& type = function_.type(instruction.result(i));
-      const std::optional<View>& wish = wishes_[instruction.result(i)];
-      if (is_gradient && wish && SuitsAttention(*wish)) {
+      const View* wish = wishes_[instruction.result(i)].get();
+      if (is_gradient && wish != nullptr && SuitsAttention(*wish)) {
         results.push_back(*wish);
       } else {
         results.push_back(is_gradient || i == 0 ? laid_out_like(operands[i].view, type) : NewBuffer(type));
@@ -432,7 +434,7 @@ class Bufferizer {
   std::vector<bool> is_channels_last_, is_activation_;
   std::vector<Task> tasks_;
   std::vector<Place> places_;
-  std::vector<std::optional<View>> wishes_;
+  std::vector<std::unique_ptr<View>> wishes_;  // Few values have one.
   absl::flat_hash_map<std::pair<ValueId, bool /*channels last*/>, Place> copies_;
   absl::flat_hash_map<int /*buffer*/, std::vector<Dependence>> readers_;
   int origin_ = kNoOrigin;

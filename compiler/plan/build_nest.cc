@@ -37,6 +37,7 @@ void ShapeLoops(const Group& group, Nest& nest) {
 
 Nest BuildNest(const std::vector<Task>& tasks, const Fusion& fusion, const Group& group) {
   Nest nest;
+  nest.nodes.reserve(4 * group.tasks.size());
   std::vector<Node> writes;
   absl::flat_hash_map<int, int> node_of_task;
   const auto add = [&](Node node) {
@@ -87,7 +88,8 @@ Nest BuildNest(const std::vector<Task>& tasks, const Fusion& fusion, const Group
     node_of_task[index] = is_copy ? node.arguments[0] : add(std::move(node));
     store(reduces || fusion.per_row[index] ? OverAllAxes(result, group) : result);
   }
-  nest.nodes = ir::Joined(std::move(nest.nodes), writes);
+  std::ranges::move(writes, std::back_inserter(nest.nodes));
+  nest.nodes.shrink_to_fit();
   ShapeLoops(group, nest);
   return nest;
 }

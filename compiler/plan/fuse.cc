@@ -26,6 +26,7 @@ class Fuser {
       if (tasks[task].IsFusible()) group.dims = (row_axes ? call.results : call.operands)[0].dims;
       if (call.opcode == ir::Opcode::kReduce) group.reduced = std::get<ir::ReduceAttr>(call.attributes).axes;
       group_of_.push_back(task);
+      is_nest_.push_back(tasks[task].IsFusible());
       for (const Dependence& dependence : tasks[task].dependences) consumers_[dependence.task].push_back(task);
     }
   }
@@ -57,7 +58,7 @@ class Fuser {
   }
 
  private:
-  bool IsNest(int group) const { return !groups_[group].tasks.empty() && tasks_[group].IsFusible(); }
+  bool IsNest(int group) const { return is_nest_[group]; }
   bool AreLevel(int a, int b) const { return levels_.empty() || levels_[a] == levels_[b]; }
 
   // Sinking comes first: what only the backward pass needs is then computed there, not stored until then.
@@ -151,9 +152,12 @@ class Fuser {
     }
 
     for (const int task : second.tasks) per_row_[task] = on_rows || per_row_[task];
-    std::ranges::merge(first.tasks, second.tasks, std::back_inserter(nest.tasks));
+    nest.tasks.resize(first.tasks.size() + second.tasks.size());
+    std::ranges::merge(first.tasks, second.tasks, nest.tasks.begin());
     for (const int task : nest.tasks) group_of_[task] = at;
-    groups_[producer] = groups_[consumer] = {};
+    const int vacated = at == producer ? consumer : producer;
+    groups_[vacated] = {};
+    is_nest_[vacated] = false;
     groups_[at] = std::move(nest);
     return true;
   }
@@ -163,7 +167,7 @@ class Fuser {
   std::vector<absl::InlinedVector<int, 4>> consumers_;
   std::vector<Group> groups_;
   std::vector<int> group_of_;
-  std::vector<bool> per_row_;
+  std::vector<bool> per_row_, is_nest_;
 };
 
 }  // namespace

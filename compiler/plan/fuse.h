@@ -6,7 +6,7 @@ namespace weft::compiler {
 
 // Tasks that run as one: a nest of element-wise operations with reductions or products, or any other single task.
 struct Group {
-  std::vector<int> tasks;             // Ascending.
+  absl::InlinedVector<int, 4> tasks;  // Ascending.
   ir::Dims dims{};                    // What the nest loops over.
   std::optional<ir::Axes> reduced{};  // Its columns.
   std::optional<int> row_axes{};      // Of its products.

@@ -24,6 +24,11 @@ struct Buffer {
   int64_t arena_offset = -1;     // kArena, unless fusion left it unused
 };
 
+// For two buffers that one step uses: they are the same, or the step writes one over the other.
+inline bool MayOverlap(const Buffer& a, const Buffer& b) {
+  return &a == &b || (a.arena_offset >= 0 && a.arena_offset == b.arena_offset);
+}
+
 // Independent nests that run as one launch.
 struct Kernel {
   std::vector<Nest> nests;
@@ -100,6 +105,7 @@ void ForEachLeaf(const std::vector<Step>& steps, absl::FunctionRef<void(const St
 std::string ToText(const Plan& plan);
 // What a step does, in a few words, and the first few layers that it came from.
 std::string Summary(const Step& step);
+std::string RivalName(const Step& step);
 std::string LayerNames(const Step& step, const Plan& plan);
 
 }  // namespace weft::compiler

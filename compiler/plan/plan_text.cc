@@ -67,8 +67,7 @@ class Printer {
 
   std::string Context(const Step& step) const {
     std::string text = step.after.empty() ? "" : " after " + absl::StrJoin(step.after, ",");
-    if (!step.rival.empty())
-      absl::StrAppend(&text, std::holds_alternative<Call>(step.work) ? ", or directly" : ", or by cuBLASLt");
+    if (!step.rival.empty()) absl::StrAppend(&text, ", or ", RivalName(step));
     if (step.launch && step.launch->is_persistent) absl::StrAppend(&text, ", or as one kernel");
     return absl::StrCat(text, step.origins.empty() ? "" : "  # ", LayerNames(step, plan_), "\n");
   }
@@ -106,6 +105,8 @@ std::string Summary(const Step& step) {
   return absl::StrCat(nests[0].products.empty() ? "kernel " : "fused dot ", Shape(nests[0]),
                       nests.size() > 1 ? absl::StrCat(" and ", nests.size() - 1, " more") : "");
 }
+
+std::string RivalName(const Step& step) { return std::holds_alternative<Call>(step.work) ? "directly" : "by cuBLASLt"; }
 
 std::string LayerNames(const Step& step, const Plan& plan) {
   constexpr size_t kMostNames = 3;

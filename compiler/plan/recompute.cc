@@ -36,6 +36,12 @@ std::optional<View> Reindexed(const View& operand, const View& written, const Vi
   return reshaped ? std::optional(reshaped->Transpose(ir::InversePermutation(to))) : std::nullopt;
 }
 
+// A smaller nest takes the same time whatever it loads.
+bool MovesEnough(const Group& group) {
+  constexpr int64_t kFewestPoints = 256;
+  return ir::ElementCount(group.dims) > kFewestPoints;
+}
+
 // Decides greedily, nest by nest and from the earliest value on.
 class Recomputer {
  public:
@@ -61,10 +67,16 @@ class Recomputer {
           facts.readers.push_back(group);
       }
     }
+    for (size_t task = tasks.size(); task-- > 0;) {
+      if (!facts_[task].is_compared || !tasks[task].IsElementwise() || OpOf(tasks[task]) != ScalarOp::kCast) continue;
+      for (const Dependence& dependence : tasks[task].dependences) facts_[dependence.task].is_compared = true;
+    }
   }
 
   bool Run() {
-    for (const Group& group : fusion_.groups) SupplyNest(group);
+    for (const Group& group : fusion_.groups) {
+      if (MovesEnough(group)) SupplyNest(group);
+    }
     if (tasks_.size() == facts_.size()) return false;
     GuardVariables();
     tasks_ = Reordered(std::move(tasks_), LiveTasks());
@@ -244,7 +256,7 @@ class Recomputer {
 }  // namespace
 
 bool Recompute(std::vector<Task>& tasks, const Fusion& fusion, const Target& target, std::vector<Buffer>& buffers) {
-  return Recomputer(tasks, fusion, target, buffers).Run();
+  return std::ranges::any_of(fusion.groups, MovesEnough) && Recomputer(tasks, fusion, target, buffers).Run();
 }
 
 void NarrowStores(std::vector<Task>& tasks, const Fusion& fusion, std::vector<Buffer>& buffers) {

@@ -62,7 +62,14 @@ Nest WithoutProducts(Nest nest, std::vector<Step>& calls, std::vector<Buffer>& b
 }
 
 std::vector<Step> ByLibrary(const Kernel& kernel, std::vector<Buffer>& buffers) {
-  if (std::ranges::all_of(kernel.nests, [](const Nest& nest) { return nest.products.empty(); })) return {};
+  // Two launches cannot beat one that a single block does at once.
+  const auto could_lose = [](const Nest& nest) {
+    constexpr int64_t kOneBlock = 256;
+    return std::ranges::any_of(nest.products, [&](const Product& product) {
+      return std::max(nest.RowCount() * nest.ColumnCount(), product.depth()) > kOneBlock;
+    });
+  };
+  if (std::ranges::none_of(kernel.nests, could_lose)) return {};
   std::vector<Step> steps;
   Kernel rest;
   for (const Nest& nest : kernel.nests) {

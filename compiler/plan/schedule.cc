@@ -41,6 +41,7 @@ std::vector<Task> WithPreparationsFirst(std::vector<Task> tasks) {
 
 std::vector<Step> ScheduleList(std::vector<Task>& tasks, const Fusion& fusion, bool in_loop) {
   std::vector<Step> steps;
+  steps.reserve(fusion.groups.size());
   std::vector<int> step_of_group;
   int last_collective = -1;
   for (const Group& group : fusion.groups) {
@@ -56,6 +57,7 @@ std::vector<Step> ScheduleList(std::vector<Task>& tasks, const Fusion& fusion, b
     const int previous = static_cast<int>(steps.size()) - 1;
     if (first.IsFusible()) {
       Nest nest = BuildNest(tasks, fusion, group);
+      for (const int task : group.tasks) tasks[task].call = {};  // The nests can then reuse their memory.
       auto* open = previous < 0 ? nullptr : std::get_if<Kernel>(&steps.back().work);
       if (open != nullptr && std::ranges::count(step.after, previous) == 0 && CanShareLaunch(*open, nest, in_loop)) {
         step = {std::move(*open), ir::Joined(step.after, steps.back().after),

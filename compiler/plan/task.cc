@@ -22,14 +22,21 @@ int64_t WorkspaceBytes(const Call& call) {
 std::vector<Task> Reordered(std::vector<Task> tasks, const std::vector<int>& order) {
   std::vector<int> place(tasks.size(), -1);
   for (int i = 0; i < std::ssize(order); ++i) place[order[i]] = i;
-  std::vector<Task> reordered;
-  reordered.reserve(order.size());
-  for (const int index : order) {
-    std::vector<Dependence>& dependences = reordered.emplace_back(std::move(tasks[index])).dependences;
-    for (Dependence& dependence : dependences) dependence.task = place[dependence.task];
-    std::erase_if(dependences, [](const Dependence& dependence) { return dependence.task < 0; });
+  for (Task& task : tasks) {
+    for (Dependence& dependence : task.dependences) dependence.task = place[dependence.task];
+    std::erase_if(task.dependences, [](const Dependence& dependence) { return dependence.task < 0; });
   }
-  return reordered;
+  // In place, since the list may take much of the memory. Those left out go to the end.
+  auto next = static_cast<int>(order.size());
+  for (int& to : place) to = to < 0 ? next++ : to;
+  for (int i = 0; i < std::ssize(tasks); ++i) {
+    while (place[i] != i) {
+      std::swap(tasks[i], tasks[place[i]]);
+      std::swap(place[i], place[place[i]]);
+    }
+  }
+  tasks.resize(order.size());
+  return tasks;
 }
 
 View NewBuffer(std::vector<Buffer>& buffers, const ir::Type& type, bool channels_last) {

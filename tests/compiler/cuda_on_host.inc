@@ -11,7 +11,7 @@
 #define __global__
 #define __shared__ static
 #define __align__(bytes) __attribute__((aligned(bytes)))
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 
 constexpr unsigned kBlockThreads = 256, kMostBlocksAtOnce = 132, kStackBytes = 1 << 17;
 struct {
@@ -59,7 +59,7 @@ auto Exchange(T x, Use use) {
 inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
 inline float __uint_as_float(unsigned x) { return __builtin_bit_cast(float, x); }
 inline double __longlong_as_double(unsigned long long x) { return __builtin_bit_cast(double, x); }
-inline int __ffs(unsigned x) { return __builtin_ffs(x); }
+
 inline void __syncthreads() { WaitAt(block->of_block, kBlockThreads); }
 
 template <class T>
@@ -75,8 +75,7 @@ inline unsigned __ballot_sync(unsigned, bool vote) {
   });
 }
 
-// To nearest, ties away from zero.
-inline float to_tf32(float x) { return isfinite(x) ? __uint_as_float((__float_as_uint(x) + 0x1000) & ~0x1FFFU) : x; }
+inline float Truncated(float x) { return isnan(x) ? x : __uint_as_float(__float_as_uint(x) & ~0x1FFFU); }
 
 // The fragments are those of "Matrix Fragments for mma.m16n8k8" in the PTX manual, for .tf32.
 inline void mma_m16n8k8(float& c0, float& c1, float& c2, float& c3, float a0, float a1, float a2, float a3, float b0,
@@ -89,7 +88,7 @@ inline void mma_m16n8k8(float& c0, float& c1, float& c2, float& c3, float a0, fl
     for (int i = 0; i < 4; ++i) {
       const int row = threadIdx.x % 32 / 4 + 8 * (i / 2), column = 2 * (threadIdx.x % 4) + i % 2;
       for (int k = 0; k < 8; ++k)
-        *c[i] += lanes[row % 8 * 4 + k % 4].a[row / 8 + 2 * (k / 4)] * lanes[column * 4 + k % 4].b[k / 4];
+        *c[i] += Truncated(lanes[row % 8 * 4 + k % 4].a[row / 8 + 2 * (k / 4)]) * Truncated(lanes[column * 4 + k % 4].b[k / 4]);
     }
     return 0;
   });

@@ -196,7 +196,8 @@ INSTANTIATE_TEST_SUITE_P(Primitives, Gradient, ::testing::ValuesIn(kCases), ::te
 
 TEST(Primitives, AllHaveACase) {
   // A collective is placed after differentiation, and `stop_gradient` disagrees with finite differences by design.
-  std::string all = " all_reduce stop_gradient elementwise ";
+  // Attention runs only as cuDNN's, and has tests of its own.
+  std::string all = " all_reduce stop_gradient elementwise attention attention_gradient ";
   for (const Case& c : kCases) all += c.text;
   for (const auto& info : AllOpcodes()) EXPECT_THAT(all, ::testing::HasSubstr(" " + std::string(info.name) + " "));
   for (const auto& info : AllScalarOps()) EXPECT_THAT(all, ::testing::HasSubstr(" " + std::string(info.name) + " "));

@@ -5,6 +5,7 @@
 #include "compiler/ir/ops.h"
 #include "compiler/ir/text.h"
 #include "runtime/training/engine.h"
+#include "tests/compiler/host_kernels.h"
 #include "tests/compiler/models.h"
 #include "tests/support/backends.h"
 
@@ -13,8 +14,13 @@ namespace {
 
 // Optimized plans must agree with the reference backend. RC_PARAMS overrides the seed and the number of cases.
 
+constexpr const char* kDefaultSearch = "seed=1 max_success=150";
+
+// Any observer makes the compiler verify each pass.
+void Verified(const char*, const ir::Function&) {}
+
 bool Holds(void (*property)()) {
-  setenv("RC_PARAMS", "seed=1 max_success=150", /*replace=*/0);
+  setenv("RC_PARAMS", kDefaultSearch, /*replace=*/0);
   return rc::check([&] { property(); });
 }
 
@@ -192,8 +198,7 @@ Arrays RunOnce(const Experiment& experiment, const compiler::Request& request, D
   runtime::Engine engine(experiment, request.data, {.device = device},
                          std::make_shared<runtime::Communicator>(std::nullopt));
   runtime::Backend& backend = engine.backend();
-  compiler::Plan plan =
-      compiler::Compile(experiment, request, backend.target(), [](const char*, const ir::Function&) {});
+  compiler::Plan plan = compiler::Compile(experiment, request, backend.target(), Verified);
   if (reorders) RunLatestFirst(plan.steps);
   for (const compiler::Variable& read : plan.program.ConcreteReads()) {
     if (read.name == compiler::variable::Input("samples"))
@@ -233,6 +238,45 @@ TEST_P(Property, GradientsOfRandomRecurrentModelsMatchTheReference) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Plans, Property, ::testing::ValuesIn(kOptimizedDevices), ::testing::PrintToStringParamName());
+
+// The host's compiler is slow, so these take only every fifth case, and build all their kernels at once.
+void ExpectHostRunsToMatch(HostRun (*generate)(const compiler::Target&)) {
+  std::vector<HostRun> runs;
+  int count = 0;
+  setenv("RC_PARAMS", kDefaultSearch, /*replace=*/0);
+  ASSERT_TRUE(rc::check([&] {
+    const Precision precision = OneOf(std::array{Precision::kTf32, Precision::kBf16});
+    HostRun run = generate({compiler::Backend::kCuda, 90, precision, /*multiprocessors=*/4});
+    run.name = std::to_string(count);
+    run.tolerance = precision == Precision::kTf32 ? 1e-2 : 1e-1;
+    if (count++ % 5 == 0) runs.push_back(std::move(run));
+  }));
+  ExpectCudaKernelsOnHostToMatchTheReference(runs);
+}
+
+TEST(KernelsOnTheHost, ComputeRandomFunctionsOnTensorCores) {
+  ExpectHostRunsToMatch([](const compiler::Target& target) {
+    const ir::Function function = RandomFunction().Generate();
+    FunctionRunner reference(function, Device::kReference);
+    const Arrays arguments = RandomArguments(3, reference.parameters());
+    return HostRun{"", compiler::CompileProgram(ProgramOf(function), {}, 1, target, Verified), arguments,
+                   reference(arguments)};
+  });
+}
+
+TEST(KernelsOnTheHost, ComputeGradientsOfRandomRecurrentModelsOnTensorCores) {
+  ExpectHostRunsToMatch([](const compiler::Target& target) {
+    const compiler::Request request = RandomRequest(compiler::Purpose::kGradients);
+    const Experiment experiment = RandomModel(request.data.samples->front());
+    const compiler::Program exact = compiler::Compile(experiment, request, {compiler::Backend::kReference}).program;
+    Arrays reads = RandomArguments(3, exact.ConcreteReads());
+    for (size_t i = 0; i < reads.size(); ++i) {
+      if (!ir::IsFloat(exact.reads[i].type.dtype)) reads[i] = {3};
+    }
+    return HostRun{"", compiler::Compile(experiment, request, target, Verified), reads,
+                   FunctionRunner(exact.function, Device::kReference)(reads)};
+  });
+}
 
 // This is what lets a GPU run a plan's steps side by side, in an arena that they share.
 TEST(Plans, AnyOrderThatTheDependencesAllowGivesTheSameBits) {

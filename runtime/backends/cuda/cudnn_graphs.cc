@@ -1,9 +1,11 @@
 #include "runtime/backends/cuda/cudnn_graphs.h"
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 #include <cudnn_frontend.h>
 
 #include <ranges>
+#include <set>
 
 #include "runtime/backends/cuda/cudnn_check.h"
 #include "runtime/backends/cuda/tuner.h"
@@ -134,7 +136,7 @@ class Graphs final : public CudnnGraphs {
 
   CudaOperation PrepareConvolution(const Call& call, const Addresses& addresses, int64_t workspace_bytes,
                                    const std::string& key) override {
-    constexpr int64_t kMostEngines = 5;  // The heuristics put the likeliest first, and each takes long to load.
+    constexpr size_t kMostEngines = 4;  // The heuristics put the likeliest first, and each takes long to load.
     const auto [entry, is_new] = graphs_.try_emplace(key);
     if (is_new) entry->second = ListEngines(call, workspace_bytes);
     const std::shared_ptr<Graph> graph = entry->second;
@@ -144,14 +146,16 @@ class Graphs final : public CudnnGraphs {
       return graph->execute_plan_at_index(handle_, pointers, addresses.of_buffer[call.workspace],
                                           static_cast<int64_t>(engine));
     };
+    std::set<size_t> usable;
     const auto chosen =
-        tuner_.Choose(absl::StrCat("frontend ", CUDNN_FRONTEND_VERSION, " ", key),
-                      std::min(kMostEngines, graph->get_execution_plan_count()), true, [&](size_t engine) {
+        tuner_.Choose(absl::StrCat("frontend ", CUDNN_FRONTEND_VERSION, " ", key), graph->get_execution_plan_count(),
+                      true, [&](size_t engine) {
+                        if (usable.contains(engine)) return run(engine, 0).is_good();
                         const auto index = static_cast<int64_t>(engine);
                         int64_t needed = 0;
-                        return graph->build_plan_at_index(index).is_good() &&
+                        return usable.size() < kMostEngines && graph->build_plan_at_index(index).is_good() &&
                                graph->get_workspace_size_plan_at_index(index, needed).is_good() &&
-                               needed <= workspace_bytes && run(engine, 0).is_good();
+                               needed <= workspace_bytes && run(engine, 0).is_good() && usable.insert(engine).second;
                       });
     if (!chosen) return {};
     return [run, engine = *chosen](int64_t iteration) { CheckFrontend(run(engine, iteration)); };
@@ -176,7 +180,8 @@ class Graphs final : public CudnnGraphs {
 
  private:
   static void Require(const fe::error_t& status) {
-    if (status.is_bad()) throw NoFusedAttention("cuDNN cannot fuse an attention: " + status.err_msg);
+    if (status.is_bad())
+      throw NoFusedAttention(absl::StrCat("cuDNN says: ", absl::StripAsciiWhitespace(status.err_msg)));
   }
 
   // Null if there are none. Those that compile at run time would take seconds.

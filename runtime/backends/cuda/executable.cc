@@ -51,7 +51,7 @@ class CudaExecutable final : public Executable {
     const auto time = [&](const Step& step, int64_t runs) {
       if (step.IsCollective()) return;  // Ranks could not agree on how often to repeat it.
       const double seconds = Seconds(stream(), [&] { operations_.at (&step)(0); });
-      profile.push_back({Summary(step) + (lost_to_rival_.contains(&step) ? " (its rival)" : ""),
+      profile.push_back({Summary(step) + (lost_to_rival_.contains(&step) ? " " + RivalName(step) : ""),
                          LayerNames(step, plan_), runs, static_cast<double>(runs) * seconds});
     };
     for (const Step& step : plan_.steps) {
