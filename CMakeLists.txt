@@ -17,7 +17,7 @@ string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
 
-foreach(folder proto compiler graph modules frontend runtime examples)
+foreach(folder proto compiler graph modules frontend runtime examples bench)
   add_subdirectory(${folder})
 endforeach()
 

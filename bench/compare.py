@@ -1,174 +1,157 @@
 #!/usr/bin/env python3
-"""Times a training step in weft and in PyTorch, in strict fp32, and prints a Markdown table.
+"""Times a training step in weft, PyTorch and JAX, and prints Markdown tables with the ratios.
 
-PyTorch runs eagerly on the CPU, and as a replayed CUDA graph on the GPU. The batch is already on the device, and the
-time is the median of five blocks of steps. Both sides use the cores that this process may run on.
+The batch is already on the device, and a time is the median of five blocks of steps. Each run is a process of its own,
+with empty caches, on the cores that this one may use. A peer that is not installed, or that fails, gets a dash.
 """
 
 import argparse
+import importlib.util
 import json
-import math
 import os
-import platform
-import re
-import statistics
 import subprocess
 import sys
-import time
-from collections.abc import Callable
-from dataclasses import dataclass
+import tempfile
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-import torch
-from workloads import CLASSES, WORKLOADS, Workload
+from common import RECURRENT, SMALL, WORKLOADS, Result
 
-BLOCKS = 5
-BLOCK_SECONDS = 0.2
-WARM_UP_STEPS = 3
-
-Step = Callable[[], None]
+HERE = Path(__file__).resolve().parent
 
 
 @dataclass(frozen=True)
-class WeftResult:
-    ms_per_step: float
-    setup_s: float
-    peak_bytes: int
+class Peer:
+    title: str
+    module: str
+    way: str
+    names: tuple[str, ...] = tuple(WORKLOADS)
+    devices: tuple[str, ...] = ("cpu", "cuda")
 
 
-def time_weft(weft: Path, experiment: Path, device: str) -> WeftResult:
-    # Paths inside an experiment are relative to the working directory.
-    command = [str(weft.resolve()), "bench", experiment.name, f"--device={device}", "--json"]
-    done = subprocess.run(command, cwd=experiment.parent, stdout=subprocess.PIPE, text=True, check=False)
+PEERS = [
+    Peer("PyTorch eager", "torch", "eager"),
+    Peer("PyTorch graph", "torch", "graph", devices=("cuda",)),
+    Peer("torch.compile", "torch", "compile"),
+    Peer("nn.LSTM, nn.GRU", "torch", "rnn", RECURRENT),
+    Peer("JAX", "jax", "jit", SMALL),
+]
+
+
+def run(command: list[str], folder: Path, caches: str) -> Result | None:
+    """Nothing if it fails, which it reports."""
+    settings = dict.fromkeys(["WEFT_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"], caches)
+    done = subprocess.run(command, cwd=folder, env=os.environ | settings, capture_output=True, text=True, check=False)
     if done.returncode != 0:
-        sys.exit(f"error: weft bench ended with status {done.returncode} on {experiment}")
-    report = json.loads(done.stdout)
-    return WeftResult(report["ms_per_step"], report["setup_s"], report["peak_bytes"])
+        print(f"{' '.join(command)} ended with status {done.returncode}:\n{done.stderr[-2000:]}", file=sys.stderr)
+        return None
+    report = json.loads(done.stdout.splitlines()[-1])
+    return Result(report["ms_per_step"], report["setup_s"], report["peak_bytes"], report["device"])
 
 
-def configure_torch() -> None:
-    torch.manual_seed(0)
-    torch.backends.cuda.matmul.allow_tf32 = False
-    torch.backends.cudnn.allow_tf32 = False
-    torch.backends.cudnn.benchmark = True
-    # Gradients vanish along a long recurrence, and denormal numbers would then slow the CPU many times over.
-    torch.set_flush_denormal(True)
+def median(results: list[Result]) -> Result:
+    """The first run, which had empty caches, with the middle time of all."""
+    return replace(results[0], ms_per_step=sorted(result.ms_per_step for result in results)[len(results) // 2])
 
 
-def training_step(workload: Workload, device: str) -> Step:
-    model = workload.model().to(device)
-    optimizer = workload.optimizer(model.parameters(), device == "cuda")
-    samples = torch.randn(workload.batch_shape, device=device)
-    labels = torch.randint(CLASSES, (len(samples),), device=device)
-
-    def step() -> None:
-        optimizer.zero_grad(set_to_none=True)
-        torch.autograd.backward(torch.nn.functional.cross_entropy(model(samples), labels))
-        optimizer.step()
-
-    return step
+@dataclass(frozen=True)
+class Row:
+    name: str
+    precision: str
+    weft: Result
+    warm_setup_s: float
+    peers: dict[Peer, Result]
 
 
-class GraphedStep:
-    """A step replayed as a CUDA graph."""
+def measure(name: str, args: argparse.Namespace, workloads: Path) -> Row:
+    precision = args.precision or (WORKLOADS[name].gpu_precision if args.device == "cuda" else "fp32")
+    flags = [f"--device={args.device}", f"--precision={precision}"]
+    peers = [p for p in PEERS if name in p.names and args.device in p.devices and importlib.util.find_spec(p.module)]
+    of_weft: list[Result] = []
+    of_peers: dict[Peer, list[Result]] = {}
+    with tempfile.TemporaryDirectory() as caches:
 
-    def __init__(self, step: Step) -> None:
-        self._step = step  # It owns the weights, the optimizer's state and the batch, whose addresses the graph holds.
-        # Tuning and lazy allocation must happen before the capture, and not on the default stream.
-        stream = torch.cuda.Stream()
-        stream.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(stream):
-            for _ in range(WARM_UP_STEPS):
-                step()
-        torch.cuda.current_stream().wait_stream(stream)
-        self._graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(self._graph, stream=stream):
-            step()
+        def run_weft() -> Result:
+            # Paths inside an experiment are relative to the working directory.
+            command = [str(args.weft), "bench", "experiment.prototext", "--json", *flags]
+            return run(command, workloads / name, f"{caches}/weft") or sys.exit("error: weft failed")
 
-    def __call__(self) -> None:
-        self._graph.replay()
-
-
-def seconds_per_step(step: Step, steps: int, device: str) -> float:
-    synchronize = torch.cuda.synchronize if device == "cuda" else torch.cpu.synchronize
-    synchronize()
-    start = time.perf_counter()
-    for _ in range(steps):
-        step()
-    synchronize()
-    return (time.perf_counter() - start) / steps
+        for _ in range(args.rounds):
+            of_weft.append(run_weft())
+            for peer in peers:
+                command = [sys.executable, "-B", f"{peer.module}_peer.py", name, f"--way={peer.way}", *flags]
+                if result := run(command, HERE, f"{caches}/{peer.way}"):
+                    of_peers.setdefault(peer, []).append(result)
+        warm = run_weft()
+    return Row(name, precision, median(of_weft), warm.setup_s, {p: median(rs) for p, rs in of_peers.items()})
 
 
-def time_torch(workload: Workload, device: str) -> float:
-    """Milliseconds per step."""
-    step = training_step(workload, device)
-    if device == "cuda":
-        step = GraphedStep(step)
-    seconds_per_step(step, WARM_UP_STEPS, device)
-    steps = math.ceil(BLOCK_SECONDS / seconds_per_step(step, WARM_UP_STEPS, device))
-    return 1000 * statistics.median(seconds_per_step(step, steps, device) for _ in range(BLOCKS))
+def print_table(header: list[str], rows: list[list[str]]) -> None:
+    for cells in [header, ["---", *["---:"] * (len(header) - 1)], *rows]:
+        print("|", " | ".join(cells), "|")
+    print()
 
 
-def describe_machine(device: str) -> str:
-    peer = f"PyTorch {torch.__version__}"
-    if device == "cuda":
-        libraries = f"CUDA {torch.version.cuda}, cuDNN {torch.backends.cudnn.version()}"
-        return f"{torch.cuda.get_device_name()}; {peer} as a CUDA graph, with {libraries}"
-    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    cores = len(os.sched_getaffinity(0))
-    return (
-        f"{model[1] if model else platform.machine()}, {cores} cores; {peer} eager, {torch.get_num_threads()} threads"
-    )
+def mebibytes(result: Result | None) -> str:
+    return f"{result.peak_bytes / 2**20:,.0f}" if result and result.peak_bytes else "-"
 
 
-def print_row(*cells: str) -> None:
-    print("|", " | ".join(cells), "|", flush=True)
+def print_results(rows: list[Row], device: str) -> None:
+    peers = [peer for peer in PEERS if device in peer.devices]
+    times, costs = [], []
+    for row in rows:
+        best = min(row.peers.values(), key=lambda result: result.ms_per_step, default=None)
+        cells = [f"{row.peers[peer].ms_per_step:.3g}" if peer in row.peers else "-" for peer in peers]
+        ratio = f"{best.ms_per_step / row.weft.ms_per_step:.2f}x" if best else "-"
+        times.append([f"`{row.name}`", row.precision, *cells, f"{row.weft.ms_per_step:.3g}", ratio])
+        setups = [f"{best.setup_s:.1f}" if best else "-", f"{row.weft.setup_s:.1f}", f"{row.warm_setup_s:.1f}"]
+        costs.append([f"`{row.name}`", *setups, mebibytes(best), mebibytes(row.weft)])
+    print_table(["ms per step", "Precision", *(peer.title for peer in peers), "weft", "Over the best"], times)
+    print_table(["", "Best peer's set-up (s)", "weft, cold", "weft, warm", "Best peer (MiB)", "weft (MiB)"], costs)
+    versions = sorted({result.device for row in rows for result in row.peers.values()})
+    print(f"weft on {rows[0].weft.device}; {', '.join(versions) or 'no peer ran'}.")
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(WORKLOADS)}; by default, all")
+    parser.add_argument(
+        "names",
+        nargs="*",
+        metavar="NAME",
+        help="by default all, or on the CPU the first four of " + ", ".join(WORKLOADS),
+    )
     parser.add_argument("--device", choices=["cpu", "cuda"], required=True)
-    parser.add_argument("--weft", type=Path, metavar="PATH", help="the weft executable")
-    parser.add_argument("--workloads", type=Path, metavar="DIR", help="the folder that holds NAME/experiment.prototext")
-    parser.add_argument("--peer-only", action="store_true", help="time PyTorch alone")
+    parser.add_argument(
+        "--precision", choices=["fp32", "tf32", "bf16"], help="by default fp32 on the CPU, and on a GPU the workload's"
+    )
+    parser.add_argument("--weft", type=Path, default=HERE.parent / "build/bin/weft", metavar="PATH")
+    parser.add_argument(
+        "--workloads",
+        type=Path,
+        metavar="DIR",
+        help="holds NAME/experiment.prototext; by default bench_workloads writes them",
+    )
+    parser.add_argument("--rounds", type=int, default=1, help="runs of each side, in turn; the median counts")
     args = parser.parse_intermixed_args()
-    args.names = args.names or list(WORKLOADS)
+    args.names = args.names or list(WORKLOADS if args.device == "cuda" else SMALL)
+    args.weft = args.weft.resolve()
     if unknown := [name for name in args.names if name not in WORKLOADS]:
         parser.error(f"there is no workload {unknown[0]}; the choices are {', '.join(WORKLOADS)}")
-    if args.device == "cuda" and not torch.cuda.is_available():
-        parser.error("PyTorch finds no GPU")
-    if not args.peer_only:
-        if args.weft is None or args.workloads is None:
-            parser.error("--weft and --workloads are required without --peer-only")
-        for file in [args.weft, *(experiment_file(args.workloads, name) for name in args.names)]:
-            if not file.is_file():
-                parser.error(f"there is no file {file}")
+    if args.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    sources = [args.workloads / name / "experiment.prototext" for name in args.names] if args.workloads else []
+    for file in [args.weft, *(sources or [args.weft.with_name("bench_workloads")])]:
+        if not file.is_file():
+            parser.error(f"there is no file {file}")
     return args
-
-
-def experiment_file(workloads: Path, name: str) -> Path:
-    return workloads / name / "experiment.prototext"
 
 
 def main() -> None:
     args = parse_arguments()
-    configure_torch()
-    # weft goes first, while PyTorch holds no GPU context and has no threads spinning.
-    names = [] if args.peer_only else args.names
-    results = {name: time_weft(args.weft, experiment_file(args.workloads, name), args.device) for name in names}
-
-    columns = ["PyTorch (ms)", *(["weft (ms)", "Speed-up", "weft set-up (s)", "weft peak (MiB)"] if results else [])]
-    print_row("Workload", *columns)
-    print_row("---", *["---:"] * len(columns))
-    for name in args.names:
-        peer_ms = time_torch(WORKLOADS[name], args.device)
-        cells = [f"`{name}`", f"{peer_ms:.3f}"]
-        if weft := results.get(name):
-            cells += [f"{weft.ms_per_step:.3f}", f"{peer_ms / weft.ms_per_step:.2f}x"]
-            cells += [f"{weft.setup_s:.2f}", f"{weft.peak_bytes / 2**20:.0f}"]
-        print_row(*cells)
-    print(f"\nOne training step in fp32. {describe_machine(args.device)}.")
+    with tempfile.TemporaryDirectory() as scratch:
+        if args.workloads is None:
+            subprocess.run([args.weft.with_name("bench_workloads"), scratch], check=True)
+        print_results([measure(name, args, args.workloads or Path(scratch)) for name in args.names], args.device)
 
 
 if __name__ == "__main__":

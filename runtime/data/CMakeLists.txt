@@ -12,3 +12,6 @@ weft_library(data
 
 # These loop over every value of every sample, and g++ vectorizes loops of unknown length only from -O3.
 set_source_files_properties(mnist_reader.cc transforms.cc PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+# g++ vectorizes loops of unknown length only from -O3.
+set_source_files_properties(mnist_reader.cc transforms.cc PROPERTIES
+  COMPILE_OPTIONS $<$<CONFIG:Release>:-O3> SKIP_PRECOMPILE_HEADERS ON)

@@ -4,11 +4,12 @@
 
 namespace weft::runtime {
 
-BatchQueue::BatchQueue(const Split& split, const Batching& batching, const compiler::Mesh& mesh, Backend& backend)
+BatchQueue::BatchQueue(const Split& split, const Batching& batching, const compiler::Mesh& mesh, Backend& backend,
+                       int readers)
     : split_(split),
       batching_(batching),
       mesh_(mesh),
-      reader_count_(split.dataset->HasWorkers() ? 1 : std::min<int64_t>(backend.FeedingThreads(), batching.steps())),
+      reader_count_(split.dataset->HasWorkers() ? 1 : std::min<int64_t>(readers, batching.steps())),
       slots_(reader_count_ + 2) {
   const DataDims& data = split.dataset->dims();
   const std::array fields = {data.samples, data.labels, data.responses};

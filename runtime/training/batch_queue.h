@@ -26,7 +26,7 @@ struct Batching {
 // backend copies from fastest.
 class BatchQueue {
  public:
-  BatchQueue(const Split& split, const Batching& batching, const compiler::Mesh& mesh, Backend& backend);
+  BatchQueue(const Split& split, const Batching& batching, const compiler::Mesh& mesh, Backend& backend, int readers);
 
   // Begins pass number `pass`, abandoning any other. If it has begun and nothing was taken yet, it goes on.
   void Start(int64_t pass);

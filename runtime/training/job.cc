@@ -102,7 +102,8 @@ void Job::OpenQueues() {
   queues_.clear();
   for (const Mode mode : kAllModes) {
     if (const std::optional<Batching> batching = workload_->BatchingOf(mode))
-      queues_.try_emplace(mode, *workload_->data()[mode], *batching, communicator_->mesh(), engine_->backend());
+      queues_.try_emplace(mode, *workload_->data()[mode], *batching, communicator_->mesh(), engine_->backend(),
+                          engine_->backend().FeedingThreads());
   }
 }
 

@@ -1,7 +1,8 @@
 add_subdirectory(data)
 
 weft_test(runtime
-  SOURCES callbacks/numbers_test.cc callbacks/reports_test.cc disk_cache_test.cc training_test.cc
+  SOURCES callbacks/numbers_test.cc callbacks/reports_test.cc training_test.cc
+          batch_queue_test.cc disk_cache_test.cc vector_math_test.cc
   LIBRARIES weft_test_support)
 
 weft_test(cli SOURCES cli/commands_test.cc cli/lbann_test.cc LIBRARIES weft_test_support nlohmann_json::nlohmann_json)

@@ -11,6 +11,7 @@
 // clang-format on
 
 #include <array>
+#include <limits>
 
 HWY_BEFORE_NAMESPACE();
 namespace weft::runtime::HWY_NAMESPACE {  // NOLINT(readability-identifier-naming)
@@ -28,6 +29,15 @@ HWY_INLINE Vector KeepNan(Vector x, Vector result) { return hn::IfThenElse(hn::I
 // exp(89) overflows, as all larger ones must.
 HWY_INLINE Vector Exponential(Vector x) { return hn::Exp(Tag(), hn::Min(x, Splat(89))); }
 
+// Highway's logarithms hold for finite positive arguments only, which is where `x` is above `pole`.
+HWY_INLINE Vector WithEdgesOfLog(Vector x, float pole, Vector result) {
+  constexpr float kInfinity = std::numeric_limits<float>::infinity();
+  result =
+      hn::IfThenElse(hn::Eq(x, Splat(kInfinity)), x, hn::IfThenElse(hn::Eq(x, Splat(pole)), Splat(-kInfinity), result));
+  return hn::IfThenElse(hn::Ge(x, Splat(pole)), result, Splat(std::numeric_limits<float>::quiet_NaN()));
+}
+HWY_INLINE Vector Logarithm(Vector x) { return WithEdgesOfLog(x, 0, hn::Log(Tag(), x)); }
+
 // Each case means what its formula in scalar_ops.def means.
 template <ScalarOp kOp>
 HWY_INLINE Vector Apply(Vector a, Vector b, Vector c) {
@@ -44,6 +54,23 @@ HWY_INLINE Vector Apply(Vector a, Vector b, Vector c) {
       return hn::Div(a, b);
     case ScalarOp::kMax:
       return KeepNan(a, hn::IfThenElse(hn::Gt(a, b), a, b));
+    case ScalarOp::kMin:
+      return KeepNan(a, hn::IfThenElse(hn::Lt(a, b), a, b));
+    case ScalarOp::kAbs:
+      return hn::Abs(a);
+    case ScalarOp::kReciprocal:
+      return hn::Div(Splat(1), a);
+    case ScalarOp::kLog:
+      return Logarithm(a);
+    case ScalarOp::kLog1p:
+      return WithEdgesOfLog(a, -1, hn::Log1p(Tag(), a));
+    case ScalarOp::kExpm1:
+      return KeepNan(a, hn::IfThenElse(hn::Gt(a, Splat(20)), Exponential(a),
+                                       hn::Expm1(Tag(), hn::Min(hn::Max(a, Splat(-20)), Splat(20)))));
+    case ScalarOp::kSoftplus:
+      return KeepNan(a, hn::Add(hn::Max(a, Splat(0)), hn::Log1p(Tag(), Exponential(hn::Neg(hn::Abs(a))))));
+    case ScalarOp::kCrossEntropy:
+      return hn::IfThenElseZero(hn::Gt(b, Splat(0)), hn::Mul(hn::Neg(b), Logarithm(a)));
     case ScalarOp::kSqrt:
       return hn::Sqrt(a);
     case ScalarOp::kExp:
@@ -100,8 +127,9 @@ BlockFunction FindAmong(ScalarOp op) {
 
 BlockFunction Find(ScalarOp op) {
   using enum ScalarOp;
-  return FindAmong<kNegate, kAdd, kSubtract, kMultiply, kDivide, kMax, kSqrt, kExp, kTanh, kRelu, kSigmoid, kLess,
-                   kLessEqual, kEqual, kIsFinite, kSelect>(op);
+  return FindAmong<kNegate, kAdd, kSubtract, kMultiply, kDivide, kMax, kMin, kAbs, kReciprocal, kLog, kLog1p, kExpm1,
+                   kSoftplus, kCrossEntropy, kSqrt, kExp, kTanh, kRelu, kSigmoid, kLess, kLessEqual, kEqual, kIsFinite,
+                   kSelect>(op);
 }
 
 float Sum(const float* values, int64_t count) {

@@ -120,4 +120,24 @@ HostRun StepOf(const ModelCase& model, const compiler::Target& target) {
           /*measures_changes=*/true};
 }
 
+std::vector<std::string> MismatchesOn(Device device, Precision precision, const ModelCase& model,
+                                      std::optional<double> tolerance) {
+  const runtime::Communicator alone(std::nullopt);
+  std::vector<std::string> mismatches;
+  for (const bool deterministic : {true, false}) {
+    const auto backend =
+        runtime::MakeBackend({.device = device, .deterministic = deterministic, .precision = precision}, alone);
+    HostRun step = StepOf(model, backend->target());
+    step.tolerance = tolerance.value_or(step.tolerance);
+    const std::vector<compiler::Variable> reads = step.plan.program.ConcreteReads();
+    for (size_t i = 0; i < reads.size(); ++i) backend->Write(reads[i], step.reads[i]);
+    const auto executable = backend->Load(step.plan);  // Tuning must leave the variables as they are.
+    executable->Run();
+    Arrays writes;
+    for (const compiler::Variable& write : step.plan.program.ConcreteWrites()) writes.push_back(backend->Read(write));
+    mismatches = ir::Joined(std::move(mismatches), Mismatches(step, writes));
+  }
+  return mismatches;
+}
+
 }  // namespace weft::testing

@@ -46,4 +46,8 @@ constexpr double ToleranceOf(Precision precision, bool has_kinks) {
 // One training step from the initial weights, and what the reference backend makes of it.
 HostRun StepOf(const ModelCase& model, const compiler::Target& target);
 
+// Of that step on a real device: once with algorithms chosen by rule, and once by timing.
+std::vector<std::string> MismatchesOn(Device device, Precision precision, const ModelCase& model,
+                                      std::optional<double> tolerance = {});
+
 }  // namespace weft::testing

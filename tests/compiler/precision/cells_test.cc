@@ -124,6 +124,17 @@ TEST(Cells, MatchTheReferenceOnTheHost) {
   ExpectCudaKernelsOnHostToMatchTheReference(runs);
 }
 
+class CellsOnADevice : public DeviceTest {};
+
+TEST_P(CellsOnADevice, MatchTheReference) {
+  for (const Cell& cell : kCells)
+    EXPECT_THAT(MismatchesOn(GetParam(), Precision::kTf32, ModelOf(cell, 24, 40, 21)), ::testing::IsEmpty())
+        << cell.name;
+}
+
+INSTANTIATE_TEST_SUITE_P(Devices, CellsOnADevice, ::testing::ValuesIn(kOptimizedDevices),
+                         ::testing::PrintToStringParamName());
+
 TEST_F(Nvrtc, CompilesTheKernelsOfCells) {
   for (const Cell& cell : kCells) Collect(PlanOf(ModelOf(cell, 8, 256, 64), Gpu(Precision::kTf32)));
   ExpectAllToCompile({90});

@@ -15,38 +15,18 @@ std::vector<ModelCase> Models() {
           TransformerBlock({})};
 }
 
-// The variables that the step writes, after it has run on a device.
-Arrays RunOn(Device device, Precision precision, const ModelCase& model, HostRun& step) {
-  const runtime::Communicator alone(std::nullopt);
-  const std::unique_ptr<runtime::Backend> backend =
-      runtime::MakeBackend({.device = device, .precision = precision}, alone);
-  step = StepOf(model, backend->target());
-  const std::vector<compiler::Variable> reads = step.plan.program.ConcreteReads();
-  for (size_t i = 0; i < reads.size(); ++i) backend->Write(reads[i], step.reads[i]);
-  const auto executable = backend->Load(step.plan);  // Tuning must leave the variables as they are.
-  executable->Run();
-  Arrays writes;
-  for (const compiler::Variable& write : step.plan.program.ConcreteWrites()) writes.push_back(backend->Read(write));
-  return writes;
-}
-
 class ReducedPrecision : public DeviceTest {};
 
 TEST_P(ReducedPrecision, AStepMatchesTheReference) {
   for (const ModelCase& model : Models()) {
-    for (const Precision precision : kReduced) {
-      HostRun step;
-      const Arrays got = RunOn(GetParam(), precision, model, step);
-      EXPECT_THAT(Mismatches(step, got), ::testing::IsEmpty()) << model.name;
-    }
+    for (const Precision precision : kReduced)
+      EXPECT_THAT(MismatchesOn(GetParam(), precision, model), ::testing::IsEmpty()) << model.name;
   }
 }
 
 TEST_P(ReducedPrecision, Bf16DoesRound) {
-  HostRun step;
-  const Arrays got = RunOn(GetParam(), Precision::kBf16, Perceptron(48, 64, 40), step);
-  step.tolerance = 1e-3;
-  EXPECT_THAT(Mismatches(step, got), ::testing::Not(::testing::IsEmpty()));
+  EXPECT_THAT(MismatchesOn(GetParam(), Precision::kBf16, Perceptron(48, 64, 40), /*tolerance=*/1e-3),
+              ::testing::Not(::testing::IsEmpty()));
 }
 
 INSTANTIATE_TEST_SUITE_P(Devices, ReducedPrecision, ::testing::ValuesIn(kOptimizedDevices),

@@ -74,6 +74,27 @@ TEST_F(CommandLine, PlanAndBenchGiveJson) {
   EXPECT_THAT(Shell(R"("$weft" plan good --device=cuda --ranks=2)").out, HasSubstr("all_reduce"));
 }
 
+TEST_F(CommandLine, BenchProfilesEachStepWithItsLayers) {
+  const Outcome outcome = Shell(R"("$weft" bench good --device=cpu --profile --json)");
+  const nlohmann::json profile = nlohmann::json::parse(outcome.out).at("profile");
+  const auto product =
+      std::ranges::find(profile, "dot [1,2,2]", [](const nlohmann::json& row) { return row.at("step"); });
+  ASSERT_NE(product, profile.end());
+  EXPECT_EQ(product->at("layers"), "hidden");
+  EXPECT_EQ(product->at("runs"), 1);
+  EXPECT_GT(product->at("ms").get<double>(), 0);
+}
+
+TEST_F(CommandLine, PrecisionComesFromTheFlagOrElseFromAmp) {
+  const auto plan = [&](const char* flags) {
+    return Shell(absl::StrCat(R"("$weft" plan good --device=cpu )", flags)).out;
+  };
+  EXPECT_THAT(plan("--precision=bf16"), HasSubstr("bf16["));
+  EXPECT_EQ(plan("--set model.amp.enabled=true"), plan("--precision=bf16"));
+  EXPECT_EQ(plan("--set model.amp.enabled=true --precision=fp32"), plan(""));
+  EXPECT_EQ(Shell(R"("$weft" plan good --precision=fp8)").status, 2);
+}
+
 TEST_F(CommandLine, RanksLogOnceAndWarnWhenIdle) {
   const Outcome outcome = Shell(R"("$mpiexec" -n 3 "$weft" train good --device=cpu)");
   EXPECT_EQ(outcome.status, 0);

@@ -1,0 +1,153 @@
+"""The speed workloads in PyTorch. Each model ends in logits."""
+
+from collections.abc import Callable
+
+import torch
+from common import HIDDEN, VOCABULARY
+from torch import Tensor, nn
+from torch.nn import functional
+
+State = tuple[Tensor, ...]
+
+
+def mlp() -> nn.Module:
+    return nn.Sequential(nn.Linear(784, 1024), nn.ReLU(), nn.Linear(1024, 1024), nn.ReLU(), nn.Linear(1024, 10))
+
+
+def lenet() -> nn.Module:
+    return nn.Sequential(
+        nn.Conv2d(1, 6, 5),
+        nn.ReLU(),
+        nn.MaxPool2d(2),
+        nn.Conv2d(6, 16, 5),
+        nn.ReLU(),
+        nn.MaxPool2d(2),
+        nn.Flatten(),
+        nn.Linear(16 * 4 * 4, 120),
+        nn.ReLU(),
+        nn.Linear(120, 84),
+        nn.ReLU(),
+        nn.Linear(84, 10),
+    )
+
+
+class LstmCell(nn.Module):
+    """One product of the input and the previous output gives the candidate and the three gates."""
+
+    states = 2
+
+    def __init__(self, features: int) -> None:
+        super().__init__()
+        self.gates = nn.Linear(features + HIDDEN, 4 * HIDDEN)
+
+    def forward(self, x: Tensor, output: Tensor, memory: Tensor) -> State:
+        candidate, gates = self.gates(torch.cat([x, output], 1)).split([HIDDEN, 3 * HIDDEN], 1)
+        forget, admit, emit = gates.sigmoid().chunk(3, 1)
+        memory = forget * memory + admit * candidate.tanh()
+        return emit * memory.tanh(), memory
+
+
+class GruCell(nn.Module):
+    """The input and the previous output each have a product of their own."""
+
+    states = 1
+
+    def __init__(self, features: int) -> None:
+        super().__init__()
+        self.from_input = nn.Linear(features, 3 * HIDDEN)
+        self.from_output = nn.Linear(HIDDEN, 3 * HIDDEN)
+
+    def forward(self, x: Tensor, output: Tensor) -> State:
+        x_reset, x_update, x_new = self.from_input(x).chunk(3, 1)
+        h_reset, h_update, h_new = self.from_output(output).chunk(3, 1)
+        update = (x_update + h_update).sigmoid()
+        new = (x_new + (x_reset + h_reset).sigmoid() * h_new).tanh()
+        return ((1 - update) * new + update * output,)
+
+
+class Unrolled(nn.Module):
+    def __init__(self, cell: LstmCell | GruCell) -> None:
+        super().__init__()
+        self.cell = cell
+        self.head = nn.Linear(HIDDEN, 10)
+
+    def forward(self, sequence: Tensor) -> Tensor:
+        state = tuple(sequence.new_zeros(len(sequence), HIDDEN) for _ in range(self.cell.states))
+        for x in sequence.unbind(1):
+            state = self.cell(x, *state)
+        return self.head(state[0])
+
+
+class LibraryRnn(nn.Module):
+    """The same recurrence as one call of cuDNN or oneDNN."""
+
+    def __init__(self, name: str, features: int) -> None:
+        super().__init__()
+        self.rnn = (nn.LSTM if name == "lstm" else nn.GRU)(features, HIDDEN, batch_first=True)
+        self.head = nn.Linear(HIDDEN, 10)
+
+    def forward(self, sequence: Tensor) -> Tensor:
+        state = self.rnn(sequence)[1]
+        return self.head((state[0] if isinstance(state, tuple) else state)[0])
+
+
+def normalized_convolution(inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Module:
+    return nn.Sequential(nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False), nn.BatchNorm2d(outputs))
+
+
+class Bottleneck(nn.Module):
+    def __init__(self, inputs: int, width: int, stride: int) -> None:
+        super().__init__()
+        self.change = nn.Sequential(
+            normalized_convolution(inputs, width, 1),
+            nn.ReLU(inplace=True),
+            normalized_convolution(width, width, 3, stride),
+            nn.ReLU(inplace=True),
+            normalized_convolution(width, 4 * width, 1),
+        )
+        self.shortcut = nn.Identity() if inputs == 4 * width else normalized_convolution(inputs, 4 * width, 1, stride)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return functional.relu(self.change(x) + self.shortcut(x), inplace=True)
+
+
+def resnet50() -> nn.Module:
+    layers = [normalized_convolution(3, 64, 7, 2), nn.ReLU(inplace=True), nn.MaxPool2d(3, 2, 1)]
+    channels = 64
+    for width, blocks in [(64, 3), (128, 4), (256, 6), (512, 3)]:
+        for block in range(blocks):
+            layers.append(Bottleneck(channels, width, 2 if block == 0 and width > 64 else 1))
+            channels = 4 * width
+    return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(channels, 1000))
+
+
+class DecoderBlock(nn.Module):
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.project = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 3 * width))
+        self.join = nn.Linear(width, width)
+        self.feed_forward = nn.Sequential(
+            nn.LayerNorm(width), nn.Linear(width, 4 * width), nn.GELU("tanh"), nn.Linear(4 * width, width)
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        q, k, v = (part.unflatten(2, (self.heads, -1)).transpose(1, 2) for part in self.project(x).chunk(3, 2))
+        x = x + self.join(functional.scaled_dot_product_attention(q, k, v, is_causal=True).transpose(1, 2).flatten(2))
+        return x + self.feed_forward(x)
+
+
+def transformer() -> nn.Module:
+    width = 512
+    blocks = [DecoderBlock(width, 8) for _ in range(6)]
+    return nn.Sequential(nn.Embedding(VOCABULARY, width), *blocks, nn.LayerNorm(width), nn.Linear(width, VOCABULARY))
+
+
+MODELS: dict[str, Callable[[], nn.Module]] = {
+    "mlp": mlp,
+    "lenet": lenet,
+    "lstm": lambda: Unrolled(LstmCell(128)),
+    "gru": lambda: Unrolled(GruCell(128)),
+    "resnet50": resnet50,
+    "transformer": transformer,
+}
