@@ -74,8 +74,9 @@ class Writer final : public NestWriter {
     for (const int index : reductions)
       nodes_.Define(index, Literal(nest_.nodes[index].dtype, ir::IdentityOf(nest_.nodes[index].reduction)));
     // Unrolling keeps more loads under way. A long body has enough of them, and is slow to compile.
-    constexpr size_t kLongBody = 160;
-    out_.Line("#pragma unroll ", pass.size() * tiling_.vectors.width > kLongBody ? 2 : 4);
+    constexpr size_t kShortBody = 48, kLongBody = 160;
+    const size_t body = pass.size() * tiling_.vectors.width;
+    out_.Line("#pragma unroll ", body > kLongBody ? 2 : (body > kShortBody ? 4 : 8));
     out_.Line("for (Index column = lane * ", tiling_.column_width(), "; column < ", nest_.ColumnCount(),
               "; column += ", tiling_.lanes * tiling_.column_width(), ") {");
     nodes_.WriteColumnCoordinates("column");

@@ -12,14 +12,15 @@ using namespace ir;
 // One team of threads does each result, or each group of neighbouring results if the axis that is adjacent in
 // memory is kept.
 bool StarvesThreads(const Dims& dims, const Axes& axes, const Target& target) {
-  constexpr int64_t kLongRow = 8192, kLongColumn = 1024, kEnoughTeams = 256, kColumnsPerTeam = 32;
+  constexpr int64_t kLongRow = 8192, kLongColumn = 1024, kEnoughTeams = 256, kColumnsPerTeam = 32, kVector = 4;
   const int64_t length = ElementCount(Pick(dims, axes));
   const int64_t results = ElementCount(Pick(dims, OtherAxes(axes, static_cast<int>(dims.size()))));
   const bool keeps_last_channels =
       target.UsesTensorCores() && dims.size() >= 3 && !Contains(axes, 1) && Contains(axes, 0);
   const bool reduces_rows = results == 1 || (Contains(axes, static_cast<int>(dims.size()) - 1) && !keeps_last_channels);
-  return reduces_rows ? length > kLongRow && results < kEnoughTeams
-                      : length > kLongColumn && results < kEnoughTeams * kColumnsPerTeam;
+  return reduces_rows
+             ? length > kLongRow && results < kEnoughTeams
+             : length > kLongColumn && results < kEnoughTeams * kColumnsPerTeam * (target.IsCuda() ? kVector : 1);
 }
 
 std::optional<Values> Stage(const Instruction& instruction, Rewriter& rewriter) {

@@ -161,7 +161,11 @@ class CpuBackend final : public MemoryBackend {
   }
 
   void Feed(const Variable& variable, std::span<const float> values) override {
-    Upload(std::as_bytes(values), AddressOf(variable));
+    auto* to = reinterpret_cast<float*>(AddressOf(variable));
+    const auto count = std::ssize(values);
+#pragma omp parallel for num_threads(threads_) if (count > kLeastParallelWork)
+    for (int64_t first = 0; first < count; first += kLeastParallelWork)
+      std::copy_n(values.data() + first, std::min(kLeastParallelWork, count - first), to + first);
   }
 
  private:

@@ -56,14 +56,15 @@ void ReducePlane(const Windows& windows, const T* x, T* y, int32_t* chosen) {
       continue;
     }
     int32_t best = windows[window][0];
-    T largest = x[best];
+    SumOf<T> largest = x[best];
     for (const int32_t position : windows[window].subspan(1)) {
-      // Arithmetic, because a branch here is unpredictable.
-      const bool wins = (x[position] > largest) | std::isnan(static_cast<SumOf<T>>(x[position]));
-      best += (position - best) * wins;
-      largest = x[best];
+      const SumOf<T> value = x[position];
+      best += (position - best) * (value > largest);  // Arithmetic, because a branch here is unpredictable.
+      largest = std::max(largest, value);
+      if (std::isnan(value)) [[unlikely]]
+        std::tie(best, largest) = std::pair(position, value);
     }
-    y[window] = largest;
+    y[window] = x[best];
     chosen[window] = best;
   }
 }
