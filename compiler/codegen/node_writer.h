@@ -23,7 +23,7 @@ class NodeWriter {
   void WriteColumnCoordinates(const char* flat) { WriteCoordinates(flat, nest_.columns, nest_.rows.size()); }
 
   // A write happens only if `condition` holds. A reduction takes in one more value. Not for products.
-  void Write(int node, const char* condition);
+  void Write(int index, const char* condition);
   // Declares a node's variable, and gives it a value for each of the thread's points `e`.
   void Define(int node, const std::string& value);
   void Assign(int node, const std::string& value);

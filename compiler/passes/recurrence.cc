@@ -3,6 +3,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <algorithm>
+#include <utility>
 
 namespace weft::compiler {
 namespace {
@@ -46,7 +47,7 @@ std::vector<Anchors> Chains(const Function& function, const Anchors& products) {
 // are cut to one length.
 std::vector<Anchors> WithSiblings(const Function& function, const Anchors& chain, const std::vector<Anchors>& all) {
   const auto lags = [](const Anchors& anchors, const std::vector<int>& step_in_other, size_t count) {
-    for (int t = 0; t < static_cast<int>(count); ++t) {
+    for (int t = 0; std::cmp_less(t, count); ++t) {
       if (step_in_other[anchors[t]] != t - 1) return false;
     }
     return true;

@@ -60,7 +60,7 @@ void Attend(const Call& call, const std::vector<Array>& x, std::vector<Array>& r
       const std::span row = std::span(shares).subspan(query * keys, keys);
       double total = 0;
       for (int64_t key = 0; key < keys; ++key) {
-        row[key] = attr.is_causal && key > query ? -INFINITY : attr.scale * row[key];
+        row[key] = attr.is_causal && key > query ? -HUGE_VAL : attr.scale * row[key];
         if (attr.has_bias) {
           const ir::Dims& own = call.operands[3].dims;
           row[key] += x[3][((head / dims[1] % own[0] * own[1] + head % own[1]) * queries + query) * keys + key];

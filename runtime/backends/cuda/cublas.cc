@@ -20,7 +20,7 @@ void CheckCublas(cublasStatus_t status) {
 // The libraries' setters all take an attribute's address and size.
 template <class Value>
 void Set(auto setter, auto* handle, auto attribute, Value value) {
-  CheckCublas(setter(handle, attribute, &value, sizeof value));
+  CheckCublas(setter(handle, attribute, static_cast<const void*>(&value), sizeof value));
 }
 
 bool IsRowMajor(const View& view) { return view.strides[2] == 1 && view.strides[1] >= view.dims[2]; }

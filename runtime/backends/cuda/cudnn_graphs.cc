@@ -186,7 +186,7 @@ class Graphs final : public CudnnGraphs {
 
   // Null if there are none. Those that compile at run time would take seconds.
   std::shared_ptr<Graph> ListEngines(const Call& call, int64_t workspace_bytes) const {
-    const std::shared_ptr<Graph> graph = GraphBuilder(call, tuner_.deterministic()).graph();
+    std::shared_ptr<Graph> graph = GraphBuilder(call, tuner_.deterministic()).graph();
     if (graph->validate().is_bad() || graph->build_operation_graph(handle_).is_bad() ||
         graph->create_execution_plans({fe::HeurMode_t::A}).is_bad())
       return nullptr;
@@ -205,7 +205,7 @@ class Graphs final : public CudnnGraphs {
       auto graph = std::make_shared<Graph>();
       if (graph->deserialize(handle_, std::vector<uint8_t>(kept->begin(), kept->end())).is_good()) return graph;
     }
-    const std::shared_ptr<Graph> graph = GraphBuilder(call, tuner_.deterministic()).graph();
+    std::shared_ptr<Graph> graph = GraphBuilder(call, tuner_.deterministic()).graph();
     Require(graph->build(handle_, {fe::HeurMode_t::A}));
     if (std::vector<uint8_t> bytes; graph->serialize(bytes).is_good()) tuner_.Keep(key, {bytes.begin(), bytes.end()});
     return graph;
