@@ -46,12 +46,29 @@ struct Uses {
   }
 };
 
+std::vector<bool> ActivationsAmong(const Function& function, const Uses& uses) {
+  std::vector<bool> follows_product(function.value_count()), is_activation(function.value_count());
+  for (const Instruction& instruction : function.instructions()) {
+    const Opcode opcode = instruction.opcode;
+    const bool keeps_elements =
+        opcode == Opcode::kElementwise || IsWindow(opcode) || (MovesElements(opcode) && opcode != Opcode::kBroadcast);
+    const auto follows = [&](ValueId operand) -> bool { return follows_product[operand]; };
+    if (!IsProduct(opcode) && !(keeps_elements && std::ranges::any_of(instruction.operands, follows))) continue;
+    for (int i = 0; i < instruction.result_count; ++i) {
+      const ValueId value = instruction.result(i);
+      follows_product[value] = IsSingle(function.type(value).dtype);
+      is_activation[value] = follows_product[value] && uses.feeds_product[value] && !uses.is_exact[value];
+    }
+  }
+  return is_activation;
+}
+
 class Narrower {
  public:
   explicit Narrower(const Function& function)
       : function_(function),
         uses_(function),
-        is_activation_(FindActivations(function)),
+        is_activation_(ActivationsAmong(function, uses_)),
         is_wanted_(function.value_count()),
         narrow_(function.value_count()) {
     for (int position = function.size() - 1; position >= 0; --position) {
@@ -135,23 +152,7 @@ class Narrower {
 
 }  // namespace
 
-std::vector<bool> FindActivations(const Function& function) {
-  const Uses uses(function);
-  std::vector<bool> follows_product(function.value_count()), is_activation(function.value_count());
-  for (const Instruction& instruction : function.instructions()) {
-    const Opcode opcode = instruction.opcode;
-    const bool keeps_elements =
-        opcode == Opcode::kElementwise || IsWindow(opcode) || (MovesElements(opcode) && opcode != Opcode::kBroadcast);
-    const auto follows = [&](ValueId operand) -> bool { return follows_product[operand]; };
-    if (!IsProduct(opcode) && !(keeps_elements && std::ranges::any_of(instruction.operands, follows))) continue;
-    for (int i = 0; i < instruction.result_count; ++i) {
-      const ValueId value = instruction.result(i);
-      follows_product[value] = IsSingle(function.type(value).dtype);
-      is_activation[value] = follows_product[value] && uses.feeds_product[value] && !uses.is_exact[value];
-    }
-  }
-  return is_activation;
-}
+std::vector<bool> FindActivations(const Function& function) { return ActivationsAmong(function, Uses(function)); }
 
 Function NarrowProducts(const Function& function) {
   Narrower narrower(function);

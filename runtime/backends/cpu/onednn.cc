@@ -1,7 +1,6 @@
 #include <oneapi/dnnl/dnnl.hpp>
 
 #include <array>
-#include <ranges>
 
 #include "proto/check.h"
 #include "runtime/backends/cpu/operations.h"
@@ -41,15 +40,10 @@ dnnl::memory::dims ToDnnl(const List& list) {
 
 DataType TypeOf(const View& view) { return view.dtype == ir::DType::kBF16 ? DataType::bf16 : DataType::f32; }
 
-// `dims` are the view's, perhaps with the first axis cut into groups.
-Description Dense(const View& view, const dnnl::memory::dims& dims, bool channels_last) {
-  dnnl::memory::dims strides(view.rank());
-  int64_t stride = 1;
-  for (const ir::Axes order = compiler::AxisOrder(view.rank(), channels_last);
-       const int axis : std::views::reverse(order))
-    strides[axis] = std::exchange(stride, stride * view.dims[axis]);
-  if (dims.size() > strides.size()) strides.insert(strides.begin(), strides[0] * dims[1]);
-  return {dims, TypeOf(view), strides};
+Description RowMajor(const dnnl::memory::dims& dims, DataType type) {
+  dnnl::memory::dims strides(dims.size(), 1);
+  for (size_t axis = dims.size() - 1; axis > 0; --axis) strides[axis - 1] = strides[axis] * dims[axis];
+  return {dims, type, strides};
 }
 
 // Without instructions for bf16, converting to f32 is faster than what oneDNN does, if it does anything.
@@ -201,9 +195,8 @@ CpuOperation PrepareConvolution(const Call& call, const Addresses& addresses, Cp
     kernel_dims.insert(kernel_dims.begin(), attr.groups);
   }
   for (const int64_t dilation : attr.dilation) gaps.push_back(dilation - 1);
-  const Description plain_x = Dense(x, ToDnnl(x.dims), call.channels_last),
-                    plain_kernel = Dense(kernel, kernel_dims, call.channels_last),
-                    plain_y = Dense(y, ToDnnl(y.dims), call.channels_last);
+  const Description plain_x = RowMajor(ToDnnl(x.dims), TypeOf(x)), plain_kernel = RowMajor(kernel_dims, TypeOf(kernel)),
+                    plain_y = RowMajor(ToDnnl(y.dims), TypeOf(y));
   const auto describe = [&]<class Primitive>(std::type_identity<Primitive>, const auto& hint, auto... kind) {
     const auto any = [&](const dnnl::memory::dims& dims) {
       return Description(dims, TypeToComputeIn(call.operands[0]), dnnl::memory::format_tag::any);
