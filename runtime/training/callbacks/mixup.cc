@@ -50,6 +50,7 @@ class Mixup final : public Callback {
     }
     Send(compiler::variable::MixupPartners(index_), partners);
     Send(compiler::variable::MixupShares(index_), shares);
+    job_.engine().backend().AwaitFeeds();
   }
 
  private:

@@ -75,7 +75,10 @@ class StepSchedule final : public Schedule {
       : Schedule(job, std::move(selected)), variable_(variable::StepRate(index)), rule_(std::move(rule)) {}
 
   void OnStepBegin(const Pass& pass) override {
-    if (pass.mode == Mode::kTraining) backend().Feed(variable_, std::array{RateAt(pass)});
+    if (pass.mode != Mode::kTraining) return;
+    const std::array rate = {RateAt(pass)};
+    backend().Feed(variable_, rate);
+    backend().AwaitFeeds();
   }
 
  private:
