@@ -2,7 +2,7 @@
 """Times a training step in weft, PyTorch and JAX, and prints Markdown tables with the ratios.
 
 The batch is already on the device, and a time is the median of five blocks of steps. Each run is a process of its own,
-with empty caches, on the cores that this one may use. A peer that is not installed, or that fails, gets a dash.
+on the cores that this one may use; the first round has empty caches. A peer that is missing, or fails, gets a dash.
 """
 
 import argparse

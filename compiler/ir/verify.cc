@@ -273,8 +273,7 @@ class TypeRules {
     Require(scan.length > 0 && std::ssize(body.parameters()) == count() && scan.carried + scan.scanned <= count() &&
                 scan.carried <= std::ssize(body.results()),
             "does not match its body");
-    Require(std::ranges::none_of(body.instructions(), [](const auto& inner) { return inner.Is(Opcode::kScan); }),
-            "holds another scan");
+    Require(!body.Has(Opcode::kScan), "holds another scan");
     for (int i = 0; i < count(); ++i) {
       const ValueId parameter = body.parameters()[i];
       Require(in(i) == (scan.IsScanned(i) ? stacked(parameter) : body.type(parameter)), "does not match its body");

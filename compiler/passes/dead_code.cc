@@ -11,8 +11,7 @@ using namespace ir;
 
 bool Communicates(const Instruction& instruction) {
   return instruction.Is(Opcode::kAllReduce) ||
-         (instruction.Is(Opcode::kScan) &&
-          std::ranges::any_of(instruction.attr<ScanAttr>().body->instructions(), Communicates));
+         (instruction.Is(Opcode::kScan) && instruction.attr<ScanAttr>().body->Has(Opcode::kAllReduce));
 }
 
 class Liveness {

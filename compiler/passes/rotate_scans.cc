@@ -35,10 +35,7 @@ class Rotation {
   }
 
   // Ranks may differ in their products, but must agree on their collectives.
-  bool Pays() const {
-    const auto is_collective = [](const Instruction& step) { return step.Is(Opcode::kAllReduce); };
-    return has_work_before_product_ && scan_.length > 1 && std::ranges::none_of(body_.instructions(), is_collective);
-  }
+  bool Pays() const { return has_work_before_product_ && scan_.length > 1 && !body_.Has(Opcode::kAllReduce); }
 
   Values Rotate() {
     Rewriter first(body_, outer_), last(body_, outer_);

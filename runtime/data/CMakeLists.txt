@@ -11,7 +11,5 @@ weft_library(data
   PRIVATE weft::compiler absl::cleanup Threads::Threads ZLIB::ZLIB)
 
 # These loop over every value of every sample, and g++ vectorizes loops of unknown length only from -O3.
-set_source_files_properties(mnist_reader.cc transforms.cc PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
-# g++ vectorizes loops of unknown length only from -O3.
 set_source_files_properties(mnist_reader.cc transforms.cc PROPERTIES
   COMPILE_OPTIONS $<$<CONFIG:Release>:-O3> SKIP_PRECOMPILE_HEADERS ON)

@@ -24,20 +24,13 @@ cudnnDataType_t TypeOf(const View& view) {
 
 cudnnTensorFormat_t FormatOf(const Call& call) { return call.channels_last ? CUDNN_TENSOR_NHWC : CUDNN_TENSOR_NCHW; }
 
-// cuDNN counts in `int` and needs two spatial axes; a single one gets `filler` in front of it.
-std::vector<int> ToCudnn(std::span<const int64_t> list, size_t leading, int filler) {
-  std::vector<int> numbers(list.begin(), list.end());
-  if (list.size() == leading + 1) numbers.insert(numbers.end() - 1, filler);
-  return numbers;
-}
-
 TensorDescription Describe(const View& view, cudnnTensorFormat_t format) {
   if (view.size() > std::numeric_limits<int>::max()) {
     throw Error({}, "cuDNN cannot convolve a tensor as large as " + ir::ToString(view.dims))
         .Hint("use a smaller mini-batch");
   }
   auto description = Create<TensorDescription>(CheckCudnn, cudnnCreateTensorDescriptor);
-  const std::vector<int> dims = ToCudnn(view.dims, 2, 1);
+  const std::vector<int> dims = WithTwoAxes<int>(view.dims, 2, 1);
   CheckCudnn(cudnnSetTensorNdDescriptorEx(description.get(), format, TypeOf(view), static_cast<int>(dims.size()),
                                           dims.data()));
   return description;
@@ -54,13 +47,15 @@ class Convolution {
         addresses_(addresses),
         workspace_bytes_(workspace_bytes) {
     const auto& attr = std::get<ir::ConvolutionAttr>(call.attributes);
-    const std::vector<int> dims = ToCudnn(views_.kernel.dims, 2, 1), padding = ToCudnn(attr.padding, 0, 0);
+    const std::vector<int> dims = WithTwoAxes<int>(views_.kernel.dims, 2, 1),
+                           padding = WithTwoAxes<int>(attr.padding, 0, 0);
     const bool is_f64 = views_.x.dtype == ir::DType::kF64;
     CheckCudnn(cudnnSetFilterNdDescriptor(kernel_.get(), TypeOf(views_.x), FormatOf(call),
                                           static_cast<int>(dims.size()), dims.data()));
     CheckCudnn(cudnnSetConvolutionNdDescriptor(convolution_.get(), static_cast<int>(padding.size()), padding.data(),
-                                               ToCudnn(attr.strides, 0, 1).data(), ToCudnn(attr.dilation, 0, 1).data(),
-                                               CUDNN_CROSS_CORRELATION, is_f64 ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT));
+                                               WithTwoAxes<int>(attr.strides, 0, 1).data(),
+                                               WithTwoAxes<int>(attr.dilation, 0, 1).data(), CUDNN_CROSS_CORRELATION,
+                                               is_f64 ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT));
     CheckCudnn(cudnnSetConvolutionGroupCount(convolution_.get(), static_cast<int>(attr.groups)));
     CheckCudnn(cudnnSetConvolutionMathType(
         convolution_.get(), is_f64 || precision == Precision::kFp32 ? CUDNN_FMA_MATH : CUDNN_TENSOR_OP_MATH));

@@ -25,13 +25,6 @@ fe::DataType_t TypeOf(const View& view) {
   return view.dtype == ir::DType::kBF16 ? fe::DataType_t::BFLOAT16 : fe::DataType_t::FLOAT;
 }
 
-// cuDNN needs two spatial axes; a single one gets `filler` in front of it.
-Numbers WithTwoAxes(const ir::Dims& list, size_t leading, int64_t filler) {
-  Numbers numbers(list.begin(), list.end());
-  if (list.size() == leading + 1) numbers.insert(numbers.end() - 1, filler);
-  return numbers;
-}
-
 // Builds the graph of a call. A tensor's id is its place among the call's operands and results, from 1.
 class GraphBuilder {
  public:

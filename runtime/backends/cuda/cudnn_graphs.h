@@ -6,6 +6,14 @@
 
 namespace weft::runtime {
 
+// cuDNN needs two spatial axes; a single one gets `filler` in front of it. Its plain API counts in `int`.
+template <class Number = int64_t>
+std::vector<Number> WithTwoAxes(std::span<const int64_t> list, size_t leading, int filler) {
+  std::vector<Number> numbers(list.begin(), list.end());
+  if (list.size() == leading + 1) numbers.insert(numbers.end() - 1, filler);
+  return numbers;
+}
+
 // cuDNN's graph API, through cudnn-frontend. Calls with the same `key` share their graph.
 class CudnnGraphs {
  public:
