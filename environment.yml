@@ -22,6 +22,8 @@ dependencies:
   - yaml-cpp
   - zlib
   - libzip
+  - icu
   - libjpeg-turbo
+  - libexif
   - libpng
   - hdf5

@@ -14,7 +14,7 @@ constexpr int64_t kSteps = 128;
 const Sgd kSgd = {.learn_rate = 0.01, .momentum = 0.9};
 const Adam kAdam = {.learn_rate = 0.001};
 
-Layer Dense(Layer x, int64_t size) { return FullyConnected(x, {.num_neurons = size, .has_bias = true}); }
+Layer Dense(Layer x, int64_t size) { return FullyConnected(x, {.num_neurons = size}); }
 
 Layer Mlp(Layer x) { return Relu(Dense(Relu(Dense(x, 1024)), 1024)); }
 

@@ -7,6 +7,7 @@ endif()
 find_package(absl REQUIRED)
 find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
+find_package(ICU REQUIRED COMPONENTS uc)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 set(MPI_CXX_SKIP_MPICXX ON)
 find_package(MPI REQUIRED COMPONENTS CXX)
@@ -45,8 +46,10 @@ if(NOT TARGET libzip)
   message(FATAL_ERROR "libzip was not found (Debian and Ubuntu: libzip-dev)")
 endif()
 
-# Mostly it is a part of the C library. Where there is another, as in conda, its header hides that one's.
-weft_find_library(libiconv iconv.h iconv)
+weft_find_library(libexif libexif/exif-data.h exif)
+if(NOT TARGET libexif) # Without it, photos would lie on their sides.
+  set(JPEG_FOUND OFF)
+endif()
 
 set(WEFT_HAS_CUDA OFF)
 if(WEFT_CUDA)

@@ -21,8 +21,8 @@ weft_library(compiler
     codegen/convolutions.cc codegen/cuda.cc codegen/indexing.cc codegen/kernel_form.cc codegen/kernel_writer.cc
     codegen/nests.cc
     codegen/node_writer.cc codegen/prelude.cc codegen/product_tiling.cc codegen/products.cc codegen/windows.cc
-    inference/inference.cc inference/provenance.cc
-    compile.cc model_summary.cc program.cc topology.cc
+    inference/data_use.cc inference/inference.cc inference/provenance.cc
+    compile.cc losses.cc model_summary.cc preprocessing.cc program.cc topology.cc
     layers/initializers.cc
   PUBLIC weft::proto)
 

@@ -72,9 +72,10 @@ Plan Compile(const Experiment& experiment, const Request& request, const Target&
         [&](const auto& function) { return FormAttention(function, DescribeParameters(experiment, model, request)); });
   }
   // Differentiates, and adds the optimizer.
-  Program step = BuildStep(experiment, model, request);
+  StepProgram step = BuildStep(experiment, model, request);
   model.forward = {};
-  Plan plan = CompileProgram(std::move(step), request.mesh, request.batch_size, target, observer);
+  Plan plan = CompileProgram(std::move(step.program), request.mesh, request.batch_size, target, observer);
+  plan.weights_without_gradient = std::move(step.weights_without_gradient);
   for (const LayerInfo& layer : model.summary.layers) plan.layer_names.push_back(layer.name);
   return plan;
 } catch (const std::overflow_error& overflow) {

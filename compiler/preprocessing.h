@@ -1,10 +1,12 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "weft/data.h"
+#include "weft/error.h"
 
 namespace weft::compiler {
 
@@ -15,6 +17,8 @@ struct FloatStep {
   // What the lists run along. With its own statistics, a sample has its mean and deviation taken instead.
   Along along = Along::kAll;
   std::vector<double> means{}, factors{};
+
+  bool operator==(const FloatStep&) const = default;
 };
 
 // Keeps a constant sample at 0 under its own statistics.
@@ -31,6 +35,17 @@ struct Preprocessing {
   std::vector<FloatStep> of_samples{};                     // The transforms.
   std::optional<FloatStep> of_features{}, of_responses{};  // The training split's statistics, which come after them.
   std::vector<std::string> features{}, classes{}, responses{};  // Names, where there are any.
+  std::string image_layout{};  // Such as "RGB". Empty for other data, and where it is unknown.
+
+  // How far a standardized number may be off if its raw one has passed through a float.
+  double Float32ErrorOfSamples() const;
+  double Float32ErrorOfResponses() const;
+  // Whether that leaves fewer than four digits, so that a model should take and give doubles.
+  bool NeedsDoubles() const { return std::max(Float32ErrorOfSamples(), Float32ErrorOfResponses()) > 1e-4; }
+  // Throws `Error` if both are known, and differ.
+  void CheckImageLayout(const Preprocessing& of_reader, const SourcePosition& position) const;
+  // Throws `Error` unless the steps fit data of these dims.
+  void CheckFits(const DataDims& data, const SourcePosition& position) const;
 };
 
 }  // namespace weft::compiler

@@ -1,5 +1,7 @@
 #include "compiler/program.h"
 
+#include <algorithm>
+
 #include "proto/check.h"
 
 namespace weft::compiler {
@@ -18,6 +20,12 @@ std::vector<Variable> Retyped(std::vector<Variable> variables, const ir::Functio
 
 std::vector<Variable> Program::ConcreteReads() const { return Retyped(reads, function, function.parameters()); }
 std::vector<Variable> Program::ConcreteWrites() const { return Retyped(writes, function, function.results()); }
+
+std::optional<size_t> Program::FindMark() const {
+  const auto found =
+      std::ranges::find_if(writes, [](const Variable& write) { return write.name.starts_with(variable::kMarks); });
+  return found == writes.end() ? std::nullopt : std::optional<size_t>(found - writes.begin());
+}
 
 ir::Value ProgramBuilder::Read(const Variable& variable) {
   ir::Value& parameter = parameter_by_name_[variable.name];

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -15,6 +16,8 @@ struct Variable {
   // Unassigned: replicated, or with a batch axis sharded by samples. In a partial sum each rank holds its own addend,
   // so that accumulating into it needs no collective.
   ir::Layout layout{};
+  // Of a write: an entry that is not finite raises `variable::Alarm` instead of being stored.
+  bool is_guarded = false;
 };
 
 // The variables that the runtime reads and writes, or their names. Every variable starts at zero.
@@ -30,9 +33,10 @@ inline Variable EvaluationSteps(Mode mode) {
 inline Variable LearningRates(size_t count) {
   return {"learning_rates", {ir::DType::kF32, {static_cast<int64_t>(count)}}};
 }
-// The rate that all schedules share, and the one that a per-step schedule gives this step.
-inline Variable ScheduledRate() { return {"scheduled_rate", {ir::DType::kF32, {}}}; }
-inline Variable StepRate(int callback) { return {"step_rate/" + std::to_string(callback), {ir::DType::kF32, {}}}; }
+// What a per-step schedule multiplies the rates by in this step.
+inline Variable RateFactor(int callback) { return {"rate_factor/" + std::to_string(callback), {ir::DType::kF32, {}}}; }
+// The rate with which the step updated the first trained weights, if it keeps its terms.
+inline constexpr const char* kUsedRate = "used_rate";
 // For each weights object, what perturb_adam has added to the logarithms of 1 - beta1, 1 - beta2 and eps.
 inline Variable AdamShifts(size_t count) {
   return {"adam_shifts", {ir::DType::kF64, {static_cast<int64_t>(count), 3}}};
@@ -46,6 +50,13 @@ inline Variable MixupPartners(int callback) {
 inline Variable MixupShares(int callback) {
   return {"mixup_shares/" + std::to_string(callback), {ir::DType::kF32, {ir::kBatch}}};
 }
+// Tells the guarded steps of all modes apart: it starts at the mode's number, and each step adds `kMarkStride`.
+inline Variable Mark(Mode mode) { return {"mark/" + std::to_string(static_cast<int>(mode)), {ir::DType::kI64, {}}}; }
+inline constexpr int64_t kMarkStride = 4;
+inline constexpr std::string_view kMarks = "mark/";
+// Minus the mark of the first step in which a guarded write met a NaN or an infinity on this rank. Guarded writes that
+// find it raised do nothing, so the state stays as that step found it, however late the host looks.
+inline Variable Alarm() { return {"alarm", {ir::DType::kI64, {}}}; }
 // The number of entries that `Request::checks_finite` found not to be.
 inline Variable NotFinite() { return {"not_finite", {ir::DType::kF32, {}}}; }
 // The sum over one mini-batch of a layer term of the objective.
@@ -69,10 +80,12 @@ inline std::string Input(const std::string& field) { return "input/" + field; }
 inline std::string Weights(const std::string& name) { return "weights/" + name; }
 // Under averaging, what a rank trains. `Weights` is then their mean, which only the runtime writes.
 inline std::string Replica(const std::string& name) { return "replica/" + name; }
+inline constexpr std::string_view kOptimizerState = "optimizer/";
 inline std::string Gradient(const std::string& weights) { return "gradient/" + weights; }
 inline std::string KeptGradient(const std::string& weights, int callback) {
   return "kept_gradient/" + std::to_string(callback) + "/" + weights;
 }
+inline std::string WeightsAfterUpdate(const std::string& name) { return "after_update/" + name; }
 inline std::string WeightsBeforeUpdate(const std::string& name) { return "before_update/" + name; }
 inline constexpr std::string_view kOutputs = "output/";
 inline std::string Output(const std::string& layer, size_t index = 0) {
@@ -94,6 +107,8 @@ struct Program {
   // sharded variable counts as rank-varying.
   std::vector<Variable> ConcreteReads() const;
   std::vector<Variable> ConcreteWrites() const;
+  // Among the writes. A program with guarded ones has a `variable::Mark`.
+  std::optional<size_t> FindMark() const;
 };
 
 class ProgramBuilder {

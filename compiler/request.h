@@ -31,6 +31,11 @@ struct Mesh {
   int64_t BlockStart(int64_t count) const { return BlockStart(count, rank); }
 };
 
+// The field that serves an input layer's `data_field`. A class number for each point travels as a response.
+inline std::string StoredField(const std::string& field) {
+  return field == "label_reconstruction" ? "responses" : field;
+}
+
 // Of one sample, as the model sees it. Nothing for a field that the data lacks.
 inline std::optional<std::vector<int64_t>> DimsOfField(const DataDims& data, const std::string& field) {
   if (field == "lengths" && data.has_lengths) return std::vector<int64_t>{1};
@@ -47,6 +52,11 @@ enum class Purpose {
   kGradients,  // Writes the objective and its gradients, and changes nothing else.
   kPredict,    // Only for lowering: skips the objective, the metrics and all that needs a field which the data lacks.
 };
+
+// Whether the step's objective and state are watched for NaNs and infinities. A tournament lets such a model lose.
+constexpr bool IsGuarded(Purpose purpose, Mode mode) {
+  return (purpose == Purpose::kTrain || purpose == Purpose::kEvaluate) && mode != Mode::kTournament;
+}
 
 // Which step to compile.
 struct Request {

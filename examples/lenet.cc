@@ -15,9 +15,9 @@ Layer LeNet(Layer x) {  // x is [1, 28, 28]; the batch axis is implicit.
   x = MaxPool(x, {.window = {2, 2}});
   x = Relu(Convolution(x, {.out_channels = 16, .kernel_size = {5, 5}}));
   x = MaxPool(x, {.window = {2, 2}});
-  x = Relu(FullyConnected(x, {.num_neurons = 120, .has_bias = true}));
-  x = Relu(FullyConnected(x, {.num_neurons = 84, .has_bias = true}));
-  return Softmax(FullyConnected(x, {.num_neurons = 10, .has_bias = true}));
+  x = Relu(FullyConnected(x, {.num_neurons = 120}));
+  x = Relu(FullyConnected(x, {.num_neurons = 84}));
+  return Softmax(FullyConnected(x, {.num_neurons = 10}));
 }
 
 }  // namespace

@@ -18,7 +18,7 @@ Layer ReadRows(Layer image) {
   const LstmCell cell(image.graph(), {.size = 128, .name = "lstm"});  // Owns the weights that all steps share.
   LstmState state = cell.ZeroState();
   for (const Layer& row : Slice(Reshape(image, {.dims = {kSide * kSide}}), rows)) state = cell(row, state);
-  return Softmax(FullyConnected(state.output, {.num_neurons = 10, .has_bias = true}));
+  return Softmax(FullyConnected(state.output, {.num_neurons = 10}));
 }
 
 }  // namespace

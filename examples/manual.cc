@@ -29,7 +29,7 @@ int WriteClassifier() {
   const Graph graph;
   const Layer x = Input(graph, DataField::kSamples, {.dims = {16}});
   const Layer labels = Input(graph, DataField::kLabels, {.dims = {4}});
-  const Layer y = Softmax(FullyConnected(x, {.num_neurons = 4, .has_bias = true}));
+  const Layer y = Softmax(FullyConnected(x, {.num_neurons = 4}));
 
   const Model model = {.objective = {CrossEntropy(y, labels)},
                        .metrics = {{CategoricalAccuracy(y, labels), "accuracy", "%"}},

@@ -15,7 +15,7 @@ Layer ReadRows(Layer image) {
       .max_levels = 3, .max_iters = 2, .cfactor = {2}, .fine_nrelax = 1, .nrelax = {1}, .abs_tol = 0};
   const GruModule gru(image.graph(), {.hidden_size = 64, .parallel_in_time = solver, .name = "gru"});
   const Layer last = gru(Reshape(image, {.dims = {28, 28}}), {.output = "last"});
-  return Softmax(FullyConnected(last, {.num_neurons = 10, .has_bias = true}));
+  return Softmax(FullyConnected(last, {.num_neurons = 10}));
 }
 
 }  // namespace

@@ -30,7 +30,7 @@ Layer ResNet(Layer x) {  // x is [1, 28, 28].
     x = ResidualBlock(x, channels, channels == 16 ? 1 : 2);
     x = ResidualBlock(x, channels, 1);
   }
-  return Softmax(FullyConnected(ChannelwiseMean(x), {.num_neurons = 10, .has_bias = true}));
+  return Softmax(FullyConnected(ChannelwiseMean(x), {.num_neurons = 10}));
 }
 
 }  // namespace

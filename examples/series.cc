@@ -46,7 +46,7 @@ int main(int argc, char** argv) try {
   const LstmModule lstm(graph, {.hidden_size = 16});
   const Layer last =
       lstm(Input(graph, DataField::kSamples), {.lengths = Input(graph, DataField::kLengths), .output = "last"});
-  const Layer probabilities = Softmax(FullyConnected(last, {.num_neurons = 2, .has_bias = true}));
+  const Layer probabilities = Softmax(FullyConnected(last, {.num_neurons = 2}));
   const Layer labels = Input(graph, DataField::kLabels);
   const Model model = {.objective = {CrossEntropy(probabilities, labels)},
                        .metrics = {{CategoricalAccuracy(probabilities, labels), "accuracy", "%"}},

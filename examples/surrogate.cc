@@ -20,8 +20,8 @@ float Stress(float strain, float heat) { return std::tanh(2 * strain) * std::exp
 Experiment SurrogateModel() {
   const Graph graph;
   Layer x = Input(graph, DataField::kSamples);
-  for (int depth = 0; depth < 2; ++depth) x = Tanh(FullyConnected(x, {.num_neurons = 32, .has_bias = true}));
-  const Layer stress = FullyConnected(x, {.num_neurons = 1, .has_bias = true});
+  for (int depth = 0; depth < 2; ++depth) x = Tanh(FullyConnected(x, {.num_neurons = 32}));
+  const Layer stress = FullyConnected(x, {.num_neurons = 1});
   return Export({.objective = {MeanSquaredError(stress, Input(graph, DataField::kResponses))}}, {},
                 Adam{.learn_rate = 0.003});
 }

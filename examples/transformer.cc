@@ -37,7 +37,7 @@ Layer Transformer(Layer image) {
   Layer x = EmbedPatches(image);
   for (int64_t block = 0; block < kBlocks; ++block) x = EncoderBlock(x);
   const Layer mean_of_patches = MultidimReduction(Normalize(x), {.axes = {0}}) / kPatches;
-  return Softmax(FullyConnected(mean_of_patches, {.num_neurons = 10, .has_bias = true}));
+  return Softmax(FullyConnected(mean_of_patches, {.num_neurons = 10}));
 }
 
 }  // namespace

@@ -3,11 +3,13 @@
 #include <absl/strings/str_cat.h>
 
 #include "compiler/check_model.h"
+#include "compiler/losses.h"
 #include "frontend/tournaments.h"
 #include "graph/build_layer.h"
 #include "graph/export.h"
 #include "graph/generated/writers.h"
 #include "proto/document.h"
+#include "proto/spelling.h"
 
 namespace weft {
 namespace {
@@ -89,6 +91,20 @@ void ExportReader(const Reader& reader, lbann_data::Reader& message, SourceMap& 
   sources.RecordTree(message, SourcePosition::Of(reader.at));
 }
 
+// Written out, since LBANN takes the highest of any metric for the best.
+void SettleRanking(lbann_data::Callback& callback, const lbann_data::Model& model, const SourceMap& sources) {
+  if (!callback.has_save_topk_models() || callback.save_topk_models().has_ascending_ordering()) return;
+  const std::string& metric = callback.save_topk_models().metric();
+  const auto is_named = [&](const lbann_data::Metric& each) { return each.layer_metric().name() == metric; };
+  if (std::ranges::none_of(model.metric(), is_named)) return;  // Training lists those that there are.
+  if (!compiler::IsLoss(model, metric)) {
+    throw Error(sources.Of(callback), absl::StrCat("save_topk_models cannot tell whether more or less of ",
+                                                   proto::Quoted(metric), " is better"))
+        .Hint("set ascending_ordering to false if the highest is best, and to true if the lowest is");
+  }
+  callback.mutable_save_topk_models()->set_ascending_ordering(true);
+}
+
 void CheckCounts(const Model& model, const Trainer& trainer, const SourcePosition& position) {
   if (model.num_epochs < 0) {
     throw Error(position, absl::StrCat("num_epochs must be at least 0, but is ", model.num_epochs));
@@ -121,6 +137,9 @@ Experiment Export(const Model& model, const Trainer& trainer, const Optimizer& o
   for (const Metric& metric : model.metrics) ExportMetric(metric, *message.add_metric(), sources);
   for (const Callback& callback : model.callbacks) ExportChoice(callback, *message.add_callback(), sources);
   ExportTrainer(trainer, *root.mutable_trainer(), sources, at);
+  for (auto* callbacks : {message.mutable_callback(), root.mutable_trainer()->mutable_callback()}) {
+    for (lbann_data::Callback& callback : *callbacks) SettleRanking(callback, message, sources);
+  }
   if (trainer.ltfb)
     *root.mutable_trainer()->mutable_training_algorithm() =
         internal::ExportLtfb(*trainer.ltfb, model.num_epochs, SourcePosition::Of(at));

@@ -66,12 +66,18 @@ void CompleteFields(lbann_data::Layer& layer, const std::vector<Layer>& parents,
                      ? 0
                      : std::max({pooling.pool_dims_size(), pooling.pool_pads_size(), pooling.pool_strides_size()}));
   }
+  if (layer.has_layer_norm() && layer.layer_norm().start_dim() == kUnnamedAxis) {
+    layer.mutable_layer_norm()->clear_start_dim();
+    layer.set_needs_vector(true);
+  }
+  if (layer.has_softmax()) layer.set_needs_vector(layer.softmax().softmax_mode().empty());
+  if (layer.has_log_softmax()) layer.set_needs_vector(layer.log_softmax().softmax_mode().empty());
   if (layer.has_unpooling() && layer.unpooling().num_dims() == 0 && hint) {
     layer.mutable_unpooling()->set_num_dims(Handles::Node(*hint).message.pooling().num_dims());
   }
 }
 
-// The dims of each output of a layer that is about to be added, or nothing if those of an input are unknown.
+// The dims of each output of a layer that is about to be added, or nothing if they depend on unknown ones.
 std::vector<Dims> InferOutputs(const LayerNode& node, const std::vector<Layer>& parents,
                                const std::optional<Layer>& hint) {
   const std::optional<Dims> hint_dims = hint ? hint->dims() : std::nullopt;
@@ -82,7 +88,10 @@ std::vector<Dims> InferOutputs(const LayerNode& node, const std::vector<Layer>& 
   std::vector<compiler::KnownTensor> inputs;
   for (const Layer& parent : parents) {
     const LayerNode& source = Handles::Node(parent);
-    if (source.outputs.size() != 1) return {};
+    if (source.outputs.size() != 1) {
+      const int64_t neurons = hint ? 0 : node.message.fully_connected().num_neurons();
+      return neurons > 0 ? std::vector<Dims>(1, {neurons}) : std::vector<Dims>();
+    }
     inputs.push_back({source.outputs.front(),
                       source.origin.empty() ? compiler::DescribeLayer(source.message) : source.origin,
                       SourcePosition::Of(source.at)});

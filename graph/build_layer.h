@@ -36,6 +36,9 @@ void AddParent(Layer child, Layer parent, std::source_location at);
 void CheckInGraph(const Graph& graph, Layer layer, std::source_location at);
 void CheckInGraph(const Graph& graph, Weights weights, std::source_location at);
 
+// Gives the weights this initializer, unless they have one.
+void CompleteInitializer(const Weights& weights, const Initializer& initializer);
+
 // The number of spatial axes that a window over `x` has. A list of one value serves any number of them, so without a
 // longer list the rank of `x` decides, if it is known.
 int64_t CountSpatialAxes(Layer x, int64_t longest_list);

@@ -3,8 +3,10 @@
 #include <absl/strings/str_cat.h>
 
 #include <algorithm>
+#include <map>
 
 #include "compiler/layers/infer_dims.h"
+#include "compiler/layers/initializers.h"
 #include "graph/generated/writers.h"
 #include "graph/graph_state.h"
 #include "proto/schema/model.pb.h"
@@ -40,7 +42,22 @@ void ExportLayer(const GraphState& state, const LayerNode& node, lbann_data::Lay
   for (const int id : node.children) layer.add_children(state.layers[id].message.name());
   for (const int id : node.weights) layer.add_weights(state.weights[id].message.name());
   if (node.hint) layer.set_hint_layer(state.layers[*node.hint].message.name());
+  // Once a vector is known to arrive, the file needs no mark that only weft reads.
+  if (!node.outputs.empty()) layer.clear_needs_vector();
   ExportAttributes(node, layer);
+}
+
+// By the id of each weights object: what the first layer with an opinion would start it from.
+std::map<int, compiler::Initializer> InitializersOfLayers(const std::vector<Layer>& layers) {
+  std::map<int, compiler::Initializer> initializers;
+  for (const Layer& layer : layers) {
+    const LayerNode& node = Handles::Node(layer);
+    for (size_t place = 0; place < node.weights.size(); ++place) {
+      if (initializers.contains(node.weights[place])) continue;
+      if (auto own = compiler::OwnInitializer(node.message, place)) initializers[node.weights[place]] = std::move(own);
+    }
+  }
+  return initializers;
 }
 
 std::string DescribeDeclaration(const LayerNode& input) {
@@ -64,9 +81,14 @@ void ExportGraph(const std::vector<Layer>& layers, const std::vector<Weights>& w
     ExportLayer(Handles::State(layer.graph()), node, message);
     sources.RecordTree(message, SourcePosition::Of(node.at));
   }
+  const std::map<int, compiler::Initializer> initializers = InitializersOfLayers(layers);
   for (const Weights& each : weights) {
     const WeightsNode& node = Handles::Node(each);
-    sources.RecordTree(*model.add_weights() = node.message, SourcePosition::Of(node.at));
+    lbann_data::Weights& message = *model.add_weights() = node.message;
+    // In a file, weights without an initializer are zeros.
+    if (const auto own = initializers.find(Handles::Id(each)); own != initializers.end() && !message.has_initializer())
+      *message.mutable_initializer() = *own->second;
+    sources.RecordTree(message, SourcePosition::Of(node.at));
   }
 }
 
@@ -79,8 +101,7 @@ DataDims DeclaredDims(const std::vector<Layer>& layers) {
     const std::string& field = node.message.input().data_field();
     has_lengths = has_lengths || field == "lengths";
     if (field == "lengths") continue;
-    // A label reconstruction has the dims of the samples.
-    const LayerNode*& first = field == "labels" ? labels : field == "responses" ? responses : samples;
+    const LayerNode*& first = field == "labels" ? labels : field == "samples" ? samples : responses;
     if (first == nullptr) first = &node;
     if (first->outputs == node.outputs) continue;
     throw Error(SourcePosition::Of(node.at),

@@ -16,10 +16,16 @@ Weights::Weights(const Graph& graph, const WeightsOptions& options, std::source_
   internal::WeightsNode& node = state.weights.emplace_back();
   node.at = at;
   state.weights_names.Assign(name, *node.message.mutable_name(), at);
-  if (const auto* draft = DraftOf(options.initializer)) draft->CopyTo(*node.message.mutable_initializer());
+  internal::CompleteInitializer(*this, options.initializer);
   if (const auto* draft = DraftOf(options.optimizer)) draft->CopyTo(*node.message.mutable_optimizer());
   node.message.set_datatype(static_cast<lbann_data::DataType>(options.datatype));
   node.message.set_sharded(options.sharded);
+}
+
+void internal::CompleteInitializer(const Weights& weights, const Initializer& initializer) {
+  lbann_data::Weights& message = Handles::Node(weights).message;
+  const Draft* draft = DraftOf(initializer);
+  if (draft != nullptr && !message.has_initializer()) draft->CopyTo(*message.mutable_initializer());
 }
 
 std::string Weights::name() const { return Handles::Node(*this).message.name(); }

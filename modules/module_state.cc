@@ -32,7 +32,10 @@ ModuleState::ModuleState(Graph graph, const ModuleSpec& spec, const std::string&
                 absl::StrCat(description_, " takes at most ", spec.weights.size(), " weights (",
                              absl::StrJoin(spec.weights, ", ", suffix), "), but got ", weights_.size()));
   }
-  for (const Weights& each : weights_) CheckInGraph(graph_, each, at);
+  for (size_t i = 0; i < weights_.size(); ++i) {
+    CheckInGraph(graph_, weights_[i], at);
+    CompleteInitializer(weights_[i], spec.weights[i].initializer);
+  }
 
   const ModuleScope scope(graph_, {description_, automatic_name_, attributes_});
   for (size_t i = weights_.size(); i < spec.weights.size(); ++i) {

@@ -31,10 +31,8 @@ target_precompile_headers(weft_pch PRIVATE ${WEFT_COMMON_HEADERS} <proto/schema/
 weft_warnings(weft_pch)
 
 weft_library(proto
-  SOURCES encodings.cc error.cc experiment.cc files.cc load.cc override.cc ranges.cc reflection.cc source_map.cc
-    spelling.cc text_editor.cc text_parser.cc text_tree.cc
+  SOURCES error.cc experiment.cc files.cc load.cc override.cc ranges.cc reflection.cc source_map.cc
+    spelling.cc text_editor.cc text_parser.cc text_tree.cc typography.cc unicode.cc
     dialects/old_fields.cc dialects/old_inputs.cc dialects/old_layers.cc dialects/rewrite.cc dialects/upgrade.cc
-  PUBLIC weft_schema absl::flat_hash_map absl::flat_hash_set absl::inlined_vector absl::str_format absl::strings)
-if(TARGET libiconv)
-  target_link_libraries(weft_proto PRIVATE libiconv)
-endif()
+  PUBLIC weft_schema absl::flat_hash_map absl::flat_hash_set absl::inlined_vector absl::str_format absl::strings
+  PRIVATE ICU::uc)

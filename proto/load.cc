@@ -8,11 +8,12 @@
 #include <algorithm>
 
 #include "proto/dialects/upgrade.h"
-#include "proto/encodings.h"
 #include "proto/files.h"
 #include "proto/limits.h"
 #include "proto/reflection.h"
 #include "proto/text_parser.h"
+#include "proto/typography.h"
+#include "proto/unicode.h"
 
 namespace weft::proto {
 namespace {
@@ -43,6 +44,22 @@ void RefuseUnknownFields(const Message& message, const std::string& name) {
   }
 }
 
+// In "data\train.csv", the parser takes "\t" for a tab.
+void RefuseEscapesInPaths(const Message& message, const SourceMap& sources) {
+  for (const Field* field : SetFields(message)) {
+    const std::string name(field->name());
+    for (int i = 0; field->message_type() != nullptr && name != "layer" && i < ValueCount(message, *field); ++i)
+      RefuseEscapesInPaths(Child(message, *field, i), sources);
+    const auto names = [&](const char* word) { return absl::StrContains(name, word); };
+    if (field->type() != Field::TYPE_STRING || field->is_repeated() || name == "dirs" ||
+        std::ranges::none_of(std::array{"dir", "file", "path", "prefix", "basename"}, names) ||
+        std::ranges::none_of(message.GetReflection()->GetString(message, field), absl::ascii_iscntrl))
+      continue;
+    throw Error(sources.Of(message, name), "a backslash in " + name + " begins an escape, such as \\t for a tab")
+        .Hint("in a path, write / or two backslashes");
+  }
+}
+
 std::shared_ptr<Document> Parse(std::string_view text, const std::string& name, const Upgrade& upgrade) {
   auto document = std::make_shared<Document>();
   document->sources.SetDefault({name});
@@ -55,19 +72,16 @@ std::shared_ptr<Document> Parse(std::string_view text, const std::string& name, 
     throw;
   }
   CheckVersion(document->root, name);
+  RefuseEscapesInPaths(document->root, document->sources);
   document->notices = upgrade.notices;
   document->trainer_size = upgrade.trainer_size;
   return document;
 }
 
-std::string ReadDecoded(const std::filesystem::path& path) {
-  std::string content = ReadFile(path, kLargestExperimentFile);
-  std::optional<std::string> decoded = FromUtf16(content);
-  return decoded ? std::move(*decoded) : std::move(content);
-}
+std::string AsPrototext(std::string saved) { return WithPlainPunctuation(DecodeText(std::move(saved))); }
 
 std::shared_ptr<Document> ReadOne(const std::filesystem::path& path) {
-  const std::string content = ReadDecoded(path);
+  const std::string content = ReadFile(path, kLargestExperimentFile);
   return IsBinary(path, content) ? ReadBinary(content, path.string()) : ReadText(content, path.string());
 }
 
@@ -114,7 +128,8 @@ bool NamesBinaryFile(const std::filesystem::path& path) {
   return absl::StrContains(path.filename().string(), "protobin");
 }
 
-std::shared_ptr<Document> ReadText(std::string_view text, const std::string& name) {
+std::shared_ptr<Document> ReadText(std::string_view saved, const std::string& name) {
+  const std::string text = AsPrototext(std::string(saved));
   const Upgrade upgrade = UpgradeText(text, name);
   if (upgrade.mixture) throw Error(*upgrade.mixture);
   return Parse(text, name, upgrade);
@@ -155,8 +170,9 @@ std::shared_ptr<Document> ReadFiles(const std::vector<std::filesystem::path>& pa
 }
 
 UpgradedFile UpgradeFile(const std::filesystem::path& path) {
-  const std::string content = ReadDecoded(path);
-  if (IsBinary(path, content)) return {ReadBinary(content, path.string()), std::nullopt, false};
+  const std::string saved = ReadFile(path, kLargestExperimentFile);
+  if (IsBinary(path, saved)) return {ReadBinary(saved, path.string()), std::nullopt, false};
+  const std::string content = AsPrototext(saved);
   const Upgrade upgrade = UpgradeText(content, path.string());
   return {Parse(content, path.string(), upgrade), upgrade.edited ? upgrade.edited->text : content,
           upgrade.edited.has_value()};

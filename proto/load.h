@@ -14,7 +14,7 @@ namespace weft::proto {
 bool NamesBinaryFile(const std::filesystem::path& path);
 
 // `name` stands for the file in messages.
-std::shared_ptr<Document> ReadText(std::string_view text, const std::string& name);
+std::shared_ptr<Document> ReadText(std::string_view saved, const std::string& name);
 std::shared_ptr<Document> ReadBinary(std::string_view bytes, const std::string& name);
 
 // Merges the files, each of which has its own dialect. Lists are joined. A later file's single value replaces an

@@ -95,6 +95,7 @@ void ApplyOverride(const std::string& assignment, const SourcePosition& at, Mess
   const std::vector<std::string> path = absl::StrSplit(assignment.substr(0, equals), '.');
   const std::string value = assignment.substr(equals + 1);
 
+  sources.MarkAsOverride(at);
   Message* message = &root;
   for (size_t i = 0; i + 1 < path.size(); ++i) {
     const auto [field, index] = ResolveStep(path[i], *message, at);

@@ -14,6 +14,8 @@ double NumberIn(const Message& message, const Field* field) {
       return reflection.GetFloat(message, field);
     case Field::CPPTYPE_INT64:
       return static_cast<double>(reflection.GetInt64(message, field));
+    case Field::CPPTYPE_UINT64:
+      return static_cast<double>(reflection.GetUInt64(message, field));
     default:
       return reflection.GetDouble(message, field);
   }

@@ -2,6 +2,7 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include <algorithm>
 #include <string>
 #include <tuple>
 
@@ -24,6 +25,9 @@ class SourceMap {
   // Gives `message` and everything inside it that has no position yet the same one.
   void RecordTree(const Message& message, const SourcePosition& position);
   void RecordField(const Message& message, int field_number, int index, const SourcePosition& position);
+  // The position is a flag's, not a file's.
+  void MarkAsOverride(const SourcePosition& position) { overrides_.push_back(position.file); }
+  bool IsOverride(const SourcePosition& position) const { return std::ranges::count(overrides_, position.file) > 0; }
 
   SourcePosition Of(const Message& message) const;
   // The position of one value of a field; that of the message if the field was left out.
@@ -38,7 +42,7 @@ class SourceMap {
   SourcePosition Find(const Key& key, const SourcePosition& otherwise) const;
 
   SourcePosition default_;
-  std::vector<std::string> files_;
+  std::vector<std::string> files_, overrides_;
   absl::flat_hash_map<Key, Place> places_;
 };
 

@@ -11,7 +11,6 @@
 #include <tuple>
 
 #include "proto/dialects/old_fields.h"
-#include "proto/encodings.h"
 #include "proto/spelling.h"
 #include "proto/text_editor.h"
 
@@ -127,6 +126,12 @@ Explanation Explain(const std::string& message, const protobuf::Descriptor& root
     const std::string type = parts[1].substr(parts[1].rfind('/') + 1);
     return {absl::StrCat("there is no type ", Quoted(type)), SuggestName(type, PackableTypeNames()), type};
   }
+  if (absl::StrContains(message, "escape sequence")) {
+    return {"a backslash in a string begins no escape", "in a path, write / or two backslashes"};
+  }
+  if (absl::StrContains(message, "non ascii") || absl::StrContains(message, "control characters")) {
+    return {"there is a character other than plain ASCII outside a string", "it may be invisible; type the line anew"};
+  }
   std::string cause = message;
   if (absl::EndsWith(cause, ".")) cause.pop_back();
   if (!cause.empty()) cause[0] = absl::ascii_tolower(cause[0]);
@@ -170,11 +175,8 @@ bool IsBulkData(const Field& field) {
 
 void ParseText(std::string_view text, const std::string& file, Message& message, SourceMap& sources,
                const EditedText* upgraded) {
-  if (BeginsLikeUtf16(text)) {
-    throw Error({file, 1}, "the file begins like UTF-16, but is not").Hint("save it as UTF-8");
-  }
-  const Source source = {WithoutByteOrderMark(text), file, upgraded};
-  const std::string content(WithoutByteOrderMark(upgraded == nullptr ? text : upgraded->text));
+  const Source source = {text, file, upgraded};
+  const std::string content(upgraded == nullptr ? text : upgraded->text);
   Parser parser;
   TextFormat::ParseInfoTree tree;
   parser->WriteLocationsTo(&tree);
@@ -187,7 +189,7 @@ void ParseText(std::string_view text, const std::string& file, Message& message,
 void ParseTextLeniently(std::string_view text, Message& message) {
   Parser parser;
   parser->AllowUnknownField(true);
-  std::ignore = parser->ParseFromString(std::string(WithoutByteOrderMark(text)), &message);
+  std::ignore = parser->ParseFromString(std::string(text), &message);
 }
 
 std::optional<std::string> ParseFieldValue(const std::string& text, int field_number, Message& message) {

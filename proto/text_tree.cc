@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "proto/encodings.h"
 #include "proto/text_parser.h"
 
 namespace weft::proto {
@@ -143,7 +142,6 @@ std::string TextField::Unquoted() const {
 }
 
 TextField ReadTree(std::string_view text) {
-  text = WithoutByteOrderMark(text);
   TextField root{.name = text.substr(0, 0), .value = text};
   root.is_closed = TreeReader(text).ReadFields(root, '\0', 0);
   return root;

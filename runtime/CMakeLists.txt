@@ -41,6 +41,7 @@ weft_library(runtime
   SOURCES
     training/batch_queue.cc training/destinations.cc training/engine.cc training/initializers.cc training/job.cc training/limits.cc
     training/file_names.cc training/memory_check.cc training/weights_layout.cc training/workload.cc
+    training/futile_runs.cc training/health.cc training/rate_group.cc
     training/global_statistics.cc training/learner.cc training/progress.cc training/session.cc training/shards.cc training/stopping.cc training/train.cc
     training/checkpoints/changed_data.cc training/checkpoints/changed_settings.cc training/checkpoints/checkpoints.cc
     training/checkpoints/device_state.cc training/checkpoints/durable_files.cc training/checkpoints/manifest.cc
@@ -55,7 +56,7 @@ weft_library(runtime
     training/callbacks/perturbations.cc training/callbacks/progress_bar.cc training/callbacks/schedules.cc
     training/callbacks/load_model.cc training/callbacks/saved_models.cc training/callbacks/weights_edits.cc
     training/callbacks/exports.cc training/callbacks/summaries.cc training/callbacks/summary_files.cc training/even_out.cc
-    models/drawing.cc models/predictor.cc models/preprocessing_json.cc models/stored_weights.cc models/trained_model.cc
+    models/drawing.cc models/inheritance.cc models/predictor.cc models/preprocessing_json.cc models/stored_weights.cc models/trained_model.cc
     models/onnx/export.cc models/onnx/function_writer.cc models/onnx/graph_writer.cc
   PUBLIC weft::backends weft::data Threads::Threads
   PRIVATE weft_foreign_formats libzip absl::cleanup nlohmann_json::nlohmann_json ZLIB::ZLIB)

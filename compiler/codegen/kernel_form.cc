@@ -28,7 +28,7 @@ KernelForm::KernelForm(const Kernel& kernel, const std::vector<Buffer>& buffers)
     for (const Node& node : nest.nodes) {
       add(node.kind, node.dtype, node.op, node.reduction, node.per_row, node.product);
       add_list(node.arguments);
-      if (node.kind == Node::Kind::kRead || node.kind == Node::Kind::kWrite) add_view(node.view);
+      if (node.HasView()) add_view(node.view);
     }
     for (const auto& [lhs, rhs] : nest.products) add_view(lhs), add_view(rhs);
   }

@@ -25,7 +25,7 @@ NodeWriter::NodeWriter(const Nest& nest, Vectors vectors, KernelWriter& out)
   for (size_t i = 0; i < nest.nodes.size(); ++i) {
     const Node& node = nest.nodes[i];
     const View& view = node.view;
-    if (view.buffer >= 0) pointers_[i] = out.Argument(view, node.kind == Kind::kWrite);
+    if (view.buffer >= 0) pointers_[i] = out.Argument(view, node.IsWritten());
     int64_t reach = 0;
     for (int axis = 0; axis < view.rank(); ++axis) reach += (view.dims[axis] - 1) * view.strides[axis];
     largest = std::max(largest, reach);
@@ -75,6 +75,8 @@ void NodeWriter::Assign(int node, const std::string& value) {
 void NodeWriter::Write(int index, const char* condition) {
   const Node& node = nest_.nodes[index];
   if (node.kind == Kind::kRead) return WriteRead(index);
+  if (node.kind == Kind::kAlarm) return;
+  if (node.IsGuarded()) return WriteGuardedStore(index, condition);
   if (node.kind == Kind::kWrite) return WriteStore(index, condition);
   if (node.kind == Kind::kReduce) {
     return out_.Line(vectors_.width > 1 ? Each() : "", Name(index), " = ",
@@ -107,6 +109,22 @@ void NodeWriter::WriteStore(int node, const char* condition) {
   }
   out_.Line("if (", condition, ") { ", varies_[node] ? Each() : "", pointers_[node], "[", Position(view, varies_[node]),
             "] = ", value, "; }");
+}
+
+// All threads that raise the alarm in a step store the same number, so they need no atomic.
+void NodeWriter::WriteGuardedStore(int index, const char* condition) {
+  const Node& node = nest_.nodes[index];
+  const std::string each = varies_[index] ? Each() : "", value = Name(node.arguments[0]);
+  const std::string is_finite = out_.Apply(ir::ScalarOp::kIsFinite, node.dtype, {value});
+  out_.Line("if (", condition, " && ", Name(node.arguments[Node::kAlarmState]), " >= 0) {");
+  out_.Line("bool all_finite = true; ", each, "all_finite &= ", is_finite, ";");
+  WriteStore(index, "all_finite");
+  out_.Line("if (!all_finite) {");
+  out_.Line("*", pointers_[node.arguments[Node::kAlarmPlace]], " = -", Name(node.arguments[Node::kMark]), ";");
+  if (varies_[index])
+    out_.Line(each, "if (", is_finite, ") ", pointers_[index], "[", Position(node.view, true), "] = ", value, ";");
+  out_.Line("}");
+  out_.Line("}");
 }
 
 }  // namespace weft::compiler

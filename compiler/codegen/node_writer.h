@@ -34,6 +34,7 @@ class NodeWriter {
   void WriteCoordinates(const char* flat, const ir::Dims& dims, size_t first_axis);
   void WriteRead(int node);
   void WriteStore(int node, const char* condition);
+  void WriteGuardedStore(int index, const char* condition);
   std::string Each() const { return absl::StrCat("EACH(", vectors_.width, ") "); }
   // Of point `e`, or else of the first.
   std::string Position(const View& view, bool of_each) const;

@@ -1,6 +1,7 @@
 #include "compiler/inference/inference.h"
 
 #include "compiler/inference/provenance.h"
+#include "compiler/ir/elements.h"
 #include "compiler/ir/ops.h"
 #include "compiler/ir/rewriter.h"
 #include "compiler/layers/lower_model.h"
@@ -21,10 +22,18 @@ Value AlongSamples(const FloatStep& step, const std::vector<double>& values, Val
 }
 
 Value Preprocessed(const FloatStep& step, Value x) {
-  if (step.along == FloatStep::Along::kOwnStatistics)
-    return x.builder().Emit(Opcode::kLayerNormalize, {x},
-                            LayerNormalizeAttr{AxisRange(1, x.rank()), kLeastVariance})[0];
-  return (x - AlongSamples(step, step.means, x)) * AlongSamples(step, step.factors, x);
+  if (step.along == FloatStep::Along::kOwnStatistics) {
+    // Without the shift, the rounding of a constant sample's mean would be scaled up to 1.
+    const Axes axes = AxisRange(1, x.rank());
+    const Value shifted = x - Broadcast(Reduce(Reduction::kMax, x, axes), x.dims(), {0});
+    return x.builder().Emit(Opcode::kLayerNormalize, {shifted}, LayerNormalizeAttr{axes, kLeastVariance})[0];
+  }
+  // What rounding takes from a mean is subtracted afterwards, so that the centre is exact.
+  std::vector<double> rests = step.means;
+  for (double& rest : rests) rest -= RoundTo(x.dtype(), rest);
+  Value centred = x - AlongSamples(step, step.means, x);
+  if (std::ranges::count(rests, 0.0) < std::ssize(rests)) centred = centred - AlongSamples(step, rests, x);
+  return centred * AlongSamples(step, step.factors, x);
 }
 
 Value InOwnUnits(const Preprocessing& preprocessing, const std::vector<int64_t>& entries, Value y) {
@@ -41,22 +50,21 @@ Value InOwnUnits(const Preprocessing& preprocessing, const std::vector<int64_t>&
   return Reshape(flat / AlongSamples(own, own.factors, flat) + AlongSamples(own, own.means, flat), y.dims());
 }
 
-Value PreprocessedSamples(const Preprocessing& preprocessing, ProgramBuilder& program) {
-  Value samples =
-      program.Read({variable::Input("samples"), {DType::kF32, Batched(ToDims(*preprocessing.dims.samples))}});
+Value PreprocessedSamples(const Preprocessing& preprocessing, DType interface, ProgramBuilder& program) {
+  Value samples = program.Read({variable::Input("samples"), {interface, Batched(ToDims(*preprocessing.dims.samples))}});
   for (const FloatStep& step : preprocessing.of_samples) samples = Preprocessed(step, samples);
   if (!preprocessing.of_features) return samples;
   const Value standardized = Preprocessed(*preprocessing.of_features, samples);
   if (!IsPadded(preprocessing.dims, preprocessing.dims.samples)) return standardized;
   const Value lengths = Reshape(program.Read({variable::Input("lengths"), {DType::kF32, {kBatch, 1}}}), {kBatch});
-  return Select(Iota(program.builder(), samples.type(), 1) < Broadcast(lengths, samples.dims(), {0}), standardized,
-                samples);
+  return Select(Iota(program.builder(), samples.type(), 1) < Broadcast(Cast(lengths, interface), samples.dims(), {0}),
+                standardized, samples);
 }
 
 class InferenceLowering {
  public:
-  InferenceLowering(const Experiment& experiment, const Preprocessing& preprocessing)
-      : experiment_(experiment), preprocessing_(preprocessing) {}
+  InferenceLowering(const Experiment& experiment, const Preprocessing& preprocessing, DType interface)
+      : experiment_(experiment), preprocessing_(preprocessing), interface_(interface) {}
 
   Inference Lower(std::vector<std::string> layers) {
     Request request = {
@@ -116,7 +124,7 @@ class InferenceLowering {
     const Users users = UsersOf(function);
     ProgramBuilder program;
     // Whatever the outputs need, the samples tell how many there are.
-    const Value samples = PreprocessedSamples(preprocessing_, program);
+    const Value samples = Cast(PreprocessedSamples(preprocessing_, interface_, program), DType::kF32);
     Rewriter inlined(function, program.builder());
     absl::flat_hash_set<std::string> names;
     for (size_t i = 0; i < forward.reads.size(); ++i) {
@@ -142,9 +150,10 @@ class InferenceLowering {
     const Values results = inlined.Results();
     for (size_t i = 0; i < results.size(); ++i) {
       const Value value = IsStandardized(counterparts_[i])
-                              ? InOwnUnits(preprocessing_, counterparts_[i].entries, results[i])
+                              ? InOwnUnits(preprocessing_, counterparts_[i].entries,
+                                           Cast(results[i], std::max(interface_, results[i].dtype())))
                               : results[i];
-      program.Write(variable::Output(inference_.outputs[i].layer), Cast(value, DType::kF32));
+      program.Write(variable::Output(inference_.outputs[i].layer), Cast(value, interface_));
     }
     inference_.program = program.Finish();
     for (WeightsInfo weights : inference_.summary.weights) {
@@ -168,6 +177,7 @@ class InferenceLowering {
 
   const Experiment& experiment_;
   const Preprocessing& preprocessing_;
+  DType interface_;
   Inference inference_;
   std::vector<Counterpart> counterparts_;  // Of each output.
 };
@@ -175,8 +185,8 @@ class InferenceLowering {
 }  // namespace
 
 Inference LowerForInference(const Experiment& experiment, const Preprocessing& preprocessing,
-                            std::vector<std::string> layers) {
-  return InferenceLowering(experiment, preprocessing).Lower(std::move(layers));
+                            std::vector<std::string> layers, DType interface) {
+  return InferenceLowering(experiment, preprocessing, interface).Lower(std::move(layers));
 }
 
 Error FailAtLayer(const Experiment& experiment, const ModelSummary& summary, int origin, const std::string& complaint) {

@@ -3,6 +3,7 @@
 #include <numeric>
 #include <ranges>
 
+#include "compiler/request.h"
 #include "proto/document.h"
 
 namespace weft::compiler {
@@ -10,6 +11,12 @@ namespace {
 
 bool KeepsEntries(const lbann_data::Layer& layer) {
   return layer.has_reshape() || layer.has_identity() || layer.has_split() || layer.has_stop_gradient();
+}
+
+// Such a layer may be added to a trained model, which then still expects its own features in its own order.
+bool OnlyRescales(const lbann_data::Layer& layer) {
+  return layer.has_entrywise_scale_bias() || layer.has_channelwise_scale_bias() || layer.has_batch_normalization() ||
+         layer.has_entrywise_batch_normalization() || layer.has_layer_norm();
 }
 
 // Those of `whole`, the entries of a slice layer's input, that it gives to this child.
@@ -32,7 +39,7 @@ std::vector<int64_t> PieceFor(int child, const LayerInfo& slice, const std::vect
 Provenance::Provenance(const ModelSummary& summary) : summary_(summary), of_layer_(summary.layers.size()) {
   for (const int layer : summary.order) {
     const LayerInfo& info = summary.layers[layer];
-    const std::string& field = info.message->input().data_field();
+    const std::string field = StoredField(info.message->input().data_field());
     Sources& own =
         of_layer_[layer] = {field == "samples", !info.weights.empty(), field == "labels", field == "responses"};
     for (const int parent : info.parents) {
@@ -62,6 +69,45 @@ std::vector<std::string> Provenance::DefaultOutputs() const {
     if (IsPrediction(layer) && summary_.layers[layer].children.empty()) last.push_back(summary_.layers[layer].name);
   }
   return compared.empty() ? last : compared;
+}
+
+std::vector<int> Provenance::FirstLayers() const {
+  std::vector<int> inputs;
+  for (const int layer : summary_.order) {
+    if (summary_.layers[layer].message->input().data_field() == "samples") inputs.push_back(layer);
+  }
+  return NearestWithWeights(std::move(inputs), &LayerInfo::children);
+}
+
+std::vector<int> Provenance::Heads(Counterpart::Field field) const {
+  std::vector<int> outputs;
+  for (const int layer : summary_.order) {
+    if (SiblingOf(layer).field == field) outputs.push_back(layer);
+  }
+  std::vector<int> heads = NearestWithWeights(std::move(outputs), &LayerInfo::parents);
+  // One that takes the targets itself, as arc_face does, comes later still.
+  std::vector<int> takers;
+  for (const int layer : summary_.order) {
+    const LayerInfo& info = summary_.layers[layer];
+    if (field == Counterpart::Field::kLabels && info.message->has_arc_face()) takers.push_back(layer);
+  }
+  return takers.empty() ? heads : takers;
+}
+
+std::vector<int> Provenance::NearestWithWeights(std::vector<int> pending, std::vector<int> LayerInfo::* next) const {
+  std::vector<int> nearest;
+  std::vector<bool> is_seen(summary_.layers.size());
+  while (!pending.empty()) {
+    const int layer = pending.back();
+    pending.pop_back();
+    if (is_seen[layer]) continue;
+    is_seen[layer] = true;
+    const LayerInfo& info = summary_.layers[layer];
+    if (!info.weights.empty()) nearest.push_back(layer);
+    if (info.weights.empty() || OnlyRescales(*info.message))
+      pending.insert(pending.end(), (info.*next).begin(), (info.*next).end());
+  }
+  return nearest;
 }
 
 // What has no weights is at most a baseline.

@@ -21,6 +21,11 @@ class Provenance {
   Counterpart CounterpartOf(int layer) const;
   // The layers that meet labels or responses, or else the last ones.
   std::vector<std::string> DefaultOutputs() const;
+  // The layers with weights that the samples reach first. Here and below, the search goes on past one that only
+  // rescales.
+  std::vector<int> FirstLayers() const;
+  // Those that come last before the output that meets this field.
+  std::vector<int> Heads(Counterpart::Field field) const;
 
  private:
   struct Sources {
@@ -30,6 +35,7 @@ class Provenance {
 
   bool IsPrediction(int layer) const { return of_layer_[layer].samples && !of_layer_[layer].HasTargets(); }
   Counterpart SiblingOf(int layer) const;
+  std::vector<int> NearestWithWeights(std::vector<int> pending, std::vector<int> LayerInfo::* next) const;
   std::vector<int64_t> EntriesGiven(int layer, int child) const;
 
   const ModelSummary& summary_;

@@ -32,7 +32,7 @@ std::optional<ir::Layout> LayoutUnderAveraging(const proto::Document& document, 
 
 // Empty if there is no advice.
 std::string HowToGetField(const std::string& reader, const std::string& field) {
-  if (field == "label_reconstruction") return "";
+  if (field == "label_reconstruction") return "an hdf5 reader gives it with hdf5_hyperslab_labels";
   const bool is_labels = field == "labels";
   if (reader == "synthetic") return is_labels ? "set num_labels" : "set synth_response_dimensions, and no num_labels";
   if (reader != "numpy") return "";
@@ -48,10 +48,11 @@ class ModelLowering {
         graph_(model(), document.sources, summary_.warnings),
         weights_(graph_.weights(), &document.root.optimizer(), document.sources,
                  LayoutUnderAveraging(document, request)),
-        context_{program_,         weights_,
-                 document.sources, request.data,
-                 request.mode,     summary_.warnings,
-                 externals,        request.knows_mesh ? std::optional(request.mesh) : std::nullopt},
+        context_{program_,          weights_,
+                 document.sources,  request.data,
+                 request.mode,      summary_.warnings,
+                 externals,         request.knows_mesh ? std::optional(request.mesh) : std::nullopt,
+                 request.batch_size},
         callbacks_(ListCallbacks(document, request.follows_callbacks)),
         effects_(EffectsOnLayers(callbacks_, graph_, document.sources)),
         needs_gradient_(graph_.nodes().size()) {

@@ -38,6 +38,17 @@ void CheckChoice(const LayerSite& site, const proto::SourceMap& sources, const s
       .Hint(proto::SuggestName(value, valid));
 }
 
+void RefuseSeveralAxes(const LayerScope& scope) {
+  if (scope.input_count() == 0) return;
+  const ir::Dims dims = SampleDims(scope.Input());
+  if (std::ranges::count_if(dims, [](int64_t dim) { return dim > 1; }) <= 1) return;
+  throw scope.FailOnInputs(absl::StrCat("needs its axis named, since its input is ", ir::ToString(dims)), {0})
+      .Hint(scope.site().message.has_layer_norm()
+                ? "start_dim = -1 normalizes each vector along the last axis, and start_dim = 0 the whole sample"
+                : R"(softmax_mode = "channel" works along axis 0, and "instance" on the whole sample; )"
+                  "ChannelwiseSoftmax takes any axis");
+}
+
 Outputs LowerOperator(const pb::Operator& op, const Descriptor& type, LayerScope& scope,
                       const proto::SourceMap& sources) {
   ElementType(op.input_datatype(), sources.Of(op, "input_datatype"));
@@ -111,6 +122,7 @@ Outputs LowerLayer(const LayerSite& site, const ModelContext& model) {
   const pb::Layer& layer = site.message;
   const Descriptor& type = *ParametersType(layer);
   LayerScope scope(site, model);
+  if (layer.needs_vector()) RefuseSeveralAxes(scope);
   try {
     Outputs outputs = layer.has_operator_layer()
                           ? LowerOperator(layer.operator_layer().ops(0), type, scope, model.sources)

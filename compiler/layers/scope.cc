@@ -60,9 +60,10 @@ Value LayerScope::InputOfSize(int index, int64_t size, const char* what) const {
       absl::StrCat("needs ", proto::Counted(size, "number"), " for ", what, ", but got ", SampleShape(x)), {index});
 }
 
-Value LayerScope::Data(const std::string& field) const {
+Value LayerScope::Data(const std::string& data_field) const {
   const std::vector<std::string> fields = {"samples", "labels", "responses", "lengths", "label_reconstruction"};
-  if (std::ranges::count(fields, field) == 0) throw FailOnChoice("data_field", field, fields);
+  if (std::ranges::count(fields, data_field) == 0) throw FailOnChoice("data_field", data_field, fields);
+  const std::string field = StoredField(data_field);
   const DataDims& data = model_.data;
   const std::optional<std::vector<int64_t>> dims = DimsOfField(data, field);
   if (!dims) return {};
@@ -74,7 +75,9 @@ Value LayerScope::Data(const std::string& field) const {
   return ir::Cast(model_.program.Read({variable::Input(field), {ir::DType::kF32, Batched(ToDims(*dims))}}), dtype_);
 }
 
-Variable LayerScope::NextWeights(const WeightsRequest& request) {
+Variable LayerScope::NextWeights(WeightsRequest request) {
+  if (!request.initializer) request.initializer = OwnInitializer(site_.message, weights_taken_);
+  if (!request.initializer) request.initializer = Filled(0);
   const DeclaredWeights* declared = weights_taken_ < site_.weights.size() ? &site_.weights[weights_taken_] : nullptr;
   ++weights_taken_;
   const std::optional<double> earlier_fan_in = fan_in_;

@@ -26,6 +26,7 @@ struct ModelContext {
   // Null while a model is only checked: the dims of external layers then stay unknown.
   const ExternalDefinitions* externals = nullptr;
   std::optional<Mesh> mesh{};  // See `Request::knows_mesh`.
+  int64_t batch_size = 1;      // Over all ranks of that mesh.
 };
 
 struct LayerInput {
@@ -85,10 +86,10 @@ class LayerScope {
   // The same for another number of entries. It comes flattened.
   ir::Value InputOfSize(int index, int64_t size, const char* what) const;
   // Absent if the data lacks the field.
-  ir::Value Data(const std::string& field) const;
+  ir::Value Data(const std::string& data_field) const;
 
   // Each call takes the next of the layer's weights, and creates it if the layer names none there.
-  Variable NextWeights(const WeightsRequest& request);
+  Variable NextWeights(WeightsRequest request);
   // Sharded weights are gathered, unless their blocks are those that the layer asks for.
   ir::Value Read(const Variable& weights, int sharded_axis = ir::kWhole) const;
   ir::Value Weights(const WeightsRequest& request);

@@ -98,7 +98,12 @@ Variable WeightsTable::Use(const DeclaredWeights* declared, const WeightsRequest
         .Note(first_users_[index].position, absl::StrCat(first_users_[index].description, " made them ", has))
         .Hint("layers that share weights must agree on their size");
   }
-  weights.frozen = user.freezes || (weights.frozen && !request.thaws);
+  if (weights.frozen && request.thaws && !user.freezes) {
+    throw Error(user.position, absl::StrCat(user.description, " trains the weights ", Quoted(weights.name),
+                                            ", which an earlier layer freezes"))
+        .Hint("freeze all the layers that share them, or none");
+  }
+  weights.frozen = weights.frozen || user.freezes;
   if (request.zeroed_column) weights.zeroed_columns.push_back(*request.zeroed_column);
   if (!request.has_optimizer) weights.optimizer = nullptr;  // Even if the file declares them with one.
   if (request.own_rate) {
@@ -134,18 +139,19 @@ WeightsInfo WeightsTable::Declare(const DeclaredWeights& declared, const Weights
   const pb::Weights& message = *declared.message;
   const bool has_initializer = proto::ChosenField(message.initializer()) != nullptr;
   const bool has_optimizer = proto::ChosenField(message.optimizer()) != nullptr;
-  WeightsInfo weights = {
-      .name = declared.name,
-      .type = {ElementType(message.datatype(), sources_.Of(message, "datatype")), request.dims},
-      .is_matrix = request.is_matrix,
-      .fans = request.fans,
-      // The experiment owns a declared initializer.
-      .initializer = has_initializer ? Initializer(Initializer(), &message.initializer()) : Filled(0),
-      .optimizer = Active(has_optimizer ? &message.optimizer() : default_optimizer_),
-      .position = sources_.Of(message),
-      .layout = LayoutFor(request, message.sharded()),
-      .layer_fan_in = user.fan_in,
-      .has_stored_layout_in_torch = request.has_stored_layout_in_torch};
+  WeightsInfo weights = {.name = declared.name,
+                         .type = {ElementType(message.datatype(), sources_.Of(message, "datatype")), request.dims},
+                         .is_matrix = request.is_matrix,
+                         .fans = request.fans,
+                         // The experiment owns a declared initializer.
+                         .initializer = message.initializer().has_layer_initializer() ? request.initializer
+                                        : has_initializer ? Initializer(Initializer(), &message.initializer())
+                                                          : Filled(0),
+                         .optimizer = Active(has_optimizer ? &message.optimizer() : default_optimizer_),
+                         .position = sources_.Of(message),
+                         .layout = LayoutFor(request, message.sharded()),
+                         .layer_fan_in = user.fan_in,
+                         .has_stored_layout_in_torch = request.has_stored_layout_in_torch};
   CheckInitializer(weights, user, sources_);
   return weights;
 }

@@ -10,9 +10,9 @@ namespace weft::compiler {
 
 // What a layer asks of one of its weights objects.
 struct WeightsRequest {
-  std::string suffix;  // Of the name that it gets if the layer has to create it.
-  ir::Dims dims;       // See `WeightsInfo::type`.
-  Initializer initializer = Filled(0);
+  std::string suffix;         // Of the name that it gets if the layer has to create it.
+  ir::Dims dims;              // See `WeightsInfo::type`.
+  Initializer initializer{};  // By default the layer's `OwnInitializer`.
   bool is_matrix = false;
   std::optional<Fans> fans{};
   bool has_optimizer = true;

@@ -62,6 +62,14 @@ View StepThrough(const View& stack, const ScanAttr& scan) {
   return slice;
 }
 
+// What the guarded writes of a program share. The alarm has two buffers at one address, one to read and one to write,
+// so that no step waits for another because of it.
+struct Guard {
+  std::vector<bool> of_result{};
+  size_t mark = 0;  // Among the results.
+  View state{}, place{};
+};
+
 // Bufferizes one function: the program, or the body of a scan.
 class Bufferizer {
  public:
@@ -77,7 +85,8 @@ class Bufferizer {
         wishes_(function.value_count()) {}
 
   // A program's results can overwrite its parameters, so they are written only once all readers are done.
-  std::vector<Task> Run(const std::vector<View>& parameters, const std::vector<View>& results) {
+  std::vector<Task> Run(const std::vector<View>& parameters, const std::vector<View>& results,
+                        const Guard& guard = {}) {
     tasks_.reserve(function_.size());
     for (size_t i = 0; i < parameters.size(); ++i) places_[function_.parameters()[i]].view = parameters[i];
     for (size_t i = 0; in_loop_ && i < results.size(); ++i)
@@ -88,7 +97,7 @@ class Bufferizer {
       Translate(instruction);
     }
     origin_ = kNoOrigin;
-    WriteResults(results);
+    WriteResults(results, guard);
     return std::move(tasks_);
   }
 
@@ -420,7 +429,18 @@ class Bufferizer {
     Define(instruction, results, task);
   }
 
-  void WriteResults(const std::vector<View>& results) {
+  Place MoveGuarded(const Place& from, const View& to, const Place& mark, const Guard& guard) {
+    if (to.size() == 0 || from.view == to) return MoveTo(from, to);
+    const auto everywhere = [&](const View& scalar) { return scalar.Broadcast(to.dims, {}); };
+    const int task = AddTask(
+        Opcode::kElementwise, ScalarAttr{ScalarOp::kCast},
+        {from, {everywhere(mark.view), mark.writers}, {everywhere(guard.state)}, {everywhere(guard.place)}}, {to});
+    tasks_[task].is_guarded = true;
+    for (const int writer : mark.writers) tasks_[writer].stays_early = true;
+    return {to, {task}};
+  }
+
+  void WriteResults(const std::vector<View>& results, const Guard& guard) {
     std::vector<Place> sources;
     for (size_t i = 0; i < results.size(); ++i) {
       const Place& place = places_[function_.results()[i]];
@@ -428,7 +448,9 @@ class Bufferizer {
       sources.push_back(!in_loop_ && IsVariable(place.view) && place.view != results[i] ? RowMajorCopy(place) : place);
     }
     for (size_t i = 0; i < results.size(); ++i) {
-      const Place written = in_loop_ ? MoveValue(function_.results()[i], results[i]) : MoveTo(sources[i], results[i]);
+      const Place written = in_loop_             ? MoveValue(function_.results()[i], results[i])
+                            : guard.of_result[i] ? MoveGuarded(sources[i], results[i], sources[guard.mark], guard)
+                                                 : MoveTo(sources[i], results[i]);
       for (const int writer : written.writers) {
         tasks_[writer].escapes = true;
         if (!IsVariable(results[i])) continue;
@@ -450,22 +472,39 @@ class Bufferizer {
   int origin_ = kNoOrigin;
 };
 
+View AddVariable(const Variable& variable, std::vector<Buffer>& buffers) {
+  buffers.push_back({.kind = Buffer::Kind::kVariable, .type = variable.type, .name = variable.name});
+  return View::RowMajor(static_cast<int>(buffers.size()) - 1, variable.type);
+}
+
+Guard GuardOf(const Program& program, std::vector<Buffer>& buffers) {
+  Guard guard;
+  for (const Variable& write : program.writes) guard.of_result.push_back(write.is_guarded);
+  if (const std::optional<size_t> mark = program.FindMark()) {
+    guard.mark = *mark;
+    guard.state = AddVariable(variable::Alarm(), buffers);
+    guard.place = AddVariable(variable::Alarm(), buffers);
+  }
+  return guard;
+}
+
 }  // namespace
 
 std::vector<Task> Bufferize(const Program& program, const Target& target, std::vector<Buffer>& buffers) {
   absl::flat_hash_map<std::string, int> buffer_by_name;
   const auto views_of = [&](const std::vector<Variable>& variables) {
     std::vector<View> views;
-    for (const auto& [name, type, layout] : variables) {
-      const auto [entry, is_new] = buffer_by_name.try_emplace(name, buffers.size());
-      if (is_new) buffers.push_back({.kind = Buffer::Kind::kVariable, .type = type, .name = name});
-      views.push_back(View::RowMajor(entry->second, type));
+    for (const Variable& variable : variables) {
+      const auto [entry, is_new] = buffer_by_name.try_emplace(variable.name, buffers.size());
+      if (is_new) AddVariable(variable, buffers);
+      views.push_back(View::RowMajor(entry->second, variable.type));
     }
     return views;
   };
   const std::vector<View> parameters = views_of(program.ConcreteReads());
   const std::vector<View> results = views_of(program.ConcreteWrites());
-  return Bufferizer(program.function, target, buffers, /*in_loop=*/false).Run(parameters, results);
+  return Bufferizer(program.function, target, buffers, /*in_loop=*/false)
+      .Run(parameters, results, GuardOf(program, buffers));
 }
 
 }  // namespace weft::compiler

@@ -5,13 +5,11 @@
 namespace weft::compiler {
 namespace {
 
-bool HasView(const Node& node) { return node.kind == Node::Kind::kRead || node.kind == Node::Kind::kWrite; }
-
 // Puts the rows' axes before the columns', and makes both as few as the views allow.
 void ShapeLoops(const Group& group, Nest& nest) {
   std::vector<ir::Dims> strides;
   for (const Node& node : nest.nodes) {
-    if (HasView(node)) strides.push_back(node.view.strides);
+    if (node.HasView()) strides.push_back(node.view.strides);
   }
   const ir::Axes reduced = group.row_axes ? ir::AxisRange(*group.row_axes, static_cast<int>(group.dims.size()))
                                           : group.reduced.value_or(ir::Axes{});
@@ -22,7 +20,7 @@ void ShapeLoops(const Group& group, Nest& nest) {
   nest.columns = columns;
   size_t next = 0;
   for (Node& node : nest.nodes) {
-    if (HasView(node)) {
+    if (node.HasView()) {
       node.view.dims = ir::Joined(rows, columns);
       node.view.strides = ir::Joined(row_strides[next], column_strides[next]);
       node.per_row = std::ranges::all_of(column_strides[next++], [](int64_t stride) { return stride == 0; });
@@ -46,7 +44,7 @@ Nest BuildNest(const std::vector<Task>& tasks, const Fusion& fusion, const Group
   };
   const auto read = [&](const View& view) {
     const auto same =
-        std::ranges::find_if(nest.nodes, [&](const Node& node) { return HasView(node) && node.view == view; });
+        std::ranges::find_if(nest.nodes, [&](const Node& node) { return node.HasView() && node.view == view; });
     if (same != nest.nodes.end()) return static_cast<int>(same - nest.nodes.begin());
     return add({.kind = Node::Kind::kRead, .dtype = view.dtype, .view = view});
   };
@@ -76,6 +74,13 @@ Nest BuildNest(const std::vector<Task>& tasks, const Fusion& fusion, const Group
       const View& operand = task.call.operands[i];
       if (node.arguments[i] < 0)
         node.arguments[i] = read(fusion.per_row[index] ? OverAllAxes(operand, group) : operand);
+    }
+    if (task.is_guarded) {
+      nest.nodes[node.arguments[Node::kAlarmPlace]].kind = Node::Kind::kAlarm;
+      node.kind = Node::Kind::kWrite;
+      node.view = fusion.per_row[index] ? OverAllAxes(result, group) : result;
+      writes.push_back(std::move(node));
+      continue;
     }
     const bool reduces = task.call.opcode == ir::Opcode::kReduce;
     if (reduces) {

@@ -84,7 +84,7 @@ class Fuser {
   }
 
   bool SinkIntoConsumer(int group, bool into_reductions) {
-    if (!IsNest(group) || groups_[group].reduced) return false;
+    if (!IsNest(group) || groups_[group].reduced || tasks_[group].stays_early) return false;
     const auto [first, last] = Consumers(group);
     return last >= 0 && (into_reductions || !groups_[first].reduced) && (first == last || AreLevel(group, first)) &&
            Merge(group, first, /*at=*/first);

@@ -9,16 +9,23 @@ namespace weft::compiler {
 
 // One scalar operation of a nest. Its arguments are earlier nodes.
 struct Node {
-  enum class Kind : uint8_t { kRead, kProduct, kApply, kReduce, kWrite };
+  enum class Kind : uint8_t { kRead, kProduct, kApply, kReduce, kWrite, kAlarm };
 
   Kind kind{};
   ir::DType dtype{};
   ir::ScalarOp op{};          // kApply
   ir::Reduction reduction{};  // kReduce: over the columns
   absl::InlinedVector<int, 3> arguments{};
-  View view{};           // kRead and kWrite: over the nest's rows, then its columns
+  View view{};           // kRead, kWrite and kAlarm: over the nest's rows, then its columns
   bool per_row = false;  // It does not vary along the columns.
   int product = -1;      // kProduct: in the nest's list
+
+  // A guarded write has more arguments than its value: the step's mark, the alarm's state, and a kAlarm node, which
+  // only says where to raise it. See `variable::Alarm`.
+  enum GuardArgument : uint8_t { kMark = 1, kAlarmState, kAlarmPlace };
+  bool IsGuarded() const { return kind == Kind::kWrite && arguments.size() > 1; }
+  bool HasView() const { return kind == Kind::kRead || IsWritten(); }
+  bool IsWritten() const { return kind == Kind::kWrite || kind == Kind::kAlarm; }
 };
 
 // A matrix product whose rows and columns are those of its nest. Both views are `View::AsMatrices`.

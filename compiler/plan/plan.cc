@@ -104,7 +104,7 @@ void ForEachBuffer(const Step& step, absl::FunctionRef<void(int, bool)> visit) {
     for (const Nest& nest : std::get<Kernel>(step.work).nests) {
       for (const auto& [lhs, rhs] : nest.products) visit(lhs.buffer, false), visit(rhs.buffer, false);
       for (const Node& node : nest.nodes) {
-        if (node.view.buffer >= 0) visit(node.view.buffer, node.kind == Node::Kind::kWrite);
+        if (node.view.buffer >= 0) visit(node.view.buffer, node.IsWritten());
       }
     }
   }

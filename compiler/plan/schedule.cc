@@ -24,6 +24,13 @@ bool CanShareLaunch(const Kernel& kernel, const Nest& nest, bool in_loop) {
   return nodes <= kMostNodes && is_small(nest) && is_small(kernel.nests[0]);
 }
 
+// A scalar that waits for nothing, such as the step count, is not worth a launch. Null if the first step has no room.
+Kernel* KernelToJoin(std::vector<Step>& steps, const Nest& nest) {
+  Kernel* first = steps.empty() ? nullptr : std::get_if<Kernel>(&steps[0].work);
+  const bool is_scalar = nest.RowCount() * nest.ColumnCount() == 1;
+  return first != nullptr && is_scalar && CanShareLaunch(*first, nest, /*in_loop=*/false) ? first : nullptr;
+}
+
 // Small work on variables alone, such as an optimizer's scalars, comes first. Where it stood, it would keep the nests
 // that read it from joining their other producers.
 std::vector<Task> WithPreparationsFirst(std::vector<Task> tasks) {
@@ -63,6 +70,11 @@ std::vector<Step> ScheduleList(std::vector<Task>& tasks, const Fusion& fusion, b
         step = {std::move(*open), ir::Joined(step.after, steps.back().after),
                 ir::Joined(step.origins, steps.back().origins)};
         steps.pop_back();
+      } else if (Kernel* earliest = in_loop || !step.after.empty() ? nullptr : KernelToJoin(steps, nest)) {
+        earliest->nests.push_back(std::move(nest));
+        SortAndDeduplicate(steps[0].origins = ir::Joined(steps[0].origins, step.origins));
+        step_of_group.push_back(0);
+        continue;
       }
       std::get<Kernel>(step.work).nests.push_back(std::move(nest));
     } else if (first.call.opcode == ir::Opcode::kScan) {

@@ -20,6 +20,8 @@ struct Task {
   bool escapes = false;           // Its result is read by more than the tasks of its own list.
   bool may_narrow = false;        // Its result has a buffer to itself, which may hold bf16.
   bool is_recomputation = false;  // It repeats another task, for the sake of one nest.
+  bool is_guarded = false;        // It is a copy with the arguments of a guarded `Node`.
+  bool stays_early = false;       // Many wait for it, so it must not join a late one of them.
   std::optional<int> row_axes{};  // Of the result of a dot that can fuse; the others are its columns.
   std::vector<Task> body{};       // Of a scan.
   std::vector<View> carried{};    // See `Loop`.

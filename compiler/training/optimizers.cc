@@ -32,7 +32,7 @@ struct Update {
 
   // Replaces a part of the optimizer's state by a function of it, and returns that.
   Value Advance(const char* name, const Type& type, absl::FunctionRef<Value(Value)> rule) const {
-    const Variable state = {absl::StrCat("optimizer/", weights.name, "/", name), type,
+    const Variable state = {absl::StrCat(std::string(variable::kOptimizerState), weights.name, "/", name), type,
                             type == weights.type ? weights.layout : Layout{}};
     const Value next = rule(program.Read(state));
     program.Write(state, UnlessFrozen(next, program.Read(state)));
@@ -80,17 +80,15 @@ struct Update {
       eps = eps * factor(2);
     }
     const Value correction = BiasCorrection(beta1, beta2);
-    const Value is_usable = IsFinite(g);  // Other entries are skipped, moments and all.
     const auto moment = [&](const char* name, Value beta, Value sample) {
-      return Advance(name, weights.type, [&](Value old) {
-        return Select(is_usable, Cast(beta, w.dtype()) * old + Cast(1 - beta, w.dtype()) * sample, old);
-      });
+      return Advance(name, weights.type,
+                     [&](Value old) { return Cast(beta, w.dtype()) * old + Cast(1 - beta, w.dtype()) * sample; });
     };
     const Value first = moment("moment1", beta1, g);
     const Value second = moment("moment2", beta2, g * g);
     Value direction = correction * first / (Sqrt(second) + Cast(eps, w.dtype()));
     if (adam.adamw_weight_decay() != 0) direction = direction + adam.adamw_weight_decay() * w;
-    return Select(is_usable, w - rate * direction, w);
+    return w - rate * direction;
   }
 
   Value operator()(const Optimizer::HypergradientAdam& adam) {

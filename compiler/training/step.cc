@@ -33,8 +33,11 @@ class StepBuilder {
       replicas_.emplace(std::move(*averaging), request, model, program_);
   }
 
-  Program Build() {
+  StepProgram Build() {
     const Purpose purpose = request_.purpose;
+    if (IsGuarded(purpose, request_.mode))
+      program_.Write(variable::Mark(request_.mode),
+                     program_.Read(variable::Mark(request_.mode)) + static_cast<double>(variable::kMarkStride));
     const Values results = RunForwardAndBackward();
     program_.builder().set_origin(kNoOrigin);
     if (purpose == Purpose::kTrain) {
@@ -64,11 +67,22 @@ class StepBuilder {
       if (gradients_[i]) program_.Write(variable::Gradient(weights_[i].name), gradients_[i]);
     }
     if (request_.checks_finite) FinishCount();
-    return program_.Finish();
+    Program program = program_.Finish();
+    if (IsGuarded(purpose, request_.mode)) Guard(program.writes);
+    return {std::move(program), std::move(without_gradient_)};
   }
 
  private:
   const lbann_data::Model& model() const { return document_.root.model(); }
+
+  // A gradient that is not finite shows in what the optimizer makes of it.
+  void Guard(std::vector<Variable>& writes) const {
+    for (Variable& write : writes) {
+      const std::string& name = write.name;
+      write.is_guarded = name == variable::Total(request_.mode, 0).name || name.starts_with(variable::Weights("")) ||
+                         name.starts_with(variable::Replica("")) || name.starts_with(variable::kOptimizerState);
+    }
+  }
 
   bool StepsByItself(size_t index) const {
     return request_.purpose == Purpose::kTrain && weights_[index].own_rate && !weights_[index].frozen;
@@ -104,7 +118,9 @@ class StepBuilder {
       }
     }
     for (size_t i = 0; needs_gradients && i < weights_.size(); ++i) {
-      if (weights_[i].IsTrained() && !gradients_[i]) gradients_[i] = program_.builder().Constant(weights_[i].type, 0);
+      if (!weights_[i].IsTrained() || gradients_[i]) continue;
+      gradients_[i] = program_.builder().Constant(weights_[i].type, 0);
+      without_gradient_.push_back(weights_[i].name);
     }
     return derivative.results;
   }
@@ -134,9 +150,8 @@ class StepBuilder {
     for (int index = 0; index < std::ssize(callbacks); ++index) {
       const lbann_data::Callback& callback = *callbacks[index];
       if (callback.has_clip_gradient_norm()) Clip(callback);
-      if (callback.has_poly_learning_rate()) TakeStepRate(Trained(callback.poly_learning_rate()), index);
-      if (callback.has_cosine_decay_learning_rate())
-        TakeStepRate(Trained(callback.cosine_decay_learning_rate()), index);
+      if (callback.has_poly_learning_rate()) ScaleRates(Trained(callback.poly_learning_rate()), index);
+      if (callback.has_cosine_decay_learning_rate()) ScaleRates(Trained(callback.cosine_decay_learning_rate()), index);
       if (callback.has_optimizerwise_adaptive_learning_rate())
         AdaptRates(callback.optimizerwise_adaptive_learning_rate());
       if (std::ranges::count(request_.kept_gradients, index) > 0) KeepGradients(index);
@@ -161,17 +176,16 @@ class StepBuilder {
     }
   }
 
-  // The next step brings a rate of its own, so this one need not be stored.
-  void TakeStepRate(const std::vector<size_t>& selected, int callback) {
-    for (const size_t i : selected) rates_[i] = program_.Read(variable::StepRate(callback));
+  // This and the next one hold for one step, and leave the stored rates to the other schedules.
+  void ScaleRates(const std::vector<size_t>& selected, int callback) {
+    for (const size_t i : selected) rates_[i] = rates_[i] * program_.Read(variable::RateFactor(callback));
   }
 
   void AdaptRates(const lbann_data::Callback::CallbackOptimizerwiseAdaptiveLearningRate& settings) {
-    const Value base = settings.scale() * Cast(program_.Read(variable::ScheduledRate()), DType::kF64);
     for (const size_t i : Trained(settings)) {
       const Value size = SquaredNorm(program_.Read(weights_[i].variable())), slope = SquaredNorm(gradients_[i]);
-      const Value adapted = Cast(base * Sqrt(size / slope), DType::kF32);
-      next_rates_[i] = rates_[i] = Select(Min(size, slope) > 0, adapted, rates_[i]);
+      const Value adapted = rates_[i] * Cast(settings.scale() * Sqrt(size / slope), DType::kF32);
+      rates_[i] = Select(Min(size, slope) > 0, adapted, rates_[i]);
     }
   }
 
@@ -197,9 +211,13 @@ class StepBuilder {
 
   void FinishCount() {
     for (const WeightsInfo& weights : weights_) {
-      Keep(variable::WeightsBeforeUpdate(weights.name), program_.Read(weights.variable()));
+      if (request_.purpose == Purpose::kTrain) {
+        Keep(variable::WeightsBeforeUpdate(weights.name), program_.Read(weights.variable()));
+        Keep(variable::WeightsAfterUpdate(weights.name), program_.Current(weights.variable()));
+      }
       CountNotFinite(program_.Current(weights.variable()));
     }
+    if (!not_finite_in_samples_ && !not_finite_elsewhere_) return;
     if (replicas_ && not_finite_elsewhere_) not_finite_elsewhere_ = AsPartial(not_finite_elsewhere_);
     program_.Write(variable::NotFinite(), AddPresent(not_finite_in_samples_, not_finite_elsewhere_));
   }
@@ -226,7 +244,10 @@ class StepBuilder {
     std::vector<std::string> names(term.weights().begin(), term.weights().end());
     if (std::erase_if(names, [&](const std::string& name) { return unused.contains(name); }) > 0 && names.empty())
       return {};
-    return SelectWeights(weights_, names, document_.sources.Of(term, "weights"));
+    std::vector<size_t> selected = SelectWeights(weights_, names, document_.sources.Of(term, "weights"));
+    // Masks and running statistics count only if they are named.
+    if (names.empty()) std::erase_if(selected, [&](size_t i) { return !weights_[i].IsTrained(); });
+    return selected;
   }
 
   void AddToTotals(const Values& results, Value penalty) {
@@ -250,10 +271,14 @@ class StepBuilder {
   }
 
   void Update() {
+    const auto first_trained = std::ranges::find_if(weights_, &WeightsInfo::IsTrained);
+    if (request_.keeps_terms && first_trained != weights_.end())
+      Keep(variable::kUsedRate, rates_[first_trained - weights_.begin()]);
     for (size_t i = 0; i < weights_.size(); ++i) {
       if (!gradients_[i]) continue;
       const Value next_rate = EmitUpdate(weights_, i, gradients_[i], rates_[i], program_);
-      if (next_rate != rates_[i]) next_rates_[i] = next_rate;
+      if (next_rate != rates_[i])
+        next_rates_[i] = rates_[i] == first_rates_[i] ? next_rate : first_rates_[i] + (next_rate - rates_[i]);
     }
     if (next_rates_ != first_rates_) {
       for (Value& rate : next_rates_) rate = Reshape(rate, {1});
@@ -275,12 +300,13 @@ class StepBuilder {
   Value batch_size_;
   Values gradients_;                         // One per weights object; absent if it is not trained.
   Values first_rates_, rates_, next_rates_;  // As stored, for this step, and to be stored.
+  std::vector<std::string> without_gradient_;
   Value not_finite_in_samples_, not_finite_elsewhere_;
 };
 
 }  // namespace
 
-Program BuildStep(const Experiment& experiment, const LoweredModel& model, const Request& request) {
+StepProgram BuildStep(const Experiment& experiment, const LoweredModel& model, const Request& request) {
   return StepBuilder(DocumentOf(experiment), model, request).Build();
 }
 

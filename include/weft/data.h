@@ -25,6 +25,8 @@ struct DataDims {
 /// Room for one sample, row-major. An empty span is a field that the data lacks, or that is not wanted.
 struct SampleBuffers {
   std::span<float> samples{}, labels{}, responses{}, lengths{};
+  /// In place of `samples` and `responses`, for a source that `has_doubles`.
+  std::span<double> wide_samples{}, wide_responses{};
 };
 
 /// A reader of your own; see `RunOptions::sources`. Every rank needs the same samples.
@@ -33,6 +35,8 @@ class DataSource {
   virtual ~DataSource() = default;
   virtual int64_t size() const = 0;
   virtual DataDims dims() const = 0;
+  /// For numbers such as times, whose digits a float would lose before standardization has centred them.
+  virtual bool has_doubles() const { return false; }
   /// Called ahead of the steps, from several threads at once, and only for the samples that this rank trains on.
   virtual void Read(int64_t index, const SampleBuffers& into) const = 0;
 };

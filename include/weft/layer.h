@@ -13,6 +13,9 @@
 
 namespace weft {
 
+/// The default of an option that names an axis, which only a vector can do without.
+inline constexpr int64_t kUnnamedAxis = INT64_MIN;
+
 enum class DataLayout { kDefault, kDataParallel, kModelParallel };
 
 /// The settings of a layer that have no bearing on shapes.

@@ -28,7 +28,7 @@ struct LayerTerm {
   std::source_location at;
 };
 
-/// A term of the objective: `scale` times half the sum of the squares of `weights`, or of all weights if it is empty.
+/// A term of the objective: `scale` times half the sum of the squares of `weights`, or by default of all trained ones.
 struct L2Term {
   explicit L2Term(double scale, std::vector<Weights> weights = {},
                   std::source_location at = std::source_location::current())

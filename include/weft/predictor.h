@@ -20,6 +20,9 @@ struct Prediction {
   std::vector<std::string> layers{};
   /// Needed only if the weights do not come from `Train` or `weft train`, which store them.
   std::optional<DataDims> data{};
+  /// Takes samples and gives outputs as doubles, for numbers such as times and energies, whose digits a float would
+  /// lose before they are centred. The layers compute as usual.
+  bool in_double = false;
 };
 
 struct PredictorOptions {
@@ -39,6 +42,13 @@ struct PredictorInput {
   std::span<const float> lengths{};  ///< One for each sample, if the data has them.
 };
 
+/// For `Prediction::in_double`. Row-major, and in the memory of the host.
+struct DoubleInput {
+  int64_t batch_size = 1;
+  std::span<const double> samples{};
+  std::span<const float> lengths{};
+};
+
 /// Compiles in its constructor, and uses no files and no MPI. Use each from one thread at a time. It throws `Error`.
 class Predictor {
  public:
@@ -50,7 +60,8 @@ class Predictor {
     bool is_class_scores = false;
   };
 
-  /// All weights that the outputs need must be there, except those that an initializer fixes for good.
+  /// All weights that the outputs need must be there, except those that an initializer fixes for good, and the
+  /// model must have weights for every tensor.
   Predictor(const Experiment& experiment, const WeightsSet& weights, const PredictorOptions& options = {});
   Predictor(Predictor&&) noexcept;
   Predictor& operator=(Predictor&&) noexcept;
@@ -61,7 +72,8 @@ class Predictor {
 
   /// Fills one buffer for each output, and returns when they are complete.
   void Predict(const PredictorInput& input, const std::vector<std::span<float>>& outputs);
-  /// Takes newer values of the same weights, without compiling again.
+  void PredictInDouble(const DoubleInput& input, const std::vector<std::span<double>>& outputs);
+  /// Takes newer values of the same weights. It compiles again only if they bring other preprocessing.
   void set_weights(const WeightsSet& weights);
 
  private:

@@ -17,7 +17,6 @@ namespace weft {
 
 namespace runtime {
 class Communicator;
-class Engine;
 }  // namespace runtime
 
 enum class Device {
@@ -112,6 +111,9 @@ struct PassResult {
 /// A compiled model with its weights and optimizer state, for callers that bring their own data and loop. It ignores
 /// the experiment's readers, epochs and callbacks, except for gradient clipping, which is part of a step.
 ///
+/// A step whose objective, gradients or weights are not finite is an error that names it, and until that is thrown
+/// later steps change nothing. One rank may get it from any call; several from `FinishPass` or `all_weights`.
+///
 /// It throws on error, and never exits, finalizes MPI or installs a signal handler. The constructor throws on all
 /// ranks or on none. After an exception from a later call other ranks may be waiting, so end the job.
 class Session {
@@ -136,13 +138,15 @@ class Session {
   void set_weights(const std::string& name, const Tensor& tensor);
   /// All ranks must ask together.
   WeightsSet all_weights() const;
-  /// Takes each tensor whose name and shape fit. All ranks must give the same.
+  /// Takes each tensor whose name and shape fit, and the preprocessing that goes with them: from then on batches hold
+  /// raw numbers, as a `Predictor` takes them. All ranks must give the same.
   LoadReport LoadWeights(const WeightsSet& weights);
-  /// Sets the rate of every optimizer.
+  /// Sets the rate of the experiment's optimizer. Weights with one of their own keep their proportion to it.
   void set_learning_rate(double rate);
 
  private:
-  std::unique_ptr<runtime::Engine> engine_;
+  class State;
+  std::unique_ptr<State> state_;
 };
 
 }  // namespace weft

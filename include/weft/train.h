@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "weft/error.h"
 #include "weft/session.h"
 
 namespace weft {
@@ -41,8 +42,21 @@ struct TrainingResult {
   WeightsSet weights_set() const { return {weights, preprocessing}; }
 };
 
+/// What went wrong once training had ended, such as in the test. It carries all but the test's result.
+class ErrorAfterTraining : public Error {
+ public:
+  ErrorAfterTraining(const Error& error, std::shared_ptr<const TrainingResult> result)
+      : Error(error), result_(std::move(result)) {}
+
+  const TrainingResult& result() const { return *result_; }
+
+ private:
+  std::shared_ptr<const TrainingResult> result_;
+};
+
 /// Trains with the experiment's readers and callbacks, then tests, as `weft train` does. Link `weft::runtime`.
-/// Throws `Error` for bad input, before the first step and on all ranks, and for a failed check.
+/// Throws `Error` for bad input, before the first step and on all ranks, for a failed check, and for a step
+/// that is not finite.
 TrainingResult Train(const Experiment& experiment, const RunOptions& options = {}, const Streams& streams = {},
                      const Stopping& stopping = {});
 

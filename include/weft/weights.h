@@ -12,7 +12,7 @@
 namespace weft {
 
 struct WeightsOptions {
-  Initializer initializer{};  ///< Unset: all zeros.
+  Initializer initializer{};  ///< Unset: that of the weights that their layer or module would make.
   Optimizer optimizer{};      ///< Unset: the experiment's. `NoOptimizer{}` keeps the weights constant.
   std::string name{};         ///< Empty: "weights1", "weights2" and so on.
   DataType datatype{};

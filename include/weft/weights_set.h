@@ -27,7 +27,8 @@ struct WeightsSet {
   /// How training prepared its data, so that predictions can take raw input: JSON, or empty.
   std::string preprocessing{};
 
-  /// These throw `Error`. An existing file is replaced whole or not at all.
+  /// These throw `Error`. A tensor of a rare type, such as a complex one, is loaded without values. An existing file is
+  /// replaced whole or not at all.
   static WeightsSet Load(const std::filesystem::path& path);
   void Save(const std::filesystem::path& path) const;
   /// After each rule in turn. Throws `Error` if two tensors get one name.

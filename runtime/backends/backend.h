@@ -53,6 +53,8 @@ class Backend {
 
   virtual void Write(const Variable& variable, std::span<const double> values) = 0;
   virtual std::vector<double> Read(const Variable& variable) = 0;
+  // An integer scalar as it was a short while ago, without waiting for the device.
+  virtual int64_t Peek(const Variable& variable) { return static_cast<int64_t>(Read(variable)[0]); }
   // The first entries of an f32 variable, from or to memory of the host or of the device.
   virtual void WriteFront(const Variable& variable, std::span<const float> values);
   virtual void ReadFront(const Variable& variable, std::span<float> values);

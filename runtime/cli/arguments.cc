@@ -203,6 +203,12 @@ class CommandLine {
     sub.add_option_function<std::vector<std::string>>("--rename", add_rules,
                                                       "Replace a text in the stored tensors' names: FROM=TO")
         ->allow_extra_args(false);
+    const auto add_skips = [this](const std::vector<std::string>& texts) {
+      for (const std::string& text : texts) arguments_.model.rules.push_back({.from = text, .skip = true});
+    };
+    sub.add_option_function<std::vector<std::string>>("--skip", add_skips,
+                                                      "Leave out the stored tensors with this text in their names")
+        ->allow_extra_args(false);
   }
 
   void AddUpgrade() {

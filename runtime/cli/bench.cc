@@ -67,6 +67,9 @@ void BenchCommand(Job& job, std::chrono::steady_clock::time_point start, bool as
   std::array<double, kBlocks> blocks{};
   for (double& block : blocks) block = seconds_per_step(steps);
   std::ranges::sort(blocks);
+  if (engine.TakeFault())
+    job.warnings()
+        << "warning: a step met a NaN or an infinity, so the later ones stored no weights, and were faster\n";
   const double milliseconds = 1000 * blocks[kBlocks / 2];
 
   const std::vector<StepTime> profile = profiles ? Profile(*plan->executable) : std::vector<StepTime>();

@@ -10,6 +10,7 @@
 #include "runtime/cli/commands.h"
 #include "runtime/cli/text_table.h"
 #include "runtime/training/callbacks/callback.h"
+#include "runtime/training/futile_runs.h"
 #include "runtime/training/initializers.h"
 #include "runtime/training/weights_layout.h"
 
@@ -42,23 +43,27 @@ void CheckCommand(const Experiment& experiment, const PlanOptions& options) {
   const Workload workload(experiment);
   const compiler::ModelSummary summary = compiler::Summarize(experiment, workload.dims());
   const CheckedCallbacks callbacks = ReadCallbacks(document, summary, workload);
+  RefuseFutileRun(document, summary, workload);
   const compiler::Request request = FirstStep(experiment, workload, options);
   const compiler::Plan plan = compiler::Compile(experiment, request, options.target);
 
   std::vector<TableRow> layers = {{"Layer", "Type", "Output"}}, weights = {{"Weights", "Shape", "Trained"}};
   for (const compiler::LayerInfo& layer : summary.layers)
     layers.push_back({layer.name, layer.type, FormatOutputs(layer.outputs)});
+  const std::set unreached(plan.weights_without_gradient.begin(), plan.weights_without_gradient.end());
   int64_t parameters = 0, trained = 0;
   for (const compiler::WeightsInfo& info : summary.weights) {
     if (info.initializer->has_numpy_initializer()) InitialValues(info, 0, document.sources);
     if (info.optimizer != nullptr) compiler::InitialLearningRate(*info.optimizer, document.sources);
-    weights.push_back({info.name, ir::ToString(UserDims(info)), info.IsTrained() ? "yes" : "no"});
+    const bool is_unreached = unreached.contains(info.name), learns = info.IsTrained() && !is_unreached;
+    weights.push_back({info.name, ir::ToString(UserDims(info)), is_unreached ? "no gradient" : learns ? "yes" : "no"});
     parameters += ir::ElementCount(info.type.dims);
-    trained += info.IsTrained() ? ir::ElementCount(info.type.dims) : 0;
+    trained += learns ? ir::ElementCount(info.type.dims) : 0;
   }
   for (const std::string& notice : workload.data().notices) std::cerr << notice << "\n";
   for (const std::string& warning : summary.warnings) std::cerr << warning << "\n";
   for (const std::string& message : callbacks.messages) std::cerr << message << "\n";
+  std::cerr << WarningOfUnreachedWeights(plan.weights_without_gradient, summary);
   std::cout << FormatTable(layers) << "\n";
   if (!summary.weights.empty()) std::cout << FormatTable(weights) << "\n";
   std::cout << absl::StrFormat(

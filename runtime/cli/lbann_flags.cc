@@ -288,10 +288,6 @@ void LbannFlags::ApplyTo(proto::Document& document) const {
     }
     if (paths.empty()) document.notices.push_back(NoEffect({given.written}, "no reader has that role"));
   }
-  if (const Given* epochs = Find("--num_epochs");
-      epochs != nullptr && document.root.trainer().has_training_algorithm()) {
-    document.notices.push_back(NoEffect({epochs->written}, "the training_algorithm decides when to stop"));
-  }
   for (const auto& [row, names] : ignored_) document.notices.push_back(NoEffect(names, kFlags[row].detail));
 }
 

@@ -102,7 +102,7 @@ int Run(Arguments arguments, const Process& process, std::optional<Job>& job) {
   const auto start = std::chrono::steady_clock::now();
   const bool runs_steps = arguments.command == Command::kTrain || arguments.command == Command::kBench;
   // A shell under `srun --pty` has the job's task count too, and the other commands need no ranks.
-  if (runs_steps || arguments.command == Command::kSelftest) process.CheckTaskCount();
+  if (runs_steps || arguments.command == Command::kSelftest) process.CheckLaunch();
   if (arguments.command != Command::kTrain) ReleaseStopSignals();
   if (arguments.command == Command::kLaunch) return Launch(arguments, process);
   // While the first rank predicts, the others have nothing to do but wait.

@@ -14,6 +14,7 @@
 #include "runtime/models/drawing.h"
 #include "runtime/models/preprocessing_json.h"
 #include "runtime/models/stored_weights.h"
+#include "runtime/models/trained_model.h"
 #include "runtime/training/initializers.h"
 
 namespace weft::runtime {
@@ -26,7 +27,7 @@ class LoadedWeights {
       : experiment_(experiment), options_(options), settings_(ReaderSettingsOf(DocumentOf(experiment), run)) {
     Load({});
     if (!set_.preprocessing.empty()) return;
-    RefuseLostStatistics();
+    RefuseLostStatistics(experiment);
     const compiler::Preprocessing of_reader = PreprocessingOfReader();
     // Only now can LBANN's files, which have no shapes of their own, be matched.
     if (set_.tensors.empty())
@@ -46,7 +47,7 @@ class LoadedWeights {
   void Load(const std::vector<compiler::WeightsInfo>& weights) {
     const proto::Document& document = DocumentOf(experiment_);
     const auto add = [&](const std::string& path, const std::vector<RenameRule>& rules) {
-      WeightsSet more = ReadStoredWeights(FirstTrainersPlace(document, path), weights, std::cerr);
+      WeightsSet more = ReadStoredWeights(PlaceOfTrainer(document, "", path), weights, std::cerr);
       if (!rules.empty()) more = more.Renamed(rules);
       more.tensors.merge(set_.tensors);
       set_ = {std::move(more.tensors), more.preprocessing.empty() ? set_.preprocessing : more.preprocessing};
@@ -55,15 +56,6 @@ class LoadedWeights {
     for (const lbann_data::Callback* callback : compiler::ListCallbacks(document)) {
       for (const std::string& path : PathsOf(callback->load_model()))
         add(path, ir::Joined(RulesOf(callback->load_model()), options_.rules));
-    }
-  }
-
-  void RefuseLostStatistics() const {
-    for (const lbann_data::Reader& reader : DocumentOf(experiment_).root.data_reader().reader()) {
-      if (!reader.standardize_features() && !reader.standardize_responses()) continue;
-      throw Error(DocumentOf(experiment_).sources.Of(reader),
-                  "the reader standardizes its data, but no weights with those statistics are given")
-          .Hint("pass --weights with what weft train wrote");
     }
   }
 
@@ -88,6 +80,39 @@ class LoadedWeights {
   WeightsSet set_;
 };
 
+void PredictFloats(Predictor& predictor, const Split& split, const Batching& batching, int workers,
+                   PredictionsFile& file) {
+  const Communicator alone(std::nullopt);
+  const std::unique_ptr<Backend> host = MakeCpuBackend(1, Precision::kFp32, alone);
+  BatchQueue batches(split, batching, {}, *host, split.dataset->facts.is_slow ? workers : 1);
+  batches.Start(0);
+  for (int64_t step = 0; step < batching.steps(); ++step) {
+    const Batch batch = batches.Next();
+    file.Write<float>(batch.size, [&](const auto& outputs) {
+      predictor.Predict({batch.size, batch.samples, batch.lengths}, outputs);
+    });
+  }
+}
+
+void PredictDoubles(Predictor& predictor, const Split& split, const Batching& batching, PredictionsFile& file) {
+  const int64_t width = *CheckedProduct(*split.dataset->dims().samples),
+                lengths_each = split.dataset->dims().has_lengths ? 1 : 0;
+  const std::unique_ptr<SampleStream> stream = split.dataset->Stream(split.indices, split.Draw(0), batching.batch_size);
+  for (int64_t step = 0; step < batching.steps(); ++step) {
+    const int64_t count = batching.SizeOf(step);
+    std::vector<double> samples(count * width);
+    std::vector<float> lengths(count * lengths_each);
+    for (int64_t i = 0; i < count; ++i) {
+      stream->Next({.lengths = std::span(lengths).subspan(i * lengths_each, lengths_each),
+                    .wide_samples = std::span(samples).subspan(i * width, width)},
+                   {});
+    }
+    file.Write<double>(count,
+                       [&](const auto& outputs) { predictor.PredictInDouble({count, samples, lengths}, outputs); });
+  }
+  if (const auto& in_use = split.dataset->facts.file_in_use) in_use->CheckUnchanged();
+}
+
 }  // namespace
 
 void PredictCommand(const Experiment& experiment, const ModelOptions& options, const RunOptions& run) {
@@ -97,8 +122,10 @@ void PredictCommand(const Experiment& experiment, const ModelOptions& options, c
   for (const std::string& notice : raw.notices) std::cerr << notice << "\n";
   const int64_t asked = DocumentOf(experiment).root.trainer().mini_batch_size();
   const Batching batching(raw.split, asked > 0 ? asked : kDefaultBatchSize);
+  constexpr double kNegligible = 1e-6;
+  const bool in_double = raw.preprocessing.NeedsDoubles() || raw.preprocessing.Float32ErrorOfSamples() > kNegligible;
   Predictor predictor(experiment, weights.set(),
-                      {{options.layers},
+                      {{options.layers, {}, in_double},
                        batching.batch_size,
                        run.device,
                        run.gpu,
@@ -107,21 +134,10 @@ void PredictCommand(const Experiment& experiment, const ModelOptions& options, c
                        run.deterministic,
                        run.plain_kernels,
                        run.kernel_time_limit});
-  PredictionsFile file(options.output, predictor.outputs(), *raw.split.dataset);
-
-  const Communicator alone(std::nullopt);
-  const std::unique_ptr<Backend> host = MakeCpuBackend(1, Precision::kFp32, alone);
-  BatchQueue batches(raw.split, batching, {}, *host, raw.split.dataset->facts.is_slow ? run.reader_workers : 1);
-  batches.Start(0);
-  std::vector<std::vector<float>> outputs(predictor.outputs().size());
-  for (int64_t step = 0; step < batching.steps(); ++step) {
-    const Batch batch = batches.Next();
-    for (size_t i = 0; i < outputs.size(); ++i)
-      outputs[i].resize(batch.size * *CheckedProduct(predictor.outputs()[i].dims));
-    const std::vector<std::span<float>> buffers(outputs.begin(), outputs.end());
-    predictor.Predict({batch.size, batch.samples, batch.lengths}, buffers);
-    file.Write(batch.size, buffers);
-  }
+  const bool writes_doubles = raw.preprocessing.NeedsDoubles() && raw.preprocessing.of_responses;
+  PredictionsFile file(options.output, predictor.outputs(), *raw.split.dataset, writes_doubles);
+  in_double ? PredictDoubles(predictor, raw.split, batching, file)
+            : PredictFloats(predictor, raw.split, batching, run.reader_workers, file);
   file.Finish();
   if (const std::string warning = raw.warning->text(); !warning.empty()) std::cerr << warning << "\n";
 }
@@ -130,9 +146,15 @@ void ExportCommand(const Experiment& experiment, const ModelOptions& options, co
   if (!options.output.ends_with(".onnx") && !options.output.ends_with(".safetensors"))
     throw Error({options.output}, "weft exports a .onnx or a .safetensors file");
   const LoadedWeights weights(experiment, options, run);
-  if (options.output.ends_with(".onnx")) return ExportOnnx(experiment, weights.set(), options.output, {options.layers});
+  if (options.output.ends_with(".onnx")) {
+    const bool in_double = ParsePreprocessing(weights.set().preprocessing)->NeedsDoubles();
+    if (in_double)
+      std::cerr << "notice: the model takes and gives float64, since float32 would lose its data's digits\n";
+    return ExportOnnx(experiment, weights.set(), options.output, {options.layers, {}, in_double});
+  }
   if (weights.set().tensors.empty())
     throw Error({options.weights}, "there are no weights to export").Hint("pass --weights");
+  for (const auto& [name, tensor] : weights.set().tensors) CheckUsable(name, tensor);
   weights.set().Save(options.output);
 }
 

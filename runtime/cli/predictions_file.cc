@@ -21,7 +21,7 @@ std::string CsvCell(const std::string& text) {
 }
 
 // The fewest digits that give it back.
-std::string ShortestText(float value) {
+std::string ShortestText(auto value) {
   std::array<char, 32> text{};
   return {text.data(), std::to_chars(text.begin(), text.end(), value).ptr};
 }
@@ -34,12 +34,13 @@ std::string ClassName(const Predictor::Output& output, int64_t entry) {
 }  // namespace
 
 PredictionsFile::PredictionsFile(std::string path, const std::vector<Predictor::Output>& outputs,
-                                 const Dataset& dataset)
+                                 const Dataset& dataset, bool has_doubles)
     : path_(std::move(path)),
       outputs_(outputs),
       dataset_(dataset),
       is_npy_(path_.ends_with(".npy")),
       has_names_(!dataset.NameOf(0).empty()),
+      has_doubles_(has_doubles),
       out_(path_.empty() ? std::cout : file_) {
   if (!path_.empty() && !is_npy_ && !path_.ends_with(".csv"))
     throw Error({path_}, "predictions go into a .npy or a .csv file");
@@ -53,7 +54,7 @@ PredictionsFile::PredictionsFile(std::string path, const std::vector<Predictor::
   if (!path_.empty()) file_.open(temporary_ = absl::StrCat(path_, ".", getpid(), ".tmp"), std::ios::binary);
   if (!out_) throw Error({path_}, "cannot write the file: " + std::generic_category().message(errno));
   if (is_npy_) {
-    out_ << NpyHeader(ir::Joined({dataset.size()}, outputs[0].dims), ir::DType::kF32);
+    out_ << NpyHeader(ir::Joined({dataset.size()}, outputs[0].dims), has_doubles ? ir::DType::kF64 : ir::DType::kF32);
   } else {
     WriteCsvHeader();
   }
@@ -79,17 +80,21 @@ void PredictionsFile::WriteCsvHeader() {
   out_ << absl::StrJoin(cells, ",") << "\n";
 }
 
-void PredictionsFile::Write(int64_t count, const std::vector<std::span<float>>& values) {
-  if (is_npy_) out_.write(reinterpret_cast<const char*>(values[0].data()), std::ssize(std::as_bytes(values[0])));
+void PredictionsFile::WriteValues(int64_t count, const std::vector<std::vector<double>>& values) {
+  const auto write_raw = [&](const auto& numbers) {
+    out_.write(reinterpret_cast<const char*>(numbers.data()), std::ssize(std::as_bytes(std::span(numbers))));
+  };
+  if (is_npy_) has_doubles_ ? write_raw(values[0]) : write_raw(std::vector<float>(values[0].begin(), values[0].end()));
   for (int64_t sample = 0; !is_npy_ && sample < count; ++sample) {
     std::vector<std::string> cells;
     if (has_names_) cells.push_back(CsvCell(dataset_.NameOf(written_ + sample)));
     for (size_t i = 0; i < values.size(); ++i) {
-      const std::span<const float> row =
-          values[i].subspan(sample * (values[i].size() / count), values[i].size() / count);
+      const std::span<const double> row =
+          std::span(values[i]).subspan(sample * (values[i].size() / count), values[i].size() / count);
       if (outputs_[i].is_class_scores)
         cells.push_back(CsvCell(ClassName(outputs_[i], std::ranges::max_element(row) - row.begin())));
-      std::ranges::transform(row, std::back_inserter(cells), ShortestText);
+      for (const double value : row)
+        cells.push_back(has_doubles_ ? ShortestText(value) : ShortestText(static_cast<float>(value)));
     }
     out_ << absl::StrJoin(cells, ",") << "\n";
   }

@@ -47,6 +47,7 @@ Process::Process() {
   if (const std::optional<TaskCount> tasks = TasksLaunched(); tasks ? tasks->count <= 1 : !HasRankOnly()) return;
   int provided = 0;
   MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided);
+  allows_threads_ = provided >= MPI_THREAD_FUNNELED;
   MPI_Comm_rank(MPI_COMM_WORLD, &rank_);
   MPI_Comm_size(MPI_COMM_WORLD, &size_);
   comm_ = MpiComm(MPI_COMM_WORLD);
@@ -57,7 +58,11 @@ Process::~Process() {
   if (comm_) MPI_Finalize();
 }
 
-void Process::CheckTaskCount() const {
+void Process::CheckLaunch() const {
+  if (!allows_threads_) {
+    throw Error({}, "this MPI library allows no threads, which weft computes and reads data with")
+        .Hint("use one that provides MPI_THREAD_FUNNELED");
+  }
   const std::optional<TaskCount> tasks = TasksLaunched();
   if (!tasks || tasks->count == size_) return;
   throw SharedError(Error({}, absl::StrCat("the launcher started ", tasks->count, " tasks (", tasks->variable,

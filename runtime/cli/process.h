@@ -20,8 +20,8 @@ class Process {
   int size() const { return size_; }
   bool IsFirstRank() const { return rank_ == 0; }
 
-  // Throws if the launcher started more tasks than MPI sees: each of them would train alone.
-  void CheckTaskCount() const;
+  // Throws if MPI allows no threads, or if the launcher started more tasks than MPI sees: each would train alone.
+  void CheckLaunch() const;
 
   // Prints an error once. If other ranks may not know of it, it ends them all and does not return.
   void Report(const std::exception& exception) const;
@@ -31,6 +31,7 @@ class Process {
  private:
   std::optional<MpiComm> comm_;
   int rank_ = 0, size_ = 1;
+  bool allows_threads_ = true;
 };
 
 }  // namespace weft::runtime

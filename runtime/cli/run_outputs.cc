@@ -56,7 +56,14 @@ RunOutputs::RunOutputs(Job& job, const TrainOptions& options)
     needs_fresh_folder_ = options.weights.empty() && options.keeps_weights && WouldDropWeights(job);
     if (job.trainers().own()->rank() != 0) return;
     const auto of_trainer = [&](const std::string& path) { return path.empty() ? path : path + suffix_; };
-    CheckFiles({{of_trainer(options.weights), {"--save_weights"}}, {of_trainer(options.results), {"--results"}}},
+    // A stop file is deleted, but its folder need not be writable.
+    const std::string stop_file =
+        Exists(options.stop_file) || options.stop_file == options.weights || options.stop_file == options.results
+            ? options.stop_file
+            : "";
+    CheckFiles({{of_trainer(options.weights), {"--save_weights"}},
+                {of_trainer(options.results), {"--results"}},
+                {stop_file, {"--stop_file"}}},
                job.document());
     try {
       if (needs_fresh_folder_) CheckFolder({kFinishedRuns, {}});
@@ -90,6 +97,7 @@ void RunOutputs::SaveWeights() const {
   const std::string file = needs_fresh_folder_ ? FreshWeightsFile() : options_.weights;
   if (file.empty()) return;
   const OutputFiles files(file, {needs_fresh_folder_ ? "" : "--save_weights"});
+  job_.trainers().world().Agree([&] { files.RefuseReplacingByInitialWeights(job_, suffix_); });
   job_.trainers().Agree([&] { WriteWeightsFile(job_, files, suffix_); });
   if (needs_fresh_folder_) job_.warnings() << "weft: saved the weights in " << proto::Quoted(file + suffix_) << "\n";
 }

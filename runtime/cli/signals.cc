@@ -13,7 +13,7 @@
 namespace weft::runtime {
 namespace {
 
-constexpr std::array kStopSignals = {SIGTERM, SIGUSR1, SIGINT, SIGHUP, SIGPIPE};
+constexpr std::array kStopSignals = {SIGTERM, SIGUSR1, SIGUSR2, SIGXCPU, SIGINT, SIGHUP, SIGPIPE};
 
 std::atomic<int> noted = 0;
 std::array<struct sigaction, kStopSignals.size()> inherited;

@@ -7,7 +7,7 @@ namespace weft::runtime {
 int TrainCommand(Job& job, const TrainOptions& options) {
   const RunOutputs outputs(job, options);
   const Stopping stopping = {[] { return HasStopSignal() || HasLostReader(); }, options.stop_file};
-  const TrainingResult result = RunTraining(job, stopping, [&] { outputs.SaveWeights(); });
+  const TrainingResult result = RunTraining(job, stopping, [&](const TrainingResult&) { outputs.SaveWeights(); });
   outputs.SaveResults(result);
   return result.ending == Ending::kRequest ? kStoppedStatus : 0;
 }

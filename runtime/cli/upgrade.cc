@@ -4,6 +4,7 @@
 #include "proto/files.h"
 #include "proto/load.h"
 #include "runtime/cli/commands.h"
+#include "runtime/training/destinations.h"
 
 namespace weft::runtime {
 namespace {
@@ -55,6 +56,7 @@ void UpgradeCommand(const std::vector<fs::path>& files, const UpgradeOptions& op
     throw Error({options.output}, "the output would replace the original").Hint("--in-place keeps a copy of it");
   }
   const proto::UpgradedFile upgraded = Upgrade(files[0]);
+  CheckFiles({{options.output, {"-o"}}}, *upgraded.document);
   if (options.output.empty()) {
     std::cout << TextOf(upgraded);
   } else if (proto::NamesBinaryFile(options.output)) {

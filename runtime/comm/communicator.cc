@@ -40,6 +40,13 @@ Communicator::Communicator(const std::optional<MpiComm>& comm) {
   int is_initialized = 0;
   MPI_Initialized(&is_initialized);
   if (is_initialized == 0) throw Error({}, "weft was given a communicator before MPI_Init");
+  int level = MPI_THREAD_SINGLE, is_main_thread = 0;
+  MPI_Query_thread(&level);
+  MPI_Is_thread_main(&is_main_thread);
+  if (level < MPI_THREAD_SERIALIZED && is_main_thread == 0) {
+    throw Error({}, "weft was given a communicator on another thread than the one that started MPI")
+        .Hint("ask MPI_Init_thread for MPI_THREAD_SERIALIZED or more");
+  }
   auto given = FromBits<MPI_Comm>(comm->bits());
   if (given == MPI_COMM_NULL) throw Error({}, "weft was given MPI_COMM_NULL");
   CheckMpi(MPI_Comm_size(given, &mesh_.ranks));

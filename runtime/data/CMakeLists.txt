@@ -5,9 +5,9 @@ file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/runtime/data/python/worker
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS python/worker.py)
 
 weft_library(data
-  SOURCES array.cc bytes.cc classes.cc data.cc data_file.cc dims.cc host_memory.cc libraries.cc
-    mnist_reader.cc npy.cc npz_reader.cc numpy_reader.cc reader.cc
-    selection.cc source_reader.cc synthetic_reader.cc transforms.cc
+  SOURCES array.cc bytes.cc classes.cc data.cc data_file.cc dims.cc entries.cc host_memory.cc libraries.cc
+    mnist_reader.cc npy.cc npz_reader.cc numpy_reader.cc open_file.cc preparation.cc prepared.cc reader.cc
+    selection.cc source_reader.cc standardization.cc synthetic_reader.cc transforms.cc
     csv/columns.cc csv/csv_reader.cc csv/rows.cc csv/table.cc
     images/cifar10_reader.cc images/decode.cc images/encode.cc images/image_dataset.cc images/image_files_reader.cc
     images/image_transforms.cc images/operations.cc
@@ -23,8 +23,11 @@ foreach(format JPEG PNG)
     target_compile_definitions(weft_data PRIVATE WEFT_HAS_${format})
   endif()
 endforeach()
+if(JPEG_FOUND)
+  target_link_libraries(weft_data PRIVATE libexif)
+endif()
 if(HDF5_FOUND)
-  target_sources(weft_data PRIVATE hdf5_reader.cc)
+  target_sources(weft_data PRIVATE hdf5/dataset.cc hdf5/hdf5_reader.cc hdf5/unpacked_rows.cc)
   target_compile_definitions(weft_data PRIVATE WEFT_HAS_HDF5)
   target_include_directories(weft_data SYSTEM PRIVATE ${HDF5_C_INCLUDE_DIRS})
   target_link_libraries(weft_data PRIVATE ${HDF5_C_LIBRARIES})

@@ -24,9 +24,16 @@ class ArraysDataset final : public Dataset {
   const DataDims& dims() const override { return dims_; }
 
   void Read(int64_t index, uint64_t /*draw*/, const SampleBuffers& into) const override {
-    if (!into.samples.empty()) samples_.array->ReadRow(index, samples_.first, into.samples);
+    const auto read = [&](const Columns& columns, auto values) {
+      if (columns.array && !values.empty()) columns.array->ReadRow(index, columns.first, values);
+    };
+    read(samples_, into.samples), read(samples_, into.wide_samples);
+    read(responses_, into.responses), read(responses_, into.wide_responses);
     if (dims_.labels) WriteLabel(static_cast<size_t>(labels_[index]), dims_, into.labels);
-    if (dims_.responses && !into.responses.empty()) responses_.array->ReadRow(index, responses_.first, into.responses);
+  }
+
+  std::optional<Error> FaultInFile(int64_t index, bool in_responses, const std::string& predicate) const override {
+    return (in_responses ? responses_ : samples_).array->FaultInRow(index, predicate);
   }
 
  private:
@@ -87,16 +94,21 @@ std::unique_ptr<Dataset> DatasetOfArrays(const ReaderSpec& spec, Columns samples
           ->Fault("has " + DescribeDims(labels.dims) + " for each sample, but a label is one class number")
           .Hint("read one-hot rows or masks as responses");
     }
-    for (int64_t i = 0; i < count; ++i) labels.array->ReadRow(i, labels.first, {&classes[i], 1});
+    for (int64_t i = 0; i < count; ++i) labels.array->ReadRow(i, labels.first, std::span(&classes[i], 1));
     dims.labels = std::vector{LabelCount(spec, classes)};
     CheckClassNumbers(classes, dims.labels->front(), *labels.array);
   }
-  const double factor = samples.array->IsInt16() ? spec.params.scaling_factor_int16() : 0;
+  const double factor = samples.array->type().IsInt16() ? spec.params.scaling_factor_int16() : 0;
   if (!std::isfinite(factor)) throw Error(spec.At("scaling_factor_int16"), "scaling_factor_int16 must be finite");
+  const bool is_wide = samples.array->type().IsWide() || (responses.array && responses.array->type().IsWide());
   auto dataset =
       std::make_unique<ArraysDataset>(std::move(dims), std::move(samples), std::move(classes), std::move(responses));
   if (factor != 0) dataset->facts.first_steps = {{.means = {0}, .factors = {factor}}};
-  if (!spec.params.data_filename().empty()) dataset->facts.files["data_filename"] = spec.DataPath();
+  dataset->facts.has_doubles = is_wide && spec.context.wants_doubles;
+  if (spec.params.data_filename().empty()) return dataset;
+  dataset->facts.files["data_filename"] = spec.DataPath();
+  if (std::error_code ignored; std::filesystem::is_regular_file(spec.DataPath(), ignored))
+    dataset->facts.file_in_use = std::make_shared<OpenFile>(spec.DataPath(), spec.At("data_filename"));
   return dataset;
 }
 

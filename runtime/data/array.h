@@ -1,5 +1,6 @@
 #pragma once
 
+#include "runtime/data/entries.h"
 #include "runtime/data/reader.h"
 
 namespace weft::runtime {
@@ -10,10 +11,13 @@ class Array {
   virtual ~Array() = default;
 
   virtual const std::vector<int64_t>& dims() const = 0;
-  virtual bool IsInt16() const = 0;
+  virtual const EntryType& type() const = 0;
   // From entry `first` of the row on, in row-major order.
   virtual void ReadRow(int64_t row, int64_t first, std::span<float> into) const = 0;
+  virtual void ReadRow(int64_t row, int64_t first, std::span<double> into) const = 0;
   virtual Error Fault(const std::string& predicate) const = 0;
+  // The same, of the file that holds this row.
+  virtual Error FaultInRow(int64_t /*row*/, const std::string& predicate) const { return Fault(predicate); }
 
   // Those of a row, which has at least one axis. Throws `Error` if the array is empty.
   std::vector<int64_t> RowDims() const;

@@ -1,57 +1,61 @@
 #include "runtime/data/bytes.h"
 
-#include <absl/cleanup/cleanup.h>
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include "runtime/data/data_file.h"
+#include "runtime/data/open_file.h"
 
 namespace weft::runtime {
 namespace {
 
 class BytesInMemory final : public Bytes {
  public:
-  BytesInMemory(std::string subject, const SourcePosition& named_at, std::string_view content,
-                std::shared_ptr<void> owner)
-      : Bytes(std::move(subject), named_at), content_(content), owner_(std::move(owner)) {}
+  BytesInMemory(std::string subject, const SourcePosition& named_at, std::string content)
+      : Bytes(std::move(subject), named_at), content_(std::move(content)) {}
 
   size_t size() const override { return content_.size(); }
   std::string_view Read(size_t offset, size_t count, std::string& /*scratch*/) const override {
-    return content_.substr(offset, count);
+    return std::string_view(content_).substr(offset, count);
+  }
+  std::optional<std::string_view> Held() const override { return content_; }
+
+ private:
+  std::string content_;
+};
+
+class BytesInFile final : public Bytes {
+ public:
+  BytesInFile(const DataFile& file, const SourcePosition& named_at)
+      : Bytes(file.Subject(), named_at), file_(file.path(), named_at), size_(file.size_on_disk()) {}
+
+  size_t size() const override { return size_; }
+  std::string_view Read(size_t offset, size_t count, std::string& scratch) const override {
+    scratch.resize(count);
+    file_.Read(offset, scratch);
+    return scratch;
   }
 
  private:
-  std::string_view content_;
-  std::shared_ptr<void> owner_;
+  OpenFile file_;
+  size_t size_;
 };
 
-// Null if that fails, as it does for a pipe or an empty file.
-std::shared_ptr<void> Map(const std::filesystem::path& path, size_t size) {
-  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0) return nullptr;
-  const absl::Cleanup closer = [descriptor] { close(descriptor); };
-  void* const start = mmap(nullptr, size, PROT_READ, MAP_SHARED, descriptor, 0);
-  if (start == MAP_FAILED) return nullptr;
-  return {start, [size](void* mapped) { munmap(mapped, size); }};
-}
-
 }  // namespace
+
+std::shared_ptr<const Bytes> Bytes::Hold() const {
+  std::string content;
+  if (const std::string_view all = Read(0, size(), content); content.empty()) content = all;
+  return HoldBytes(std::move(content), subject_, named_at_);
+}
 
 std::shared_ptr<const Bytes> OpenBytes(const std::filesystem::path& path, const SourcePosition& named_at,
                                        bool is_kept) {
   DataFile file(path, named_at);
-  if (const size_t size = file.size_on_disk(); !is_kept && size > 0 && !file.IsCompressed()) {
-    if (const std::shared_ptr<void> mapped = Map(path, size))
-      return std::make_shared<BytesInMemory>(file.Subject(), named_at,
-                                             std::string_view(static_cast<char*>(mapped.get()), size), mapped);
-  }
+  if (!is_kept && file.size_on_disk() > kLargestAlwaysHeld && !file.IsCompressed())
+    return std::make_shared<BytesInFile>(file, named_at);
   return HoldBytes(file.ReadRest(), file.Subject(), named_at);
 }
 
 std::shared_ptr<const Bytes> HoldBytes(std::string content, std::string subject, const SourcePosition& named_at) {
-  const auto owner = std::make_shared<std::string>(std::move(content));
-  return std::make_shared<BytesInMemory>(std::move(subject), named_at, *owner, owner);
+  return std::make_shared<BytesInMemory>(std::move(subject), named_at, std::move(content));
 }
 
 }  // namespace weft::runtime

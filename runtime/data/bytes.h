@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -20,6 +21,11 @@ class Bytes {
   // Of a range within it. The result may lie in `scratch`.
   virtual std::string_view Read(size_t offset, size_t count, std::string& scratch) const = 0;
 
+  // All of it, if it is in memory.
+  virtual std::optional<std::string_view> Held() const { return std::nullopt; }
+  // A copy that is.
+  std::shared_ptr<const Bytes> Hold() const;
+
   Error Fault(const std::string& predicate) const { return Error(named_at_, subject_ + " " + predicate); }
 
  private:
@@ -27,8 +33,10 @@ class Bytes {
   SourcePosition named_at_;
 };
 
-// Maps a plain file, so that it may be larger than memory. One that is gzipped or `is_kept` is read whole. Neither
-// needs a scratch.
+// Data of up to this size is read once and held.
+inline constexpr int64_t kLargestAlwaysHeld = 64 << 20;
+
+// A large plain file is read in place, so that it may be larger than memory. One that is gzipped or `is_kept` is held.
 std::shared_ptr<const Bytes> OpenBytes(const std::filesystem::path& path, const SourcePosition& named_at, bool is_kept);
 
 std::shared_ptr<const Bytes> HoldBytes(std::string content, std::string subject, const SourcePosition& named_at);

@@ -13,9 +13,10 @@ struct Classes {
 };
 
 // Numbers the distinct names that a reader found: as the first reader did, or else in their order, which is that of
-// their values if all are whole numbers. With num_labels, whole numbers stand for themselves. `fail` makes the error
-// for one of the names.
+// their values if all are whole numbers. With num_labels, whole numbers stand for themselves. Names that look alike
+// are one class. `describe` gives one of them and its place, and `fail` an error about the file.
 Classes NumberClasses(const ReaderSpec& spec, const std::vector<std::string>& found,
-                      absl::FunctionRef<Error(size_t name, const std::string& cause)> fail);
+                      absl::FunctionRef<std::string(size_t name)> describe,
+                      absl::FunctionRef<Error(const std::string& predicate)> fail);
 
 }  // namespace weft::runtime

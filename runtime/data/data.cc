@@ -14,9 +14,9 @@
 #include "proto/spelling.h"
 #include "runtime/data/dims.h"
 #include "runtime/data/images/image.h"
+#include "runtime/data/preparation.h"
 #include "runtime/data/reader.h"
 #include "runtime/data/selection.h"
-#include "runtime/data/transforms.h"
 
 namespace weft::runtime {
 namespace {
@@ -54,9 +54,9 @@ std::map<std::string, const lbann_data::Reader*> ReadersByRole(const proto::Docu
           absl::StrCat(at.ToString(), ": warning: ", complaint, "; as in LBANN, it is not used\n  hint: ", hint));
       continue;
     }
-    if (const auto [earlier, is_new] = readers.emplace(role, &reader); !is_new) {
-      throw Error(at, "two readers have the role " + proto::Quoted(role))
-          .Note(document.sources.Of(*earlier->second, "role"), "the other one is here");
+    if (const lbann_data::Reader* earlier = std::exchange(readers[role], &reader)) {
+      notices.push_back(absl::StrCat(at.ToString(), ": notice: as in LBANN, this ", role,
+                                     " reader replaces the one at ", document.sources.Of(*earlier, "role").ToString()));
     }
   }
   return readers;
@@ -91,43 +91,6 @@ void CheckSameDims(const ReaderSpec& spec, const DataDims& dims, const Split& fi
                                                         dims.integer_labels ? "has" : "lacks", " integer_labels"))
         .Note(first.position, "this reader decides that for all of them, and differs");
   }
-}
-
-compiler::Preprocessing PreprocessingOf(const OpenedReader& reader) {
-  const DataFacts& facts = reader.raw->facts;
-  return {reader.raw->dims(), reader.steps, std::nullopt, std::nullopt, facts.features, facts.classes, facts.responses};
-}
-
-// The statistics of the training split, which all readers use.
-struct Standardizations {
-  std::optional<compiler::FloatStep> features, responses;
-
-  // Finds them if this is the train reader, and otherwise checks that it asks for no others.
-  void Settle(const ReaderSpec& spec, const OpenedReader& reader, const std::vector<int64_t>& indices) {
-    for (const bool of_responses : {false, true}) {
-      if (!(of_responses ? spec.params.standardize_responses() : spec.params.standardize_features())) continue;
-      const std::string field = of_responses ? "standardize_responses" : "standardize_features";
-      std::optional<compiler::FloatStep>& step = of_responses ? responses : features;
-      if (of_responses && !reader.raw->dims().responses)
-        throw Error(spec.At(field), "the reader has standardize_responses, but gives no responses");
-      if (spec.params.role() == "train") {
-        step = Standardization(*WithSteps(reader.raw, {.of_samples = reader.steps}), indices, of_responses);
-        if (!std::ranges::all_of(step->means, [](double mean) { return std::isfinite(mean); }))
-          throw Error(spec.At(field), field + " has met a NaN or an infinity in the training data");
-      }
-      if (step) continue;
-      throw Error(spec.At(field),
-                  field + " takes its statistics from the training split, so a train reader must have it")
-          .Hint("without one, load_model brings those that were saved with the weights");
-    }
-  }
-};
-
-void CheckDimsOfWeights(const ReaderSpec& spec, const char* field, const std::optional<std::vector<int64_t>>& found,
-                        const std::optional<std::vector<int64_t>>& trained) {
-  if (!found || found == trained) return;
-  throw Error(spec.At(), absl::StrCat("the input has ", field, " of dims ", DescribeDims(*found),
-                                      ", but the weights were trained on ", DescribeDims(*trained)));
 }
 
 // The reader, reading `input` instead of its own file or folder.
@@ -184,7 +147,9 @@ std::vector<int64_t> Split::Order(int64_t pass) const {
   return order;
 }
 
-uint64_t Split::Draw(int64_t pass) const { return Mix(MixName(key, "draw"), pass); }
+uint64_t Split::Draw(int64_t pass) const {
+  return is_held_out && dataset->facts.augments ? kWithoutAugmentation : Mix(MixName(key, "draw"), pass);
+}
 
 const std::optional<Split>& Data::operator[](Mode mode) const {
   if (mode == Mode::kTraining) return training;
@@ -207,11 +172,9 @@ Data OpenData(const Experiment& experiment, uint64_t seed, const ReaderSettings&
   const auto readers = ReadersByRole(document, context.notices);
   Data data;
   data.warning = context.warning;
-  Standardizations standardizations;
-  if (settings.trained) {
-    standardizations = {settings.trained->of_features, settings.trained->of_responses};
-    context.first = &*settings.trained;
-  }
+  context.wants_doubles = WantsDoubles(experiment, context.settings.trained);
+  if (context.settings.trained) context.first = &*context.settings.trained;
+  Preparation preparation(experiment, settings.trained);
   for (const Role& role : kRoles) {
     const auto found = readers.find(role.name);
     if (found == readers.end()) continue;
@@ -220,27 +183,18 @@ Data OpenData(const Experiment& experiment, uint64_t seed, const ReaderSettings&
     const OpenedReader reader = OpenReader(spec);
     const DataDims& dims = reader.raw->dims();
     if (first != nullptr) CheckSameDims(spec, dims, *first);
-    if (settings.trained && standardizations.features)
-      CheckDimsOfWeights(spec, "samples", dims.samples, settings.trained->dims.samples);
-    if (settings.trained && standardizations.responses)
-      CheckDimsOfWeights(spec, "responses", dims.responses, settings.trained->dims.responses);
-
     const uint64_t key = MixName(data_key, role.name);
     auto [own, validation, tournament] = SelectSamples(spec, *reader.raw, MixName(key, "selection"));
-    standardizations.Settle(spec, reader, own);
-    compiler::Preprocessing steps = PreprocessingOf(reader);
-    steps.of_features = standardizations.features;
-    if (dims.responses) steps.of_responses = standardizations.responses;
+    const auto [dataset, steps] = preparation.Apply(spec, reader, own);
     if (first == nullptr) context.first = &(data.preprocessing = steps);
-    const std::shared_ptr<const Dataset> dataset = WithSteps(reader.raw, std::move(steps));
     const bool shuffle = spec.params.shuffle();
     data.*role.split = Split{dataset, std::move(own), shuffle, key, spec.At()};
     // A `validate` or `tournament` reader comes later, and replaces its share.
     if (!validation.empty()) {
-      data.validation = Split{dataset, std::move(validation), shuffle, MixName(key, "validation"), spec.At()};
+      data.validation = Split{dataset, std::move(validation), shuffle, MixName(key, "validation"), spec.At(), true};
     }
     if (!tournament.empty()) {
-      data.tournament = Split{dataset, std::move(tournament), shuffle, MixName(key, "tournament"), spec.At()};
+      data.tournament = Split{dataset, std::move(tournament), shuffle, MixName(key, "tournament"), spec.At(), true};
     }
   }
   data.notices = std::move(context.notices);
@@ -251,6 +205,7 @@ RawSamples OpenRawSamples(const Experiment& experiment, const std::string& input
                           const std::optional<compiler::Preprocessing>& trained, const ReaderSettings& settings) {
   const proto::Document& document = DocumentOf(experiment);
   ReaderContext context{0, settings, /*wants_targets=*/false, trained ? &*trained : nullptr};
+  context.wants_doubles = WantsDoubles(experiment, trained);
   const auto readers = ReadersByRole(document, context.notices);
   auto chosen = readers.end();
   for (const char* role : {"train", "validate", "test"}) {
@@ -266,13 +221,18 @@ RawSamples OpenRawSamples(const Experiment& experiment, const std::string& input
   const ReaderSpec spec = input.empty() ? ReaderSpec{*chosen->second, document.sources, context}
                                         : ReaderSpec{redirected, its_sources, context};
   const OpenedReader reader = OpenReader(spec);
-  if (trained) CheckDimsOfWeights(spec, "samples", reader.raw->dims().samples, trained->dims.samples);
+  if (const auto& dims = reader.raw->dims().samples; trained && dims != trained->dims.samples) {
+    throw Error(spec.At(), absl::StrCat("the input has samples of dims ", DescribeDims(*dims),
+                                        ", but the weights were trained on ", DescribeDims(*trained->dims.samples)));
+  }
+  if (trained) trained->CheckImageLayout(PreprocessingOf(reader), spec.At());
   compiler::Preprocessing preprocessing = trained.value_or(PreprocessingOf(reader));
   // That factor depends on the type of the file, which the training's need not have had.
   if (std::ranges::any_of(readers, [](const auto& entry) { return entry.second->scaling_factor_int16() != 0; }))
     preprocessing.of_samples = reader.steps;
   const int64_t size = reader.raw->size();
-  return {{reader.raw, FirstIndices(spec, size, size), false, 0, spec.At()},
+  return {{Preparation(experiment, std::nullopt).Checked(spec, reader.raw), FirstIndices(spec, size, size), false, 0,
+           spec.At()},
           std::move(preprocessing),
           std::move(context.notices),
           context.warning};

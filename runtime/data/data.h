@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "compiler/preprocessing.h"
+#include "runtime/data/open_file.h"
 #include "weft/data.h"
 #include "weft/error.h"
 #include "weft/experiment.h"
@@ -35,6 +36,8 @@ class SampleStream {
   virtual bool Next(const SampleBuffers& into, const std::stop_token& stop) = 0;
 };
 
+inline constexpr uint64_t kWithoutAugmentation = UINT64_MAX;
+
 // What a reader knows beyond its samples.
 struct DataFacts {
   std::vector<std::string> features{}, classes{}, responses{};  // Names, where it has any.
@@ -43,7 +46,12 @@ struct DataFacts {
   std::map<std::string, std::filesystem::path> files{};         // By the field that names each.
   int64_t overlap = 0;  // How many of the next samples in its series share rows with one.
   bool is_transposed = false, has_blue_first = false;  // Of images in LBANN's layout.
-  bool is_slow = false;                                // So that several threads should read it.
+  bool has_doubles = false;                            // It fills a sample's wide buffers, and not the others.
+  bool has_features_last = false;                      // Whatever the model makes of them.
+  bool is_finite = false;                              // By the nature of its format.
+  bool augments = false;                               // Unless the draw is `kWithoutAugmentation`.
+  std::shared_ptr<const OpenFile> file_in_use{};
+  bool is_slow = false;  // So that several threads should read it.
 };
 
 // The samples of one reader, with its transforms applied. Safe to read from several threads.
@@ -60,6 +68,11 @@ class Dataset {
   virtual bool HasWorkers() const { return false; }
   // What a user knows the sample by, such as its file; or nothing.
   virtual std::string NameOf(int64_t /*index*/) const { return ""; }
+  // An error about the file, or the part of it, that the sample comes from; nothing if the reader has no better name.
+  virtual std::optional<Error> FaultInFile(int64_t /*index*/, bool /*in_responses*/,
+                                           const std::string& /*predicate*/) const {
+    return std::nullopt;
+  }
 
   DataFacts facts;
 };
@@ -81,8 +94,9 @@ struct Split {
   std::shared_ptr<const Dataset> dataset;
   std::vector<int64_t> indices;  // Never empty.
   bool shuffle = false;
-  uint64_t key = 0;         // Of its shuffles and draws; from the experiment's seed, and the same on every rank.
-  SourcePosition position;  // Of its reader.
+  uint64_t key = 0;          // Of its shuffles and draws; from the experiment's seed, and the same on every rank.
+  SourcePosition position;   // Of its reader.
+  bool is_held_out = false;  // From the training data, whose augmentation it does not get.
 
   // The order of pass number `pass`, from 0.
   std::vector<int64_t> Order(int64_t pass) const;
@@ -105,7 +119,8 @@ struct ReaderSettings {
   int workers = 1;  // The processes that make the samples of Python readers.
   bool keeps_in_memory = false;
   std::map<std::string, std::shared_ptr<const DataSource>> sources{};
-  // That of the weights that a model without training data starts from. The readers then follow it.
+  // That of the weights that the model starts from, which the readers follow. It lacks the dims of the fields for which
+  // the model has new layers.
   std::optional<compiler::Preprocessing> trained{};
 };
 

@@ -105,6 +105,7 @@ std::unique_ptr<Dataset> OpenMnist(const ReaderSpec& spec) {
   CheckLabels(labels, label_file);
   std::unique_ptr<Dataset> dataset =
       std::make_unique<MnistDataset>(dims[1], dims[2], std::move(pixels), std::move(labels), params.integer_labels());
+  dataset->facts.is_finite = true;
   dataset->facts.files = {{"data_filename", image_file.path()}, {"label_filename", label_file.path()}};
   return dataset;
 }

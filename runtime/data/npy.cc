@@ -9,8 +9,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
-#include <cstring>
 #include <optional>
 #include <ranges>
 #include <string>
@@ -18,13 +16,10 @@
 
 #include "proto/spelling.h"
 #include "runtime/data/data_file.h"
-#include "runtime/data/half.h"
 #include "runtime/data/host_memory.h"
 
 namespace weft::runtime {
 namespace {
-
-static_assert(std::endian::native == std::endian::little);
 
 Error BadHeader(const Bytes& file, const std::string& key) {
   return file.Fault(absl::StrCat("is damaged: its header has no valid ", proto::Quoted(key)));
@@ -84,40 +79,6 @@ std::vector<int64_t> ParseShape(absl::string_view value, const Bytes& file) {
   return dims;
 }
 
-template <class Stored, class Value>
-void DecodeEntries(const char* from, bool swaps, std::span<Value> into) {
-  for (size_t i = 0; i < into.size(); ++i) {
-    std::array<char, sizeof(Stored)> bytes{};
-    std::memcpy(bytes.data(), from + i * sizeof(Stored), sizeof(Stored));
-    if (swaps) std::ranges::reverse(bytes);
-    into[i] = static_cast<Value>(static_cast<double>(std::bit_cast<Stored>(bytes)));
-  }
-}
-
-struct EntryType {
-  std::string_view code;
-  size_t size;
-  void (*to_floats)(const char*, bool, std::span<float>);
-  void (*to_doubles)(const char*, bool, std::span<double>);
-
-  void Decode(std::span<const char> from, bool swaps, std::span<float> into) const {
-    to_floats(from.data(), swaps, into);
-  }
-  void Decode(std::span<const char> from, bool swaps, std::span<double> into) const {
-    to_doubles(from.data(), swaps, into);
-  }
-};
-
-template <class Stored>
-constexpr EntryType Entries(std::string_view code) {
-  return {code, sizeof(Stored), DecodeEntries<Stored, float>, DecodeEntries<Stored, double>};
-}
-
-constexpr std::array kEntryTypes = {Entries<uint8_t>("b1"),  Entries<int8_t>("i1"),   Entries<int16_t>("i2"),
-                                    Entries<int32_t>("i4"),  Entries<int64_t>("i8"),  Entries<uint8_t>("u1"),
-                                    Entries<uint16_t>("u2"), Entries<uint32_t>("u4"), Entries<uint64_t>("u8"),
-                                    Entries<Half>("f2"),     Entries<float>("f4"),    Entries<double>("f8")};
-
 class NpyFile final : public Array {
  public:
   explicit NpyFile(std::shared_ptr<const Bytes> bytes) : bytes_(std::move(bytes)) {
@@ -129,10 +90,14 @@ class NpyFile final : public Array {
     dims_ = ParseShape(ValueOf(dictionary, "shape"), *bytes_);
     if (const auto mismatch = SizeMismatch(dims_, type_->size, bytes_->size() - start_)) throw bytes_->Fault(*mismatch);
     if (!dims_.empty() && dims_[0] > 0) width_ = *CheckedProduct(dims_) / dims_[0];
+    // A row's entries lie all over the file.
+    if (is_fortran_ && !bytes_->Held() && !MemoryShortfall(static_cast<int64_t>(bytes_->size())))
+      bytes_ = bytes_->Hold();
   }
 
   const std::vector<int64_t>& dims() const override { return dims_; }
-  bool IsInt16() const override { return type_->code == "i2" || type_->code == "u2"; }
+  const EntryType& type() const override { return *type_; }
+  void ReadRow(int64_t row, int64_t first, std::span<double> into) const override { Read(row * width_ + first, into); }
   void ReadRow(int64_t row, int64_t first, std::span<float> into) const override { Read(row * width_ + first, into); }
   Error Fault(const std::string& predicate) const override { return bytes_->Fault(predicate); }
 
@@ -156,8 +121,8 @@ class NpyFile final : public Array {
   void ParseType(absl::string_view value) {
     const std::optional<std::string> code = Enclosed(value, '\'', '\'');
     if ((!code || code->empty()) && !absl::StartsWith(value, "[")) throw BadHeader(*bytes_, "descr");
-    type_ = std::ranges::find(kEntryTypes, code ? code->substr(1) : "", &EntryType::code);
-    if (type_ == kEntryTypes.end()) {
+    type_ = EntryType::Of(code ? code->substr(1) : "");
+    if (type_ == nullptr) {
       throw Fault(absl::StrCat("holds ", code ? proto::Quoted(*code) : "structured",
                                " values, not booleans, integers or floats of up to 64 bits"))
           .Hint("save array.astype(numpy.float32) instead");
@@ -196,9 +161,8 @@ void CheckGzippedNpyFits(const std::filesystem::path& path, const SourcePosition
   size_t start = 0;
   const std::string dictionary = ReadDictionary(*front, start);
   const std::string type = Enclosed(ValueOf(dictionary, "descr"), '\'', '\'').value_or("");
-  const auto* entries =
-      std::ranges::find_if(kEntryTypes, [&](const EntryType& known) { return type.ends_with(known.code); });
-  if (entries == kEntryTypes.end()) return;
+  const EntryType* entries = type.empty() ? nullptr : EntryType::Of(type.substr(1));
+  if (entries == nullptr) return;
   const int64_t count = CheckedProduct(ParseShape(ValueOf(dictionary, "shape"), *front)).value_or(0);
   if (const auto shortfall = MemoryShortfall(count, static_cast<int64_t>(entries->size)))
     throw file.Fault(*shortfall).Hint("unpack it: a plain file is read in place");

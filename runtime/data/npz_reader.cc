@@ -69,7 +69,6 @@ class ZipMember final : public Bytes {
 };
 
 Columns OpenMember(const ReaderSpec& spec, const DataFile& file, const std::string& key) {
-  constexpr zip_uint64_t kLargestKept = 64 << 20;
   ZipArchive archive = OpenArchive(file);
   zip_stat_t status;
   if (zip_stat(archive.get(), (key + ".npy").c_str(), 0, &status) != 0) {
@@ -85,7 +84,7 @@ Columns OpenMember(const ReaderSpec& spec, const DataFile& file, const std::stri
   const SourcePosition at = spec.At("data_filename");
   const auto member = std::make_shared<ZipMember>(std::move(archive), status, subject, at);
   const bool streams =
-      status.comp_method == ZIP_CM_STORE && status.size > kLargestKept && !spec.context.settings.keeps_in_memory;
+      status.comp_method == ZIP_CM_STORE && status.size > kLargestAlwaysHeld && !spec.context.settings.keeps_in_memory;
   return Columns::All(OpenNpy(streams ? member : HoldBytes(member->ReadAll(), subject, at)));
 }
 

@@ -13,6 +13,7 @@
 #include "compiler/counter_random.h"
 #include "proto/spelling.h"
 #include "runtime/data/dims.h"
+#include "runtime/data/entries.h"
 #include "runtime/data/python/interpreter.h"
 #include "runtime/data/reader.h"
 
@@ -43,6 +44,7 @@ struct Source {
   std::shared_ptr<Interpreter> interpreter;
   std::shared_ptr<FirstWarning> warning;
   SourcePosition position;  // For what goes wrong in reading.
+  const EntryType* numbers;
   int64_t number = 0, size = 0;
   DataDims dims{};
   std::array<size_t, kFields> widths{};
@@ -63,15 +65,16 @@ class PythonStream final : public SampleStream {
 
   bool Next(const SampleBuffers& into, const std::stop_token& stop) override {
     if (offset_ == values_.size() && !TakeRun(stop)) return false;
-    const std::array fields = {into.samples, into.labels, into.responses};
-    for (size_t field = 0; field < kFields; ++field) {
-      const size_t bytes = source_.widths[field] * sizeof(float);
-      if (!fields[field].empty()) {
-        Check(fields[field].size_bytes() == bytes && offset_ + bytes <= values_.size(), "a sample has the wrong size");
-        std::memcpy(fields[field].data(), &values_[offset_], bytes);
-      }
+    const auto take = [&](size_t field, auto values) {
+      const size_t bytes = source_.widths[field] * source_.numbers->size;
+      Check((values.empty() || values.size() == source_.widths[field]) && offset_ + bytes <= values_.size(),
+            "a sample has the wrong size");
+      source_.numbers->Decode({&values_[offset_], bytes}, /*swaps=*/false, values);
       offset_ += bytes;
-    }
+    };
+    source_.numbers->IsWide() ? take(0, into.wide_samples) : take(0, into.samples);
+    take(1, into.labels);
+    source_.numbers->IsWide() ? take(2, into.wide_responses) : take(2, into.responses);
     return true;
   }
 
@@ -112,7 +115,7 @@ class PythonStream final : public SampleStream {
 
 class PythonDataset final : public Dataset {
  public:
-  explicit PythonDataset(Source source) : source_(std::move(source)) {}
+  explicit PythonDataset(Source source) : source_(std::move(source)) { facts.has_doubles = source_.numbers->IsWide(); }
 
   int64_t size() const override { return source_.size; }
   const DataDims& dims() const override { return source_.dims; }
@@ -173,14 +176,16 @@ struct Setting {
 // `needed` are the texts of the request. A sample that fails is blamed on `field_of_samples`.
 Source OpenInPython(const ReaderSpec& spec, const proto::Message& settings, const std::string& module_dir, Kind kind,
                     const std::vector<Setting>& needed, const std::string& field_of_samples) {
-  std::vector<std::string> texts;
+  const bool is_wide = spec.context.wants_doubles;
+  std::vector<std::string> texts = {is_wide ? "d" : "f"};
   for (const auto& [field, value] : needed) {
     if (value.empty()) throw spec.Needs(absl::StrCat(spec.params.name(), " { ", field, " }"));
     if (value.find('\0') != std::string::npos)
       throw Error(spec.sources.Of(settings, field), field + " has a zero byte");
     texts.push_back(value);
   }
-  Source source{InterpreterFor(spec, module_dir), spec.context.warning, spec.sources.Of(settings, field_of_samples)};
+  Source source{InterpreterFor(spec, module_dir), spec.context.warning, spec.sources.Of(settings, field_of_samples),
+                EntryType::Of(is_wide ? "f8" : "f4")};
   const python::Message reply = source.interpreter->Open(kind, texts);
   if (reply.kind == Kind::kFailure) {
     const Failure failure(reply);

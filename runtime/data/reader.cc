@@ -34,7 +34,7 @@ const std::vector<ReaderType>& ReaderTypes() {
        OpenHdf5,
        {"data_filename", "data_file_pattern", "hdf5_key_data", "hdf5_key_labels", "hdf5_key_responses",
         "disable_labels", "disable_responses", "enable_labels", "enable_responses", "num_labels", "num_responses",
-        "scaling_factor_int16", "integer_labels"}},
+        "scaling_factor_int16", "integer_labels", "hdf5_hyperslab_labels"}},
       {"imagenet", OpenImageFiles, {"data_filename", "num_labels", "integer_labels"}, true},
       {"mnist", OpenMnist, {"data_filename", "label_filename", "first_n", "num_labels", "integer_labels"}},
       {"numpy", OpenNumpy, {"data_filename", "disable_labels", "disable_responses", "num_labels", "integer_labels"}},
@@ -62,6 +62,9 @@ constexpr std::array kCommonFields = {"name",
                                       "transforms",
                                       "standardize_features",
                                       "standardize_responses",
+                                      "feature_axis",
+                                      "response_axis",
+                                      "keep_non_finite",
                                       "data_filedir",
                                       "data_local_filedir"};
 
@@ -75,7 +78,7 @@ const ReaderType& FindType(const ReaderSpec& spec) {
   if (spec.context.settings.sources.contains(name)) return kSource;
   std::vector<std::string> names;
   for (const ReaderType& type : ReaderTypes()) {
-    if (type.name == name) return type;
+    if (type.name == (name == "cosmoflow_hdf5" ? "hdf5" : name)) return type;
     names.push_back(type.name);
   }
   throw Error(spec.At("name"), name.empty() ? "the reader has no name" : "weft has no reader " + proto::Quoted(name))
@@ -115,6 +118,16 @@ std::filesystem::path ReaderSpec::DataPath() const {
   if (params.data_filename().empty()) throw Needs("data_filename");
   return std::filesystem::path(proto::LooksInFiledir(params.name()) ? params.data_filedir() : "") /
          params.data_filename();
+}
+
+bool ReaderSpec::FollowsWeights() const {
+  return context.settings.trained && context.first == &*context.settings.trained;
+}
+
+std::string ReaderSpec::HintOnNewTargets() const {
+  return FollowsWeights() ? "new classes or responses need a new last layer: leave its weights out, with "
+                            "rename { from: NAME skip: true } in load_model"
+                          : "";
 }
 
 void ReaderSpec::RefuseNegative(const std::string& field, int64_t value) const {

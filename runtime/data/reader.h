@@ -31,6 +31,8 @@ struct ReaderContext {
   bool wants_targets = true;
   // Of the first reader, or of the training that the weights come from. Later readers follow its names and dims.
   const compiler::Preprocessing* first = nullptr;
+  // Whether anything centres the numbers or takes them for indices, so that their digits beyond a float's count.
+  bool wants_doubles = false;
   std::shared_ptr<FirstWarning> warning = std::make_shared<FirstWarning>();
   std::map<std::string, std::shared_ptr<python::Interpreter>> interpreters{};  // By `module_dir`.
   std::vector<std::string> notices{};
@@ -50,7 +52,14 @@ struct ReaderSpec {
   // The error for a field that must be set and is not.
   Error Needs(const std::string& field) const;
   void RefuseNegative(const std::string& field, int64_t value) const;
+  // Whether it is loaded weights, not an earlier reader, that fix its names and dims.
+  bool FollowsWeights() const;
+  // Empty unless it does.
+  std::string HintOnNewTargets() const;
 };
+
+inline constexpr const char* kHintOnNewInputs =
+    "other inputs need a new first layer: leave its weights out, with rename { from: NAME skip: true } in load_model";
 
 struct OpenedReader {
   std::shared_ptr<const Dataset> raw;  // With at least one sample, dims for it, and the transforms of images.

@@ -12,6 +12,7 @@ class SourceDataset final : public Dataset {
   explicit SourceDataset(std::shared_ptr<const DataSource> source)
       : source_(std::move(source)), dims_(source_->dims()), size_(source_->size()) {
     facts.is_slow = true;
+    facts.has_doubles = source_->has_doubles();
   }
 
   int64_t size() const override { return size_; }

@@ -36,7 +36,7 @@ void FillNormal(uint64_t key, std::span<float> values) {
 
 class SyntheticDataset final : public Dataset {
  public:
-  SyntheticDataset(int64_t size, DataDims dims) : size_(size), dims_(std::move(dims)) {}
+  SyntheticDataset(int64_t size, DataDims dims) : size_(size), dims_(std::move(dims)) { facts.is_finite = true; }
 
   int64_t size() const override { return size_; }
   const DataDims& dims() const override { return dims_; }

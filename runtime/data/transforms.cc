@@ -5,101 +5,16 @@
 #include <absl/strings/str_split.h>
 
 #include <cmath>
-#include <numeric>
 #include <utility>
 
 #include "proto/reflection.h"
 #include "proto/spelling.h"
-#include "runtime/data/dims.h"
 
 namespace weft::runtime {
 namespace {
 
 using compiler::FloatStep;
-using compiler::Preprocessing;
 using Along = FloatStep::Along;
-
-void Shift(std::span<float> values, double mean, double factor) {
-  const auto shift = static_cast<float>(mean), scale = static_cast<float>(factor);
-  for (float& value : values) value = (value - shift) * scale;
-}
-
-void Apply(const FloatStep& step, std::span<float> values) {
-  const size_t count = step.means.size();
-  if (values.empty()) return;
-  if (step.along == Along::kOwnStatistics) {
-    const auto size = static_cast<double>(values.size());
-    const double mean = std::accumulate(values.begin(), values.end(), 0.0) / size;
-    double squares = 0;
-    for (const float value : values) squares += (value - mean) * (value - mean);
-    Shift(values, mean, 1 / std::sqrt(squares / size + compiler::kLeastVariance));
-  } else if (step.along == Along::kLastAxis) {
-    for (size_t row = 0; row < values.size(); row += count) {
-      for (size_t i = 0; i < count; ++i) Shift(values.subspan(row + i, 1), step.means[i], step.factors[i]);
-    }
-  } else {
-    for (size_t i = 0, size = values.size() / count; i < count; ++i)
-      Shift(values.subspan(i * size, size), step.means[i], step.factors[i]);
-  }
-}
-
-int64_t UnpaddedSize(const std::vector<int64_t>& dims, float length) {
-  return std::clamp<int64_t>(std::llround(length), 0, dims[0]) * dims[1];
-}
-
-bool ReadAndApply(const Preprocessing& steps, SampleBuffers sample, const auto& read) {
-  float length = 0;
-  if (steps.dims.has_lengths && sample.lengths.empty()) sample.lengths = {&length, 1};
-  if (!read(sample)) return false;
-  const auto standardize = [&](const std::optional<FloatStep>& step, std::span<float> values, const auto& dims) {
-    if (!step || values.empty()) return;
-    const bool is_padded = compiler::IsPadded(steps.dims, dims);
-    Apply(*step, is_padded ? values.first(UnpaddedSize(*dims, sample.lengths[0])) : values);
-  };
-  for (const FloatStep& step : steps.of_samples) Apply(step, sample.samples);
-  standardize(steps.of_features, sample.samples, steps.dims.samples);
-  standardize(steps.of_responses, sample.responses, steps.dims.responses);
-  return true;
-}
-
-class TransformedStream final : public SampleStream {
- public:
-  TransformedStream(std::unique_ptr<SampleStream> source, const Preprocessing& steps)
-      : source_(std::move(source)), steps_(steps) {}
-
-  bool Next(const SampleBuffers& into, const std::stop_token& stop) override {
-    return ReadAndApply(steps_, into, [&](const SampleBuffers& raw) { return source_->Next(raw, stop); });
-  }
-
- private:
-  std::unique_ptr<SampleStream> source_;
-  const Preprocessing& steps_;
-};
-
-class TransformedDataset final : public Dataset {
- public:
-  TransformedDataset(std::shared_ptr<const Dataset> source, Preprocessing steps)
-      : source_(std::move(source)), steps_(std::move(steps)) {
-    facts = source_->facts;
-  }
-
-  int64_t size() const override { return source_->size(); }
-  const DataDims& dims() const override { return source_->dims(); }
-  bool HasWorkers() const override { return source_->HasWorkers(); }
-  std::string NameOf(int64_t index) const override { return source_->NameOf(index); }
-
-  void Read(int64_t index, uint64_t draw, const SampleBuffers& into) const override {
-    ReadAndApply(steps_, into, [&](const SampleBuffers& raw) { return source_->Read(index, draw, raw), true; });
-  }
-
-  std::unique_ptr<SampleStream> Stream(std::vector<int64_t> indices, uint64_t draw, int64_t batch_size) const override {
-    return std::make_unique<TransformedStream>(source_->Stream(std::move(indices), draw, batch_size), steps_);
-  }
-
- private:
-  std::shared_ptr<const Dataset> source_;
-  Preprocessing steps_;
-};
 
 FloatStep Scale(const lbann_data::Transform::Scale& params, const proto::SourceMap& sources) {
   if (!std::isfinite(params.scale()))
@@ -163,39 +78,6 @@ std::vector<FloatStep> ReadFloatTransforms(const ReaderSpec& spec, const DataDim
     if (step.means.size() == 1) step.along = Along::kAll;
   }
   return steps;
-}
-
-FloatStep Standardization(const Dataset& dataset, const std::vector<int64_t>& indices, bool of_responses) {
-  constexpr int64_t kBatch = 64;
-  const std::vector<int64_t>& dims = of_responses ? *dataset.dims().responses : *dataset.dims().samples;
-  const bool has_channels = dims.size() >= 3, is_padded = compiler::IsPadded(dataset.dims(), dims);
-  const int64_t count = has_channels ? dims.front() : dims.back(), size = CheckedProduct(dims).value();
-  std::vector<float> values(size), length(is_padded ? 1 : 0);
-  SampleBuffers buffers = {.lengths = length};
-  (of_responses ? buffers.responses : buffers.samples) = values;
-
-  // Welford's method, which a large mean does not upset.
-  std::vector<double> seen(count), means(count), squares(count);
-  const std::unique_ptr<SampleStream> stream = dataset.Stream(indices, 0, kBatch);
-  for (size_t sample = 0; sample < indices.size(); ++sample) {
-    stream->Next(buffers, {});
-    const int64_t used = is_padded ? UnpaddedSize(dims, length[0]) : size;
-    for (int64_t i = 0; i < used; ++i) {
-      const int64_t entry = has_channels ? i / (size / count) : i % count;
-      const double change = values[i] - means[entry];
-      means[entry] += change / ++seen[entry];
-      squares[entry] += change * (values[i] - means[entry]);
-    }
-  }
-  FloatStep step = {has_channels ? Along::kFirstAxis : Along::kLastAxis, means};
-  for (int64_t i = 0; i < count; ++i) step.factors.push_back(squares[i] > 0 ? 1 / std::sqrt(squares[i] / seen[i]) : 1);
-  return step;
-}
-
-std::shared_ptr<const Dataset> WithSteps(std::shared_ptr<const Dataset> source, Preprocessing steps) {
-  if (steps.of_samples.empty() && !steps.of_features && !steps.of_responses) return source;
-  steps.dims = source->dims();
-  return std::make_shared<TransformedDataset>(std::move(source), std::move(steps));
 }
 
 }  // namespace weft::runtime

@@ -9,8 +9,8 @@
 #include <map>
 #include <set>
 
-#include "proto/encodings.h"
 #include "proto/spelling.h"
+#include "proto/unicode.h"
 
 namespace weft::runtime {
 namespace {
@@ -19,8 +19,7 @@ using compiler::LayerInfo;
 
 // Graphviz reads backslashes and HTML entities in a label.
 std::string InLabel(const std::string& text) {
-  std::string escaped =
-      absl::StrReplaceAll(proto::FromUtf8OrWindows1252(text), {{"\\", "\\\\"}, {"\"", "\\\""}, {"&", "&amp;"}});
+  std::string escaped = absl::StrReplaceAll(proto::DecodeText(text), {{"\\", "\\\\"}, {"\"", "\\\""}, {"&", "&amp;"}});
   std::ranges::replace_if(escaped, absl::ascii_iscntrl, ' ');
   return escaped;
 }

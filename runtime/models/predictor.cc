@@ -6,6 +6,7 @@
 
 #include "compiler/compile.h"
 #include "proto/spelling.h"
+#include "runtime/models/preprocessing_json.h"
 #include "runtime/models/trained_model.h"
 #include "runtime/training/engine.h"
 #include "runtime/training/memory_check.h"
@@ -15,8 +16,9 @@ namespace weft {
 class Predictor::State {
  public:
   State(const Experiment& experiment, const WeightsSet& weights, const PredictorOptions& options)
-      : model_(experiment, weights, options.prediction), largest_batch_(options.max_batch_size) {
-    if (largest_batch_ < 1) throw Error({}, absl::StrCat("max_batch_size is ", largest_batch_, ", below 1"));
+      : model_(experiment, weights, options.prediction), options_(options) {
+    if (options.max_batch_size < 1)
+      throw Error({}, absl::StrCat("max_batch_size is ", options.max_batch_size, ", below 1"));
     backend_ = runtime::MakeBackend({.device = runtime::DeviceFor(experiment, options.device),
                                      .gpu = options.gpu,
                                      .threads = options.threads,
@@ -42,10 +44,20 @@ class Predictor::State {
       backend_->Write(info.variable(), values.at(info.variable().name));
   }
 
-  void Predict(const PredictorInput& input, const std::vector<std::span<float>>& outputs) {
-    if (input.batch_size < 0 || input.batch_size > largest_batch_)
-      throw Error({},
-                  absl::StrCat("the batch has ", input.batch_size, " samples, but max_batch_size is ", largest_batch_));
+  // Null if they have the preprocessing that it was compiled for, or none.
+  std::unique_ptr<State> RemadeFor(const WeightsSet& weights) const {
+    const auto brought = runtime::ParsePreprocessing(weights.preprocessing);
+    if (!brought || runtime::ToJson(*brought) == runtime::ToJson(model_.preprocessing())) return nullptr;
+    return std::make_unique<State>(model_.experiment(), weights, options_);
+  }
+
+  template <class Input, class Number>
+  void Predict(const Input& input, const std::vector<std::span<Number>>& outputs) {
+    if (options_.prediction.in_double != std::is_same_v<Number, double>)
+      throw Error({}, "a predictor with in_double needs PredictInDouble, and any other Predict");
+    if (input.batch_size < 0 || input.batch_size > options_.max_batch_size)
+      throw Error({}, absl::StrCat("the batch has ", input.batch_size, " samples, but max_batch_size is ",
+                                   options_.max_batch_size));
     if (outputs.size() != outputs_.size())
       throw Error({}, absl::StrCat("there are ", proto::Counted(outputs_.size(), "output"), ", but ",
                                    proto::Counted(outputs.size(), "buffer")));
@@ -59,16 +71,27 @@ class Predictor::State {
     for (size_t i = 0; i < outputs.size(); ++i) check(plan.outputs[i], outputs[i].size(), outputs_[i].layer);
     for (const runtime::Variable& variable : plan.inputs) {
       const bool is_samples = variable.name == compiler::variable::Input("samples");
-      const std::span<const float> values = is_samples ? input.samples : input.lengths;
-      check(variable, values.size(), is_samples ? "its samples" : "its lengths");
-      backend_->WriteFront(variable, values);
+      check(variable, is_samples ? input.samples.size() : input.lengths.size(),
+            is_samples ? "its samples" : "its lengths");
+      is_samples ? Put(variable, input.samples) : Put(variable, input.lengths);
     }
     if (input.batch_size == 0) return;
     plan.executable->Run();
-    for (size_t i = 0; i < outputs.size(); ++i) backend_->ReadFront(plan.outputs[i], outputs[i]);
+    for (size_t i = 0; i < outputs.size(); ++i) Take(plan.outputs[i], outputs[i]);
   }
 
  private:
+  void Put(const runtime::Variable& variable, std::span<const float> values) { backend_->WriteFront(variable, values); }
+  void Put(const runtime::Variable& variable, std::span<const double> values) {
+    std::vector<double> all(ir::ElementCount(variable.type.dims));
+    std::ranges::copy(values, all.begin());
+    backend_->Write(variable, all);
+  }
+  void Take(const runtime::Variable& variable, std::span<float> values) { backend_->ReadFront(variable, values); }
+  void Take(const runtime::Variable& variable, std::span<double> values) {
+    std::copy_n(backend_->Read(variable).begin(), values.size(), values.begin());
+  }
+
   struct LoadedPlan {
     std::vector<runtime::Variable> inputs, outputs;
     std::unique_ptr<runtime::Executable> executable;
@@ -79,7 +102,7 @@ class Predictor::State {
     constexpr int64_t kSizeRatio = 8;
     compiler::Program program = model_.inference().program;
     compiler::Canonicalize(program, backend_->target());
-    for (int64_t size = largest_batch_; plans_.empty() || plans_.begin()->first > 1;
+    for (int64_t size = options_.max_batch_size; plans_.empty() || plans_.begin()->first > 1;
          size = (size + kSizeRatio - 1) / kSizeRatio) {
       compiler::Plan plan = compiler::CompileProgram(program, {}, size, backend_->target());
       LoadedPlan& loaded = plans_[size] = {plan.program.ConcreteReads(), plan.program.ConcreteWrites(), nullptr};
@@ -93,7 +116,7 @@ class Predictor::State {
   }
 
   runtime::TrainedModel model_;
-  int64_t largest_batch_;
+  PredictorOptions options_;
   runtime::Communicator alone_{std::nullopt};
   std::unique_ptr<runtime::Backend> backend_;
   std::vector<Output> outputs_;
@@ -111,6 +134,16 @@ const std::vector<Predictor::Output>& Predictor::outputs() const { return state_
 void Predictor::Predict(const PredictorInput& input, const std::vector<std::span<float>>& outputs) {
   state_->Predict(input, outputs);
 }
-void Predictor::set_weights(const WeightsSet& weights) { state_->SetWeights(weights); }
+void Predictor::PredictInDouble(const DoubleInput& input, const std::vector<std::span<double>>& outputs) {
+  state_->Predict(input, outputs);
+}
+
+void Predictor::set_weights(const WeightsSet& weights) {
+  if (std::unique_ptr<State> remade = state_->RemadeFor(weights)) {
+    state_ = std::move(remade);
+  } else {
+    state_->SetWeights(weights);
+  }
+}
 
 }  // namespace weft

@@ -44,6 +44,7 @@ std::string ToJson(const compiler::Preprocessing& preprocessing) {
   for (const FloatStep& step : preprocessing.of_samples) stored["sample_steps"].push_back(StepToJson(step));
   if (preprocessing.of_features) stored["feature_step"] = StepToJson(*preprocessing.of_features);
   if (preprocessing.of_responses) stored["response_step"] = StepToJson(*preprocessing.of_responses);
+  if (!preprocessing.image_layout.empty()) stored["image_layout"] = preprocessing.image_layout;
   return stored.dump(-1, ' ', false, json::error_handler_t::replace);
 }
 
@@ -56,7 +57,8 @@ std::optional<compiler::Preprocessing> ParsePreprocessing(const std::string& tex
   compiler::Preprocessing preprocessing = {.dims = {.has_lengths = stored.at("has_lengths")},
                                            .features = stored.at("feature_names"),
                                            .classes = stored.at("class_names"),
-                                           .responses = stored.at("response_names")};
+                                           .responses = stored.at("response_names"),
+                                           .image_layout = stored.value("image_layout", "")};
   for (const auto& [name, field] : kDataFields) {
     if (!stored.contains(name)) continue;
     const auto& dims = (preprocessing.dims.*field).emplace(stored.at(name).get<std::vector<int64_t>>());

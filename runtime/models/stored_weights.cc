@@ -3,6 +3,7 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_replace.h>
 
+#include "proto/document.h"
 #include "proto/files.h"
 #include "proto/spelling.h"
 #include "runtime/data/dims.h"
@@ -10,6 +11,7 @@
 #include "runtime/training/checkpoints/durable_files.h"
 #include "runtime/training/checkpoints/safetensors.h"
 #include "runtime/training/checkpoints/store.h"
+#include "runtime/training/file_names.h"
 #include "runtime/training/weights_layout.h"
 
 namespace weft {
@@ -61,6 +63,15 @@ std::optional<WeightsSet> ReadMatrices(const fs::path& directory, const std::vec
 
 }  // namespace
 
+std::string ModelName(const proto::Document& document) {
+  return document.root.model().name().empty() ? "model0" : document.root.model().name();
+}
+
+WeightsPlace PlaceOfTrainer(const proto::Document& document, const std::string& trainer, const std::string& path) {
+  const std::string& name = trainer.empty() ? document.root.trainer().name() : trainer;
+  return {path, InFileName(name.empty() ? "trainer0" : name), InFileName(ModelName(document))};
+}
+
 WeightsSet ReadStoredWeights(const WeightsPlace& place, const std::vector<WeightsInfo>& weights,
                              std::ostream& warnings) {
   const auto& [path, trainer, model] = place;
@@ -90,16 +101,50 @@ std::vector<RenameRule> RulesOf(const lbann_data::Callback::CallbackLoadModel& s
   return rules;
 }
 
+// Running statistics have no optimizer either, but another kind of layer.
+bool IsFixed(const WeightsInfo& weights, const compiler::ModelSummary& summary) {
+  const auto computes_with = [&](const compiler::LayerInfo& layer) {
+    return !layer.message->has_weights_layer() &&
+           std::ranges::any_of(layer.weights, [&](size_t i) { return summary.weights[i].name == weights.name; });
+  };
+  return !weights.IsTrained() && std::ranges::none_of(summary.layers, computes_with);
+}
+
+void CheckUsable(const std::string& name, const Tensor& tensor, bool may_be_mask) {
+  if (tensor.values.empty() && std::ranges::count(tensor.dims, 0) == 0) {
+    throw Error({}, "the tensor " + Quoted(name) + " has no values, or has them in a type that weft cannot read")
+        .Hint("save it as float32");
+  }
+  for (const double value : tensor.values) {
+    if (std::isfinite(value) || (may_be_mask && value < 0)) continue;
+    throw Error({}, absl::StrCat("the tensor ", Quoted(name), " has ", std::isnan(value) ? "a NaN" : "an infinity"))
+        .Hint("its training has diverged; take earlier weights");
+  }
+}
+
+std::vector<std::string> NamesThatFit(const WeightsSet& set, const std::vector<WeightsInfo>& weights) {
+  std::vector<std::string> names;
+  for (const WeightsInfo& info : weights) {
+    const auto found = set.tensors.find(info.name);
+    if (found == set.tensors.end() || !Fits(found->second, info)) continue;
+    CheckUsable(info.name, found->second, /*may_be_mask=*/!info.IsTrained() && !info.fans);
+    names.push_back(info.name);
+  }
+  return names;
+}
+
 LoadReport MatchWeights(const WeightsSet& set, const std::vector<WeightsInfo>& weights,
                         absl::FunctionRef<void(const WeightsInfo&, const std::vector<double>&)> write) {
-  LoadReport report;
+  LoadReport report = {NamesThatFit(set, weights), {}, {}, {}};
   std::set<std::string_view> known;
   for (const WeightsInfo& info : weights) {
     known.insert(info.name);
     const auto found = set.tensors.find(info.name);
-    const bool fits = found != set.tensors.end() && Fits(found->second, info);
-    if (fits) write(info, ToStoredLayout(info, found->second, {}));
-    (fits ? report.loaded : found == set.tensors.end() ? report.missing : report.wrong_shape).push_back(info.name);
+    if (found != set.tensors.end() && Fits(found->second, info)) {
+      write(info, ToStoredLayout(info, found->second, {}));
+    } else {
+      (found == set.tensors.end() ? report.missing : report.wrong_shape).push_back(info.name);
+    }
   }
   for (const auto& [name, tensor] : set.tensors) {
     if (!known.contains(name)) report.unused.push_back(name);
@@ -112,13 +157,14 @@ LoadReport MatchWeights(const WeightsSet& set, const std::vector<WeightsInfo>& w
 WeightsSet WeightsSet::Load(const std::filesystem::path& path) { return runtime::SafetensorsFile(path).ReadAll(); }
 
 void WeightsSet::Save(const std::filesystem::path& path) const {
-  const auto is_single = [](double value) { return static_cast<float>(value) == value || std::isnan(value); };
+  const auto is_single = [](double value) { return static_cast<float>(value) == value; };
   std::vector<runtime::TensorSource> sources;
   for (const auto& [name, tensor] : tensors) {
     if (std::ranges::any_of(tensor.dims, [](int64_t dim) { return dim < 0; }) ||
         runtime::CheckedProduct(tensor.dims) != std::ssize(tensor.values))
       throw Error({path}, absl::StrCat("the tensor ", proto::Quoted(name), " has ", tensor.values.size(),
                                        " values for the dims ", runtime::DescribeDims(tensor.dims)));
+    runtime::CheckUsable(name, tensor);
     sources.push_back({name,
                        {std::ranges::all_of(tensor.values, is_single) ? ir::DType::kF32 : ir::DType::kF64,
                         {tensor.dims.begin(), tensor.dims.end()}},

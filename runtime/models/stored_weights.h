@@ -5,6 +5,7 @@
 #include <ostream>
 
 #include "compiler/model_summary.h"
+#include "proto/experiment_parts.h"
 #include "proto/schema/callbacks.pb.h"
 #include "weft/weights_set.h"
 
@@ -16,6 +17,11 @@ struct WeightsPlace {
   std::string trainer, model;  // As parts of file names.
 };
 
+std::string ModelName(const proto::Document& document);
+
+// Where, under `path`, this trainer of the experiment would have saved its model. An empty name is the first's.
+WeightsPlace PlaceOfTrainer(const proto::Document& document, const std::string& trainer, const std::string& path);
+
 // Empty for a directory that has none. Only LBANN's files need `weights`, to tell their layout. Throws `Error`.
 WeightsSet ReadStoredWeights(const WeightsPlace& place, const std::vector<compiler::WeightsInfo>& weights,
                              std::ostream& warnings);
@@ -23,7 +29,15 @@ WeightsSet ReadStoredWeights(const WeightsPlace& place, const std::vector<compil
 std::vector<std::string> PathsOf(const lbann_data::Callback::CallbackLoadModel& settings);
 std::vector<RenameRule> RulesOf(const lbann_data::Callback::CallbackLoadModel& settings);
 
-// Hands each weights object whose tensor fits to `write`, in the order in which it is stored.
+// Whether an initializer sets them for good, as it does a mask.
+bool IsFixed(const compiler::WeightsInfo& weights, const compiler::ModelSummary& summary);
+
+// Throws `Error` for a tensor that could not be read, or that no sound training leaves. A mask may hold minus infinity.
+void CheckUsable(const std::string& name, const Tensor& tensor, bool may_be_mask = true);
+
+std::vector<std::string> NamesThatFit(const WeightsSet& set, const std::vector<compiler::WeightsInfo>& weights);
+
+// Hands each weights object whose tensor fits to `write`, in the order in which it is stored, once all are usable.
 LoadReport MatchWeights(const WeightsSet& set, const std::vector<compiler::WeightsInfo>& weights,
                         absl::FunctionRef<void(const compiler::WeightsInfo&, const std::vector<double>&)> write);
 

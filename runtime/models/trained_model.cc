@@ -14,8 +14,10 @@
 namespace weft::runtime {
 namespace {
 
-compiler::Preprocessing PreprocessingFor(const WeightsSet& weights, const Prediction& prediction) {
+compiler::Preprocessing PreprocessingFor(const Experiment& experiment, const WeightsSet& weights,
+                                         const Prediction& prediction) {
   std::optional<compiler::Preprocessing> stored = ParsePreprocessing(weights.preprocessing);
+  if (!stored) RefuseLostStatistics(experiment);
   if (!stored && !(prediction.data && prediction.data->samples))
     throw Error({}, "the weights do not say what dims the samples have").Hint("give them in Prediction::data");
   if (!stored) return {.dims = *prediction.data};
@@ -26,21 +28,32 @@ compiler::Preprocessing PreprocessingFor(const WeightsSet& weights, const Predic
   return std::move(*stored);
 }
 
-// Such as a mask. Running statistics have no optimizer either, but another kind of layer.
-bool IsFixed(const compiler::WeightsInfo& weights, const compiler::ModelSummary& summary) {
-  const auto computes_with = [&](const compiler::LayerInfo& layer) {
-    return !layer.message->has_weights_layer() &&
-           std::ranges::any_of(layer.weights, [&](size_t i) { return summary.weights[i].name == weights.name; });
+// A layer that needs targets of unknown dims has not been lowered, so its weights are known only by their names.
+bool HasWeightsNamed(const std::string& name, const compiler::ModelSummary& summary) {
+  const auto may_own = [&](const compiler::LayerInfo& layer) {
+    return layer.outputs.empty() &&
+           (name.starts_with(layer.name + "_") || std::ranges::count(layer.message->weights(), name) > 0);
   };
-  return !weights.IsTrained() && std::ranges::none_of(summary.layers, computes_with);
+  return std::ranges::count(summary.weights, name, &compiler::WeightsInfo::name) > 0 ||
+         std::ranges::any_of(summary.layers, may_own);
 }
 
 }  // namespace
 
+void RefuseLostStatistics(const Experiment& experiment) {
+  for (const lbann_data::Reader& reader : DocumentOf(experiment).root.data_reader().reader()) {
+    if (!reader.standardize_features() && !reader.standardize_responses()) continue;
+    throw Error(DocumentOf(experiment).sources.Of(reader),
+                "the reader standardizes its data, but no weights with those statistics are given")
+        .Hint("pass the weights as training gave them: with --weights, or as a whole WeightsSet");
+  }
+}
+
 TrainedModel::TrainedModel(Experiment experiment, const WeightsSet& weights, const Prediction& prediction)
     : experiment_(std::move(experiment)),
-      preprocessing_(PreprocessingFor(weights, prediction)),
-      inference_(compiler::LowerForInference(experiment_, preprocessing_, prediction.layers)) {}
+      preprocessing_(PreprocessingFor(experiment_, weights, prediction)),
+      inference_(compiler::LowerForInference(experiment_, preprocessing_, prediction.layers,
+                                             prediction.in_double ? ir::DType::kF64 : ir::DType::kF32)) {}
 
 std::map<std::string, std::vector<double>> TrainedModel::ValuesIn(const WeightsSet& weights) const {
   std::map<std::string, std::vector<double>> values;
@@ -61,6 +74,13 @@ std::map<std::string, std::vector<double>> TrainedModel::ValuesIn(const WeightsS
           .Hint(proto::SuggestName(info.name, report.unused));
     }
     values[info.variable().name] = InitialValues(info, SeedOf(experiment_), DocumentOf(experiment_).sources);
+  }
+  for (const std::string& name : report.unused) {
+    if (HasWeightsNamed(name, inference_.summary)) continue;
+    const proto::Document& document = DocumentOf(experiment_);
+    throw Error(document.sources.Of(document.root.model()),
+                "the model has no weights for the tensor " + proto::Quoted(name) + ", which may belong to a larger one")
+        .Hint("if it is not needed, leave it out with --skip, or with a RenameRule that skips");
   }
   return values;
 }

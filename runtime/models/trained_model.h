@@ -23,4 +23,7 @@ class TrainedModel {
   compiler::Inference inference_;
 };
 
+// For weights that bring no preprocessing. Throws `Error` if the experiment standardizes its data.
+void RefuseLostStatistics(const Experiment& experiment);
+
 }  // namespace weft::runtime

@@ -89,6 +89,7 @@ void BatchQueue::ReadSteps(const std::stop_token& stop, const std::vector<int64_
                          stop))
         return;
     }
+    if (const auto& file = split_.dataset->facts.file_in_use) file->CheckUnchanged();
     lock.lock();
     SlotOf(step).step = step;
     changed_.notify_all();

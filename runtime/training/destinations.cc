@@ -4,6 +4,8 @@
 #include <fnmatch.h>
 #include <unistd.h>
 
+#include <fstream>
+
 #include "compiler/training/callback_effects.h"
 #include "proto/document.h"
 #include "proto/spelling.h"
@@ -42,7 +44,9 @@ std::vector<path> InputsOf(const proto::Document& document) {
 bool IsPartOf(const path& file, const path& input) {
   std::error_code absent;
   if (std::filesystem::equivalent(file, input, absent)) return true;
-  return file.filename() == kWeightsFile && std::filesystem::is_directory(input, absent) &&
+  return (file.filename() == kWeightsFile || file.extension() == ".bin" ||
+          std::filesystem::exists(file.parent_path() / kManifestFile, absent)) &&
+         std::filesystem::is_directory(input, absent) &&
          Resolved(file).string().starts_with((Resolved(input) / "").string());
 }
 
@@ -55,14 +59,26 @@ bool MatchesPatternOf(const path& file, const lbann_data::Reader& reader) {
   return fnmatch(pattern.lexically_normal().c_str(), name.c_str(), FNM_PATHNAME) == 0;
 }
 
-void RefuseReplacingAnInput(const Destination& file, const std::vector<path>& inputs, const proto::Document& document) {
-  if (std::error_code absent; !std::filesystem::is_regular_file(file.path, absent)) return;
-  if (std::ranges::any_of(inputs, [&](const path& input) { return IsPartOf(file.path, input); }) ||
-      std::ranges::any_of(document.root.data_reader().reader(),
-                          [&](const lbann_data::Reader& reader) { return MatchesPatternOf(file.path, reader); })) {
-    throw Error(file.position, proto::Quoted(file.path) + " is an input of this command, which would replace it")
-        .Hint("give the output another name");
-  }
+// An HDF5 file may take its data from any other.
+bool MayBeSourceOf(const path& file, const lbann_data::Reader& reader) {
+  std::string start(4, '\0');
+  return !reader.hdf5_key_data().empty() && std::ifstream(file).read(start.data(), std::ssize(start)) &&
+         start == "\x89HDF";
+}
+
+bool IsInput(const path& file, const std::vector<path>& inputs, const proto::Document& document) {
+  const auto matches = [&](const lbann_data::Reader& reader) {
+    return MatchesPatternOf(file, reader) || MayBeSourceOf(file, reader);
+  };
+  std::error_code absent;
+  return std::filesystem::is_regular_file(file, absent) &&
+         (std::ranges::any_of(inputs, [&](const path& input) { return IsPartOf(file, input); }) ||
+          std::ranges::any_of(document.root.data_reader().reader(), matches));
+}
+
+Error ReplacesAnInput(const Destination& file) {
+  return Error(file.position, proto::Quoted(file.path) + " is an input of this command, which would replace it")
+      .Hint("give the output another name");
 }
 
 }  // namespace
@@ -80,6 +96,21 @@ void CheckFolder(const Destination& folder) {
                            std::generic_category().message(code)));
 }
 
+path InputInside(const path& folder, const proto::Document& document) {
+  const std::vector<path> inputs = InputsOf(document);
+  std::error_code absent;
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(
+           folder, std::filesystem::directory_options::skip_permission_denied, absent)) {
+    if (IsInput(entry.path(), inputs, document)) return entry.path();
+  }
+  return {};
+}
+
+void RefuseInputInside(const Destination& folder, const proto::Document& document) {
+  if (const path input = InputInside(folder.path, document); !input.empty())
+    throw ReplacesAnInput({input, folder.position});
+}
+
 void CheckFiles(const std::vector<Destination>& files, const proto::Document& document, std::vector<path> inputs) {
   std::ranges::move(InputsOf(document), std::back_inserter(inputs));
   for (auto file = files.begin(); file != files.end(); ++file) {
@@ -89,7 +120,7 @@ void CheckFiles(const std::vector<Destination>& files, const proto::Document& do
     if (!file->path.has_filename() || std::filesystem::is_directory(file->path, absent))
       throw Error(file->position, proto::Quoted(file->path) + " is a folder").Hint("name a file in it");
     CheckFolder({file->path.parent_path(), file->position});
-    RefuseReplacingAnInput(*file, inputs, document);
+    if (IsInput(file->path, inputs, document)) throw ReplacesAnInput(*file);
     const auto same = std::find_if(files.begin(), file, [&](const Destination& other) {
       return !other.path.empty() && Resolved(other.path) == Resolved(file->path);
     });

@@ -17,6 +17,11 @@ struct Destination {
 // The folder exists and can be written, or can be made.
 void CheckFolder(const Destination& folder);
 
+// A file that the experiment reads, at any depth of the folder; empty if there is none.
+std::filesystem::path InputInside(const std::filesystem::path& folder, const proto::Document& document);
+// For a folder whose files the run replaces.
+void RefuseInputInside(const Destination& folder, const proto::Document& document);
+
 // Each file can be written, and is neither another of them, nor one of `inputs`, nor a file that the experiment reads.
 void CheckFiles(const std::vector<Destination>& files, const proto::Document& document,
                 std::vector<std::filesystem::path> inputs = {});

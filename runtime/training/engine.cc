@@ -22,19 +22,21 @@ namespace {
 
 namespace variable = compiler::variable;
 
+constexpr const char* kAskForFaults = "the allreduce that asks for NaNs";
+
 // Of the variables that a plan reads, those that are neither sent with each step nor stored in some other way.
 bool IsCarried(const std::string& name) {
   // A variable's kind ends at the first slash. Only what follows may hold a user's text.
   const auto kind_of = [](const std::string& of) { return of.substr(0, of.find('/')); };
   const std::array others = {variable::Input(""),
-                             variable::StepRate(0).name,
+                             variable::RateFactor(0).name,
                              variable::MixupPartners(0).name,
                              variable::MixupShares(0).name,
                              variable::Seed().name,
                              variable::Weights(""),
                              variable::LearningRates(0).name,
                              variable::AdamShifts(0).name,
-                             variable::ScheduledRate().name,
+                             variable::Mark(Mode::kTraining).name,
                              variable::Total(Mode::kTraining, 0).name,
                              variable::Convergence(Mode::kTraining, 0, false).name};
   return std::ranges::count(others, kind_of(name), kind_of) == 0;
@@ -103,6 +105,9 @@ void Engine::InitializeState() {
   if (averaging_ && !weights().empty())
     take_mean_ = backend_->Load(
         compiler::CompileProgram(compiler::MeanOfReplicas(weights(), mesh.ranks), mesh, 1, backend_->target()));
+  for (const Mode mode : kAllModes)
+    backend_->Write(variable::Mark(mode), std::vector{static_cast<double>(static_cast<int>(mode))});
+  backend_->Write(variable::Alarm(), std::vector{0.0});
   // 52 bits, so that adding the step count stays exact in a double.
   backend_->Write(variable::Seed(), std::vector{static_cast<double>(compiler::MixName(seed_, "layers") >> 12)});
 }
@@ -156,6 +161,7 @@ Engine::LoadedPlan Engine::CompileAndLoad(const compiler::Request& request) try 
     if (IsCarried(read.name)) carried_[read.name] = read;
   }
   for (const Variable& write : plan.program.ConcreteWrites()) loaded.written[write.name] = write.type;
+  loaded.weights_without_gradient = plan.weights_without_gradient;
   loaded.may_fuse_attention = plan.target.has_fused_attention;
   loaded.executable = backend_->Load(std::move(plan));
   return loaded;
@@ -211,6 +217,7 @@ void Engine::UpdateMean() {
 void Engine::Run(const LoadedPlan& plan, Mode mode) {
   if (mode != Mode::kTraining) UpdateMean();
   plan.executable->Run();
+  ++steps_run_[mode];
   if (mode != Mode::kTraining) return;
   ++training_steps_;
   mean_is_stale_ = true;
@@ -262,6 +269,38 @@ void Engine::Step(Mode mode, const Batch& batch, const Watched& watched) {
   Run(*last_plan_, mode);
   backend_->AwaitFeeds();
   samples_in_pass_[mode] += batch.size;
+}
+
+bool Engine::MayHaveFault() { return backend_->Peek(variable::Alarm()) != 0; }
+
+std::optional<Engine::Fault> Engine::TakeFault() {
+  const auto own = -static_cast<int64_t>(backend_->Read(variable::Alarm())[0]);
+  if (!communicator_->Any(own != 0, kAskForFaults)) return std::nullopt;
+  backend_->Write(variable::Alarm(), std::vector{0.0});
+  std::vector<double> marks(communicator_->size());
+  marks[communicator_->rank()] = static_cast<double>(own);
+  communicator_->Sum(marks, kAskForFaults);
+  std::erase(marks, 0);
+  const auto first = static_cast<int64_t>(std::ranges::min(marks));
+  const auto mode = static_cast<Mode>(first % variable::kMarkStride);
+  return Fault{mode, steps_run_[mode] - first / variable::kMarkStride};
+}
+
+void Engine::Examine(const Fault& fault, const std::optional<Batch>& batch) {
+  const bool trains = fault.mode == Mode::kTraining;
+  if (batch) last_batch_size_ = batch->size;
+  communicator_->Agree([&] {
+    last_plan_ = &Prepare(trains ? Purpose::kGradients : Purpose::kObjective, fault.mode, last_batch_size_,
+                          {.finiteness = true});
+  });
+  AgreeOnKernels();
+  UpdateMean();
+  if (batch) Feed(*last_plan_, *batch);
+  // So that it draws the same random numbers.
+  const std::vector<double> steps = backend_->Read(variable::Step());
+  if (trains) backend_->Write(variable::Step(), std::vector{steps[0] - 1 - static_cast<double>(fault.steps_since)});
+  last_plan_->executable->Run();
+  backend_->Write(variable::Step(), steps);
 }
 
 std::optional<std::vector<double>> Engine::ReadKept(const std::string& name) {

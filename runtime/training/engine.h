@@ -20,6 +20,8 @@ using compiler::Purpose;
 uint64_t SeedOf(const Experiment& experiment, int trainer = 0);
 // `disable_cuda` in the model makes `auto` mean the CPU.
 Device DeviceFor(const Experiment& experiment, Device requested);
+inline constexpr std::array kAllModes = {Mode::kTraining, Mode::kValidation, Mode::kTest, Mode::kTournament};
+
 // "training", "validation", "test" or "tournament".
 const char* NameOf(Mode mode);
 constexpr Purpose PurposeOf(Mode mode) { return mode == Mode::kTraining ? Purpose::kTrain : Purpose::kEvaluate; }
@@ -34,8 +36,8 @@ auto& FieldOf(auto& fields, std::string_view name) {
 
 // What a step keeps for callbacks to read. See `compiler::Request`.
 struct Watched {
-  std::set<std::string> layers;
-  std::set<int> gradients;
+  std::set<std::string> layers{};
+  std::set<int> gradients{};
   bool terms = false, finiteness = false;
 
   auto operator<=>(const Watched&) const = default;
@@ -53,6 +55,7 @@ class Engine {
     std::vector<Variable> inputs;
     int64_t peak_bytes, bytes_sent;
     absl::flat_hash_map<std::string, ir::Type> written{};
+    std::vector<std::string> weights_without_gradient{};
     bool may_fuse_attention = false;
   };
 
@@ -76,6 +79,20 @@ class Engine {
 
   // In the pass so far. It waits for the device.
   std::vector<Convergence> ReadConvergence(Mode mode);
+
+  // A step whose objective, weights or optimizer state would not have been finite. Later ones have changed none of
+  // them.
+  struct Fault {
+    Mode mode;
+    int64_t steps_since;  // In that mode.
+  };
+  // On this rank. It does not wait for the device, so it may notice a few steps late.
+  bool MayHaveFault();
+  // Collective, and waits for the device. Returns the first since the last call, and lets the steps go on.
+  std::optional<Fault> TakeFault();
+  // Collective. Computes the step again on this mini-batch, or else on the last one. It keeps every output and
+  // gradient, and changes nothing.
+  void Examine(const Fault& fault, const std::optional<Batch>& batch);
 
   // This rank's part of a variable that the last step wrote; nothing if it did not.
   std::optional<std::vector<double>> ReadKept(const std::string& name);
@@ -105,6 +122,8 @@ class Engine {
   // By name, the other variables besides the weights that the plans so far carry from step to step.
   const std::map<std::string, Variable>& carried() const { return carried_; }
   int64_t training_steps() const { return training_steps_; }
+  // By this engine, which knows nothing of those before a restart.
+  int64_t steps_run(Mode mode) { return steps_run_[mode]; }
   int64_t samples_in_pass(Mode mode) { return samples_in_pass_[mode]; }
 
   // Nothing unless the ranks train replicas of the model.
@@ -155,7 +174,7 @@ class Engine {
   int64_t training_steps_ = 0;
   std::map<std::string, Variable> carried_;
   std::vector<double> first_rates_;
-  std::map<Mode, int64_t> samples_in_pass_;
+  std::map<Mode, int64_t> samples_in_pass_, steps_run_;
   const LoadedPlan* last_plan_ = nullptr;
   int64_t last_batch_size_ = 0;
 };

@@ -114,6 +114,7 @@ std::vector<double> RunInitializer(const WeightsInfo& weights, const Sampler& sa
       return sampler.WithVariance(1 / (3 * *weights.layer_fan_in), /*is_uniform=*/true);
     case Initializer::kUnitRowsInitializer:
       return sampler.UnitRows(weights.type.dims);
+    case Initializer::kLayerInitializer:  // Lowering has replaced it.
     case Initializer::INITIALIZER_TYPE_NOT_SET:
       break;
   }

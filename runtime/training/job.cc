@@ -8,6 +8,8 @@
 #include "proto/document.h"
 #include "proto/spelling.h"
 #include "runtime/comm/cores.h"
+#include "runtime/data/dims.h"
+#include "runtime/models/preprocessing_json.h"
 
 namespace weft::runtime {
 
@@ -25,7 +27,7 @@ Job::Job(const Experiment& experiment, const RunOptions& options, const Streams&
     : experiment_(experiment), options_(options), streams_(streams) {
   FormTrainers();
   trainers_->Agree([&] {
-    communicator_->Agree([&] { workload_.emplace(experiment, options, trainer()); });
+    communicator_->Agree([&] { workload_.emplace(experiment, options, trainer(), TrainerName()); });
     CheckRanksSeeSameData();
     ReplaceEngine(experiment);
     communicator_->Agree([&] { OpenQueues(); });
@@ -63,6 +65,22 @@ void Job::FormTrainers() {
 void Job::ReplaceEngine(const Experiment& experiment) {
   engine_.emplace(experiment, workload_->dims(), options_, communicator_, /*follows_callbacks=*/true, trainer(),
                   streams_.warnings);
+}
+
+bool Job::Follow(const std::string& preprocessing) {
+  bool differs = false;
+  communicator_->Agree([&] {
+    const compiler::Preprocessing& own = workload_->data().preprocessing;
+    const std::optional<compiler::Preprocessing> trained = ParsePreprocessing(preprocessing);
+    const auto is_alike = [&](const auto& field) { return trained->dims.*field.second == own.dims.*field.second; };
+    // With other dims it is another model, to which the user has allowed the change.
+    differs = trained && ToJson(*trained) != ToJson(own) && std::ranges::all_of(kDataFields, is_alike);
+    if (!differs) return;
+    queues_.clear();
+    workload_.emplace(experiment_, options_, trainer(), TrainerName(), trained);
+    OpenQueues();
+  });
+  return differs;
 }
 
 std::string Job::TrainerName() const {

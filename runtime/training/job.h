@@ -30,6 +30,9 @@ class Job {
   Engine& engine() { return *engine_; }
   // Collective. The new engine has its initial state, and nothing may refer to the old one any more.
   void ReplaceEngine(const Experiment& experiment);
+  // Collective. Opens the data again, if weights that the job takes over were trained with other preprocessing.
+  // Returns whether it has.
+  bool Follow(const std::string& preprocessing);
   // Whether tournaments have left the engine with another experiment than the user's.
   bool HasEvolved() const { return !engine_->Runs(experiment_); }
   BatchQueue& batches(Mode mode) { return queues_.at(mode); }
@@ -45,8 +48,6 @@ class Job {
   std::ostream& notices() { return trainer() == 0 ? warnings() : discard_; }
   std::ostream* progress() const { return trainers_->world().rank() == 0 ? streams_.progress : nullptr; }
 
-  // The one rate that all of LBANN's schedules share.
-  std::optional<float> scheduled_rate;
   bool stops_early = false;
   bool resumes = false;  // From a checkpoint, or with another engine.
   std::optional<GlobalStatistics> global_statistics;
@@ -80,8 +81,10 @@ int TrainerSize(const proto::Document& document, int procs_per_trainer, int rank
 // Does what `RunTraining` does before its first step.
 void SetUpTraining(Job& job);
 
+using KeepWeightsHook = std::function<void(const TrainingResult& so_far)>;
+
 // Trains, validates and tests, with the experiment's callbacks. The result lacks the weights: `keep_weights`, which is
 // collective, can save them before the test. If it fails, a checkpoint takes its place.
-TrainingResult RunTraining(Job& job, const Stopping& stopping, const std::function<void()>& keep_weights = {});
+TrainingResult RunTraining(Job& job, const Stopping& stopping, const KeepWeightsHook& keep_weights = {});
 
 }  // namespace weft::runtime

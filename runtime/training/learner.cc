@@ -2,6 +2,8 @@
 
 #include "proto/document.h"
 #include "runtime/comm/waiting.h"
+#include "runtime/training/futile_runs.h"
+#include "runtime/training/health.h"
 
 namespace weft::runtime {
 
@@ -12,9 +14,9 @@ Learner::Learner(Job& job) : job_(job) {
   const CheckedCallbacks checked =
       ReadCallbacks(DocumentOf(engine.experiment()), engine.summary(), workload, job.TrainerName(), job.trainer());
   if (!job.HasEvolved()) {
+    RefuseFutileRun(job.document(), engine.summary(), workload);
     for (const std::string& message : checked.messages) job.notices() << message << "\n";
   }
-  job.scheduled_rate.reset();
   if (job.progress() != nullptr && !checked.has_progress_bar)
     callbacks_.emplace_back("", MakeTerminalBar(job, *job.progress()));
   const lbann_data::Trainer& trainer = job.document().root.trainer();
@@ -51,13 +53,27 @@ void Learner::Place(Pass& pass) const {
   pass.is_timed = limits.seconds.has_value();
 }
 
-void Learner::Step(const Pass& pass) const {
+void Learner::Step(const Pass& pass) {
+  last_steps_.insert_or_assign(pass.mode, pass);
   NoteStep(NameOf(pass.mode), pass.steps_in_all());
   Each(&Callback::OnStepBegin, pass);
   BatchQueue& batches = job_.batches(pass.mode);
   batches.Start(pass.readings, pass.step);
   job_.engine().Step(pass.mode, batches.Next(), WatchedIn(pass));
   Each(&Callback::OnStepEnd, pass);
+}
+
+void Learner::CheckHealth() {
+  runtime::CheckHealth(job_.engine(), [&](const Engine::Fault& fault) {
+    // Every pass ends with a check, so the step is one of the latest pass.
+    const Pass& last = last_steps_.at(fault.mode);
+    BatchQueue& batches = job_.batches(fault.mode);
+    batches.Start(last.readings, last.step - fault.steps_since);
+    const std::string epoch = absl::StrCat(", in epoch ", last.earlier_epochs + last.epochs, ",");
+    return FaultyStep{absl::StrCat(NameOf(fault.mode), " step ", last.steps_in_all() - fault.steps_since,
+                                   fault.mode == Mode::kTraining ? epoch : ""),
+                      batches.Next()};
+  });
 }
 
 Watched Learner::WatchedIn(const Pass& pass) const {
@@ -71,10 +87,13 @@ void Learner::PreparePlans(Mode mode) const {
   Pass pass = {mode};
   Place(pass);
   job_.batches(mode).Start(0);
-  for (const int64_t step : {int64_t{0}, int64_t{1}, pass.length - 1}) {
+  for (const int64_t step : std::set<int64_t>{0, 1, pass.length - 1}) {
     if (step >= pass.length) continue;
     pass.step = pass.steps = step;
-    job_.engine().Prepare(PurposeOf(mode), mode, job_.workload().BatchingOf(mode)->SizeOf(step), WatchedIn(pass));
+    const Engine::LoadedPlan& plan =
+        job_.engine().Prepare(PurposeOf(mode), mode, job_.workload().BatchingOf(mode)->SizeOf(step), WatchedIn(pass));
+    if (step == 0 && !job_.HasEvolved())
+      job_.notices() << WarningOfUnreachedWeights(plan.weights_without_gradient, job_.engine().summary());
   }
   if (mode == Mode::kTraining)
     job_.engine().PrepareAllPhases(job_.workload().BatchingOf(mode)->batch_size, WatchedIn(Pass{mode}));

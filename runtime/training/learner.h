@@ -17,13 +17,16 @@ class Learner {
 
   // Sets where the pass starts or goes on, and where it ends.
   void Place(Pass& pass) const;
-  void Step(const Pass& pass) const;
+  void Step(const Pass& pass);
+  // Collective, and waits for the device. Throws if a step has met a NaN or an infinity.
+  void CheckHealth();
 
  private:
   Watched WatchedIn(const Pass& pass) const;
   void PreparePlans(Mode mode) const;
 
   Job& job_;
+  std::map<Mode, Pass> last_steps_;
   std::vector<std::pair<std::string, std::unique_ptr<Callback>>> callbacks_;  // Each with its name in a checkpoint.
 };
 

@@ -10,12 +10,14 @@ Ballot::Outcome Ballot::Hold(const Vote& own) {
   const bool asks = own.need != Need::kEnd || trainers_.count() > 1;
   std::array votes = {vote(asks && SeesStopFile()),  vote(asks && stopping_.is_requested && stopping_.is_requested()),
                       vote(own.wants_checkpoint),    vote(own.has_statistics),
-                      vote(own.need == Need::kStep), vote(own.need == Need::kTournament)};
+                      vote(own.need == Need::kStep), vote(own.need == Need::kTournament),
+                      vote(own.may_have_fault)};
   trainers_.world().Sum(votes, "the allreduce before a step, which asks whether to stop");
-  const auto [stop_file, request, checkpoint, statistics, step, tournament] = votes;
+  const auto [stop_file, request, checkpoint, statistics, step, tournament, fault] = votes;
   Outcome outcome = {std::nullopt,
                      checkpoint > 0,
                      statistics > 0,
+                     fault > 0,
                      step > 0         ? Need::kStep
                      : tournament > 0 ? Need::kTournament
                                       : Need::kEnd,

@@ -15,12 +15,12 @@ class Ballot {
 
   struct Vote {
     Need need;
-    bool wants_checkpoint, has_statistics;
+    bool wants_checkpoint, has_statistics, may_have_fault;
   };
 
   struct Outcome {
     std::optional<Ending> stop;
-    bool wants_checkpoint, has_statistics;
+    bool wants_checkpoint, has_statistics, may_have_fault;
     Need next;                 // The first that any trainer has.
     std::vector<int> players;  // The trainers that wait for a tournament.
   };
@@ -30,7 +30,7 @@ class Ballot {
   bool CanStop() const { return stopping_.is_requested || !stopping_.file.empty(); }
   // Collective.
   Outcome Hold(const Vote& own);
-  // Or else the next run would stop, too.
+  // So that the next run does not stop at once.
   void RemoveStopFile(std::ostream& warnings) const;
 
  private:

@@ -5,6 +5,7 @@
 #include <chrono>
 
 #include "runtime/models/preprocessing_json.h"
+#include "runtime/training/callbacks/summary_files.h"
 #include "runtime/training/checkpoints/checkpoints.h"
 #include "runtime/training/learner.h"
 #include "runtime/training/progress.h"
@@ -21,7 +22,7 @@ using Need = Ballot::Need;
 // Methods that return a bool return false if the run was stopped.
 class TrainingLoop {
  public:
-  TrainingLoop(Job& job, const Stopping& stopping, std::function<void()> keep_weights = {})
+  TrainingLoop(Job& job, const Stopping& stopping, KeepWeightsHook keep_weights = {})
       : job_(job),
         keep_weights_(std::move(keep_weights)),
         workload_(job.workload()),
@@ -48,6 +49,11 @@ class TrainingLoop {
   ~TrainingLoop() { job_.run_extra_pass = nullptr; }
 
   TrainingResult Run() {
+    // A run that only tests adds to the curves that are there.
+    if (job_.summary_files && (job_.resumes || workload_.Trains())) {
+      const auto step = job_.resumes ? std::optional(job_.engine().training_steps()) : std::nullopt;
+      ranks().Agree([&] { job_.summary_files->GoOnFrom(step); });
+    }
     if (!job_.resumes) learner_->Each(&Callback::OnTrainingBegin);
     if (TrainInRounds() && Test() && Meet(Need::kEnd, progress_.test)) {
       learner_->Each(&Callback::OnRunEnd, progress_.result);
@@ -84,11 +90,9 @@ class TrainingLoop {
   }
 
   bool Train() {
-    const TrainingLimits& limits = workload_.limits();
     counted_until_ = Clock::now();
     if (!Validate()) return false;
-    while (workload_.Trains() && !job_.stops_early && progress_.training.epochs < limits.epochs &&
-           progress_.training.steps < limits.steps && !TimeIsUp()) {
+    while (HasEpochsLeft() && !TimeIsUp()) {
       // A test that was stopped is void once training goes on.
       if (std::exchange(progress_.test, {Mode::kTest}).steps > 0) job_.engine().FinishPass(Mode::kTest);
       if (!RunPass(progress_.training, progress_.result.training)) return false;
@@ -98,11 +102,21 @@ class TrainingLoop {
     return true;
   }
 
-  bool Validate() {
+  bool HasEpochsLeft() const {
+    const TrainingLimits& limits = workload_.limits();
+    return workload_.Trains() && !job_.stops_early && progress_.training.epochs < limits.epochs &&
+           progress_.training.steps < limits.steps;
+  }
+
+  bool Validate() try {
     if (!progress_.validation_is_due) return true;
     if (workload_.data().validation && !RunPass(progress_.validation, progress_.result.validation)) return false;
     progress_.validation_is_due = false;
     return true;
+  } catch (const SharedError&) {
+    // Like the test, the last validation must not cost the finished training. Other trainers would not join in.
+    if (!HasEpochsLeft() && !tournaments_ && job_.trainers().count() == 1) KeepWeights(/*has_test_begun=*/false);
+    throw;
   }
 
   bool Test() {
@@ -120,7 +134,7 @@ class TrainingLoop {
 
   void KeepWeights(bool has_test_begun) {
     try {
-      if (keep_weights_) keep_weights_();
+      if (keep_weights_) keep_weights_(progress_.result);
       job_.trainers().Agree([&] {
         if (!has_test_begun) learner_->Each(&Callback::OnTrainingEnd);
       });
@@ -173,6 +187,7 @@ class TrainingLoop {
       if (++pass.step == pass.length || (pass.is_timed && job_.engine().RanksMayMeet() && TimeIsUp())) break;
       if (!Approach(pass, /*is_first_step=*/false)) return std::nullopt;
     }
+    learner_->CheckHealth();
     pass.samples_taken += job_.engine().samples_in_pass(pass.mode);
     if (pass.step == workload_.BatchingOf(pass.mode)->steps()) {
       ++pass.readings;
@@ -212,7 +227,10 @@ class TrainingLoop {
     while (true) {
       const bool wants_checkpoint =
           std::exchange(is_checkpoint_due, false) || (need != Need::kEnd && checkpoints_.IsOverdue());
-      const Ballot::Outcome outcome = ballot_.Hold({need, wants_checkpoint, statistics && statistics->HasNews()});
+      const Ballot::Outcome outcome =
+          ballot_.Hold({need, wants_checkpoint, statistics && statistics->HasNews(), job_.engine().MayHaveFault()});
+      if (outcome.may_have_fault || outcome.wants_checkpoint || outcome.stop || outcome.next == Need::kTournament)
+        learner_->CheckHealth();
       if (outcome.has_statistics) statistics->Publish(job_.log());
       if (outcome.wants_checkpoint || outcome.stop) Save(next);
       if (outcome.stop) {
@@ -242,7 +260,7 @@ class TrainingLoop {
   void Save(const Pass& next) { checkpoints_.Save(progress_.MomentBefore(next), HostState()); }
 
   Job& job_;
-  std::function<void()> keep_weights_;
+  KeepWeightsHook keep_weights_;
   const Workload& workload_;
   Ballot ballot_;
   Checkpoints checkpoints_;
@@ -253,11 +271,21 @@ class TrainingLoop {
   bool has_rebuilt_ = false;
 };
 
+// Weights that move from trainer to trainer must meet the same statistics everywhere.
+void ShareFirstTrainersPreprocessing(Job& job) {
+  if (job.trainers().count() == 1) return;
+  const std::string first = job.trainers().world().AllGather(ToJson(job.workload().data().preprocessing))[0];
+  job.trainers().Agree([&] {
+    if (ReadTournamentSettings(job.document(), job.engine().summary(), job.workload())) job.Follow(first);
+  });
+}
+
 }  // namespace
 
 void SetUpTraining(Job& job) { const TrainingLoop loop(job, {}); }
 
-TrainingResult RunTraining(Job& job, const Stopping& stopping, const std::function<void()>& keep_weights) {
+TrainingResult RunTraining(Job& job, const Stopping& stopping, const KeepWeightsHook& keep_weights) {
+  ShareFirstTrainersPreprocessing(job);
   TrainingLoop loop(job, stopping, keep_weights);
   try {
     return loop.Run();
@@ -273,10 +301,22 @@ TrainingResult RunTraining(Job& job, const Stopping& stopping, const std::functi
 TrainingResult Train(const Experiment& experiment, const RunOptions& options, const Streams& streams,
                      const Stopping& stopping) {
   runtime::Job job(experiment, options, streams);
-  TrainingResult result = runtime::RunTraining(job, stopping);
-  result.weights = job.engine().ReadAllWeights();
-  result.preprocessing = runtime::ToJson(job.workload().data().preprocessing);
-  return result;
+  const auto with_weights = [&](TrainingResult result) {
+    result.weights = job.engine().ReadAllWeights();
+    result.preprocessing = runtime::ToJson(job.workload().data().preprocessing);
+    return result;
+  };
+  std::shared_ptr<TrainingResult> trained;
+  try {
+    TrainingResult result = runtime::RunTraining(job, stopping, [&](const TrainingResult& so_far) {
+      if (job.workload().Trains()) trained = std::make_shared<TrainingResult>(with_weights(so_far));
+    });
+    trained.reset();
+    return with_weights(std::move(result));
+  } catch (const Error& error) {
+    if (trained) throw ErrorAfterTraining(error, std::move(trained));
+    throw;
+  }
 }
 
 }  // namespace weft

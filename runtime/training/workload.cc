@@ -2,13 +2,9 @@
 
 #include <absl/strings/str_cat.h>
 
-#include <sstream>
-
-#include "compiler/training/callback_effects.h"
 #include "proto/document.h"
-#include "runtime/models/preprocessing_json.h"
+#include "runtime/models/inheritance.h"
 #include "runtime/training/engine.h"
-#include "runtime/training/file_names.h"
 
 namespace weft::runtime {
 namespace {
@@ -24,30 +20,7 @@ void RefuseUnsupportedSettings(const proto::Document& document) {
   refuse_if(trainer.data_coordinator().datatype() > lbann_data::FLOAT, trainer.data_coordinator(), "datatype");
 }
 
-// What the weights of `load_model` know of their data, if that is more than its dims.
-std::optional<compiler::Preprocessing> PreprocessingToLoad(const proto::Document& document) try {
-  std::optional<compiler::Preprocessing> last;
-  std::ostringstream unheard;
-  for (const lbann_data::Callback* callback : compiler::ListCallbacks(document)) {
-    for (const std::string& path : PathsOf(callback->load_model())) {
-      const auto stored =
-          ParsePreprocessing(ReadStoredWeights(FirstTrainersPlace(document, path), {}, unheard).preprocessing);
-      if (stored &&
-          (stored->of_features || stored->of_responses || !stored->features.empty() || !stored->classes.empty()))
-        last = stored;
-    }
-  }
-  return last;
-} catch (const Error&) {
-  return std::nullopt;  // The callback reports it, at its own line.
-}
-
 }  // namespace
-
-WeightsPlace FirstTrainersPlace(const proto::Document& document, const std::string& path) {
-  const std::string& trainer = document.root.trainer().name();
-  return {path, InFileName(trainer.empty() ? "trainer0" : trainer), InFileName(ModelName(document))};
-}
 
 ReaderSettings ReaderSettingsOf(const proto::Document& document, const RunOptions& options) {
   if (options.reader_workers < 1)
@@ -55,11 +28,8 @@ ReaderSettings ReaderSettingsOf(const proto::Document& document, const RunOption
   return {document.root.trainer().serialize_io() ? 1 : options.reader_workers, options.use_data_store, options.sources};
 }
 
-std::string ModelName(const proto::Document& document) {
-  return document.root.model().name().empty() ? "model0" : document.root.model().name();
-}
-
-Workload::Workload(const Experiment& experiment, const RunOptions& options, int trainer) {
+Workload::Workload(const Experiment& experiment, const RunOptions& options, int trainer,
+                   const std::string& trainer_name, const std::optional<compiler::Preprocessing>& trained) {
   const proto::Document& document = DocumentOf(experiment);
   const auto& root = document.root;
   if (!root.has_model()) throw Error(document.sources.Of(root), "the experiment has no model");
@@ -71,8 +41,7 @@ Workload::Workload(const Experiment& experiment, const RunOptions& options, int 
   }
   limits_ = ReadTrainingLimits(document);
   ReaderSettings settings = ReaderSettingsOf(document, options);
-  if (std::ranges::count(root.data_reader().reader(), "train", &lbann_data::Reader::role) == 0)
-    settings.trained = PreprocessingToLoad(document);
+  settings.trained = trained ? trained : PreprocessingToInherit(experiment, trainer_name);
   data_ = OpenData(experiment, SeedOf(experiment, trainer), settings);
   if (data_.First() == nullptr) {
     throw Error(document.sources.Of(root, "data_reader"), "the experiment has no data")

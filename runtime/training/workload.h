@@ -3,18 +3,19 @@
 #include "proto/experiment_parts.h"
 #include "runtime/models/stored_weights.h"
 #include "runtime/training/batch_queue.h"
+#include "runtime/training/engine.h"
 #include "runtime/training/limits.h"
 #include "weft/session.h"
 
 namespace weft::runtime {
 
-inline constexpr std::array kAllModes = {Mode::kTraining, Mode::kValidation, Mode::kTest, Mode::kTournament};
-
 // An experiment's data, and how it is cut into mini-batches. Needs no device.
 class Workload {
  public:
-  // Throws `Error` for unreadable data and for trainer settings that weft lacks.
-  explicit Workload(const Experiment& experiment, const RunOptions& options = {.reader_workers = 1}, int trainer = 0);
+  // Throws `Error` for unreadable data and for trainer settings that weft lacks. The readers follow `trained`, or
+  // else the weights that the trainer loads; an empty name is the first trainer's.
+  explicit Workload(const Experiment& experiment, const RunOptions& options = {.reader_workers = 1}, int trainer = 0,
+                    const std::string& trainer_name = "", const std::optional<compiler::Preprocessing>& trained = {});
 
   const Data& data() const { return data_; }
   const DataDims& dims() const { return data_.First()->dataset->dims(); }
@@ -33,9 +34,5 @@ class Workload {
 };
 
 ReaderSettings ReaderSettingsOf(const proto::Document& document, const RunOptions& options);
-
-std::string ModelName(const proto::Document& document);
-// Where, under `path`, the experiment's first trainer would have saved its model.
-WeightsPlace FirstTrainersPlace(const proto::Document& document, const std::string& path);
 
 }  // namespace weft::runtime

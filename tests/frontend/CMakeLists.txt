@@ -1,4 +1,4 @@
-weft_test(frontend SOURCES export_test.cc LIBRARIES weft::frontend weft::proto)
+weft_test(frontend SOURCES defaults_test.cc export_test.cc LIBRARIES weft::frontend weft::proto)
 
 # Without weft_test_support, which would bring the runtime.
 weft_test(launcher

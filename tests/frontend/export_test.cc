@@ -69,7 +69,7 @@ TEST_F(ExportTest, WritesTheFileThatOneWouldWriteByHand) {
                            l2_weight_regularization { scale_factor: 0.25 weights: "w" } }
       metric { layer_metric { layer: "constant_subtract1" name: "constant_subtract1" } }
       layer { name: "x" children: "fc" input { data_field: "samples" } }
-      layer { name: "fc" parents: "x" children: "constant_subtract1" weights: "w" fully_connected { num_neurons: 3 } }
+      layer { name: "fc" parents: "x" children: "constant_subtract1" weights: "w" fully_connected { num_neurons: 3 has_bias: true } }
       layer { name: "constant_subtract1" parents: "fc" operator_layer { ops { parameters {
         [type.googleapis.com/lbann_data.ConstantSubtractOperator] { constant: 2 } } } } }
       weights { name: "w" optimizer { no_optimizer {} } initializer { uniform_initializer { min: -1 max: 1 } } }

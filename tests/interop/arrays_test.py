@@ -1,13 +1,14 @@
 """The readers of arrays, on files that NumPy and h5py wrote."""
 
 import gzip
+import os
 import subprocess
 import unittest
 from pathlib import Path
 
 import h5py
 import numpy as np
-from harness import WeftTest, reader
+from harness import BIN, WeftTest, reader
 from numpy.testing import assert_allclose, assert_array_equal
 
 ALL = ("samples", "labels", "responses")
@@ -41,11 +42,12 @@ class NumpyTest(WeftTest):
             np.save("a.npy", array)
             self.assertIn("not booleans, integers or floats", self.refusal(reader(NUMPY)))
 
-    def test_constant_samples_and_nans(self):
+    def test_constant_samples(self):
         np.save("a.npy", np.full((2, 3), 0.1))
         assert_array_equal(self.read(reader(NUMPY + " transforms { sample_normalize {} }")), np.zeros((2, 3)))
-        np.save("a.npy", [[1, np.nan], [2, 3]])
-        self.assertIn("has met a NaN", self.refusal(reader(NUMPY + " standardize_features: true")))
+        np.save("a.npy", np.full((2, 7), 0.3, "f4"))
+        self.weft("predict", "e.prototext", "-o", "y.npy")
+        assert_array_equal(np.load("y.npy"), np.zeros((2, 7)))
 
     def test_float_transforms(self):
         np.save("a.npy", SAMPLES)
@@ -112,6 +114,23 @@ class Hdf5Test(WeftTest):
         self.assertIn('the dataset "in/z" in the data file "a.h5" does not exist', message)
         self.assertNotIn("HDF5-DIAG", message)
 
+    def test_any_chunks_give_the_same_rows_in_any_order(self):
+        rows = np.arange(900 * 40).reshape(900, 40).astype("f4")
+        for chunks in [True, (1, 40), (7, 3), (900, 1)]:
+            with self.subTest(chunks=chunks):
+                with h5py.File("a.h5", "w") as file:
+                    file.create_dataset("x", data=rows, compression="gzip", chunks=chunks)
+                seen = self.read(reader('name: "hdf5" data_filename: "a.h5" hdf5_key_data: "x" shuffle: true'))
+                assert_array_equal(seen, rows[seen[:, 0].astype(int) // 40])
+                self.assertEqual(len(set(seen[:, 0])), len(rows))
+
+    def test_a_label_for_each_point(self):
+        with h5py.File("0.h5", "w") as file:
+            file["volume"], file["mask"] = SAMPLES[:1], SAMPLES[:1] % 3
+        fields = """name: "cosmoflow_hdf5" data_file_pattern: "*.h5" hdf5_key_data: "volume" hdf5_key_labels: "mask"
+                    hdf5_hyperslab_labels: true disable_responses: true"""
+        assert_array_equal(self.read(reader(fields), ("label_reconstruction",))[0], SAMPLES[:1] % 3)
+
     def test_booleans(self):
         with h5py.File("a.h5", "w") as file:
             file["x"] = [[True, False], [False, False]]
@@ -143,10 +162,22 @@ class Hdf5Test(WeftTest):
             file.create_group("group")
         fields = 'name: "hdf5" data_filename: "d/a.h5" hdf5_key_data: '
         assert_array_equal(self.read(reader(fields + '"x"')), SAMPLES)
+        self.assertIn("is an input", self.weft("train", "e.prototext", "--results=d/source.h5", status=1).stderr)
         Path("d/source.h5").unlink()
         self.assertIn('its source "x" in "source.h5" is missing', self.refusal(reader(fields + '"x"')))
         self.assertIn("a link that leads nowhere", self.refusal(reader(fields + '"dangling"')))
         self.assertIn("is a group", self.refusal(reader(fields + '"group"')))
+
+    def test_what_was_never_written_is_refused_unless_it_has_a_fill_value(self):
+        with h5py.File("a.h5", "w") as file:
+            file.create_dataset("never", (5, 2))
+            file.create_dataset("half", (5, 2), chunks=(2, 2))[:4] = 1
+            file.create_dataset("filled", (5, 2), chunks=(2, 2), fillvalue=7)[:4] = 1
+            file.create_dataset("fast", data=SAMPLES, compression="lzf")
+        fields = 'name: "hdf5" data_filename: "a.h5" hdf5_key_data: '
+        for key, cause in [("never", "never written"), ("half", "never written"), ("fast", 'compressed with "lzf"')]:
+            self.assertIn(cause, self.refusal(reader(f'{fields}"{key}"')))
+        assert_array_equal(self.read(reader(fields + '"filled"'))[:, 0], [1, 1, 1, 1, 7])
 
     def test_a_file_system_without_locks(self):
         Path("f.c").write_text("#include <errno.h>\nint flock(int file, int how) { errno = ENOLCK; return -1; }")
@@ -163,6 +194,50 @@ class Hdf5Test(WeftTest):
         self.assertIn('"u/3.hdf5" has dims [3, 2], but the first', self.refusal(reader(self.COSMOFLOW)))
         Path("u/3.hdf5").write_text("not HDF5")
         self.assertIn('"u/3.hdf5" is no HDF5 file', self.refusal(reader(self.COSMOFLOW)))
+
+
+class FaultyDataTest(WeftTest):
+    @staticmethod
+    def write_all(values):
+        """Returns the readers, by what their messages call the data."""
+        np.save("a.npy", values)
+        np.savez("a.npz", data=values)
+        with h5py.File("a.h5", "w") as file:
+            file["x"] = values
+        return {
+            "a.npy": NUMPY,
+            "a.npz": NPZ + " disable_labels: true disable_responses: true",
+            "a.h5": 'name: "hdf5" data_filename: "a.h5" hdf5_key_data: "x"',
+        }
+
+    def test_a_nan_is_refused_with_its_sample_unless_kept(self):
+        values = np.array([[1, 2], [3, 4], [5, np.nan]])
+        Path("m.py").write_text(
+            "def get(i): return [[1, 2], [3, 4], [5, float('nan')]][i]\ndef n(): return 3\ndef d(): return (2,)"
+        )
+        python = 'python { module: "m" sample_function: "get" num_samples_function: "n" sample_dims_function: "d" }'
+        for name, fields in (self.write_all(values) | {"python": 'name: "python" ' + python}).items():
+            with self.subTest(name):
+                self.assertRegex(self.refusal(reader(fields)), f'"{name}".* has a NaN in entry 1 of sample 2')
+                kept = self.read(reader(fields + " keep_non_finite: true standardize_features: true"))
+                assert_allclose(kept, (values - np.nanmean(values, 0)) / np.nanstd(values, 0), 1e-6)
+
+    def test_a_file_that_changes_during_training_is_named(self):
+        for name, fields in self.write_all(np.ones((50, 4))).items():
+            with self.subTest(name):
+                model = 'num_epochs: 1000000 layer { name: "x" input { data_field: "samples" } } callback { print {} }'
+                self.write_experiment(model, reader(fields))
+                command = [BIN / "weft", "train", "e.prototext", "--device=cpu"]
+                with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as run:
+                    next(line for line in run.stdout if "objective function" in line)
+                    os.truncate(name, 200)
+                    self.assertIn(f'"{name}" has changed while it was in use', run.communicate()[1])
+                self.assertEqual(run.returncode, 1)
+
+    def test_the_later_reader_of_a_role_holds(self):
+        np.save("b.npy", RESPONSES)
+        assert_array_equal(self.read(reader(NUMPY) + reader(NUMPY.replace("a.npy", "b.npy"))), RESPONSES)
+        self.assertIn("this train reader replaces the one at e.prototext:1", self.last.stderr)
 
 
 if __name__ == "__main__":

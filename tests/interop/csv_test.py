@@ -46,6 +46,7 @@ FAULTS = {
     "a;b;kind\n1.234;2;0\n": "whether this is a fraction or thousands",
     "a;b;kind\n1.234,5;2;0\n": 'has "1.234,5" in row 2, column 1 ("a"), which is not a number',
     "a,b,kind\n1,2,0.5\n": 'has the label "0.5" in row 2, column 3 ("kind")',
+    "a,kind\n1,worn\n2,Worn\n": '"worn" in row 2, column 2 ("kind"), and the label "Worn" in row 3',
     "a,b,Kind\n1,2,0\n": 'has no column "kind", which is the label\n  hint: did you mean "Kind"',
     "a,kind,kind\n1,2,0\n": 'has two columns "kind": 2 and 3',
     ",a,kind\n0,2,0\n": "has no name for its first column",
@@ -108,6 +109,21 @@ class CsvTest(WeftTest):
         assert_array_equal(self.dumped("labels", "testing"), [[0, 0, 1]])
         Path("b.csv").write_text("width,height,kind\n1,2,oak\n1,2,Elm\n")
         self.assertIn('has the label "Elm" in row 3, column 3 ("kind"), which the first', self.refusal(readers))
+
+    def test_unicode_forms_of_a_name_are_one_class(self):
+        Path("a.csv").write_text("a,kind\n1,us\u00e9\n2,new\n3,use\u0301\u00a0\n", encoding="utf-8")
+        assert_array_equal(self.read(reader(BY_NAME), ("labels",)), np.eye(2)[[1, 0, 1]])
+
+    def test_features_of_one_name_go_by_their_places(self):
+        Path("a.csv").write_text("x,x\n1,2\n")
+        self.read(reader(CSV + "columns {}"), flags=["--save_weights=w"])
+        self.weft("predict", "e.prototext", "--weights=w", "-o", "y.npy")
+        assert_array_equal(np.load("y.npy"), [[1, 2]])
+
+    def test_empty_cells_can_be_kept(self):
+        Path("a.csv").write_text("a,b\n1,\nNA,-inf\n")
+        kept = self.read(reader(CSV + "columns {} keep_non_finite: true"))
+        assert_array_equal(kept, [[1, np.nan], [np.nan, -np.inf]])
 
     def test_series_are_padded_and_have_lengths(self):
         Path("a.csv").write_text(SERIES)

@@ -44,11 +44,11 @@ class OnCpu(WeftTest):
 
     device = "cpu"
 
-    def train(self, *flags, file="e.prototext", ranks_matter=False):
+    def train(self, *flags, file="e.prototext", ranks_matter=False, length=("--num_epochs=1",)):
         """Each run must give finite objectives, and unless the ranks matter to the model, the same ones."""
         objectives = []
         for ranks in RANKS:
-            words = [file, f"--device={self.device}", "--threads=1", "--results=r.json", "--num_epochs=1", *flags]
+            words = [file, f"--device={self.device}", "--threads=1", "--results=r.json", *length, *flags]
             self.run_program("weft", "train", *words, ranks=ranks)
             objectives.append(json.loads(Path("r.json").read_text())["training"][-1]["objective"])
             Path("r.json").unlink()
@@ -120,7 +120,7 @@ class OnCpu(WeftTest):
 
     def test_tournaments(self):
         self.run_program("tournaments", "e.prototext")
-        self.train("--procs_per_trainer=1", ranks_matter=True)
+        self.train("--procs_per_trainer=1", ranks_matter=True, length=())
 
     def test_surrogate(self):
         for ranks in RANKS:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from harness import WeftTest, reader
 from numpy.testing import assert_allclose, assert_array_equal
-from PIL import Image, ImageEnhance, ImageOps
+from PIL import ExifTags, Image, ImageEnhance, ImageOps
 
 PIXELS = np.random.default_rng(0).integers(1, 256, (12, 18, 3), dtype="u1")
 PICTURE = Image.fromarray(PIXELS)
@@ -49,6 +49,15 @@ class ImageTest(WeftTest):
         for path, got in zip(sorted(Path("d/a").iterdir()), self.pixels(), strict=True):
             with self.subTest(path.name), Image.open(path) as image:
                 assert_allclose(got, np.asarray(image.convert("RGB")), atol=2 if "png" not in path.name else 0)
+
+    def test_a_jpeg_is_turned_as_its_exif_says(self):
+        Path("d/a").mkdir(parents=True)
+        for orientation in range(1, 9):
+            exif = Image.Exif()
+            exif[ExifTags.Base.Orientation] = orientation
+            PICTURE.save("d/a/0.jpg", exif=exif)
+            with self.subTest(orientation), Image.open("d/a/0.jpg") as image:
+                assert_allclose(self.pixels()[0], np.asarray(ImageOps.exif_transpose(image)), atol=2)
 
     def test_lbanns_layout_is_blue_first_and_transposed(self):
         save(PICTURE, "a/0.png")
@@ -177,8 +186,21 @@ class ImageTest(WeftTest):
         self.assertIn('warning: the image "d/a/0.jpg" may be damaged', self.last.stderr)
         path.unlink()
         save(Image.fromarray(PIXELS[:, :, 0].astype("u2")), "a/0.png")
-        self.pixels()
-        self.assertIn('warning: the image "d/a/0.png" has 16 bits', self.last.stderr)
+        self.assertIn('"d/a/0.png" has 16-bit grey values', self.refusal(reader(FOLDER + transforms("to_rgb {}"))))
+
+    def test_the_validation_share_is_not_augmented(self):
+        for index in range(4):
+            save(PICTURE, f"a/{index}.png")
+        crop = "random_crop { height: 4 width: 6 }"
+        self.pixels(crop, "horizontal_flip { p: 0.99 }", fields=FOLDER + "validation_fraction: 0.5")
+        assert_allclose(255 * self.dumped("samples", "validation").transpose(0, 2, 3, 1), [PIXELS[4:8, 6:12]] * 2, 1e-6)
+
+    def test_the_layout_travels_with_the_weights(self):
+        save(PICTURE, "a/0.png")
+        self.read(reader(FOLDER + transforms("to_rgb {}")), flags=["--save_weights=w"])
+        self.write_dumper(reader(FOLDER + transforms("to_lbann_layout {}")), ("samples",))
+        message = self.weft("predict", "e.prototext", "--weights=w", status=1).stderr
+        self.assertIn("as transposed BGR, but the model is trained on RGB", message)
 
     def test_a_prediction_leaves_out_the_trainings_augmentation(self):
         save(PICTURE, "a/0.png")

@@ -106,8 +106,8 @@ class LimitsTest(WeftTest):
     def test_hdf5(self):
         for shape in [(2**40, 2), (2, 2**40)]:
             with h5py.File("a", "w") as file:
-                file.create_dataset("x", shape, "f4", chunks=(2, 2))
-                file.create_dataset("y", shape[:1], "i4", chunks=(2,))
+                file.create_dataset("x", shape, "f4", chunks=(2, 2), fillvalue=1)
+                file.create_dataset("y", shape[:1], "i4", chunks=(2,), fillvalue=0)
             self.refuses_data("of memory, but", HDF5)
             self.refuses_data("of memory, but", HDF5 + 'hdf5_key_labels: "y"')
         write_sparse("a", b"\x89HDF\r\n\x1a\n")
@@ -115,6 +115,8 @@ class LimitsTest(WeftTest):
 
     def test_tables(self):
         write_sparse("a", b"a,b\n" + b"1,2\n" * 1000)
+        self.refuses_data("of memory, but", CSV + "columns {}")
+        write_sparse("a", b"a,b\n" + b"1,2\n" * 1000, size=1 << 20)
         self.refuses_data("is not text", CSV + "columns {}")
         Path("a").write_bytes(b"a,b\n" + b"," * 200_000_000)
         self.refuses_data("more than", CSV + "columns {}")

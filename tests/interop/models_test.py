@@ -78,9 +78,8 @@ class ModelTest(WeftTest):
         self.weft("train", "e.prototext", "--results=r.json")
         self.assertLess(json.loads(Path("r.json").read_text())["test"]["objective"], 1e-4)
         self.write_experiment(loading, reader(plain))
-        warnings = self.weft("train", "e.prototext", "--num_epochs=1").stderr
-        self.assertIn("trained on other features, or on another order", warnings)
-        self.assertIn("trained on standardized data, and this is not", warnings)
+        self.weft("train", "e.prototext", "--num_epochs=1", "--results=r.json")
+        self.assertLess(json.loads(Path("r.json").read_text())["training"][0]["objective"], 1e-4)
 
     def test_heads_on_slices_of_the_responses_give_their_own_units(self):
         self.train_regression()
@@ -189,12 +188,14 @@ class ModelTest(WeftTest):
             callback { load_model { dirs: "w.safetensors" rename { from: "net." } } }"""
         fields = 'name: "numpy" data_filename: "a.npy" disable_labels: true disable_responses: true'
         self.write_experiment(model, reader(fields, "test"))
+        self.assertIn('nothing that fits the weights "head"', self.weft("train", "e.prototext", status=1).stderr)
+        self.write_experiment(model, reader(fields))
         log = self.weft("train", "e.prototext", "--save_weights=out.safetensors").stdout
         for line in ['"dense" loaded', '"head" have the wrong shape', '"bias" are missing', 'tensor "steps" in']:
             self.assertIn(line, log)
         assert_array_equal(load_file("out.safetensors")["embed"], table)
         assert_array_equal(load_file("out.safetensors")["dense"], matrix)
-        self.expect_onnx_to_agree(["--layers=d"], samples=tokens)
+        self.expect_onnx_to_agree(["--layers=d", "--skip=steps"], samples=tokens)
         assert_allclose(np.load("y.npy"), table[tokens].reshape(2, 6) @ matrix.T, atol=1e-5)
         self.assertIn(
             "have the shape [2, 4], but were given [7, 4]", self.weft("predict", "e.prototext", status=1).stderr

@@ -5,6 +5,7 @@ import json
 import os
 import pty
 import re
+import shutil
 import subprocess
 import unittest
 from pathlib import Path
@@ -63,6 +64,22 @@ class SummaryTest(WeftTest):
             [("validation", 1, 4), ("training", 2, 8)],
         )
         assert_allclose(lines[2]["objective"], printed[1], rtol=1e-5)
+
+    def test_each_step_appears_once_after_a_restart(self):
+        summary = "callback { summary {} }"
+        self.events(summary + 'callback { checkpoint { checkpoint_dir: "saved" checkpoint_steps: 5 } }')
+        # As if the run had been killed some steps after that checkpoint.
+        for path in Path("saved/trainer0").glob("sgd.shared.*"):
+            if not path.name.endswith("step.5"):
+                shutil.rmtree(path)
+        (earlier,) = Path("logs").glob("events.*")
+        earlier.rename("logs/events.out.tfevents.0")
+        events = self.events(summary + 'callback { checkpoint { checkpoint_dir: "saved" checkpoint_steps: 5 } }')
+        self.assertNotIn("training epoch 0", self.log)
+        self.assertEqual([event.step for event in events.Scalars("step/loss")], list(range(1, 9)))
+        lines = [json.loads(line) for line in Path("logs/metrics.jsonl").read_text().splitlines()]
+        self.assertEqual([line["steps"] for line in lines], [4, 4, 8, 8])
+        self.assertEqual(len(Path("logs/metrics.superseded.jsonl").read_text().splitlines()), 2)
 
     def test_tracked_images(self):
         strategy = 'selection_strategy { track_sample_ids { input_layer_name: "x" num_tracked_images: 2 } }'

@@ -253,7 +253,7 @@ const std::vector<BadText> kBadTexts = {
     {"MissingBrace", "model {\n  layer {\n}\n", 3, "the file ends in the middle of a message"},
     {"Crlf", "model {\r\n\r\n  nmae: 'a'\r\n}\r\n", 3, "in: nmae: 'a'\n  hint: did you mean \"name\"?"},
     {"ByteOrderMark", "\xEF\xBB\xBFmodle {}", 1, "in: modle {}\n  hint: did you mean \"model\"?"},
-    {"Utf16", std::string("\xFF\xFEm\0o", 5), 1, "begins like UTF-16, but is not"},
+    {"Utf16", std::string("\xFF\xFEm\0o", 5), 1, "a character other than plain ASCII"},
     {"LongLine", "model {" + std::string(5000, ' ') + "nmae: 'a' }", 1, "in: nmae: 'a' }"},
 };
 

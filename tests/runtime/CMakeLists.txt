@@ -3,7 +3,7 @@ add_subdirectory(parallel)
 
 weft_test(runtime
   SOURCES callbacks/numbers_test.cc callbacks/reports_test.cc training_test.cc
-          batch_queue_test.cc disk_cache_test.cc predictor_test.cc vector_math_test.cc
+          batch_queue_test.cc disk_cache_test.cc health_test.cc predictor_test.cc settings_test.cc vector_math_test.cc
   LIBRARIES weft_test_support)
 
 weft_test(checkpoints SOURCES checkpoints/names_test.cc checkpoints/restart_test.cc checkpoints/saved_models_test.cc

@@ -25,6 +25,8 @@ Experiment LineFit(const std::string& more = "") {
                               "line");
 }
 
+Experiment PlainLineFit(const std::string& more = "") { return With(LineFit(more), {"data_reader={}"}); }
+
 // y = 3x - 50, for x from 100.
 struct LineSource final : DataSource {
   int64_t size() const override { return 16; }
@@ -63,6 +65,38 @@ TEST_P(PredictorTest, TakesRawInputAfterTrainingOnASource) {
   }
 }
 
+TEST_P(PredictorTest, ASessionTakesOverTheStatisticsAndHandsThemOn) {
+  const WeightsSet trained =
+      Train(LineFit(), {.device = GetParam(), .sources = {{"line", std::make_shared<LineSource>()}}}, kQuiet)
+          .weights_set();
+  Session session(LineFit(), kLineDims, {.device = GetParam()});
+  session.LoadWeights(trained);
+  session.Step(Mode::kTraining, {.size = 1, .samples = std::array{110.0F}, .responses = std::array{280.0F}});
+  EXPECT_NEAR(session.FinishPass(Mode::kTraining).objective, 0, 1e-6);
+  std::vector<float> y(1);
+  Predictor(LineFit(), session.all_weights(), {.device = GetParam()}).Predict({1, std::array{120.0F}}, {y});
+  EXPECT_NEAR(y[0], 310, 1e-2);
+}
+
+TEST_P(PredictorTest, KeepsTheDigitsOfDoubles) {
+  static constexpr double kStart = 1.7e9;
+  struct Clock final : DataSource {
+    int64_t size() const override { return 16; }
+    DataDims dims() const override { return kLineDims; }
+    bool has_doubles() const override { return true; }
+    void Read(int64_t index, const SampleBuffers& into) const override {
+      std::ranges::fill(into.wide_samples, kStart + static_cast<double>(index * 5 % 16));
+      std::ranges::fill(into.wide_responses, -kStart - static_cast<double>(index * 5 % 16));
+    }
+  };
+  const TrainingResult result =
+      Train(LineFit(), {.device = GetParam(), .sources = {{"line", std::make_shared<Clock>()}}}, kQuiet);
+  Predictor predictor(LineFit(), result.weights_set(), {.prediction = {.in_double = true}, .device = GetParam()});
+  std::vector<double> y(1);
+  predictor.PredictInDouble({1, std::array{kStart + 3}}, {y});
+  EXPECT_NEAR(y[0], -kStart - 3, 1e-3);
+}
+
 TEST_P(PredictorTest, ASourcesExceptionEndsTheTraining) {
   const auto source = std::make_shared<LineSource>();
   source->failing_read = 50;
@@ -71,7 +105,7 @@ TEST_P(PredictorTest, ASourcesExceptionEndsTheTraining) {
 }
 
 TEST_P(PredictorTest, GivesSeveralLayersAndTakesNewWeights) {
-  Predictor predictor(LineFit(R"(layer { name: "square" parents: "y" l2_norm2 {} })"), Slope(2),
+  Predictor predictor(PlainLineFit(R"(layer { name: "square" parents: "y" l2_norm2 {} })"), Slope(2),
                       {.prediction = {{"square", "y"}, kLineDims}, .device = GetParam()});
   std::vector<float> square(1), y(1);
   const std::vector<float> x = {3};
@@ -88,11 +122,24 @@ TEST_P(PredictorTest, GivesSeveralLayersAndTakesNewWeights) {
 }
 
 TEST_P(PredictorTest, RefusesWhatDependsOnTheOtherSamples) {
-  const Experiment summing = LineFit(R"(layer { name: "all" parents: "y" batchwise_reduce_sum {} })");
+  const Experiment summing = PlainLineFit(R"(layer { name: "all" parents: "y" batchwise_reduce_sum {} })");
   EXPECT_THAT(
       ErrorOf([&] { Predictor(summing, Slope(1), {.prediction = {{"all"}, kLineDims}, .device = GetParam()}); }),
-      HasSubstr("line:7: error: BatchwiseReduceSum \"all\" works across the samples"));
-  EXPECT_THAT(ErrorOf([&] { Predictor(LineFit(), Slope(1)); }), HasSubstr("do not say what dims the samples have"));
+      HasSubstr("error: BatchwiseReduceSum \"all\" works across the samples"));
+  EXPECT_THAT(ErrorOf([&] { Predictor(PlainLineFit(), Slope(1)); }),
+              HasSubstr("do not say what dims the samples have"));
+}
+
+TEST_P(PredictorTest, RefusesWeightsThatHaveLostTheirStatistics) {
+  EXPECT_THAT(ErrorOf([&] { Predictor(LineFit(), Slope(1), {.prediction = {.data = kLineDims}}); }),
+              HasSubstr("no weights with those statistics"));
+}
+
+TEST_P(PredictorTest, NansAreNeitherSavedNorSet) {
+  const ScratchFolder folder;
+  EXPECT_THAT(ErrorOf([&] { Slope(NAN).Save(folder / "w"); }), HasSubstr("has a NaN"));
+  Session session(LineFit(), kLineDims, {.device = GetParam()});
+  EXPECT_THAT(ErrorOf([&] { session.set_weights("w", Slope(NAN).tensors.at("w")); }), HasSubstr("has a NaN"));
 }
 
 TEST_P(PredictorTest, ASessionReportsWhatItLoads) {

@@ -52,6 +52,31 @@ TEST_P(Ranks, TrainTwiceOnACommunicatorThatTheProgramSplit) {
   MPI_Comm_free(&part);
 }
 
+TEST_P(Ranks, AllLearnOfANanThatOneMeets) {
+  const Graph graph;
+  const Layer x = Input(graph, DataField::kSamples, {.dims = {1}});
+  const Layer y = FullyConnected(Log(x, {.name = "odd"}), {.num_neurons = 1});
+  Session session(Export({.objective = {y}}, {}, Adam{}, {}), {.samples = {{1}}},
+                  {.device = GetParam(), .comm = MpiComm(MPI_COMM_WORLD), .threads = 1});
+  const WeightsSet before = session.all_weights();
+  const std::array<float, 1> sample = {WorldRank() == 2 ? -1.0F : 2.0F};
+  session.Step(Mode::kTraining, {.size = 4, .samples = sample});
+  EXPECT_THAT(ErrorOf([&] { session.FinishPass(Mode::kTraining); }), HasSubstr("\"odd\" gives a NaN"));
+  const std::string matrix = session.weights_names()[0];
+  EXPECT_EQ(session.weights(matrix).values, before.tensors.at(matrix).values);
+}
+
+TEST_P(Ranks, WithOneValueEachShareTheirBatchStatistics) {
+  const Graph graph;
+  const Layer x = FullyConnected(Input(graph, DataField::kSamples), {.num_neurons = 3, .has_bias = false});
+  const Layer loss = MeanSquaredError(BatchNormalization(x, {.epsilon = 0.1}), Input(graph, DataField::kLabels));
+  const Experiment experiment =
+      Export({.objective = {loss}, .num_epochs = 2}, {.mini_batch_size = 4}, Sgd{.learn_rate = 0.1},
+             {SyntheticReader(Mode::kTraining, {.num_samples = 8, .dims = {2}, .num_labels = 3})});
+  ExpectSameRun(Train(experiment, {.device = GetParam(), .comm = MpiComm(MPI_COMM_WORLD), .threads = 1}, kQuiet),
+                Train(experiment, {.device = Device::kReference}, kQuiet));
+}
+
 // Layers and callbacks that look across the samples of a mini-batch, or draw for them.
 Experiment AcrossSamples(const std::string& dumps) {
   const Graph graph;

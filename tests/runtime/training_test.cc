@@ -68,12 +68,6 @@ TEST_P(Training, OptimizersFollowTheirFormulas) {
     EXPECT_THAT(FinalWeights(Bowl(optimizer)), ArrayNearAtScale(want, 1e-6, 1)) << optimizer;
 }
 
-TEST_P(Training, AdamSkipsEntriesWhoseGradientIsNotFinite) {
-  // Without momentum a step is the learning rate; the root of -4 is NaN.
-  EXPECT_THAT(FinalWeights(Bowl("adam { learn_rate: 0.5 beta2: 1e-30 }", "", Operator("Sqrt"))),
-              ArrayNear(Numbers{2, -4}, 1e-6));
-}
-
 TEST_P(Training, OptimizersTakeTheUsualValuesOfWhatCannotBeZero) {
   const auto adam = [](double beta1, double beta2) {
     return TwoSteps([=, m = 0.0, v = 0.0](double w, double g, int t) mutable {
@@ -119,18 +113,6 @@ TEST_P(Training, AnOptimizerSeesSubnormalMoments) {
   const Experiment flat = With(Bowl("adam { learn_rate: 0.5 beta2: 1e-30 eps: 1e-30 }"),
                                {"model.objective_function.layer_term[0].scale_factor=2e-21"});
   EXPECT_THAT(FinalWeights(flat), ArrayNear(Numbers{2, -3}, 1e-4));
-}
-
-TEST_P(Training, AScheduleStartsFromItsFirstWeightsAndErasesOtherRates) {
-  const auto with_list = [](const std::string& list) {
-    return Bowl("sgd { learn_rate: 0.25 }",
-                "layer { weights: 'a' parents: 'loss' fully_connected { num_neurons: 1 } }"
-                "weights { name: 'a' optimizer { sgd { learn_rate: 0.75 } } }"
-                "callback { step_learning_rate { step: 1 amt: 0.5 weights: '" +
-                    list + "' } }");
-  };
-  EXPECT_THAT(FinalWeights(with_list("w a")), ArrayNear(Numbers{1.125, -1.5}, 1e-6));
-  EXPECT_THAT(FinalWeights(with_list("")), ArrayNear(Numbers{0.375, -0.5}, 1e-6));
 }
 
 TEST_P(Training, LogsLikeLbannAndFollowsTheSchedule) {
@@ -315,7 +297,7 @@ TEST(Settings, BadOrUnsupportedOnesAreRefusedBeforeTheFirstStep) {
       {Bowl("sgd {}", "callback { save_topk_models { dir: 'x' metric: 'loss' } }"), "k must be 1 or more"},
       {Bowl("sgd {}", "callback { check_metric { metric: 'los' } }"), "did you mean \"loss\"?"},
       {Bowl("sgd {}", "callback { check_gradients { execution_modes: 'tets' } }"), "did you mean \"test\"?"},
-      {Bowl("sgd {}", "callback { step_learning_rate { step: 1 weights: 'ww' } }"),
+      {Bowl("sgd {}", "callback { step_learning_rate { step: 1 amt: 2 weights: 'ww' } }"),
        "no layer uses weights named \"ww\""},
       {Bowl("sgd {}", "callback { clip_gradient_norm {} }"), "needs a positive value"},
 

@@ -21,7 +21,15 @@ WEFT_LAYER(Elu)(const auto& params, LayerScope& scope) {
   return Elu(scope.Input(), params.alpha() == 0 ? 1 : params.alpha());
 }
 
-WEFT_LAYER(LogSoftmax)(const auto&, LayerScope& scope) { return LogSoftmax(scope.Input(), SampleAxes(scope.Input())); }
+Axes SoftmaxAxes(const std::string& mode, const LayerScope& scope) {
+  if (mode == "channel") return {1};
+  if (!mode.empty() && mode != "instance") throw scope.FailOnChoice("softmax_mode", mode, {"instance", "channel"});
+  return SampleAxes(scope.Input());
+}
+
+WEFT_LAYER(LogSoftmax)(const auto& params, LayerScope& scope) {
+  return LogSoftmax(scope.Input(), SoftmaxAxes(params.softmax_mode(), scope));
+}
 
 WEFT_LAYER(ChannelwiseSoftmax)(const auto& params, LayerScope& scope) {
   const Value x = scope.Input();
@@ -30,11 +38,7 @@ WEFT_LAYER(ChannelwiseSoftmax)(const auto& params, LayerScope& scope) {
 }
 
 WEFT_LAYER(Softmax)(const auto& params, LayerScope& scope) {
-  const Value x = scope.Input();
-  const std::string& mode = params.softmax_mode();
-  if (mode == "channel") return Softmax(x, {1});
-  if (!mode.empty() && mode != "instance") throw scope.FailOnChoice("softmax_mode", mode, {"instance", "channel"});
-  return Softmax(x, SampleAxes(x));
+  return Softmax(scope.Input(), SoftmaxAxes(params.softmax_mode(), scope));
 }
 
 // A negative one turns dropout off.

@@ -18,7 +18,6 @@ Value Affine(Value x, int64_t outputs, bool transpose, bool has_bias, LayerScope
   const auto sharded = [&](int axis) { return last == 1 ? scope.ShardedAlong(axis) : std::nullopt; };
   const Value matrix = scope.Weights({.suffix = "linearity_weights",
                                       .dims = transpose ? Dims{outputs, inputs} : Dims{inputs, outputs},
-                                      .initializer = HeNormal(),
                                       .is_matrix = true,
                                       .fans = Fans{static_cast<double>(inputs), static_cast<double>(outputs)},
                                       .sharded_axis = sharded(transpose ? 0 : 1),
@@ -68,7 +67,6 @@ WEFT_LAYER(ArcFace)(const auto& params, LayerScope& scope) {
   const int64_t features = SampleSize(x), classes = SampleSize(labels);
   const Value matrix = scope.Weights({.suffix = "linearity_weights",
                                       .dims = {features, classes},
-                                      .initializer = UnitRows(),
                                       .is_matrix = true,
                                       .fans = Fans{static_cast<double>(features), static_cast<double>(classes)},
                                       .sharded_axis = scope.ShardedAlong(1)});

@@ -11,7 +11,6 @@ using namespace ir;
 Value Embed(const auto& params, WeightsRequest request, LayerScope& scope) {
   request.dims = {scope.Positive("num_embeddings", params.num_embeddings()),
                   scope.Positive("embedding_dim", params.embedding_dim())};
-  request.initializer = StandardNormal();
   request.is_matrix = request.has_stored_layout_in_torch = true;
   request.thaws = false;
   return Gather(scope.Weights(request), ToIndex(scope.Input()), 0);

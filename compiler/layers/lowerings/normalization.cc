@@ -1,6 +1,8 @@
 // Normalization layers.
 
 #include <limits>
+#include <map>
+#include <ranges>
 
 #include "compiler/layers/registry.h"
 
@@ -20,22 +22,35 @@ int RankGroup(const lbann_data::Layer::BatchNormalization& params, const LayerSc
   return size < 0 ? kAllRanks : static_cast<int>(std::clamp<int64_t>(size, 1, std::numeric_limits<int>::max()));
 }
 
+// A group of ranks with one value for each channel would normalize it to 0, so then all ranks share their statistics.
+int GroupWithSpread(int rank_group, int64_t positions, const ModelContext& model) {
+  if (rank_group == kAllRanks || positions > 1 || !model.mesh || model.mesh->ranks == 1) return rank_group;
+  const Mesh& mesh = *model.mesh;
+  const int size = rank_group == kRanksOfANode ? mesh.ranks_per_node : rank_group;
+  const auto group_of = [&](int rank) {
+    return rank_group == kRanksOfANode && !mesh.nodes.empty() ? mesh.nodes[rank] : rank / size;
+  };
+  std::map<int, int64_t> samples;
+  for (int rank = 0; rank < mesh.ranks; ++rank) samples[group_of(rank)] += mesh.ShareOf(model.batch_size, rank);
+  return std::ranges::count(samples | std::views::values, 1) > 0 ? kAllRanks : rank_group;
+}
+
 // Normalizes each channel by its statistics over the mini-batch, or by their running averages outside training and in a
 // frozen layer.
-Value NormalizeOverBatch(Value x, double decay, const NormalizeAttr& attr, LayerScope& scope) {
+Value NormalizeOverBatch(Value x, double decay, NormalizeAttr attr, LayerScope& scope) {
   const Dims channels = {x.dims()[1]};
   const Variable mean = scope.NextWeights({.suffix = "running_mean", .dims = channels, .has_optimizer = false});
-  const Variable variance = scope.NextWeights(
-      {.suffix = "running_variance", .dims = channels, .initializer = Filled(1), .has_optimizer = false});
+  const Variable variance = scope.NextWeights({.suffix = "running_variance", .dims = channels, .has_optimizer = false});
   if (!scope.training() || (scope.site().message.freeze() && !scope.site().effects.turns)) {
     const auto running = [&](const Variable& weights) { return StopGradient(Reshape(scope.Read(weights), channels)); };
     return (x - Broadcast(running(mean), x.dims(), {1})) *
            Broadcast(1 / Sqrt(running(variance) + attr.epsilon), x.dims(), {1});
   }
 
+  const int64_t positions = ElementCount(Pick(x.dims(), AxisRange(2, x.rank())));
+  attr.rank_group = GroupWithSpread(attr.rank_group, positions, scope.model());
   const Values statistics = scope.builder().Emit(Opcode::kBatchNormalize, {x}, attr);
-  const auto positions = static_cast<double>(ElementCount(Pick(x.dims(), AxisRange(2, x.rank()))));
-  const Value has_spread = BatchSize(scope.builder(), x.dtype(), attr.rank_group) * positions > 1;
+  const Value has_spread = BatchSize(scope.builder(), x.dtype(), attr.rank_group) * static_cast<double>(positions) > 1;
   const auto track = [&](const Variable& weights, Value statistic) {
     scope.Update(weights, [&](Value running) {
       Value change = Where(has_spread, (1 - decay) * (statistic - Reshape(running, channels)));
@@ -53,7 +68,7 @@ Value NormalizeOverBatch(Value x, double decay, const NormalizeAttr& attr, Layer
 
 WEFT_LAYER(BatchNormalization)(const auto& params, LayerScope& scope) {
   const Value x = scope.Input();
-  const Value scale = scope.Weights({"scale", {x.dims()[1]}, Filled(1)});
+  const Value scale = scope.Weights({"scale", {x.dims()[1]}});
   const Value bias = scope.Weights({"bias", {x.dims()[1]}});
   const double decay = params.decay() == 0 ? 0.9 : scope.InRange("decay", proto::kFraction);
   const NormalizeAttr attr = {params.epsilon() == 0 ? 1e-5 : scope.InRange("epsilon", proto::kNotNegative),
@@ -80,13 +95,11 @@ Value NormalizeWithinSample(const Axes& axes, const auto& params, const LayerSco
 WEFT_LAYER(LayerNorm)(const auto& params, LayerScope& scope) {
   const Axes axes = AxisRange(scope.SignedSampleAxis("start_dim", params.start_dim()), scope.Input().rank());
   Value y = NormalizeWithinSample(axes, params, scope);
-  const auto per_entry = [&](const char* suffix, double initial) {
-    return Broadcast(
-        scope.Weights({.suffix = suffix, .dims = Pick(y.dims(), axes), .initializer = Filled(initial), .thaws = false}),
-        y.dims(), axes);
+  const auto per_entry = [&](const char* suffix) {
+    return Broadcast(scope.Weights({.suffix = suffix, .dims = Pick(y.dims(), axes), .thaws = false}), y.dims(), axes);
   };
-  if (params.scale()) y = y * per_entry("scale_weights", 1);
-  return params.bias() ? y + per_entry("bias_weights", 0) : y;
+  if (params.scale()) y = y * per_entry("scale_weights");
+  return params.bias() ? y + per_entry("bias_weights") : y;
 }
 
 WEFT_LAYER(InstanceNorm)(const auto& params, LayerScope& scope) {

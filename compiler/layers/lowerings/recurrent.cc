@@ -128,11 +128,8 @@ Values StackWeights(const Cell& cell, int64_t layers, int64_t features, int64_t 
   Values weights;
   for (int64_t layer = 0; layer < layers; ++layer) {
     const auto add = [&](const char* name, const Dims& dims) {
-      weights.push_back(scope.Weights({.suffix = absl::StrCat(name, "_l", layer),
-                                       .dims = dims,
-                                       .initializer = UniformAroundZero(1 / std::sqrt(size)),
-                                       .is_matrix = dims.size() == 2,
-                                       .thaws = false}));
+      weights.push_back(scope.Weights(
+          {.suffix = absl::StrCat(name, "_l", layer), .dims = dims, .is_matrix = dims.size() == 2, .thaws = false}));
     };
     const int64_t width = ElementCount({cell.gates(), size});
     add("ih_matrix", {layer == 0 ? features : size, width});

@@ -73,7 +73,7 @@ struct Filter {
     const Dims dims = Joined({leading, grouped / attr.groups}, size);
     const auto count = static_cast<double>(ElementCount(dims));
     const Fans fans = {count / static_cast<double>(out_channels), count / static_cast<double>(in_channels)};
-    return scope.Weights({.suffix = "kernel", .dims = dims, .initializer = HeNormal(), .fans = fans});
+    return scope.Weights({.suffix = "kernel", .dims = dims, .fans = fans});
   }
 };
 

@@ -1,5 +1,8 @@
 #include "runtime/backends/cpu/blocks.h"
 
+#include <cmath>
+#include <span>
+
 #include "compiler/ir/elements.h"
 
 namespace weft::runtime {
@@ -95,6 +98,23 @@ void WriteBlock(const compiler::View& view, std::byte* memory, const Block& bloc
       CopyRun(static_cast<const RegisterOf<Stored>*>(values) + done, 1, reinterpret_cast<Stored*>(memory) + offset,
               block.walk.stride(), length);
     });
+  });
+}
+
+bool WriteFiniteEntries(const compiler::View& view, std::byte* memory, const Block& block, const void* values) {
+  return WithRegisterType(IsWide(view.dtype), [&]<class T>(T) {
+    const std::span entries(static_cast<const T*>(values), block.count);
+    const auto is_finite = [](T entry) { return std::isfinite(entry); };
+    // A finite sum is the quickest proof.
+    if ((std::is_same_v<T, float> && std::isfinite(SumF32(static_cast<const float*>(values), block.count))) ||
+        std::ranges::all_of(entries, is_finite)) {
+      WriteBlock(view, memory, block, values);
+      return true;
+    }
+    for (int64_t i = 0; i < block.count; ++i) {
+      if (is_finite(entries[i])) WriteBlock(view, memory, {block.walk, block.offset, block.first + i, 1}, &entries[i]);
+    }
+    return false;
   });
 }
 

@@ -54,5 +54,7 @@ struct Block {
 // Returns the block's values: in `spare`, or where they already lie if they can serve as a register there.
 const void* ReadBlock(const compiler::View& view, const std::byte* memory, const Block& block, void* spare);
 void WriteBlock(const compiler::View& view, std::byte* memory, const Block& block, const void* values);
+// Leaves out the NaNs and infinities, and returns whether there were none.
+bool WriteFiniteEntries(const compiler::View& view, std::byte* memory, const Block& block, const void* values);
 
 }  // namespace weft::runtime

@@ -1,6 +1,7 @@
 #include <omp.h>
 
 #include <array>
+#include <atomic>
 #include <cstring>
 
 #include "runtime/backends/cpu/blocks.h"
@@ -62,12 +63,12 @@ struct NestProgram {
       prepared[argument].is_written_as_read |= node.kind == Kind::kWrite;
       prepared[argument].feeds_columns |= nest.nodes[argument].per_row && (!node.per_row || node.kind == Kind::kReduce);
     }
-    if (node.kind == Kind::kRead || node.kind == Kind::kWrite) {
+    if (node.HasView()) {
       const auto row_axes = static_cast<int>(nest.rows.size());
       out.rows = Walk(node.view, ir::AxisRange(0, row_axes));
       out.columns = Walk(node.view, ir::AxisRange(row_axes, node.view.rank()));
       out.is_constant =
-          node.kind == Kind::kRead && std::ranges::all_of(node.view.strides, [](int64_t s) { return s == 0; });
+          node.kind != Kind::kWrite && std::ranges::all_of(node.view.strides, [](int64_t s) { return s == 0; });
       return;
     }
     const bool is_wide = IsWide(nest.nodes[node.arguments.back()].dtype);
@@ -166,10 +167,9 @@ class Worker {
   void Execute(int index, const Block& block) {
     const Node& node = nodes_[index];
     const Prepared& prepared = program_.prepared[index];
-    if (node.kind == Kind::kRead) {
-      if (!prepared.is_constant) Read(index, block);
-      return;
-    }
+    if (prepared.is_constant) return;
+    if (node.kind == Kind::kRead) return Read(index, block);
+    if (node.IsGuarded()) return WriteGuarded(index, block);
     const void *a = values_[node.arguments[0]], *b = values_[node.arguments[node.arguments.size() / 2]],
                *c = values_[node.arguments.back()];
     if (node.kind == Kind::kWrite) return WriteBlock(node.view, memory_[index], block, a);
@@ -182,6 +182,14 @@ class Worker {
     prepared.function(a, b, c, prepared.narrow_result != nullptr ? spare : Own(index), block.count);
     if (prepared.narrow_result != nullptr) prepared.narrow_result(spare, spare, spare, Own(index), block.count);
     values_[index] = Own(index);
+  }
+
+  void WriteGuarded(int index, const Block& block) {
+    const Node& node = nodes_[index];
+    if (First(node.arguments[Node::kAlarmState]) < 0) return;
+    if (WriteFiniteEntries(node.view, memory_[index], block, values_[node.arguments[0]])) return;
+    std::atomic_ref(*reinterpret_cast<int64_t*>(memory_[node.arguments[Node::kAlarmPlace]]))
+        .store(-static_cast<int64_t>(First(node.arguments[Node::kMark])), std::memory_order_relaxed);
   }
 
   void PassDownColumns(const std::vector<int>& pass, int64_t row, int64_t rows) {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <cstring>
 #include <set>
 
 #include "compiler/compile.h"
@@ -51,6 +52,14 @@ struct Inbox {
   std::array<Event, 2> emptied = {NewEvent(), NewEvent()};
   Event filled = NewEvent();
   size_t turn = 0;
+};
+
+// A copy of a variable that travels to the host beside the steps.
+struct Glimpse {
+  Stream stream = NewStream();
+  std::shared_ptr<std::byte> landing = AllocatePinned(sizeof(int64_t));
+  int64_t latest = 0;
+  bool is_under_way = false;
 };
 
 class CudaBackend final : public MemoryBackend {
@@ -119,6 +128,19 @@ class CudaBackend final : public MemoryBackend {
     CheckCuda(cudaEventRecord(inbox.emptied[turn].get(), stream()));
   }
 
+  int64_t Peek(const Variable& variable) override {
+    CheckCuda(cudaSetDevice(context_.device));
+    const std::byte* address = AddressOf(variable);
+    Glimpse& glimpse = glimpses_[address];
+    const cudaError_t status = cudaStreamQuery(glimpse.stream.get());
+    if (status == cudaErrorNotReady) return glimpse.latest;
+    CheckCuda(status);
+    if (std::exchange(glimpse.is_under_way, true)) std::memcpy(&glimpse.latest, glimpse.landing.get(), sizeof(int64_t));
+    CheckCuda(
+        cudaMemcpyAsync(glimpse.landing.get(), address, sizeof(int64_t), cudaMemcpyDeviceToHost, glimpse.stream.get()));
+    return glimpse.latest;
+  }
+
   void AwaitFeeds() override { Await(copy_stream_.get()); }
 
   int FeedingThreads() const override {
@@ -171,6 +193,7 @@ class CudaBackend final : public MemoryBackend {
   CudaContext context_;
   Stream copy_stream_ = NewStream();
   absl::flat_hash_map<std::byte*, Inbox> inboxes_;
+  absl::flat_hash_map<const std::byte*, Glimpse> glimpses_;
 };
 
 }  // namespace

@@ -1,5 +1,8 @@
 #include "runtime/backends/reference/reference_backend.h"
 
+#include <algorithm>
+#include <cmath>
+
 #include "proto/check.h"
 #include "runtime/backends/reference/interpreter.h"
 
@@ -36,7 +39,15 @@ class ReferenceBackend final : public Backend {
       for (const Variable& read : program_.ConcreteReads()) arguments.push_back(backend_.Read(read));
       const std::vector<Array> results = Interpret(program_.function, arguments, backend_.communicator_);
       const std::vector<Variable> writes = program_.ConcreteWrites();
-      for (size_t i = 0; i < results.size(); ++i) backend_.Write(writes[i], results[i]);
+      double& alarm = backend_.Storage(compiler::variable::Alarm())[0];
+      for (size_t i = 0; i < results.size(); ++i) {
+        if (alarm == 0 && writes[i].is_guarded &&
+            !std::ranges::all_of(results[i], [](double value) { return std::isfinite(value); }))
+          alarm = -results[program_.FindMark().value()][0];
+      }
+      for (size_t i = 0; i < results.size(); ++i) {
+        if (alarm == 0 || !writes[i].is_guarded) backend_.Write(writes[i], results[i]);
+      }
     }
 
    private:

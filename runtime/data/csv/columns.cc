@@ -27,6 +27,7 @@ class ColumnAssigner {
       const char* role = "a feature of the training data";
       for (const std::string& name : first_.features)
         roles_.features.push_back(spec_.context.wants_targets ? Take(name, role) : Find(name, role));
+      if (listed.empty() && spec_.FollowsWeights() && params_.role() == "train") RefuseNewFeatures();
     } else if (!listed.empty()) {
       for (const std::string& name : listed) roles_.features.push_back(Take(name, "a feature"));
     } else {
@@ -102,6 +103,18 @@ class ColumnAssigner {
     if (roles_.label && roles_.responses == std::vector{*roles_.label}) {
       throw Error(spec_.At(), absl::StrCat("column ", *roles_.label + 1, " cannot be both the label and the response"))
           .Hint("set disable_labels or disable_responses, or name them in columns { label, responses }");
+    }
+  }
+
+  // Without the loaded weights it would be a feature.
+  void RefuseNewFeatures() const {
+    for (size_t column = 0; column < table_.width() && spec_.context.wants_targets; ++column) {
+      const std::string& name = table_.names()[column];
+      if (is_taken_[column] || std::ranges::count(params_.columns().ignored(), name) > 0) continue;
+      throw table_
+          .Fault(absl::StrCat("has the column ", proto::Quoted(name), ", which the weights were not trained on"))
+          .Hint("list it in columns { ignored }")
+          .Hint(kHintOnNewInputs);
     }
   }
 

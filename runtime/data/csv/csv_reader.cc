@@ -5,9 +5,10 @@
 
 #include <cmath>
 #include <numeric>
+#include <set>
 
-#include "proto/encodings.h"
 #include "proto/spelling.h"
+#include "proto/unicode.h"
 #include "runtime/data/classes.h"
 #include "runtime/data/csv/columns.h"
 #include "runtime/data/dims.h"
@@ -21,9 +22,11 @@ struct Distinct {
   std::vector<std::string> texts, places;
 
   int32_t NumberOf(const std::string& text, const CsvTable& table, size_t column) {
-    const auto [entry, is_new] = numbers.try_emplace(text, texts.size());
-    if (is_new) texts.push_back(proto::FromUtf8OrWindows1252(text)), places.push_back(table.Place(column));
-    return entry->second;
+    if (const auto known = numbers.find(text); known != numbers.end()) return known->second;
+    const auto [entry, is_new] = numbers.try_emplace(proto::Normalized(text), texts.size());
+    if (is_new) texts.push_back(entry->first), places.push_back(table.Place(column));
+    const int32_t number = entry->second;
+    return numbers[text] = number;
   }
 };
 
@@ -53,13 +56,16 @@ class CsvDataset final : public Dataset {
       facts.features.push_back(table.names()[column]);
     for (const size_t column : table.names().empty() ? std::vector<size_t>() : roles.responses)
       facts.responses.push_back(table.names()[column]);
+    // Names that repeat could not find their columns in another file, so these go by their places.
+    if (std::set(facts.features.begin(), facts.features.end()).size() < facts.features.size()) facts.features.clear();
     facts.files["data_filename"] = spec.DataPath();
+    facts.has_doubles = facts.has_features_last = true;
 
     Distinct labels, series;
     std::vector<int32_t> series_of_row;
     while (table.NextRow()) {
-      for (const size_t column : roles.features) features_.push_back(static_cast<float>(table.Number(column)));
-      for (const size_t column : roles.responses) responses_.push_back(static_cast<float>(table.Number(column)));
+      for (const size_t column : roles.features) features_.push_back(table.Number(column));
+      for (const size_t column : roles.responses) responses_.push_back(table.Number(column));
       if (roles.label) labels_.push_back(labels.NumberOf(LabelText(table, *roles.label), table, *roles.label));
       if (roles.series)
         series_of_row.push_back(series.NumberOf(std::string(table.Text(*roles.series)), table, *roles.series));
@@ -85,19 +91,20 @@ class CsvDataset final : public Dataset {
 
   void Read(int64_t index, uint64_t /*draw*/, const SampleBuffers& into) const override {
     const std::span<const int64_t> rows = sequences_.empty() ? std::span(&index, 1) : sequences_[index];
-    CopyRows(features_, feature_count_, rows, into.samples);
-    CopyRows(responses_, response_count_, columns_.responses_at_every_step() ? rows : rows.last(1), into.responses);
+    CopyRows(features_, feature_count_, rows, into.wide_samples);
+    CopyRows(responses_, response_count_, columns_.responses_at_every_step() ? rows : rows.last(1),
+             into.wide_responses);
     if (dims_.labels) WriteLabel(labels_[rows.back()], dims_, into.labels);
     if (!into.lengths.empty()) into.lengths[0] = static_cast<float>(rows.size());
   }
 
  private:
-  static void CopyRows(const std::vector<float>& table, size_t width, std::span<const int64_t> rows,
-                       std::span<float> into) {
+  static void CopyRows(const std::vector<double>& table, size_t width, std::span<const int64_t> rows,
+                       std::span<double> into) {
     if (into.empty()) return;
     auto end = into.begin();
     for (const int64_t row : rows) end = std::copy_n(table.data() + row * width, width, end);
-    std::fill(end, into.end(), 0.0F);
+    std::fill(end, into.end(), 0.0);
   }
 
   int64_t row_count() const { return static_cast<int64_t>(features_.size() / feature_count_); }
@@ -117,10 +124,11 @@ class CsvDataset final : public Dataset {
   }
 
   void SettleClasses(const ReaderSpec& spec, const CsvTable& table, const Distinct& labels) {
-    Classes classes = NumberClasses(spec, labels.texts, [&](size_t name, const std::string& cause) {
-      return table.Fault(
-          absl::StrCat("has the label ", proto::Quoted(labels.texts[name]), " in ", labels.places[name], ", ", cause));
-    });
+    const auto describe = [&](size_t name) {
+      return absl::StrCat("the label ", proto::Quoted(labels.texts[name]), " in ", labels.places[name]);
+    };
+    Classes classes = NumberClasses(spec, labels.texts, describe,
+                                    [&](const std::string& predicate) { return table.Fault(predicate); });
     for (int32_t& label : labels_) label = static_cast<int32_t>(classes.numbers[label]);
     dims_.labels = std::vector{classes.count};
     dims_.integer_labels = spec.params.integer_labels();
@@ -175,7 +183,7 @@ class CsvDataset final : public Dataset {
   lbann_data::CsvColumns columns_;
   DataDims dims_;
   size_t feature_count_ = 0, response_count_ = 0;
-  std::vector<float> features_, responses_;
+  std::vector<double> features_, responses_;
   std::vector<int32_t> labels_;
   std::vector<std::string> series_names_;
   std::vector<std::vector<int64_t>> rows_of_series_;

@@ -7,15 +7,31 @@
 #include <cmath>
 #include <limits>
 
-#include "proto/encodings.h"
 #include "proto/spelling.h"
+#include "proto/unicode.h"
+#include "runtime/data/data_file.h"
 
 namespace weft::runtime {
 namespace {
 
 std::string Shown(std::string_view cell) {
   constexpr size_t kLongest = 40;
-  return proto::Quoted(proto::FromUtf8OrWindows1252(cell.substr(0, kLongest)) + (cell.size() > kLongest ? "..." : ""));
+  return proto::Quoted(proto::Normalized(cell.substr(0, kLongest)) + (cell.size() > kLongest ? "..." : ""));
+}
+
+std::shared_ptr<const Bytes> ReadAsText(const ReaderSpec& spec) {
+  DataFile file(spec.DataPath(), spec.At("data_filename"));
+  std::string text = proto::DecodeText(file.ReadRest());
+  if (text.starts_with("PK\3\4") || text.find('\0') != std::string::npos)
+    throw file.Fault("is not text").Hint("save a spreadsheet as CSV");
+  return HoldBytes(std::move(text), file.Subject(), spec.At("data_filename"));
+}
+
+// As pandas, R and NumPy write them.
+std::optional<double> ParseNonFinite(std::string_view cell) {
+  const std::string word = absl::AsciiStrToLower(std::string(cell));
+  if (word.empty() || word == "nan" || word == "na") return NAN;
+  return word == "inf" ? std::optional(HUGE_VAL) : word == "-inf" ? std::optional(-HUGE_VAL) : std::nullopt;
 }
 
 std::optional<double> ParseWithEitherMark(std::string_view cell) {
@@ -45,13 +61,8 @@ std::optional<double> ParseCsvNumber(std::string_view cell) {
   return number;
 }
 
-CsvTable::CsvTable(const ReaderSpec& spec)
-    : spec_(spec), file_(OpenBytes(spec.DataPath(), spec.At("data_filename"), /*is_kept=*/false)) {
-  std::string_view text = file_->Read(0, file_->size(), converted_);
-  if (std::optional<std::string> decoded = proto::FromUtf16(text)) text = converted_ = std::move(*decoded);
-  if (text.starts_with("PK\3\4") || text.find('\0') != std::string_view::npos)
-    throw Fault("is not text").Hint("save a spreadsheet as CSV");
-  text = proto::WithoutByteOrderMark(text);
+CsvTable::CsvTable(const ReaderSpec& spec) : spec_(spec), file_(ReadAsText(spec)) {
+  std::string_view text = file_->Held().value();
   spec.RefuseNegative("skip_rows", spec.params.skip_rows());
   int64_t first_row = 1;
   for (; first_row <= spec.params.skip_rows() && !text.empty(); ++first_row) text = AfterLine(text);
@@ -98,7 +109,7 @@ void CsvTable::FindHeader() {
         absl::StrCat(spec_.At("has_header").ToString(),
                      ": warning: ", Fault("has only numbers in its header, which is no sample").message()));
   }
-  for (const std::string_view cell : cells) names_.push_back(proto::FromUtf8OrWindows1252(cell));
+  for (const std::string_view cell : cells) names_.emplace_back(cell);
   width_ = names_.size();
   written_width_ = std::max(written_width_, rows_->written_width());
 }
@@ -135,6 +146,9 @@ std::string_view CsvTable::Text(size_t column) const {
 }
 
 double CsvTable::Number(size_t column) {
+  if (spec_.params.keep_non_finite()) {
+    if (const auto kept = ParseNonFinite(column < rows_->cells().size() ? rows_->cells()[column] : "")) return *kept;
+  }
   const std::string_view cell = Text(column);
   const std::optional<double> number = ParseWithEitherMark(cell);
   if (!number) {
@@ -148,12 +162,12 @@ double CsvTable::Number(size_t column) {
   if (std::abs(*number) > std::numeric_limits<float>::max())
     throw Fault(absl::StrCat("has ", Shown(cell), " in ", Place(column), ", which is too large for float32"));
   if (const size_t mark = cell.find_first_of(".,"); mark != std::string_view::npos) NoteMark(cell[mark], cell, column);
-  if (*number == std::floor(*number) && static_cast<float>(*number) != *number &&
+  if (!spec_.context.wants_doubles && *number == std::floor(*number) && static_cast<float>(*number) != *number &&
       std::ranges::all_of(cell, absl::ascii_isdigit) && !std::exchange(has_rounded_, true)) {
     spec_.context.notices.push_back(absl::StrCat(
         spec_.At("data_filename").ToString(), ": warning: ",
         Fault(absl::StrCat("has ", Shown(cell), " in ", Place(column), ", which float32 rounds")).message(),
-        "\n  hint: subtract a constant from such a column"));
+        "\n  hint: standardize it, which centres it first"));
   }
   return *number;
 }

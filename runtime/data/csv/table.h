@@ -16,7 +16,7 @@ class CsvTable {
   const std::vector<std::string>& names() const { return names_; }
 
   bool NextRow();
-  // These throw `Error` for an empty cell.
+  // These throw `Error` for an empty cell, unless a number may be NaN.
   std::string_view Text(size_t column) const;
   double Number(size_t column);
   // Throws `Error` unless the numbers that were read can only mean one thing.
@@ -38,7 +38,6 @@ class CsvTable {
 
   const ReaderSpec& spec_;
   std::shared_ptr<const Bytes> file_;
-  std::string converted_;
   char separator_ = ',';
   std::optional<CsvRows> rows_;
   size_t width_ = 0, written_width_ = 0;

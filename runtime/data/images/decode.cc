@@ -12,6 +12,7 @@
 #include <jpeglib.h>
 // After it.
 #include <jerror.h>
+#include <libexif/exif-data.h>
 #endif
 #ifdef WEFT_HAS_PNG
 #include <png.h>
@@ -56,6 +57,35 @@ Image FromInks(const Image& inks) {
   return image;
 }
 
+// From 1, which is upright, to 8.
+int OrientationOf(const jpeg_decompress_struct& jpeg) {
+  for (jpeg_saved_marker_ptr marker = jpeg.marker_list; marker != nullptr; marker = marker->next) {
+    const std::unique_ptr<ExifData, void (*)(ExifData*)> exif(
+        exif_data_new_from_data(marker->data, marker->data_length), exif_data_unref);
+    const ExifEntry* entry = exif ? exif_content_get_entry(exif->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION) : nullptr;
+    if (entry != nullptr && entry->format == EXIF_FORMAT_SHORT && entry->size >= sizeof(ExifShort))
+      return exif_get_short(entry->data, exif_data_get_byte_order(exif.get()));
+  }
+  return 1;
+}
+
+Image Upright(Image stored, int orientation) {
+  if (orientation < 2 || orientation > 8) return stored;
+  const bool transposes = orientation >= 5;
+  const bool mirrors_x = orientation == 2 || orientation == 3 || orientation >= 7;
+  const bool mirrors_y = orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
+  const size_t channels = stored.channels;
+  Image image = transposes ? Image::Blank(stored.channels, stored.width, stored.height) : stored;
+  for (int y = 0; y < stored.height; ++y) {
+    for (int x = 0; x < stored.width; ++x) {
+      const int row = mirrors_y ? stored.height - 1 - y : y, column = mirrors_x ? stored.width - 1 - x : x;
+      std::copy_n(stored.row(y) + x * channels, channels,
+                  transposes ? image.row(column) + row * channels : image.row(row) + column * channels);
+    }
+  }
+  return image;
+}
+
 Image DecodeJpeg(std::string_view content, std::string& doubt) {
   jpeg_error_mgr errors{};
   jpeg_decompress_struct jpeg{};
@@ -66,7 +96,9 @@ Image DecodeJpeg(std::string_view content, std::string& doubt) {
   jpeg.client_data = &doubt;
   const absl::Cleanup closer = [&] { jpeg_destroy_decompress(&jpeg); };
   jpeg_mem_src(&jpeg, reinterpret_cast<const unsigned char*>(content.data()), content.size());
+  jpeg_save_markers(&jpeg, JPEG_APP0 + 1, UINT16_MAX);
   jpeg_read_header(&jpeg, TRUE);
+  const int orientation = OrientationOf(jpeg);
   if (jpeg.out_color_space == JCS_RGB) jpeg.out_color_space = JCS_EXT_BGR;
   if (jpeg.out_color_space == JCS_UNKNOWN) throw BadImage("has an unknown colour space");
   Image image = RoomFor(jpeg.num_components, jpeg.image_height, jpeg.image_width);
@@ -76,10 +108,12 @@ Image DecodeJpeg(std::string_view content, std::string& doubt) {
     jpeg_read_scanlines(&jpeg, &row, 1);
   }
   jpeg_finish_decompress(&jpeg);
-  return image.channels == 4 ? FromInks(image) : std::move(image);
+  return Upright(image.channels == 4 ? FromInks(image) : std::move(image), orientation);
 }
 #else
-Image DecodeJpeg(std::string_view, std::string&) { throw BadImage("needs libjpeg, which this weft was built without"); }
+Image DecodeJpeg(std::string_view, std::string&) {
+  throw BadImage("needs libjpeg and libexif, which this weft was built without");
+}
 #endif
 
 #ifdef WEFT_HAS_PNG
@@ -99,7 +133,12 @@ Image DecodePng(std::string_view content, std::string& doubt) {
   if (info == nullptr) throw std::bad_alloc();
   png_set_read_fn(png, &content, ReadPngBytes);
   png_read_info(png, info);
-  if (png_get_bit_depth(png, info) == 16) doubt = "has 16 bits for each value, of which only the upper 8 are read";
+  if (png_get_bit_depth(png, info) == 16) {
+    // Grey ones are measurements or masks, which may have nothing in their upper bits.
+    if ((png_get_color_type(png, info) & PNG_COLOR_MASK_COLOR) == 0)
+      throw BadImage("has 16-bit grey values, but images have 8 bits; scale it to 8, or store it in NumPy or HDF5");
+    doubt = "has 16 bits for each colour, of which only the upper 8 are read";
+  }
   png_set_expand(png);
   png_set_strip_16(png);
   png_set_strip_alpha(png);

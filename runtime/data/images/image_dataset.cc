@@ -22,12 +22,13 @@ void CopyPlane(const Image& image, size_t channel, bool transposes, float* plane
 
 ImageDataset::ImageDataset(const ReaderSpec& spec, bool has_blue_first)
     : position_(spec.At()),
-      transforms_(ReadImageTransforms(spec)),
+      transforms_(ReadImageTransforms(spec, spec.context.wants_targets || spec.params.role() != "train")),
+      steady_transforms_(ReadImageTransforms(spec, /*augment=*/false)),
       gives_rgb_(std::ranges::any_of(spec.params.transforms(), &lbann_data::Transform::has_to_rgb)) {
   facts.is_transposed = !gives_rgb_;
   facts.has_blue_first = has_blue_first && !gives_rgb_;
   facts.first_steps = {{.means = {0}, .factors = {1.0 / 255}}};
-  facts.is_slow = true;
+  facts.is_slow = facts.augments = facts.is_finite = true;
 }
 
 void ImageDataset::SetSamples(const ReaderSpec& spec, std::vector<int64_t> labels, int64_t classes) {
@@ -59,7 +60,8 @@ void ImageDataset::Read(int64_t index, uint64_t draw, const SampleBuffers& into)
 Image ImageDataset::Transformed(int64_t index, uint64_t draw) const try {
   Image image = Load(index);
   Draws draws(compiler::Mix(draw, index));
-  for (const ImageTransform& transform : transforms_) transform(image, draws);
+  for (const ImageTransform& transform : draw == kWithoutAugmentation ? steady_transforms_ : transforms_)
+    transform(image, draws);
   return image;
 } catch (const BadImage& fault) {
   throw Fault(index, fault.what());

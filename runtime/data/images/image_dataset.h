@@ -27,7 +27,7 @@ class ImageDataset : public Dataset {
   Error Fault(int64_t index, const std::string& predicate) const;
 
   SourcePosition position_;
-  std::vector<ImageTransform> transforms_;
+  std::vector<ImageTransform> transforms_, steady_transforms_;
   bool gives_rgb_;
   std::vector<int64_t> labels_;
   DataDims dims_;

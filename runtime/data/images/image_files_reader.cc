@@ -5,8 +5,8 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
-#include "proto/encodings.h"
 #include "proto/spelling.h"
+#include "proto/unicode.h"
 #include "runtime/data/classes.h"
 #include "runtime/data/csv/rows.h"
 #include "runtime/data/data_file.h"
@@ -49,12 +49,10 @@ class ImageFiles final : public ImageDataset {
     int64_t classes = is_later ? spec.fixed_dims()->labels->front() : kImageNetClasses;
     if (spec.params.num_labels() > 0) classes = spec.params.num_labels();
     DataFile list(facts.files["data_filename"] = spec.DataPath(), spec.At("data_filename"));
-    std::string content = list.ReadRest();
-    content = proto::FromUtf16(content).value_or(content);
+    const std::string content = proto::DecodeText(list.ReadRest());
     std::vector<int64_t> labels;
     int64_t number = 1;
-    for (std::string_view rest = proto::WithoutByteOrderMark(content); !rest.empty();
-         rest = AfterLine(rest), ++number) {
+    for (std::string_view rest = content; !rest.empty(); rest = AfterLine(rest), ++number) {
       std::string path(rest.substr(0, rest.find_first_of("\r\n")));
       absl::StripAsciiWhitespace(&path);
       if (path.empty()) continue;
@@ -112,10 +110,11 @@ class ImageFiles final : public ImageDataset {
       if (folders.empty() || folders.back() != path.substr(0, slash)) folders.push_back(path.substr(0, slash));
       labels.push_back(std::ssize(folders) - 1);
     }
-    Classes classes = NumberClasses(spec, folders, [&](size_t name, const std::string& cause) {
-      return Error(named_at_, absl::StrCat("the folder ", proto::Quoted(folder_), " has the class ",
-                                           proto::Quoted(folders[name]), ", ", cause));
-    });
+    Classes classes = NumberClasses(
+        spec, folders, [&](size_t name) { return "the class " + proto::Quoted(folders[name]); },
+        [&](const std::string& predicate) {
+          return Error(named_at_, absl::StrCat("the folder ", proto::Quoted(folder_), " ", predicate));
+        });
     for (int64_t& label : labels) label = classes.numbers[label];
     facts.classes = std::move(classes.names);
     SetSamples(spec, std::move(labels), classes.count);

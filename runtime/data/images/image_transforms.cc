@@ -212,8 +212,8 @@ class ImageTransformReader {
 
 }  // namespace
 
-std::vector<ImageTransform> ReadImageTransforms(const ReaderSpec& spec) {
-  const ImageTransformReader reader(spec.sources, spec.context.wants_targets || spec.params.role() != "train");
+std::vector<ImageTransform> ReadImageTransforms(const ReaderSpec& spec, bool augment) {
+  const ImageTransformReader reader(spec.sources, augment);
   std::vector<ImageTransform> transforms;
   for (const TransformParams& params : spec.params.transforms()) {
     if (ImageTransform transform = reader.Read(params)) transforms.push_back(std::move(transform));

@@ -25,7 +25,8 @@ class Draws {
 // Throws `BadImage` for an image that it cannot work on.
 using ImageTransform = std::function<void(Image&, Draws&)>;
 
-// Those of the reader that lead from an image to an image. Throws `Error` for a bad setting.
-std::vector<ImageTransform> ReadImageTransforms(const ReaderSpec& spec);
+// Those of the reader that lead from an image to an image. Unless they `augment`, what would vary the images is left
+// out, and crops are central. Throws `Error` for a bad setting.
+std::vector<ImageTransform> ReadImageTransforms(const ReaderSpec& spec, bool augment);
 
 }  // namespace weft::runtime

@@ -34,7 +34,6 @@ OPEN_MODULE, OPEN_PICKLE, FORK, READ, DONE, WARNING, FAILURE = range(7)
 HEADER = struct.Struct("=qq")
 FIRST_DESCRIPTOR = 3
 FIELDS = ("sample", "label", "response")
-FLOAT_SIZE = 4
 # With these, an `mpi4py` that the user's module imports would try to join weft's job in the place of its rank.
 LAUNCHER_VARIABLES = ("PMIX_", "PMI_FD", "PMI_PORT", "OMPI_MCA_ess", "OMPI_MCA_orte_", "OMPI_MCA_pmix")
 
@@ -156,6 +155,7 @@ class Source(NamedTuple):
     fetch: Callable[[int], Sequence[Any]]  # Gives a value for each of FIELDS.
     size: int
     dims: list[list[int]]  # For each of FIELDS; empty if there is no such field.
+    number_type: str = "f"  # Or "d", as the array module and NumPy name float32 and float64.
 
 
 def to_count(value: Any) -> int | None:
@@ -247,17 +247,17 @@ def flatten(value: Any) -> Iterator[float]:
         yield float(value)
 
 
-def to_floats(value: Any, most: int, numpy: Any) -> memoryview:
-    """The bytes of `value` as float32, row-major. Of a generator, which may be endless, it takes `most` entries."""
+def to_floats(value: Any, number_type: str, most: int, numpy: Any) -> memoryview:
+    """The bytes of `value`'s numbers, row-major. Of a generator, which may be endless, it takes `most` entries."""
     if numpy is not None and hasattr(value, "__array__"):
         value = numpy.asarray(value)
         if value.dtype.kind in "biuf":
-            return memoryview(numpy.ascontiguousarray(value, numpy.float32).reshape(-1).view(numpy.uint8))
+            return memoryview(numpy.ascontiguousarray(value, number_type).reshape(-1).view(numpy.uint8))
     items = list(itertools.islice(value, most)) if is_iterable(value) else [value]
     try:
-        return memoryview(array("f", items)).cast("B")
+        return memoryview(array(number_type, items)).cast("B")
     except TypeError:
-        return memoryview(array("f", itertools.islice(flatten(items), most))).cast("B")
+        return memoryview(array(number_type, itertools.islice(flatten(items), most))).cast("B")
 
 
 class Worker:
@@ -281,6 +281,7 @@ class Worker:
     def read(self, source: Source, indices: list[int], seeds: list[int]) -> tuple[bytearray, str]:
         """Returns the samples' fields one after another, and a warning about the first short one."""
         values, warning = bytearray(), ""
+        number_size = array(source.number_type).itemsize
         widths = [reduce(operator.mul, dims) if dims else 0 for dims in source.dims]
         for index, seed in zip(indices, seeds):
             call = source.call.format(index)
@@ -290,8 +291,8 @@ class Worker:
                     if width == 0:
                         continue
                     what = call if source.field == "sample_function" else f"{call}.{name}"
-                    floats = self.convert(source.field, what, value, width)
-                    count = len(floats) // FLOAT_SIZE
+                    floats = self.convert(source, what, value, width)
+                    count = len(floats) // number_size
                     values += floats
                     if count == width:
                         continue
@@ -301,15 +302,16 @@ class Worker:
                         raise ReaderError(source.field, mismatch)
                     if name == "label" and count == 1:
                         raise ReaderError(source.field, mismatch, hint="a label is one-hot, not the number of a class")
-                    values += bytes(FLOAT_SIZE * (width - count))
+                    values += bytes(number_size * (width - count))
                     warning = warning or f"{mismatch}; every short sample is padded with zeros"
         return values, warning
 
-    def convert(self, field: str, what: str, value: Any, width: int) -> memoryview:
+    def convert(self, source: Source, what: str, value: Any, width: int) -> memoryview:
+        field = source.field
         if value is None:
             raise ReaderError(field, f"{what} must be numbers, but is None or missing")
         try:
-            return to_floats(value, width + 1, self.numpy)
+            return to_floats(value, source.number_type, width + 1, self.numpy)
         except NotANumberError as error:
             raise ReaderError(field, f"{what} must be numbers, but holds {error}") from None
 
@@ -405,8 +407,9 @@ def main() -> None:
         # Data that a module draws as it loads is then the same on every rank.
         seed_generators(seed, numpy)
         try:
-            arguments = map(os.fsdecode, payload.split(b"\0"))
-            source = open_module(*arguments) if kind == OPEN_MODULE else open_pickle(*arguments)
+            number_type, *arguments = map(os.fsdecode, payload.split(b"\0"))
+            opened = open_module(*arguments) if kind == OPEN_MODULE else open_pickle(*arguments)
+            source = opened._replace(number_type=number_type)
         except ReaderError as error:
             control.send_texts(FAILURE, *error.args)
             continue

@@ -22,17 +22,17 @@ void WriteGraph(const TrainedModel& model, const WeightsSet& weights, onnx::Grap
   compiler::Canonicalize(program, {});
   const ir::Function function = compiler::Simplify(compiler::Decompose(program.function));
   const std::map<std::string, std::vector<double>> values = model.ValuesIn(weights);
-  GraphWriter out(graph);
+  GraphWriter out(graph, /*keeps_doubles=*/program.reads[0].type.dtype == ir::DType::kF64);
   // The inputs and then the outputs get their names first.
   std::vector<std::string> arguments(program.reads.size()), outputs;
   for (size_t i = 0; i < arguments.size(); ++i) {
-    const auto& [name, type, layout] = program.reads[i];
+    const auto& [name, type, layout, is_guarded] = program.reads[i];
     if (name.starts_with(variable::Input(""))) arguments[i] = out.Input(name.substr(variable::Input("").size()), type);
   }
   for (const compiler::InferenceOutput& output : model.inference().outputs) outputs.push_back(out.Claim(output.layer));
   out.SetBatchFrom(arguments[0]);
   for (size_t i = 0; i < arguments.size(); ++i) {
-    const auto& [name, type, layout] = program.reads[i];
+    const auto& [name, type, layout, is_guarded] = program.reads[i];
     if (!arguments[i].empty()) continue;
     const auto found = values.find(name);
     arguments[i] = out.Constant(

@@ -5,20 +5,18 @@
 #include "compiler/ir/elements.h"
 
 namespace weft::runtime {
-namespace {
 
-void Describe(onnx::Port& port, const std::string& name, const ir::Type& type) {
+void GraphWriter::Describe(onnx::Port& port, const std::string& name, const ir::Type& type) const {
   port.set_name(name);
   onnx::Port::TensorType& tensor = *port.mutable_type()->mutable_tensor();
-  tensor.set_element_type(OnnxType(type.dtype));
+  tensor.set_element_type(TypeOf(type.dtype));
   onnx::Port::Shape& shape = *tensor.mutable_shape();
   for (const int64_t dim : type.dims)
     dim == ir::kBatch ? shape.add_dim()->set_symbol("batch") : shape.add_dim()->set_size(dim);
 }
 
-}  // namespace
-
-onnx::ElementType OnnxType(ir::DType dtype) {
+onnx::ElementType GraphWriter::TypeOf(ir::DType dtype) const {
+  if (dtype == ir::DType::kF64 && root_->keeps_doubles_) return onnx::DOUBLE;
   if (ir::IsFloat(dtype)) return onnx::FLOAT;
   return dtype == ir::DType::kBool ? onnx::BOOL : (dtype == ir::DType::kI32 ? onnx::INT32 : onnx::INT64);
 }
@@ -69,10 +67,10 @@ onnx::Node& GraphWriter::Node(const char* type, const std::vector<std::string>& 
 std::string GraphWriter::Constant(const ir::Type& type, std::span<const double> values, const std::string& name) {
   onnx::Tensor& tensor = *root_->graph_.add_initializer();
   tensor.set_name(Claim(name));
-  tensor.set_element_type(OnnxType(type.dtype));
+  tensor.set_element_type(TypeOf(type.dtype));
   tensor.mutable_dims()->Assign(type.dims.begin(), type.dims.end());
   std::string& bytes = *tensor.mutable_raw_data();
-  ir::WithElementType(ir::IsFloat(type.dtype) ? ir::DType::kF32 : type.dtype, [&]<class T>(T) {
+  ir::WithElementType(TypeOf(type.dtype) == onnx::FLOAT ? ir::DType::kF32 : type.dtype, [&]<class T>(T) {
     for (const double value : values) {
       const auto stored = static_cast<T>(value);
       bytes.append(reinterpret_cast<const char*>(&stored), sizeof stored);

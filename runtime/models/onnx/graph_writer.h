@@ -9,15 +9,13 @@
 
 namespace weft::runtime {
 
-// ONNX Runtime lacks many operators in float64, so all floats become float32.
-onnx::ElementType OnnxType(ir::DType dtype);
-
 // Appends nodes to a graph, or to the body of one of its scans. Values are known by their names.
 class GraphWriter {
  public:
   using Attributes = std::vector<std::pair<const char*, std::variant<int64_t, ir::Dims, std::string>>>;
 
-  explicit GraphWriter(onnx::Graph& graph) : graph_(graph), root_(this) {}
+  // ONNX Runtime lacks many operators in float64, so all floats become float32 unless it `keeps_doubles`.
+  GraphWriter(onnx::Graph& graph, bool keeps_doubles) : graph_(graph), root_(this), keeps_doubles_(keeps_doubles) {}
   GraphWriter(onnx::Graph& body, GraphWriter& outer) : graph_(body), root_(outer.root_) {}
 
   // A name that nothing has yet: this one, or one that starts with it.
@@ -37,13 +35,15 @@ class GraphWriter {
   // A list of int64, in which the batch axis becomes the number of samples.
   std::string Integers(const ir::Dims& values);
   std::string Reshape(const std::string& x, const ir::Dims& dims) { return Op("Reshape", {x, Integers(dims)}); }
-  std::string Cast(const std::string& x, ir::DType dtype) {
-    return Op("Cast", {x}, {{"to", int64_t{OnnxType(dtype)}}});
-  }
+  std::string Cast(const std::string& x, ir::DType dtype) { return Op("Cast", {x}, {{"to", int64_t{TypeOf(dtype)}}}); }
 
  private:
+  onnx::ElementType TypeOf(ir::DType dtype) const;
+  void Describe(onnx::Port& port, const std::string& name, const ir::Type& type) const;
+
   onnx::Graph& graph_;
   GraphWriter* root_;
+  bool keeps_doubles_ = false;
   std::map<std::string, int> uses_of_name_;
   std::string batch_size_;
 };

@@ -71,7 +71,8 @@ class CheckNan final : public Callback {
     }
     for (const compiler::WeightsInfo& weights : summary.weights) {
       add_of_weights(weights, *engine_.ReadKept(variable::WeightsBeforeUpdate(weights.name)), "the value", "-Weights");
-      add_of_weights(weights, engine_.ReadWhole(weights.variable()), "the updated value", "-UpdatedWeights");
+      add_of_weights(weights, *engine_.ReadKept(variable::WeightsAfterUpdate(weights.name)), "the updated value",
+                     "-UpdatedWeights");
     }
     return suspects;
   }

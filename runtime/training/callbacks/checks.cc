@@ -76,21 +76,24 @@ class CheckGradients final : public Callback {
     engine.Feed(with_gradients, batch);
 
     const double objective = Objective(with_gradients);
-    const double epsilon = std::pow(std::numeric_limits<float>::epsilon(), 0.9);
-    const double step =
-        std::max(settings_.step_size() > 0 ? settings_.step_size() : std::abs(objective) * std::sqrt(epsilon),
-                 std::numeric_limits<double>::epsilon());
-    // As in LBANN, a negative objective can make this NaN, which lets every finite difference pass.
-    const double tolerance = std::pow(epsilon * objective / step + std::pow(step, 4) / 18, 0.9);
+    const double epsilon = std::pow(std::numeric_limits<float>::epsilon(), 0.9), noise = epsilon * std::abs(objective);
+    // LBANN's step grows with the objective until the tolerance lets anything pass, so it stops where that is least.
+    const double usual = std::abs(objective) * std::sqrt(epsilon), best = std::pow(4.5 * noise, 0.2);
+    // There, and at a negative objective, LBANN passes anything, so no file's step has been tried against its
+    // tolerance.
+    const bool is_untried = objective < 0 || (settings_.step_size() <= 0 && usual > best);
+    const double step = std::max(settings_.step_size() > 0 ? settings_.step_size() : std::min(usual, best),
+                                 std::numeric_limits<double>::epsilon());
+    const double tolerance = std::pow(noise / step + std::pow(step, 4) / 18, 0.9);
     job_.log() << absl::StrCat("Gradient check (", NameOf(mode), "): objective ", objective, ", step ", step,
                                ", tolerance ", tolerance, "\n");
     for (const compiler::WeightsInfo& weights : engine.weights()) {
-      if (weights.IsTrained()) CheckWeights(weights, forward, step, tolerance);
+      if (weights.IsTrained()) CheckWeights(weights, forward, step, tolerance, is_untried);
     }
   }
 
   void CheckWeights(const compiler::WeightsInfo& weights, const Engine::LoadedPlan& forward, double step,
-                    double tolerance) {
+                    double tolerance, bool is_step_untried) {
     Engine& engine = job_.engine();
     const std::vector<double> gradient = engine.ReadWhole({compiler::variable::Gradient(weights.name), weights.type});
     std::vector<double> values = engine.ReadWhole(weights.variable());
@@ -98,17 +101,26 @@ class CheckGradients final : public Callback {
     size_t failures = 0;
     for (size_t entry = 0; entry < values.size(); ++entry) {
       const double original = values[entry];
-      const auto shifted = [&](double steps) {
-        values[entry] = original + steps * step;
-        engine.WriteWhole(weights.variable(), values);
-        return Objective(forward);
+      const auto estimate_with = [&](double length) {
+        double sum = 0;
+        for (const auto [steps, factor] : {std::array{2, -1}, {1, 8}, {-1, -8}, {-2, 1}}) {
+          values[entry] = original + steps * length;
+          engine.WriteWhole(weights.variable(), values);
+          sum += factor * Objective(forward);
+        }
+        values[entry] = original;
+        return sum / (12 * length);
       };
-      double estimate = 0;
-      for (const auto [steps, factor] : {std::array{2, -1}, {1, 8}, {-1, -8}, {-2, 1}})
-        estimate += factor * shifted(steps);
-      estimate /= 12 * step;
-      values[entry] = original;
-      const double difference = std::abs(estimate - gradient[entry]);
+      const double estimate = estimate_with(step);
+      double difference = std::abs(estimate - gradient[entry]);
+      // Half the step shows how far higher derivatives move the estimate. A long one escapes the rounding of an
+      // objective whose terms cancel.
+      if (is_step_untried && difference > tolerance) {
+        constexpr double kMargin = 8, kShareOfGradient = 1e-3, kLongStep = 3e-3;
+        difference = std::min(difference - kMargin * std::abs(estimate - estimate_with(step / 2)),
+                              std::abs(estimate_with(kLongStep) - gradient[entry])) -
+                     kShareOfGradient * std::abs(estimate);
+      }
       const std::string report =
           absl::StrCat("entry ", entry, " has the gradient ", gradient[entry], ", and differences give ", estimate);
       if (settings_.verbose()) job_.log() << "  " << weights.name << ": " << report << "\n";

@@ -47,7 +47,7 @@ class DumpOutputs final : public Callback {
         interval_(interval),
         format_(std::move(format)) {
     if (std::ranges::any_of(modes_, [&](Mode mode) { return job.workload().data()[mode].has_value(); }))
-      files_.Prepare(job);
+      files_.PrepareFolder(job);
   }
 
   void Watch(const Pass& pass, Watched& watched) const override {

@@ -147,8 +147,10 @@ class ConfusionMatrix final : public Callback {
 
 CallbackFactory Read(const Settings::CallbackEarlyStopping& settings, const CallbackContext& context) {
   context.InRange(settings, "patience", proto::kNotNegative);
-  if (!context.workload.data().validation)
-    context.Warn(context.document.sources.Of(settings), "early_stopping has no validation data to watch");
+  if (context.workload.Trains() && !context.workload.data().validation) {
+    throw Error(context.document.sources.Of(settings), "early_stopping has no validation data to watch")
+        .Hint("give the train reader a validation_fraction, or remove the callback");
+  }
   return FactoryOf<EarlyStopping>(settings.patience());
 }
 

@@ -18,7 +18,7 @@ class OnnxExport final : public Callback {
         model_file_(std::move(model)),
         text_file_(std::move(text)),
         weights_{{}, ToJson(job.workload().data().preprocessing)},
-        model_(job.engine().experiment(), weights_, {}) {
+        model_(job.engine().experiment(), weights_, {.in_double = job.workload().data().preprocessing.NeedsDoubles()}) {
     for (const compiler::WeightsInfo& info : job.engine().weights()) {
       const auto dims = UserDims(info);
       weights_.tensors[info.name] = {{dims.begin(), dims.end()}, std::vector<double>(ir::ElementCount(info.type.dims))};
@@ -26,6 +26,7 @@ class OnnxExport final : public Callback {
     ToOnnx(model_, weights_);
     weights_.tensors.clear();
     model_file_.PrepareFile(job);
+    model_file_.RefuseReplacingByInitialWeights(job);
     if (text_file_) text_file_->PrepareFile(job);
   }
 

@@ -1,6 +1,6 @@
+#include "compiler/training/callback_effects.h"
 #include "proto/spelling.h"
 #include "runtime/data/data_file.h"
-#include "runtime/models/preprocessing_json.h"
 #include "runtime/models/stored_weights.h"
 #include "runtime/training/callbacks/settings.h"
 #include "runtime/training/checkpoints/durable_files.h"
@@ -27,7 +27,15 @@ class LoadModel final : public Callback {
       if (!found_.contains(weights.name))
         job.log() << "load_model: weights " << Quoted(weights.name) << " are missing, and keep their values\n";
     }
-    if (sum_.bytes == 0) job.warnings() << position.ToString() << ": warning: load_model has loaded no weights\n";
+    if (loaded_.empty() && !job.engine().weights().empty()) {
+      throw Error(position, "load_model has found none of the model's weights")
+          .Hint(unused_.empty()
+                    ? ""
+                    : "rename the stored tensors, such as " + Quoted(unused_[0]) + ", or name the weights like them");
+    }
+    const auto loads = [](const lbann_data::Callback* callback) { return !callback->load_model().dirs().empty(); };
+    const bool is_alone = std::ranges::count_if(compiler::ListCallbacks(job.document()), loads) == 1;
+    if (is_alone && !job.workload().Trains() && job.workload().data().test) RefusePartOfAModel();
   }
 
   // Each rank has read the files by itself.
@@ -50,8 +58,13 @@ class LoadModel final : public Callback {
           job_.log() << "load_model: weights " << Quoted(weights.name) << " loaded from " << Quoted(path) << "\n";
           sum_.Add({reinterpret_cast<const char*>(values.data()), values.size() * sizeof(double)});
           found_.insert(weights.name);
+          loaded_.insert(weights.name);
         });
     for (const std::string& name : report.wrong_shape) {
+      if (engine.WeightsNamed(name).frozen) {
+        throw Error(position_, "the weights " + Quoted(name) + " are frozen, but their tensor has another shape")
+            .Hint("let their layer train, or make it as large as the stored one");
+      }
       job_.log() << "load_model: weights " << Quoted(name) << " have the wrong shape in " << Quoted(path) << ", "
                  << DescribeDims(set.tensors.at(name).dims) << " for "
                  << DescribeDims(UserDims(engine.WeightsNamed(name))) << ", and keep their values\n";
@@ -59,32 +72,28 @@ class LoadModel final : public Callback {
     }
     for (const std::string& name : report.unused)
       job_.log() << "load_model: the tensor " << Quoted(name) << " in " << Quoted(path) << " is not used\n";
-    if (const auto trained = ParsePreprocessing(set.preprocessing); trained && report.wrong_shape.empty())
-      WarnOfOtherData(*trained, path);
+    unused_.insert(unused_.end(), report.unused.begin(), report.unused.end());
   }
 
-  void WarnOfOtherData(const compiler::Preprocessing& trained, const std::string& path) const {
-    const compiler::Preprocessing& now = job_.workload().data().preprocessing;
-    const auto differ = [](const auto& then, const auto& names) {
-      return !then.empty() && !names.empty() && then != names;
-    };
-    const auto warn_if = [&](bool holds, const char* difference) {
-      if (!holds) return;
-      job_.warnings() << position_.ToString() << ": warning: the weights in " << Quoted(path) << " were trained on "
-                      << difference << "\n";
-    };
-    warn_if(differ(trained.features, now.features), "other features, or on another order of them");
-    warn_if(differ(trained.responses, now.responses), "other responses, or on another order of them");
-    warn_if(differ(trained.classes, now.classes), "other classes");
-    warn_if(
-        (trained.of_features && !now.of_features) || (trained.of_responses && !now.of_responses && now.dims.responses),
-        "standardized data, and this is not");
+  // Without training, the test would pass off another model's score as that of the stored one.
+  void RefusePartOfAModel() const {
+    const Engine& engine = job_.engine();
+    for (const WeightsInfo& weights : engine.weights()) {
+      if (loaded_.contains(weights.name) || IsFixed(weights, engine.summary())) continue;
+      throw Error(position_,
+                  "the run only tests, but load_model has nothing that fits the weights " + Quoted(weights.name))
+          .Hint(proto::SuggestName(weights.name, unused_));
+    }
+    if (unused_.empty()) return;
+    throw Error(position_, "the run only tests, but the model has no weights for the tensor " + Quoted(unused_[0]))
+        .Hint("if it is not needed, leave it out with rename { from: NAME skip: true }");
   }
 
   Job& job_;
   std::string model_;
   SourcePosition position_;
-  std::set<std::string> found_;
+  std::set<std::string> found_, loaded_;
+  std::vector<std::string> unused_;
   FileSum sum_;  // Of all that was loaded.
 };
 

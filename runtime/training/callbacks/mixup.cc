@@ -68,7 +68,7 @@ CallbackFactory Read(const Settings::CallbackMixup& settings, const CallbackCont
   const double alpha = context.InRange(
       settings, "alpha", {std::numeric_limits<float>::denorm_min(), proto::kLargest, "finite and above 0"});
   if (proto::SplitList(settings.layers()).empty())
-    context.Warn(context.At(settings, "layers"), "mixup lists no layers, so it mixes nothing");
+    throw Error(context.At(settings, "layers"), "mixup lists no layers, so it would mix nothing");
   return FactoryOf<Mixup>(context.index, context.key, alpha);
 }
 

@@ -1,8 +1,9 @@
 #include "runtime/training/callbacks/output_files.h"
 
 #include <absl/strings/str_cat.h>
-#include <unistd.h>
 
+#include "compiler/training/callback_effects.h"
+#include "proto/document.h"
 #include "proto/files.h"
 #include "proto/spelling.h"
 #include "runtime/training/destinations.h"
@@ -12,9 +13,9 @@ namespace {
 
 void MakeDirectoryOf(const std::filesystem::path& path, const SourcePosition& position) {
   const std::filesystem::path directory = path.has_parent_path() ? path.parent_path() : ".";
+  CheckFolder({directory, position});
   std::error_code failure;
   std::filesystem::create_directories(directory, failure);
-  if (!failure && access(directory.c_str(), W_OK | X_OK) != 0) failure.assign(errno, std::generic_category());
   if (failure)
     throw Error(position, absl::StrCat("cannot write into ", proto::Quoted(directory), ": ", failure.message()));
 }
@@ -28,6 +29,22 @@ void OutputFiles::Prepare(Job& job) const {
 void OutputFiles::PrepareFile(Job& job) const {
   if (job.engine().communicator().rank() == 0) CheckFiles({{prefix_, position_}}, job.document());
   Prepare(job);
+}
+
+void OutputFiles::PrepareFolder(Job& job, const std::string& rest) const {
+  if (job.engine().communicator().rank() == 0) RefuseInputInside({prefix_ + rest, position_}, job.document());
+  Prepare(job);
+}
+
+void OutputFiles::RefuseReplacingByInitialWeights(Job& job, const std::string& rest) const {
+  const auto loads = [](const lbann_data::Callback* callback) { return !callback->load_model().dirs().empty(); };
+  std::error_code absent;
+  if (job.workload().Trains() || job.resumes || std::ranges::any_of(compiler::ListCallbacks(job.document()), loads) ||
+      !std::filesystem::is_regular_file(prefix_ + rest, absent))
+    return;
+  throw Error(position_, "the run neither trains nor loads weights, so it would replace " +
+                             proto::Quoted(prefix_ + rest) + " by initial ones")
+      .Hint("to test a saved model, pass --load_model_weights_dir");
 }
 
 void OutputFiles::Write(Job& job, const std::string& rest, absl::FunctionRef<std::string()> content) const {

@@ -16,6 +16,10 @@ class OutputFiles {
   void Prepare(Job& job) const;
   // Likewise where the prefix is a whole file's name, which must be no folder and no input.
   void PrepareFile(Job& job) const;
+  // Likewise where the files of the folder `rest` are replaced, so that none of them may be an input.
+  void PrepareFolder(Job& job, const std::string& rest = "") const;
+  // For a file of weights. Throws `Error` if it exists, and the job neither trains nor loads any.
+  void RefuseReplacingByInitialWeights(Job& job, const std::string& rest = "") const;
   // Collective; `content` runs on the first rank only. A failure leaves an earlier file as it was.
   void Write(Job& job, const std::string& rest, absl::FunctionRef<std::string()> content) const;
   // For a file that each rank has of its own.

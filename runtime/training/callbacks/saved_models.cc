@@ -4,12 +4,15 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "compiler/losses.h"
+#include "proto/document.h"
 #include "proto/spelling.h"
 #include "runtime/models/preprocessing_json.h"
 #include "runtime/training/callbacks/file_formats.h"
 #include "runtime/training/callbacks/settings.h"
 #include "runtime/training/checkpoints/device_state.h"
 #include "runtime/training/checkpoints/manifest.h"
+#include "runtime/training/destinations.h"
 #include "runtime/training/weights_layout.h"
 
 namespace weft::runtime {
@@ -23,11 +26,29 @@ class ModelFolders {
         model_(InFileName(context.ModelName())),
         files_(directory_, context.At(settings, "dir")) {}
 
-  void Prepare(Job& job) const { files_.Prepare(job); }
+  void Prepare(Job& job, const std::string& ending = "") const {
+    job.workload().Trains() ? files_.PrepareFolder(job, model_ + ending) : files_.Prepare(job);
+    files_.RefuseReplacingByInitialWeights(job, absl::StrCat(model_, ending, "/", kWeightsFile));
+  }
+
+  // Of the models that an earlier run has saved beside the final one.
+  std::vector<std::string> EndingsOnDisk() const {
+    std::vector<std::string> endings;
+    std::error_code absent;
+    for (const auto& entry : std::filesystem::directory_iterator(directory_, absent)) {
+      const std::string name = entry.path().filename();
+      if (name.starts_with(model_ + ".")) endings.push_back(name.substr(model_.size()));
+    }
+    return endings;
+  }
 
   void Save(Job& job, const std::string& ending = "") const {
     Engine& engine = job.engine();
     const std::string folder = model_ + ending + "/";
+    // A run that only tests the saved model has nothing to add to it.
+    if (!job.workload().Trains() && engine.communicator().Any(!InputInside(directory_ + folder, job.document()).empty(),
+                                                              "the allreduce before a model is saved"))
+      return;
     WriteWeightsFile(job, files_, folder + kWeightsFile);
     for (const compiler::WeightsInfo& weights : engine.weights()) {
       const std::vector<double> values = ToStoredLayout(weights, engine.ReadWeights(weights), {});
@@ -64,6 +85,7 @@ class SaveTopModels final : public Callback {
   SaveTopModels(Job& job, ModelFolders folders, Settings::CallbackSaveTopKModels settings)
       : job_(job), folders_(std::move(folders)), settings_(std::move(settings)) {
     folders_.Prepare(job);
+    for (const std::string& ending : folders_.EndingsOnDisk()) folders_.Prepare(job, ending);
   }
 
   void OnPassEnd(const Pass& pass, const PassResult& result) override {
@@ -88,6 +110,11 @@ class SaveTopModels final : public Callback {
     visit("epochs", epochs_);
     visit("best_scores/" + settings_.metric(), best_scores_);
     visit("best_epochs/" + settings_.metric(), best_epochs_);
+    // The run that was stopped may have ranked them the other way.
+    if (!best_scores_.empty() && Beats(best_scores_.back(), best_scores_.front())) {
+      std::ranges::reverse(best_scores_);
+      std::ranges::reverse(best_epochs_);
+    }
   }
 
  private:
@@ -136,7 +163,10 @@ CallbackFactory Read(const Settings::CallbackSaveTopKModels& settings, const Cal
   context.RequireMetric(settings.metric(), context.At(settings, "metric"));
   if (!context.workload.data().validation && !context.workload.data().test)
     throw Error(context.At(settings, "metric"), "save_topk_models has no validation or test data to rank by");
-  return FactoryOf<SaveTopModels>(ModelFolders(settings, context), settings);
+  Settings::CallbackSaveTopKModels settled = settings;
+  if (!settings.has_ascending_ordering())
+    settled.set_ascending_ordering(compiler::IsLoss(context.document.root.model(), settings.metric()));
+  return FactoryOf<SaveTopModels>(ModelFolders(settings, context), settled);
 }
 
 }  // namespace weft::runtime

@@ -4,71 +4,71 @@
 #include <numbers>
 
 #include "proto/document.h"
-#include "proto/reflection.h"
 #include "runtime/training/callbacks/settings.h"
+#include "runtime/training/rate_group.h"
 
 namespace weft::runtime {
 namespace {
 
 namespace variable = compiler::variable;
 
-// As in LBANN, all schedules act on one rate, which at each epoch's end replaces that of every selected optimizer.
+// Changes the selected weights' rates in proportion. Its settings speak of their leading rate; see `RateGroup`.
 class Schedule : public Callback {
  public:
-  Schedule(Job& job, std::vector<size_t> selected) : job_(job), selected_(std::move(selected)) {
-    std::erase_if(selected_, [&](size_t i) { return job.engine().weights()[i].optimizer == nullptr; });
-    if (!job.scheduled_rate && !selected_.empty())
-      Share(static_cast<float>(job.engine().ReadLearningRates()[selected_[0]]));
-    rate_at_set_up_ = first_rate_ = job.scheduled_rate.value_or(0);
-  }
-
-  void OnPassEnd(const Pass& pass, const PassResult& result) final {
-    if (pass.mode != Mode::kTraining || selected_.empty()) return;
-    const float rate = AfterEpoch(*job_.scheduled_rate, pass, result);
-    if (rate != *job_.scheduled_rate) {
-      job_.log() << absl::StrCat("Model ", job_.trainer(), ": changing global learning rate to ", rate, " at epoch ",
-                                 pass.epochs, "\n");
-      Share(rate);
-    }
-    std::vector<double> rates = job_.engine().ReadLearningRates();
-    for (const size_t i : selected_) rates[i] = rate;
-    job_.engine().SetLearningRates(rates);
-  }
+  Schedule(Job& job, const std::vector<size_t>& selected)
+      : job_(job), rates_(job.engine(), selected), first_rate_(rates_.first_rate()) {}
 
   void VisitState(const StateVisitor& visit) override {
-    if (!job_.scheduled_rate) return;
-    double rate = *job_.scheduled_rate, first_rate = first_rate_;
-    visit.Setting("rate", rate_at_set_up_, rate);
-    visit.Setting("first_rate", rate_at_set_up_, first_rate);
-    first_rate_ = static_cast<float>(first_rate);
-    Share(static_cast<float>(rate));
+    visit.Setting("first_rate", rates_.first_rate(), first_rate_);
+    // A checkpoint of weft 0.1 has the first and the present value of one rate, which it had given to all weights.
+    std::vector<double> shared;
+    visit("rate", shared);
+    if (shared.size() != 2) return;
+    rates_.ResetTo(StoredRate(static_cast<float>(shared[0] == 0 ? shared[1] : first_rate_ * shared[1] / shared[0])));
   }
 
  protected:
-  Backend& backend() const { return job_.engine().backend(); }
-  float first_rate() const { return first_rate_; }
+  Job& job() const { return job_; }
+  const RateGroup& rates() const { return rates_; }
+  float first_rate() const { return static_cast<float>(first_rate_); }
 
- private:
-  virtual float AfterEpoch(float rate, const Pass&, const PassResult&) { return rate; }
-
-  void Share(float rate) {
-    job_.scheduled_rate = rate;
-    backend().Write(variable::ScheduledRate(), std::vector<double>{rate});
+  void Announce(float rate, const Pass& pass) const {
+    job_.log() << absl::StrCat("Model ", job_.trainer(), ": changing global learning rate to ", rate, " at epoch ",
+                               pass.epochs, "\n");
   }
 
+ private:
+  // What lies on the device while the schedule stands at this rate.
+  virtual float StoredRate(float rate) const { return rate; }
+
   Job& job_;
-  std::vector<size_t> selected_;
-  float rate_at_set_up_;
-  float first_rate_;  // The same, unless a tournament has brought another trainer's.
+  RateGroup rates_;
+  double first_rate_;  // That at set-up, unless a tournament has brought another trainer's.
 };
 
-class EpochSchedule final : public Schedule {
+class EpochSchedule : public Schedule {
+ public:
+  using Schedule::Schedule;
+
+  void OnPassEnd(const Pass& pass, const PassResult& result) final {
+    if (pass.mode != Mode::kTraining || rates().empty()) return;
+    const float old = rates().Rate(), rate = AfterEpoch(old, pass, result);
+    if (rate == old) return;
+    Announce(rate, pass);
+    rates().ChangeTo(rate);
+  }
+
+ private:
+  virtual float AfterEpoch(float rate, const Pass& pass, const PassResult& result) = 0;
+};
+
+class FixedSchedule final : public EpochSchedule {
  public:
   // The new rate, given the old one, the one at set-up and the number of epochs finished.
   using Rule = std::function<float(float rate, float first_rate, int64_t epochs)>;
 
-  EpochSchedule(Job& job, std::vector<size_t> selected, Rule rule)
-      : Schedule(job, std::move(selected)), rule_(std::move(rule)) {}
+  FixedSchedule(Job& job, const std::vector<size_t>& selected, Rule rule)
+      : EpochSchedule(job, selected), rule_(std::move(rule)) {}
 
  private:
   float AfterEpoch(float rate, const Pass& pass, const PassResult&) override {
@@ -78,36 +78,54 @@ class EpochSchedule final : public Schedule {
   Rule rule_;
 };
 
-// Sends each step its rate as it sends its samples: without waiting for the step before.
+// Sends each step a factor for its rates, as it sends its samples: without waiting for the step before.
 class StepSchedule final : public Schedule {
  public:
   // The rate, given the one at set-up and the number of steps finished.
   using Rule = std::function<double(double first_rate, double steps)>;
 
-  StepSchedule(Job& job, std::vector<size_t> selected, int index, Rule rule)
-      : Schedule(job, std::move(selected)), variable_(variable::StepRate(index)), rule_(std::move(rule)) {}
+  // `stand_in` takes the place of a first rate of 0, which no factor could move.
+  StepSchedule(Job& job, const std::vector<size_t>& selected, int index, float stand_in, Rule rule)
+      : Schedule(job, selected),
+        variable_(variable::RateFactor(index)),
+        stand_in_(stand_in == 0 ? 1 : stand_in),
+        rule_(std::move(rule)),
+        announced_(first_rate()) {
+    if (first_rate() == 0) rates().ResetTo(stand_in_);
+  }
 
   void OnStepBegin(const Pass& pass) override {
     if (pass.mode != Mode::kTraining) return;
-    const std::array rate = {RateAt(pass)};
-    backend().Feed(variable_, rate);
-    backend().AwaitFeeds();
+    const std::array factor = {static_cast<float>(RateAt(pass) / StoredRate(0))};
+    job().engine().backend().Feed(variable_, factor);
+    job().engine().backend().AwaitFeeds();
+  }
+
+  void OnPassEnd(const Pass& pass, const PassResult&) override {
+    if (pass.mode != Mode::kTraining || rates().empty()) return;
+    const auto rate = static_cast<float>(RateAt(pass));
+    if (rate != std::exchange(announced_, rate)) Announce(rate, pass);
+  }
+
+  void VisitState(const StateVisitor& visit) override {
+    Schedule::VisitState(visit);
+    visit("announced", announced_);
   }
 
  private:
-  float RateAt(const Pass& pass) const {
-    return static_cast<float>(rule_(first_rate(), static_cast<double>(pass.steps)));
-  }
-  float AfterEpoch(float, const Pass& pass, const PassResult&) override { return RateAt(pass); }
+  double RateAt(const Pass& pass) const { return rule_(first_rate(), static_cast<double>(pass.steps)); }
+  float StoredRate(float /*rate*/) const override { return first_rate() == 0 ? stand_in_ : first_rate(); }
 
   Variable variable_;
+  float stand_in_;
   Rule rule_;
+  float announced_;
 };
 
-class AdaptiveSchedule final : public Schedule {
+class AdaptiveSchedule final : public EpochSchedule {
  public:
-  AdaptiveSchedule(Job& job, std::vector<size_t> selected, int64_t patience, float factor)
-      : Schedule(job, std::move(selected)), patience_(patience), factor_(factor) {}
+  AdaptiveSchedule(Job& job, const std::vector<size_t>& selected, int64_t patience, float factor)
+      : EpochSchedule(job, selected), patience_(patience), factor_(factor) {}
 
   void VisitState(const StateVisitor& visit) override {
     Schedule::VisitState(visit);
@@ -140,7 +158,8 @@ class BatchSchedule final : public Callback {
   };
   using Rule = std::function<std::optional<Change>(int64_t epochs, int64_t size, double rate)>;
 
-  BatchSchedule(Job& job, int64_t first_size, Rule rule) : job_(job), size_(first_size), rule_(std::move(rule)) {
+  BatchSchedule(Job& job, int64_t first_size, Rule rule)
+      : job_(job), rates_(RateGroup::OfAll(job.engine())), size_(first_size), rule_(std::move(rule)) {
     job.SetBatchSize(size_);
   }
 
@@ -180,18 +199,11 @@ class BatchSchedule final : public Callback {
     if (change.rate != 0 && change.ramp == 0) SetRate(change.rate);
   }
 
-  // That of the first optimizer, by the names of the weights.
-  double Rate() const {
-    const auto& weights = job_.engine().weights();
-    for (const size_t i : compiler::SelectWeights(weights, {}, {})) {
-      if (weights[i].IsTrained()) return job_.engine().ReadLearningRates()[i];
-    }
-    return 0;
-  }
-
-  void SetRate(double rate) { job_.engine().SetLearningRates(std::vector(job_.engine().weights().size(), rate)); }
+  double Rate() const { return rates_.Rate(); }
+  void SetRate(double rate) const { rates_.ChangeTo(static_cast<float>(rate)); }
 
   Job& job_;
+  RateGroup rates_;
   int64_t size_;
   Rule rule_;
   int64_t ramp_left_ = 0;
@@ -203,25 +215,20 @@ float Finite(const proto::Message& settings, const char* field, const CallbackCo
   return static_cast<float>(context.InRange(settings, field, {-kLargest, kLargest, "a finite number"}));
 }
 
-CallbackFactory EveryEpoch(const auto& settings, const CallbackContext& context, const EpochSchedule::Rule& rule) {
-  return FactoryOf<EpochSchedule>(context.SelectedWeights(settings), rule);
+// A field that is left out is 0, which would end the learning or leave the rate as it is.
+float Positive(const proto::Message& settings, const char* field, const CallbackContext& context) {
+  using Limits = std::numeric_limits<float>;
+  return static_cast<float>(
+      context.InRange(settings, field, {Limits::denorm_min(), Limits::max(), "set, and above 0"}));
 }
 
-CallbackFactory EveryStep(const auto& settings, const CallbackContext& context, const StepSchedule::Rule& rule) {
-  return FactoryOf<StepSchedule>(context.SelectedWeights(settings), context.index, rule);
+CallbackFactory EveryEpoch(const auto& settings, const CallbackContext& context, const FixedSchedule::Rule& rule) {
+  return FactoryOf<FixedSchedule>(context.SelectedWeights(settings), rule);
 }
 
-// A sweep over a rate that `lr_max` replaces would give the same run each time.
-void RefuseOverriddenRate(const Settings::CallbackCosineDecayLearningRate& settings, const CallbackContext& context) {
-  for (const size_t i : context.SelectedWeights(settings)) {
-    const lbann_data::Optimizer* optimizer = context.summary.weights[i].optimizer;
-    if (optimizer == nullptr || optimizer->has_hypergradient_adam()) continue;
-    const SourcePosition position = context.At(proto::Child(*optimizer, *proto::ChosenField(*optimizer)), "learn_rate");
-    if (!position.file.starts_with("--set ") || !absl::StrContains(position.file, ".learn_rate=")) continue;
-    throw Error(position, "this has no effect, because cosine_decay_learning_rate sets the rate")
-        .Note(context.At(settings, "lr_max"), "its lr_max is here")
-        .Hint("override lr_max instead, or leave it unset, so that it follows the optimizer's rate");
-  }
+CallbackFactory EveryStep(const auto& settings, const CallbackContext& context, double stand_in,
+                          const StepSchedule::Rule& rule) {
+  return FactoryOf<StepSchedule>(context.SelectedWeights(settings), context.index, static_cast<float>(stand_in), rule);
 }
 
 CallbackFactory ResizeBatches(const auto& settings, const CallbackContext& context, const BatchSchedule::Rule& rule) {
@@ -234,13 +241,14 @@ CallbackFactory ResizeBatches(const auto& settings, const CallbackContext& conte
 
 CallbackFactory Read(const Settings::CallbackStepLearningRate& settings, const CallbackContext& context) {
   context.InRange(settings, "step", kAtLeastOne);
-  const float factor = Finite(settings, "amt", context);
+  const float factor = Positive(settings, "amt", context);
   return EveryEpoch(settings, context, [period = settings.step(), factor](float rate, float, int64_t epochs) {
     return epochs % period == 0 ? rate * factor : rate;
   });
 }
 
 CallbackFactory Read(const Settings::CallbackSetLearningRate& settings, const CallbackContext& context) {
+  context.InRange(settings, "step", kAtLeastOne);
   const float value = Finite(settings, "val", context);
   return EveryEpoch(settings, context, [when = settings.step(), value](float rate, float, int64_t epochs) {
     return epochs == when ? value : rate;
@@ -248,7 +256,7 @@ CallbackFactory Read(const Settings::CallbackSetLearningRate& settings, const Ca
 }
 
 CallbackFactory Read(const Settings::CallbackDropFixedLearningRate& settings, const CallbackContext& context) {
-  const float factor = Finite(settings, "amt", context);
+  const float factor = Positive(settings, "amt", context);
   const std::set<int64_t> drops(settings.drop_epoch().begin(), settings.drop_epoch().end());
   return EveryEpoch(settings, context,
                     [=](float rate, float, int64_t epochs) { return drops.contains(epochs) ? rate * factor : rate; });
@@ -267,19 +275,20 @@ CallbackFactory Read(const Settings::CallbackLinearGrowthLearningRate& settings,
 CallbackFactory Read(const Settings::CallbackAdaptiveLearningRate& settings, const CallbackContext& context) {
   context.InRange(settings, "patience", proto::kNotNegative);
   return FactoryOf<AdaptiveSchedule>(context.SelectedWeights(settings), settings.patience(),
-                                     Finite(settings, "amt", context));
+                                     Positive(settings, "amt", context));
 }
 
 CallbackFactory Read(const Settings::CallbackPolyLearningRate& settings, const CallbackContext& context) {
   if (settings.max_iter() == 0 && settings.num_epochs() == 0)
     throw Error(context.At(settings, "num_epochs"), "poly_learning_rate needs num_epochs or max_iter");
-  const double power = context.InRange(settings, "power", proto::kNotNegative);
+  Positive(settings, "power", context);
+  const double power = settings.power();
   const double last_rate = Finite(settings, "end_lr", context);
   const std::optional<Batching> batching = context.workload.BatchingOf(Mode::kTraining);
   const double length = settings.max_iter() > 0 ? static_cast<double>(settings.max_iter())
                                                 : static_cast<double>(settings.num_epochs()) *
                                                       static_cast<double>(batching ? batching->steps() : 1);
-  return EveryStep(settings, context, [=](double first_rate, double steps) {
+  return EveryStep(settings, context, last_rate, [=](double first_rate, double steps) {
     return std::lerp(last_rate, first_rate, std::pow(1 - std::min(steps, length) / length, power));
   });
 }
@@ -287,9 +296,9 @@ CallbackFactory Read(const Settings::CallbackPolyLearningRate& settings, const C
 CallbackFactory Read(const Settings::CallbackCosineDecayLearningRate& settings, const CallbackContext& context) {
   const double first = Finite(settings, "initial_warmup_learning_rate", context);
   const double peak = Finite(settings, "lr_max", context), low = Finite(settings, "lr_min", context);
+  if (low == 0) Positive(settings, "decay_steps", context);
   const auto warmup = static_cast<double>(settings.warmup_steps()), decay = static_cast<double>(settings.decay_steps());
-  if (peak != 0) RefuseOverriddenRate(settings, context);
-  return EveryStep(settings, context, [=](double first_rate, double steps) {
+  return EveryStep(settings, context, peak, [=](double first_rate, double steps) {
     const double high = peak == 0 ? first_rate : peak;
     if (steps < warmup) return std::lerp(first, high, steps / warmup);
     if (steps >= warmup + decay) return low;
@@ -297,10 +306,10 @@ CallbackFactory Read(const Settings::CallbackCosineDecayLearningRate& settings, 
   });
 }
 
-// The step scales the shared rate for each weights object.
+// The step itself scales each rate.
 CallbackFactory Read(const Settings::CallbackOptimizerwiseAdaptiveLearningRate& settings,
                      const CallbackContext& context) {
-  Finite(settings, "scale", context);
+  Positive(settings, "scale", context);
   return FactoryOf<Schedule>(context.SelectedWeights(settings));
 }
 

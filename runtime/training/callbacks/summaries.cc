@@ -57,11 +57,10 @@ class StepSummaries final : public SummaryCallback {
   void OnStepEnd(const Pass& pass) override {
     Engine& engine = job().engine();
     if (pass.TrainsAt(settings_.batch_interval())) {
-      const std::vector<double> terms = engine.MeanTerms(), rates = engine.ReadLearningRates();
+      const std::vector<double> terms = engine.MeanTerms();
       files().AddScalar("step/loss", steps(), std::reduce(terms.begin(), terms.end()));
-      const auto trained = std::ranges::find_if(engine.weights(), &compiler::WeightsInfo::IsTrained);
-      if (trained != engine.weights().end())
-        files().AddScalar("step/learning_rate", steps(), rates[trained - engine.weights().begin()]);
+      if (const auto rate = engine.ReadKept(compiler::variable::kUsedRate))
+        files().AddScalar("step/learning_rate", steps(), rate->at(0));
     }
     if (settings_.mat_interval() > 0 && pass.TrainsAt(settings_.mat_interval())) AddHistograms();
   }

@@ -1,6 +1,7 @@
 #include "runtime/training/callbacks/summary_files.h"
 
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_split.h>
 #include <nlohmann/json.hpp>
 #include <unistd.h>
 
@@ -8,13 +9,26 @@
 #include <cmath>
 
 #include "proto/document.h"
-#include "proto/encodings.h"
+#include "proto/files.h"
 #include "proto/foreign/tensorboard.pb.h"
 #include "proto/spelling.h"
+#include "proto/unicode.h"
 #include "runtime/training/callbacks/output_files.h"
 
 namespace weft::runtime {
 namespace {
+
+constexpr const char *kMetricsFile = "metrics.jsonl", *kSupersededFile = "metrics.superseded.jsonl";
+
+std::string AsLine(const nlohmann::ordered_json& line) {
+  return line.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) + "\n";
+}
+
+// What is the same if a pass is made again.
+std::string Essence(nlohmann::ordered_json line) {
+  line.erase("time");
+  return AsLine(line);
+}
 
 double SecondsSince1970() {
   return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
@@ -38,7 +52,7 @@ std::string MaskedChecksum(std::string_view bytes) {
 
 tensorboard::Entry& AddEntry(tensorboard::Event& event, const std::string& tag) {
   tensorboard::Entry& entry = *event.mutable_summary()->add_entry();
-  entry.set_tag(proto::FromUtf8OrWindows1252(tag));
+  entry.set_tag(proto::DecodeText(tag));
   return entry;
 }
 
@@ -60,11 +74,33 @@ SummaryFiles::SummaryFiles(Job& job) : job_(job) {
   events_.open(
       directory_ / absl::StrCat("events.out.tfevents.", static_cast<int64_t>(SecondsSince1970()), ".weft.", getpid()),
       std::ios::binary | std::ios::app);
-  lines_.open(directory_ / "metrics.jsonl", std::ios::app);
+  lines_.open(directory_ / kMetricsFile, std::ios::app);
   if (!events_ || !lines_) throw Error(position, "cannot write the summaries in " + proto::Quoted(directory_));
   tensorboard::Event first;
   first.set_file_version("brain.Event:2");
   Add(first, 0);
+}
+
+void SummaryFiles::GoOnFrom(std::optional<int64_t> step) {
+  if (!lines_.is_open()) return;
+  tensorboard::Event start;
+  start.mutable_session_log()->set_status(tensorboard::SessionLog::START);
+  Add(start, step.value_or(-1) + 1);
+
+  const std::filesystem::path path = directory_ / kMetricsFile;
+  if (std::error_code ignored; !std::filesystem::is_regular_file(path, ignored)) return;
+  std::string kept, superseded;
+  for (const auto text : absl::StrSplit(proto::ReadFile(path), '\n', absl::SkipEmpty())) {
+    const auto line = nlohmann::ordered_json::parse(text, nullptr, /*allow_exceptions=*/false);
+    const bool is_whole = line.contains("steps") && line["steps"].is_number();
+    absl::StrAppend(step && is_whole && line["steps"] <= *step ? &kept : &superseded, text, "\n");
+    if (step && is_whole && line["steps"] == *step) passes_of_first_step_.push_back(Essence(line));
+  }
+  if (superseded.empty()) return;
+  std::ofstream aside(directory_ / kSupersededFile, std::ios::app);
+  if (!(aside << superseded << std::flush)) return;
+  proto::ReplaceFile(path, kept);
+  lines_ = std::ofstream(path, std::ios::app);
 }
 
 void SummaryFiles::AddScalar(const std::string& tag, int64_t step, double value) {
@@ -118,12 +154,12 @@ void SummaryFiles::AddPass(Mode mode, int64_t epochs, int64_t step, const PassRe
                                  {"time", SecondsSince1970()},
                                  {"objective", result.objective},
                                  {"metrics", nlohmann::ordered_json::object()}};
+  for (const MetricValue& metric : result.metrics) line["metrics"][metric.name] = metric.value;
+  if (std::ranges::count(passes_of_first_step_, Essence(line)) > 0) return;
   AddScalar(absl::StrCat(NameOf(mode), "/objective"), step, result.objective);
-  for (const MetricValue& metric : result.metrics) {
-    line["metrics"][metric.name] = metric.value;
+  for (const MetricValue& metric : result.metrics)
     AddScalar(absl::StrCat(NameOf(mode), "/", metric.name), step, metric.value);
-  }
-  Append(lines_, line.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) + "\n");
+  Append(lines_, AsLine(line));
 }
 
 void SummaryFiles::Add(tensorboard::Event& event, int64_t step) {

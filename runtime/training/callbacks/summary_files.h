@@ -1,6 +1,7 @@
 #pragma once
 
 #include <fstream>
+#include <optional>
 
 #include "runtime/data/images/image.h"
 #include "runtime/training/job.h"
@@ -19,6 +20,9 @@ class SummaryFiles {
   static SummaryFiles& Of(Job& job);
   explicit SummaryFiles(Job& job);
 
+  // Sets aside what other runs wrote after this training step, or with none all of it, so that each step appears once.
+  void GoOnFrom(std::optional<int64_t> step);
+
   void AddScalar(const std::string& tag, int64_t step, double value);
   void AddHistogram(const std::string& tag, int64_t step, std::span<const double> values);
   void AddImage(const std::string& tag, int64_t step, const Image& image);
@@ -32,6 +36,7 @@ class SummaryFiles {
   Job& job_;
   std::filesystem::path directory_;
   std::ofstream events_, lines_;
+  std::vector<std::string> passes_of_first_step_;  // As `Essence` has them; a restart may make them again.
 };
 
 }  // namespace weft::runtime

@@ -45,12 +45,21 @@ std::vector<double> Probe(const Dataset& dataset) {
 }
 
 // Python may round differently on another processor.
-bool ProbesAgree(const std::vector<double>& then, const std::vector<double>& now) {
+bool ProbesAgree(const std::vector<double>& then, const std::vector<double>& now, double rounding) {
   constexpr double kTolerance = 1e-6;
   for (size_t i = 0; i + 1 < std::min(then.size(), now.size()); i += 2) {
-    if (std::abs(then[i] - now[i]) + std::abs(then[i + 1] - now[i + 1]) > kTolerance * now[i + 1]) return false;
+    if (std::abs(then[i] - now[i]) + std::abs(then[i + 1] - now[i + 1]) > kTolerance * now[i + 1] + rounding)
+      return false;
   }
   return true;
+}
+
+// Checkpoints of weft 0.1 hold probes that were centred in float32.
+double RoundingOfProbes(const compiler::Preprocessing& steps) {
+  constexpr double kRoundingsInBothSums = 4;
+  const auto entries = [](const auto& dims) { return static_cast<double>(dims ? CheckedProduct(*dims).value() : 0); };
+  return kRoundingsInBothSums * (steps.Float32ErrorOfSamples() * entries(steps.dims.samples) +
+                                 steps.Float32ErrorOfResponses() * entries(steps.dims.responses));
 }
 
 DataSignature Sign(const Dataset& dataset) {
@@ -75,7 +84,9 @@ DataSignature Sign(const Dataset& dataset) {
 DataSignatures SignData(const proto::Document& document, const Data& data) {
   DataSignatures signatures;
   for (const auto& [role, mode] : kRoles) {
-    if (ReaderOf(document, role) != nullptr) signatures[role] = Sign(*data[mode]->dataset);
+    if (ReaderOf(document, role) == nullptr) continue;
+    signatures[role] = Sign(*data[mode]->dataset);
+    signatures[role].rounding = RoundingOfProbes(data.preprocessing);
   }
   return signatures;
 }
@@ -94,7 +105,7 @@ std::vector<Change> ChangedData(const DataSignatures& then, const DataSignatures
                                       ", and now has ", signature.samples, " of dims ", signature.dims)});
       continue;
     }
-    if (!ProbesAgree(old.probes, signature.probes))
+    if (!ProbesAgree(old.probes, signature.probes, signature.rounding))
       changes.push_back({document.sources.Of(reader), subject + "has other samples"});
     for (const auto& [field, sum] : signature.files) {
       if (!old.files.contains(field) || old.files.at(field) == sum) continue;

@@ -28,6 +28,7 @@ Checkpoints::Checkpoints(Job& job, bool can_be_stopped) : job_(job), ranks_(job.
   job.trainers().world().Agree([&] { settings_ = ReadCheckpointSettings(job.document()); });
   FindWithAllTrainers(can_be_stopped);
   job.trainers().Agree([&] {
+    FollowPreprocessing();
     ranks_.OnFirstRank(
         [&] {
           if (start_) CheckUnchanged();
@@ -121,8 +122,11 @@ void Checkpoints::Find(bool can_be_stopped, int64_t most_tournaments) {
                       << ", which stays\n";
     start_ = std::move(found);
     origin_ = restart;
-  } else {
+  } else if (start_) {
     job_.warnings() << "warning: there is no checkpoint in the restart_dir " << Quoted(restart) << "\n";
+  } else {
+    throw Error(settings_.position, "there is no checkpoint in the restart_dir " + Quoted(restart))
+        .Hint("to start afresh, leave it out; a run continues from its checkpoint_dir without it");
   }
 }
 
@@ -137,6 +141,17 @@ void Checkpoints::MentionOthers() const {
                     << (settings_.directory.empty() ? "experiment" : "trainer") << "\n";
     return;
   }
+}
+
+// The weights go on with the statistics and the classes that they have been trained with, even if the data has grown.
+void Checkpoints::FollowPreprocessing() {
+  std::string stored;
+  ranks_.OnFirstRank(
+      [&] {
+        if (start_) stored = SafetensorsFile(start_->path / kWeightsFile).preprocessing();
+      },
+      kWaitForDisk);
+  if (job_.Follow(ranks_.AllGather(stored, kWaitForDisk)[0])) signatures_.reset();
 }
 
 void Checkpoints::CheckUnchanged() {

@@ -46,6 +46,7 @@ class Checkpoints {
   void MentionOthers() const;
 
   void FindWithAllTrainers(bool can_be_stopped);
+  void FollowPreprocessing();
   void Write(const Moment& moment, HostState host);
 
   Job& job_;

@@ -25,6 +25,7 @@ struct DataSignature {
   std::string dims;
   std::map<std::string, FileSum> files{};  // By the field that names each.
   std::vector<double> probes{};            // For a Python reader, two sums for each of a few samples.
+  double rounding = 0;                     // By how much float32 arithmetic may have moved those. It is not stored.
 };
 
 using DataSignatures = std::map<std::string, DataSignature>;  // By role.

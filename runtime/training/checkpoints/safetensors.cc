@@ -57,7 +57,10 @@ constexpr auto kEncodings = std::to_array<Encoding>({{"BOOL", 1, Decode<uint8_t>
                                                      {"F16", 2, Decode<Half>},
                                                      {"U8", 1, Decode<uint8_t>},
                                                      {"I8", 1, Decode<int8_t>},
-                                                     {"I16", 2, Decode<int16_t>}});
+                                                     {"I16", 2, Decode<int16_t>},
+                                                     {"U16", 2, Decode<uint16_t>},
+                                                     {"U32", 4, Decode<uint32_t>},
+                                                     {"U64", 8, Decode<uint64_t>}});
 
 std::string Encode(const std::vector<double>& values, ir::DType dtype) {
   std::string bytes(values.size() * ir::SizeOf(dtype), '\0');
@@ -170,7 +173,8 @@ WeightsSet SafetensorsFile::ReadAll() {
   WeightsSet all = {{}, preprocessing_};
   for (const auto& [key, entry] : entries_) {
     const std::string name = NameOfKey(key);
-    all.tensors[name] = Read(name, entry);
+    const bool is_known = std::ranges::count(kEncodings, entry.dtype, &Encoding::name) > 0;
+    all.tensors[name] = is_known ? Read(name, entry) : Tensor{entry.dims, {}};
   }
   return all;
 }

@@ -35,7 +35,9 @@ class SafetensorsFile {
 
   // Nothing if there is none of this name.
   std::optional<Tensor> Read(const std::string& name);
+  // A tensor of a type that weft cannot read comes without values.
   WeightsSet ReadAll();
+  const std::string& preprocessing() const { return preprocessing_; }
 
  private:
   struct Entry {

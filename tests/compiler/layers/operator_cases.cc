@@ -20,7 +20,7 @@ std::vector<Case> OperatorCases() {
   const double nan = std::nan(""), infinity = std::numeric_limits<double>::infinity();
   const Tensor small = Vec({.5, -.75}), logs = Vec({0, kLn3});
   const Tensor rising = Vec({1, 2, 3}), twos = Vec({2, 2, 2});
-  const Tensor p = Vec({0, 0, -3, 5, nan}), q = Vec({0, 7, 0, -1, 1});
+  const Tensor p = Vec({0, 0, -3, 5}), q = Vec({0, 7, 0, -1}), unknown = Vec({nan, nan}), bits = Vec({0, 1});
   const Tensor predicted = Vec({.4, .4, .5, .9}), truth = Vec({0, .5, .1, 1});
   const std::string two = "constant: 2", three = "constant: 3";
   return {
@@ -80,6 +80,13 @@ std::vector<Case> OperatorCases() {
       Row("ErfInv", {Vec({.5, -.75, 0x1p-12, 1 - 0x1p-6})}, {0.47693628, -0.81341985, 0.000216364, 1.7094724}),
       Named("ErfInvAtTheEnds", Row("ErfInv", {Vec({1, -2, 1})}, {infinity, -infinity, infinity}, kFlat)),
 
+      // Where a naive formula overflows or cancels. The values are PyTorch's.
+      Named("SeluFarOut", Row("Selu", {Vec({-200, 200})}, {-1.7580993, 210.1402}, Arrays{{0, 1.050701}})),
+      Named("GeluFarOut", Row("Gelu", {Vec({-200, 200})}, {0, 200}, Arrays{{0, 1}})),
+      Named("TanhFarOut", Row("Tanh", {Vec({-200, 200})}, {-1, 1}, Arrays{{0, 0}})),
+      Named("SoftsignAtZero", Row("Softsign", {Vec({0, 0})}, {0, 0}, Arrays{{1, 1}})),
+      Named("SoftplusAtZero", Row("Softplus", {Vec({0, -200})}, {kLn2, 0}, Arrays{{.5, 0}})),
+
       Row("Sigmoid", {logs}, {.5, .75}),
       Named("SigmoidWhereClamped", Row("Sigmoid", {Vec({-100, 100})}, {0, 1}, kFlat)),
       Row("LogSigmoid", {logs}, {-kLn2, kLn3 - 2 * kLn2}),
@@ -103,10 +110,14 @@ std::vector<Case> OperatorCases() {
       Row("LessEqualConstant", {rising}, {1, 1, 0}, kFlat, two),
       Row("GreaterConstant", {rising}, {0, 0, 1}, kFlat, two),
       Row("GreaterEqualConstant", {rising}, {0, 1, 1}, kFlat, two),
-      Row("LogicalNot", {p}, {1, 1, 0, 0, 1}, kFlat),
-      Row("LogicalAnd", {p, q}, {0, 0, 0, 1, 0}, kFlat),
-      Row("LogicalOr", {p, q}, {0, 1, 1, 1, 1}, kFlat),
-      Row("LogicalXor", {p, q}, {0, 1, 1, 0, 1}, kFlat),
+      Row("LogicalNot", {p}, {1, 1, 0, 0}, kFlat),
+      Row("LogicalAnd", {p, q}, {0, 0, 0, 1}, kFlat),
+      Row("LogicalOr", {p, q}, {0, 1, 1, 1}, kFlat),
+      Row("LogicalXor", {p, q}, {0, 1, 1, 0}, kFlat),
+      Named("LogicalNotOfNan", Row("LogicalNot", {unknown}, {1, 1}, kFlat)),
+      Named("LogicalAndOfNan", Row("LogicalAnd", {unknown, bits}, {0, 0}, kFlat)),
+      Named("LogicalOrOfNan", Row("LogicalOr", {unknown, bits}, {0, 1}, kFlat)),
+      Named("LogicalXorOfNan", Row("LogicalXor", {unknown, bits}, {0, 1}, kFlat)),
       Row("Select", {Vec({3, 0}), kA, kB}, {1, 8}, kByDifferences, "value: 3 epsilon: 0.01"),
       Named("SelectAConstant", Row("Select", {Vec({3, 0}), kB}, {7, 8}, kByDifferences,
                                    "value: 3 epsilon: 0.01 constant_if_true: true value_if_true: 7")),

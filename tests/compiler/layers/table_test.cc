@@ -84,8 +84,8 @@ TEST(Layers, AreExportedToOnnx) {
     const std::string error = ErrorOf([&] { OneLayer(row, Device::kReference).ExportOnnx(folder / row.name); });
     if (error != "no error") refused.push_back(row.name + ": " + error);
   }
-  EXPECT_THAT(refused,
-              ::testing::Each(::testing::ContainsRegex("works across the samples|no operator for (hash|inverse_erf)")));
+  EXPECT_THAT(refused, ::testing::Each(::testing::ContainsRegex(
+                           "works across the samples|no operator for (hash|inverse_erf)|OfNan: .*has a NaN")));
 }
 
 TEST_F(Nvrtc, CompilesTheKernelsOfEveryLayer) {

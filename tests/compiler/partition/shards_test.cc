@@ -95,9 +95,10 @@ TEST(ShardedClassifiers, OneRankHasThePlanOfAnUnshardedModel) {
 TEST(ShardedWeights, AreGatheredOnceAndTheirOptimizerWorksOnBlocks) {
   const Graph graph;
   const Weights matrix(graph, {.name = "w", .sharded = true});
-  const Plan plan = PlanOf(
-      Minimizing(L2Norm2(FullyConnected(Input(graph, DataField::kSamples), {.num_neurons = 101, .weights = {matrix}}))),
-      1, {4, 1});
+  const Plan plan =
+      PlanOf(Minimizing(L2Norm2(FullyConnected(Input(graph, DataField::kSamples),
+                                               {.num_neurons = 101, .has_bias = false, .weights = {matrix}}))),
+             1, {4, 1});
   EXPECT_THAT(Collectives(plan), ElementsAre(std::pair("all_gather", 16 * 101), std::pair("reduce_scatter", 16 * 101)));
   std::vector<std::string> blocks;
   for (const compiler::Variable& variable : plan.program.ConcreteWrites()) {

@@ -128,7 +128,8 @@ TEST_P(Callbacks, EarlyStoppingWaitsForItsPatience) {
   };
   EXPECT_EQ(epochs("sgd { learn_rate: 1 }"), 4);
   EXPECT_EQ(epochs("sgd { learn_rate: 0.1 }"), 9);
-  EXPECT_THAT(Run(BowlWith("early_stopping {}", 1)).warnings, HasSubstr("warning: early_stopping has no validation"));
+  EXPECT_THAT(ErrorOf([] { Run(BowlWith("early_stopping {}", 1)); }),
+              HasSubstr("error: early_stopping has no validation"));
 }
 
 TEST_P(Callbacks, AMiniBatchScheduleDoublesTheSizeAndTheRate) {

@@ -154,6 +154,18 @@ TEST_P(Checkpoints, ThatCannotBeReadAreNeverTrainedOver) {
               HasSubstr("has format version 2, but this weft reads up to 1"));
 }
 
+// Otherwise each save would cost more than the last. A manifest that is read again would be found damaged, and kept.
+TEST_P(Checkpoints, AreNotReadAgainByLaterSaves) {
+  const auto damage_all = [] {
+    for (const std::string& file : FilesUnder("saved")) {
+      if (file.ends_with("manifest.json")) fs::resize_file("saved/" + file, 0);
+    }
+    return false;
+  };
+  Run(Restartable("checkpoint_dir: 'saved' checkpoint_steps: 1 keep: 2"), {damage_all});
+  EXPECT_EQ(Listing("saved/trainer0").size(), 3) << "two checkpoints, and the marker";
+}
+
 TEST_P(Checkpoints, OfVersionOneStillOpen) {
   const LoggedResult rest = Run(Restartable("restart_dir: '" WEFT_TEST_FOLDER "/version1'"), After(31));
   EXPECT_EQ(rest.ending, Ending::kFinished) << "12 of the 43 steps had been made";
@@ -223,7 +235,7 @@ TEST_P(Checkpoints, ARunFromRestartDirGoesOnFromItsOwn) {
   EXPECT_THAT(Run(back, After(2)).warnings, HasSubstr("stopped after 9 training steps"));
   EXPECT_THAT(Run(back, After(2)).warnings, HasSubstr("stopped after 11 training steps"));
   ExpectSameRun(Run(back), unbroken, 0);
-  EXPECT_THAT(Run(Restartable("restart_dir: 'typo'")).warnings,
+  EXPECT_THAT(ErrorOf([] { Run(Restartable("restart_dir: 'typo'")); }),
               HasSubstr("there is no checkpoint in the restart_dir \"typo\""));
 }
 

@@ -58,7 +58,7 @@ TEST_P(SavedModels, HaveLbannsFilesAndSafetensors) {
   EXPECT_THAT(a.values, ElementsAre(1, 4, 2, 5, 3, 6));
   const Experiment written = Experiment::Load("out/trainer0/model0/experiment.prototext");
   EXPECT_EQ(written.ToBinary(), experiment.ToBinary());
-  ExpectSameRun(Run(written), Run(experiment), 0);
+  ExpectSameRun(Run(With(written, {})), Run(experiment), 0);
 }
 
 TEST_P(SavedModels, LoadByNameWithAReport) {
@@ -98,10 +98,11 @@ TEST_P(SavedModels, OfOtherProgramsLoadOrAreRefusedByName) {
            {Safetensors(header("F32", "[2]", 8), "1234"), "the tensor \"w\" lies outside it"},
            {Safetensors(header("F32", "[3]", 8), data), "of shape [3] has 8 bytes"},
            {Safetensors(header("F32", "[-1,-2]", 8), data), "is damaged"},
-           {Safetensors(header("F32", "[4611686018427387906]", 8), data), "is damaged"},
-           {Safetensors(header("C64", "[1]", 8), data), "which weft cannot read"}}) {
+           {Safetensors(header("F32", "[4611686018427387906]", 8), data), "is damaged"}}) {
     EXPECT_THAT(ErrorOf([&] { load(content); }), AllOf(HasSubstr("bowl:1: error: \"my weights\""), HasSubstr(cause)));
   }
+  EXPECT_THAT(ErrorOf([&] { load(Safetensors(header("C64", "[2]", 16), data + data)); }),
+              AllOf(HasSubstr("bowl:1: error: "), HasSubstr("a type that weft cannot read")));
   std::filesystem::create_directory("old");
   proto::ReplaceFile("old/model_weights_w_2x1.bin", Bytes<int64_t>({2, 1}) + "123456");
   EXPECT_THAT(ErrorOf([] { Run(Matrices("load_model { dirs: 'old' }")); }),

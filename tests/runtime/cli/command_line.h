@@ -24,7 +24,7 @@ inline constexpr const char* kExperiment = R"(model {
 data_reader { reader { name: "numpy" role: "train" data_filename: "x.npy" fraction_of_data_to_use: 1
                        disable_labels: true disable_responses: true } }
 trainer { mini_batch_size: 2 }
-optimizer { sgd { learn_rate: 0.1 } }
+optimizer { sgd { learn_rate: 0.01 } }
 )";
 
 struct Outcome {

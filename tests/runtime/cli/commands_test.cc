@@ -41,6 +41,13 @@ TEST_F(CommandLine, BadInputExitsWithOneBeforeTheFirstStep) {
   }
 }
 
+TEST_F(CommandLine, CheckNamesWeightsThatNoGradientReaches) {
+  WriteVariant(R"(layer { name: "loss" parents: ["hidden")",
+               R"(layer { name: "cut" parents: "hidden" stop_gradient {} } layer { name: "loss" parents: ["cut")");
+  EXPECT_THAT(Shell(R"("$weft" check bad)").out, ::testing::ContainsRegex("hidden_bias_weights +.2. +no gradient"));
+  EXPECT_THAT(Shell(R"("$weft" check good)").out, ::testing::ContainsRegex("hidden_bias_weights +.2. +yes"));
+}
+
 TEST_F(CommandLine, BadUsageExitsWithTwo) {
   for (const char* arguments :
        {"", "train", "trian good", "train good --device=tpu", "plan good --arch=90", "train good --fast"}) {

@@ -57,12 +57,26 @@ TEST_F(Outputs, NeverReplaceAnInput) {
        {"predict good --weights=w.safetensors --input=new.npy -o new.npy",
         "predict good --weights=w.safetensors -o link.npy", "export good --weights=w.safetensors -o ./w.safetensors",
         "export good --weights=m -o m/trainer0/model0/weights.safetensors", "draw good -o good",
-        "train good --results=x.npy", "train good --save_weights=good",
+        "train good --results=x.npy", "train good --stop_file=x.npy", "upgrade good -o x.npy",
+        "train good --save_weights=good",
         "train good --load_model_weights_dir=w.safetensors --save_weights=w.safetensors",
+        "train good --load_model_weights_dir=m --set 'model.callback[0].save_model={ dir: \"m\" }'",
         "train good --set 'model.callback[0].dump_model_graph={ basename: \"x.npy\" }'"}) {
-    EXPECT_THAT(Weft(command).err, HasSubstr("is an input of this command")) << command;
+    EXPECT_THAT(Shell(absl::StrCat("CUDA_VISIBLE_DEVICES= $weft ", command)).err,
+                HasSubstr("is an input of this command"))
+        << command;
     ASSERT_TRUE(inputs() == before) << command;
   }
+}
+
+TEST_F(Outputs, ARunThatTestsASavedModelLeavesItAlone) {
+  WriteVariant("print {}", "save_model { dir: 'm' }");
+  ASSERT_EQ(Weft("train bad").status, 0);
+  const std::string saved = Read("m/trainer0/model0/experiment.prototext");
+  for (const char* command : {"train bad", "train good --save_weights=m/trainer0/model0/weights.safetensors"})
+    EXPECT_THAT(Weft(absl::StrCat(command, " --num_epochs=0")).err, HasSubstr("by initial ones")) << command;
+  EXPECT_EQ(Weft("train bad --load_model_weights_dir=m --num_epochs=0").status, 0);
+  EXPECT_EQ(Read("m/trainer0/model0/experiment.prototext"), saved);
 }
 
 TEST_F(Outputs, AFailedSaveLeavesACheckpointFromWhichTheCommandContinues) {

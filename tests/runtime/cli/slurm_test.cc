@@ -70,13 +70,27 @@ scancel "$id")bash");
   EXPECT_THAT(Read("job/out.log"), HasSubstr("with status 75"));
 }
 
-TEST_F(Slurm, ACancelledJobStaysCancelled) {
+TEST_F(Slurm, ACancelledJobLeavesACheckpointAndStaysCancelled) {
   const Outcome outcome = WhileTraining(R"(
 scancel "$id"
 await is CANCELLED
 scontrol show job "$id")");
   ASSERT_EQ(outcome.status, 0) << outcome.err;
   EXPECT_THAT(outcome.out, HasSubstr("Restarts=0"));
+  EXPECT_THAT(Read("job/err.log"), HasSubstr("wrote the checkpoint"));
+}
+
+// Pre-emption does the first. Both signal srun itself, which would kill the ranks of a job that still runs.
+TEST_F(Slurm, AJobThatSlurmStopsGoesOnFromItsCheckpoint) {
+  for (const std::string stop : {"scontrol requeue", "scancel --full --signal=TERM"}) {
+    Shell("rm -rf job 'a $dir' hurry");
+    const Outcome outcome = WhileTraining(stop + R"( "$id"
+await is PENDING
+touch hurry
+await is COMPLETED)");
+    ASSERT_EQ(outcome.status, 0) << stop << outcome.err;
+    EXPECT_EQ(Occurrences(Read("job/out.log"), "training epoch 0 objective function"), 1) << stop;
+  }
 }
 
 TEST_F(Slurm, RunsAtOnceInsideAndOutsideAnAllocation) {

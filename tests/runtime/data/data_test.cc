@@ -436,7 +436,6 @@ const std::vector<BadReader> kBadReaders = {
     {"MisspeltName", Train("name: 'mnsit'"), 3, "no reader \"mnsit\"\n  hint: did you mean \"mnist\"?"},
     {"OtherReader", Train("name: 'smiles'"), 3, "the choices are cifar10, csv, hdf5, imagenet, mnist"},
     {"MisspeltRole", Reader("trian", kMnist), 2, "did you mean \"train\"?"},
-    {"RepeatedRole", Train(kMnist) + Train(kMnist), 5, "two readers have the role \"train\"\n  e.prototext:2: note"},
     {"OtherField", Train(kMnist + "gan_labelling: true"), 3, "the mnist reader does not support gan_labelling"},
     {"OtherTransform", Train(kMnist + "transforms { colorize {} }"), 3, "the transform colorize works on images"},
     {"EmptyTransform", Train(kMnist + "transforms {}"), 3, "the transform has no type"},

@@ -48,7 +48,8 @@ Experiment ModelOf(const Case& row, DataType datatype) {
   const Layer labels = Input(graph, DataField::kLabels);
   const KaimingUniformInitializer kaiming = {.negative_slope = std::sqrt(5)};
   if (row.front > 0)
-    x = FullyConnected(x, {.num_neurons = row.front, .weights = {weights("front", kaiming)}, .attributes = typed});
+    x = FullyConnected(
+        x, {.num_neurons = row.front, .has_bias = false, .weights = {weights("front", kaiming)}, .attributes = typed});
   if (row.settings.head == Head::kArcFace) {
     x = ArcFaceModule(graph, {.weights = {weights("matrix", UnitRowsInitializer{})}, .attributes = sharded})(x, labels);
   } else {
@@ -124,9 +125,11 @@ TEST_P(Classifiers, AccuraciesGiveTiesToTheLowerClass) {
     // Every sample's scores are the bias, so the classes rank 1, 3, 6, 0, 4, 5, 2.
     const Graph graph;
     const Weights bias(graph, {.initializer = ValueInitializer{.values = {2, 5, -1, 5, 2, 0, 5}}});
-    const Layer scores =
-        FullyConnected(Input(graph, DataField::kSamples),
-                       {.num_neurons = 7, .has_bias = true, .weights = {Weights(graph), bias}, .attributes = kByClass});
+    const Layer scores = FullyConnected(Input(graph, DataField::kSamples),
+                                        {.num_neurons = 7,
+                                         .has_bias = true,
+                                         .weights = {Weights(graph, {.initializer = ConstantInitializer{}}), bias},
+                                         .attributes = kByClass});
     const Layer labels = Input(graph, DataField::kLabels);
     Model model = {.metrics = {{CategoricalAccuracy(scores, labels), "best"}}};
     for (int k = 1; k <= 7; ++k)

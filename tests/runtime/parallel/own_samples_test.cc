@@ -10,8 +10,9 @@ class OwnSamplesTest : public TeamTest {};
 // With the loss (w x - t)^2, a step of rate 1/2 from w = 0 gives the mean of x t.
 TEST_P(OwnSamplesTest, CountOnceEachHoweverTheyAreSpread) {
   const Graph graph;
+  const Weights zeros(graph, {.initializer = ConstantInitializer{}, .name = "w"});
   const Layer y =
-      FullyConnected(Input(graph, DataField::kSamples), {.num_neurons = 1, .weights = {Weights(graph, {.name = "w"})}});
+      FullyConnected(Input(graph, DataField::kSamples), {.num_neurons = 1, .has_bias = false, .weights = {zeros}});
   const Experiment experiment =
       Export({.objective = {MeanSquaredError(y, Input(graph, DataField::kResponses))}}, {}, Sgd{.learn_rate = 0.5});
   InTeamsOfEverySize([&](const Team& team) {

@@ -35,18 +35,20 @@ const SyntheticData kData = {.num_samples = 8, .dims = {1}};
 const std::vector<Reader> kReaders = {SyntheticReader(Mode::kTraining, kData),
                                       SyntheticReader(Mode::kTournament, kData), SyntheticReader(Mode::kTest, kData)};
 
+const Sgd kStill = {.learn_rate = 0};
+
 // The objective is v^2 + w^2, from `start`, so a step of plain SGD multiplies both by 1 - 2 * rate. An epoch is one
 // step.
 Experiment Bowls(const Optimizer& optimizer, std::optional<Ltfb> ltfb, std::vector<Callback> callbacks = {},
                  double start = 1, int64_t epochs = 1) {
   const Graph graph;
-  const auto square = [&](const char* name) {
+  const auto scalar = [&](const char* name) {
     const Weights weights(graph, {.initializer = ConstantInitializer{.value = start}, .name = name});
-    return L2Norm2(WeightsLayer(graph, {.dims = {1}, .weights = {weights}}));
+    return WeightsLayer(graph, {.dims = {1}, .weights = {weights}});
   };
-  const Layer loss = square("v") + square("w");
+  const Layer v = scalar("v"), loss = L2Norm2(v) + L2Norm2(scalar("w"));
   return Export({.objective = {loss},
-                 .metrics = {{loss, "loss"}, {-1 * loss, "gain"}},
+                 .metrics = {{loss, "loss"}, {-1 * loss, "gain"}, {Sqrt(v), "root"}},
                  .callbacks = std::move(callbacks),
                  .num_epochs = epochs},
                 {.mini_batch_size = 8, .ltfb = std::move(ltfb)}, optimizer, kReaders);
@@ -135,36 +137,39 @@ TEST_P(Tournaments, OptimizersMoveWithTheirState) {
 TEST_P(Tournaments, TiesAndNaNs) {
   const Ltfb pairs = {RandomPairwiseExchange{kLoss}, 1};
   const LtfbCallback callback = {.batch_interval = 1, .metric = "loss", .low_score_wins = true};
-  EXPECT_EQ(Ends(Bowls(Sgd{}, pairs, {}, Own({1, -1})), 2)[0], Own({1, -1}));
-  EXPECT_EQ(Ends(Bowls(Sgd{}, {}, {callback}, Own({1, -1}), 2), 2)[0], Own({-1, 1}));
-  EXPECT_EQ(Ends(Bowls(Sgd{}, Ltfb{RandomPairwiseExchange{{{"loss"}, {"gain"}}}, 1}, {}, Own({1, 2})), 2)[0],
+  EXPECT_EQ(Ends(Bowls(kStill, pairs, {}, Own({1, -1})), 2)[0], Own({1, -1}));
+  EXPECT_EQ(Ends(Bowls(kStill, {}, {callback}, Own({1, -1}), 2), 2)[0], Own({-1, 1}));
+  EXPECT_EQ(Ends(Bowls(kStill, Ltfb{RandomPairwiseExchange{{{"loss"}, {"gain"}}}, 1}, {}, Own({1, 2})), 2)[0],
             Own({1, 2}));
-  const SetWeightsValueCallback spoil = {.weights = "v", .value = Own({NAN, 3})};
-  EXPECT_EQ(Ends(Bowls(Sgd{}, Ltfb{RandomPairwiseExchange{kLoss}, 1}, {spoil}, Own({1, 5})), 2)[1], 5);
-  EXPECT_EQ(Ends(Bowls(Sgd{}, {}, {callback, spoil}, 1, 2), 2)[0], 3);
+  // The root of -1 is NaN.
+  const Ltfb by_root = {RandomPairwiseExchange{{{"root"}}}, 1};
+  EXPECT_EQ(Ends(Bowls(kStill, by_root, {}, Own({-1, 5})), 2)[0], 5);
+  const LtfbCallback lowest_root = {.batch_interval = 1, .metric = "root", .low_score_wins = true};
+  EXPECT_EQ(Ends(Bowls(kStill, {}, {lowest_root}, Own({-1, 3}), 2), 2)[0], 3);
 }
 
 TEST_P(Tournaments, TruncationCopiesPlaceIModK) {
-  const Experiment experiment = Bowls(Sgd{}, Ltfb{TruncationSelection{{"loss"}, 2}, 1}, {}, Own({0.4, 0.1, 0.3, 0.2}));
+  const Experiment experiment = Bowls(kStill, Ltfb{TruncationSelection{{"loss"}, 2}, 1}, {}, Own({0.4, 0.1, 0.3, 0.2}));
   EXPECT_NEAR(Ends(experiment, 1)[0], Own({0.2, 0.1, 0.1, 0.2}), 1e-7);
 }
 
 TEST_P(Tournaments, EvolutionReplacesEachTrainerInTurn) {
-  const Experiment experiment = Bowls(Sgd{}, Ltfb{RegularizedEvolution{{"loss"}, 4}, 2}, {}, Own({0.4, 0.3, 0.2, 0.1}));
+  const Experiment experiment =
+      Bowls(kStill, Ltfb{RegularizedEvolution{{"loss"}, 4}, 2}, {}, Own({0.4, 0.3, 0.2, 0.1}));
   EXPECT_NEAR(Ends(experiment, 1)[0], Own({0.1, 0.1, 0.2, 0.1}), 1e-7);
 }
 
 TEST_P(Tournaments, OddOnesOutAndTrainersThatEndEarlyLeaveNoneWaiting) {
-  const double end = Ends(Bowls(Sgd{}, Ltfb{RandomPairwiseExchange{kLoss}, 8}, {}, Own({3, 1, 2, 7})), 1, 3)[0];
+  const double end = Ends(Bowls(kStill, Ltfb{RandomPairwiseExchange{kLoss}, 8}, {}, Own({3, 1, 2, 7})), 1, 3)[0];
   EXPECT_EQ(end, Own({1, 1, 1, 7}));
   const LtfbCallback callback = {.batch_interval = 1, .metric = "gain"};
   const auto epochs = static_cast<int64_t>(Own({1, 9, 9, 1}));
-  EXPECT_EQ(Ends(Bowls(Sgd{}, {}, {callback, PrintCallback{}}, Own({1, 2, 3, 4}), epochs), 1)[0], Own({1, 2, 2, 4}));
+  EXPECT_EQ(Ends(Bowls(kStill, {}, {callback, PrintCallback{}}, Own({1, 2, 3, 4}), epochs), 1)[0], Own({1, 2, 2, 4}));
 }
 
 TEST_P(Tournaments, TrainersLogAndSaveApart) {
   const SaveTopkModelsCallback top = {.dir = "top", .k = 2, .metric = "loss", .ascending_ordering = true};
-  const LoggedResult result = Run(Bowls(Sgd{}, {}, {PrintCallback{}, top}, Own({4, 1, 3, 2})), 1);
+  const LoggedResult result = Run(Bowls(kStill, {}, {PrintCallback{}, top}, Own({4, 1, 3, 2})), 1);
   EXPECT_THAT(result.log,
               HasSubstr(absl::StrCat("model0 (instance ", WorldRank(), ") test loss : ", Own({32, 2, 18, 8}), "\n")));
   EXPECT_EQ(std::filesystem::exists(absl::StrCat("top/trainer", WorldRank(), "/model0")), WorldRank() % 2 == 1);
@@ -180,9 +185,9 @@ Experiment Evolving(std::optional<Ltfb> ltfb, std::vector<Callback> callbacks, b
   const Graph graph;
   const Layer x = Input(graph, DataField::kSamples, {.dims = {1, 3, 3}});
   const Layer hidden = Relu(Convolution(x, {.out_channels = 2, .kernel_size = {3, 3}, .padding = {1, 1}}));
-  const Layer loss =
-      MeanSquaredError(FullyConnected(Dropout(hidden, {.keep_prob = 0.9}), {.num_neurons = 9, .name = "out"}),
-                       Reshape(x, {.dims = {9}}));
+  const Layer loss = MeanSquaredError(
+      FullyConnected(Dropout(hidden, {.keep_prob = 0.9}), {.num_neurons = 9, .has_bias = false, .name = "out"}),
+      Reshape(x, {.dims = {9}}));
   callbacks.insert(callbacks.end(), {PerturbLearningRateCallback{.learning_rate_factor = 1},
                                      PolyLearningRateCallback{.power = 1, .max_iter = 20}, TimerCallback{}});
   const SyntheticData data = {.num_samples = 24, .dims = {1, 3, 3}};
@@ -244,12 +249,12 @@ TEST_P(Tournaments, ARestartGoesBackToWhatAllTrainersHave) {
 TEST_P(Tournaments, ImpossibleSettingsAreErrorsOnAllRanks) {
   const auto error = [](const Experiment& experiment, int size = 2) { return ErrorOf([&] { Run(experiment, size); }); };
   const Ltfb pairs = {RandomPairwiseExchange{kLoss}, 1};
-  EXPECT_THAT(error(Bowls(Sgd{}, pairs), 3), HasSubstr("procs_per_trainer is 3, which does not divide 4 ranks"));
-  EXPECT_THAT(error(Bowls(Sgd{}, Ltfb{RegularizedEvolution{{"loss"}, 3}})),
+  EXPECT_THAT(error(Bowls(kStill, pairs), 3), HasSubstr("procs_per_trainer is 3, which does not divide 4 ranks"));
+  EXPECT_THAT(error(Bowls(kStill, Ltfb{RegularizedEvolution{{"loss"}, 3}})),
               HasSubstr("sample_size is 3, but the job has 2 trainers"));
-  EXPECT_THAT(error(Bowls(Sgd{}, Ltfb{TruncationSelection{{"los"}}})),
+  EXPECT_THAT(error(Bowls(kStill, Ltfb{TruncationSelection{{"los"}}})),
               AllOf(HasSubstr("tournaments_test.cc:"), HasSubstr("did you mean \"loss\"?")));
-  EXPECT_THAT(error(Bowls(Sgd{}, WorldRank() < 2 ? std::optional(pairs) : std::nullopt)),
+  EXPECT_THAT(error(Bowls(kStill, WorldRank() < 2 ? std::optional(pairs) : std::nullopt)),
               HasSubstr("trainers 0 and 1 differ in LTFB's settings"));
   EXPECT_THAT(error(Bowl("sgd {}", "callback { ltfb { metric: 'loss' } }")),
               HasSubstr("bowl:1: error: LTFB has no data to score the models on"));

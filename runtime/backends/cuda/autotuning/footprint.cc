@@ -16,7 +16,7 @@ void ForEachView(const compiler::Step& step, absl::FunctionRef<void(const compil
   for (const compiler::Nest& nest : std::get<compiler::Kernel>(step.work).nests) {
     for (const auto& [lhs, rhs] : nest.products) visit(lhs, false), visit(rhs, false);
     for (const compiler::Node& node : nest.nodes) {
-      if (node.view.buffer >= 0) visit(node.view, node.kind == compiler::Node::Kind::kWrite);
+      if (node.view.buffer >= 0) visit(node.view, node.IsWritten());
     }
   }
 }

@@ -102,6 +102,11 @@ Distribution DistributionOf(const Region& region, const compiler::Step& step, co
     if (const auto* call = std::get_if<compiler::Call>(&part.work)) return FitToCall(*call, region, distribution);
     for (const compiler::Nest& nest : std::get<compiler::Kernel>(part.work).nests) {
       for (const compiler::Product& product : nest.products) FitToProduct(product, region, distribution);
+      // Threads race to raise the alarm, so as in a real step all their marks must be equal.
+      for (const compiler::Node& node : nest.nodes) {
+        if (node.IsGuarded() && region.Holds(nest.nodes[node.arguments[compiler::Node::kMark]].view.buffer))
+          distribution.bound = 1;
+      }
     }
   });
   return distribution;

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+
+namespace weft::runtime {
+
+// How an array stores its numbers.
+struct EntryType {
+  std::string_view code;  // NumPy's, such as "f4".
+  size_t size;
+  void (*to_floats)(const char*, bool, std::span<float>);
+  void (*to_doubles)(const char*, bool, std::span<double>);
+
+  // Null for a code that weft does not read.
+  static const EntryType* Of(std::string_view code);
+
+  bool IsInt16() const { return code == "i2" || code == "u2"; }
+  // Whether a float may round them.
+  bool IsWide() const { return size >= sizeof(float) && code != "f4"; }
+
+  // With `swaps` they are big-endian.
+  void Decode(std::span<const char> from, bool swaps, std::span<float> into) const {
+    to_floats(from.data(), swaps, into);
+  }
+  void Decode(std::span<const char> from, bool swaps, std::span<double> into) const {
+    to_doubles(from.data(), swaps, into);
+  }
+};
+
+}  // namespace weft::runtime

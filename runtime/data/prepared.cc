@@ -1,0 +1,202 @@
+#include "runtime/data/prepared.h"
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "proto/spelling.h"
+
+namespace weft::runtime {
+namespace {
+
+using compiler::FloatStep;
+
+// Computes in `Exact`.
+template <class Exact, class Number>
+void ApplyStep(const FloatStep& step, std::span<Number> values) {
+  const auto shift = [](std::span<Number> run, double mean, double factor) {
+    const auto centre = static_cast<Exact>(mean), scale = static_cast<Exact>(factor);
+    for (Number& value : run) value = static_cast<Number>((value - centre) * scale);
+  };
+  const size_t count = step.means.size();
+  if (values.empty()) return;
+  if (step.along == FloatStep::Along::kOwnStatistics) {
+    const auto size = static_cast<double>(values.size());
+    // From the first value on, so that a constant sample's mean is exact.
+    double offsets = 0, squares = 0;
+    for (const Number value : values) offsets += static_cast<double>(value) - values[0];
+    const double mean = values[0] + offsets / size;
+    for (const Number value : values) squares += (value - mean) * (value - mean);
+    shift(values, mean, 1 / std::sqrt(squares / size + compiler::kLeastVariance));
+  } else if (step.along == FloatStep::Along::kLastAxis) {
+    for (size_t row = 0; row < values.size(); row += count) {
+      for (size_t i = 0; i < count; ++i) shift(values.subspan(row + i, 1), step.means[i], step.factors[i]);
+    }
+  } else {
+    for (size_t i = 0, size = values.size() / count; i < count; ++i)
+      shift(values.subspan(i * size, size), step.means[i], step.factors[i]);
+  }
+}
+
+// Without an early exit, so that it vectorizes.
+template <class Number>
+bool FitFloats(std::span<Number> values) {
+  int fit = 1;
+  for (const Number value : values) fit &= std::abs(value) <= std::numeric_limits<float>::max() ? 1 : 0;
+  return fit != 0;
+}
+
+class PreparedDataset final : public Dataset {
+ public:
+  PreparedDataset(std::shared_ptr<const Dataset> source, const ReaderSpec& spec, compiler::Preprocessing steps,
+                  IndexEntries indices)
+      : source_(std::move(source)),
+        steps_(std::move(steps)),
+        indices_(std::move(indices)),
+        position_(spec.At()),
+        subject_(absl::StrCat("the ", spec.params.role(), " reader ", proto::Quoted(spec.params.name()))),
+        demands_finite_(!spec.params.keep_non_finite() && !source_->facts.is_finite) {
+    facts = source_->facts;
+    steps_.dims = source_->dims();
+  }
+
+  int64_t size() const override { return source_->size(); }
+  const DataDims& dims() const override { return source_->dims(); }
+  bool HasWorkers() const override { return source_->HasWorkers(); }
+  std::string NameOf(int64_t index) const override { return source_->NameOf(index); }
+
+  void Read(int64_t index, uint64_t draw, const SampleBuffers& into) const override {
+    Prepare(index, into, [&](const SampleBuffers& raw) { return source_->Read(index, draw, raw), true; });
+  }
+
+  std::unique_ptr<SampleStream> Stream(std::vector<int64_t> indices, uint64_t draw, int64_t batch_size) const override {
+    auto raw = source_->Stream(indices, draw, batch_size);
+    return std::make_unique<PreparedStream>(*this, std::move(raw), std::move(indices));
+  }
+
+ private:
+  class PreparedStream final : public SampleStream {
+   public:
+    PreparedStream(const PreparedDataset& dataset, std::unique_ptr<SampleStream> raw, std::vector<int64_t> indices)
+        : dataset_(dataset), raw_(std::move(raw)), indices_(std::move(indices)) {}
+
+    bool Next(const SampleBuffers& into, const std::stop_token& stop) override {
+      return dataset_.Prepare(indices_.at(position_++), into,
+                              [&](const SampleBuffers& raw) { return raw_->Next(raw, stop); });
+    }
+
+   private:
+    const PreparedDataset& dataset_;
+    std::unique_ptr<SampleStream> raw_;
+    std::vector<int64_t> indices_;
+    size_t position_ = 0;
+  };
+
+  bool Prepare(int64_t index, const SampleBuffers& into, absl::FunctionRef<bool(const SampleBuffers&)> read) const {
+    float own_length = 0;
+    SampleBuffers raw = into;
+    if (dims().has_lengths && raw.lengths.empty()) raw.lengths = {&own_length, 1};
+    const bool is_wide = !into.wide_samples.empty() || !into.wide_responses.empty();
+    if (is_wide && !facts.has_doubles) Substitute(raw.wide_samples, raw.wide_responses, raw.samples, raw.responses);
+    if (!is_wide && facts.has_doubles) Substitute(raw.samples, raw.responses, raw.wide_samples, raw.wide_responses);
+    if (!read(raw)) return false;
+    const float length = raw.lengths.empty() ? 0 : raw.lengths[0];
+    if (!is_wide && !facts.has_doubles) return Finish(index, into.samples, into.responses, length), true;
+    if (!facts.has_doubles) {
+      std::ranges::copy(raw.samples, into.wide_samples.begin());
+      std::ranges::copy(raw.responses, into.wide_responses.begin());
+    }
+    const SampleBuffers& wide = is_wide ? into : raw;
+    Finish(index, wide.wide_samples, wide.wide_responses, length);
+    if (is_wide) return true;
+    const auto narrow = [](double value) { return static_cast<float>(value); };
+    std::ranges::transform(raw.wide_samples, into.samples.begin(), narrow);
+    std::ranges::transform(raw.wide_responses, into.responses.begin(), narrow);
+    return true;
+  }
+
+  // Has the source fill this thread's room for its own kind of number instead.
+  template <class Wanted, class Own>
+  static void Substitute(std::span<Wanted>& samples, std::span<Wanted>& responses, std::span<Own>& own_samples,
+                         std::span<Own>& own_responses) {
+    thread_local std::vector<Own> room;
+    room.resize(samples.size() + responses.size());
+    own_samples = std::span(room).first(std::exchange(samples, {}).size());
+    own_responses = std::span(room).last(std::exchange(responses, {}).size());
+  }
+
+  template <class Number>
+  void Finish(int64_t index, std::span<Number> samples, std::span<Number> responses, float length) const {
+    CheckFinite(index, samples, /*in_responses=*/false);
+    CheckFinite(index, responses, /*in_responses=*/true);
+    Preprocess(steps_, samples, responses, length);
+    CheckIndices(index, samples, /*in_responses=*/false);
+    CheckIndices(index, responses, /*in_responses=*/true);
+  }
+
+  template <class Number>
+  void CheckFinite(int64_t index, std::span<Number> values, bool in_responses) const {
+    if (!demands_finite_ || FitFloats(values)) return;
+    const auto odd = std::ranges::find_if(values, [](Number value) { return !FitFloats(std::span(&value, 1)); });
+    throw Fault(index, odd - values.begin(), in_responses,
+                std::isnan(*odd) ? "a NaN" : "an infinity, or a number too large for float32,")
+        .Hint("mend the data; or if the model masks such entries, set keep_non_finite");
+  }
+
+  template <class Number>
+  void CheckIndices(int64_t index, std::span<Number> values, bool in_responses) const {
+    if (values.empty()) return;
+    for (const int64_t entry : in_responses ? indices_.of_responses : indices_.of_samples) {
+      const double value = values[entry];
+      if (!(std::abs(value) > kMostIntegerLabels) || static_cast<float>(value) == value) continue;
+      throw Fault(index, entry, in_responses, absl::StrFormat("the index %.17g, which float32 would round,", value))
+          .Hint(absl::StrCat("number them from 0, up to ", kMostIntegerLabels));
+    }
+  }
+
+  Error Fault(int64_t index, int64_t entry, bool in_responses, const std::string& what) const {
+    const std::string predicate = absl::StrCat("has ", what, " in entry ", entry, " of ",
+                                               in_responses ? "the responses of " : "", "sample ", index);
+    if (std::optional<Error> own = source_->FaultInFile(index, in_responses, predicate)) return std::move(*own);
+    const auto file = facts.files.find("data_filename");
+    return Error(position_,
+                 absl::StrCat(file == facts.files.end() ? subject_ : "the data file " + proto::Quoted(file->second),
+                              " ", predicate));
+  }
+
+  std::shared_ptr<const Dataset> source_;
+  compiler::Preprocessing steps_;
+  IndexEntries indices_;
+  SourcePosition position_;
+  std::string subject_;
+  bool demands_finite_;
+};
+
+}  // namespace
+
+int64_t UnpaddedSize(const std::vector<int64_t>& dims, float length) {
+  return std::clamp<int64_t>(std::llround(length), 0, dims[0]) * dims[1];
+}
+
+template <class Number>
+void Preprocess(const compiler::Preprocessing& steps, std::span<Number> samples, std::span<Number> responses,
+                float length) {
+  const auto standardize = [&](const std::optional<FloatStep>& step, std::span<Number> values, const auto& dims) {
+    if (!step || values.empty()) return;
+    ApplyStep<double>(*step, compiler::IsPadded(steps.dims, dims) ? values.first(UnpaddedSize(*dims, length)) : values);
+  };
+  for (const FloatStep& step : steps.of_samples) ApplyStep<Number>(step, samples);
+  standardize(steps.of_features, samples, steps.dims.samples);
+  standardize(steps.of_responses, responses, steps.dims.responses);
+}
+
+template void Preprocess(const compiler::Preprocessing&, std::span<float>, std::span<float>, float);
+
+std::shared_ptr<const Dataset> Prepared(std::shared_ptr<const Dataset> source, const ReaderSpec& spec,
+                                        compiler::Preprocessing steps, IndexEntries indices) {
+  return std::make_shared<PreparedDataset>(std::move(source), spec, std::move(steps), std::move(indices));
+}
+
+}  // namespace weft::runtime
