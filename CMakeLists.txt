@@ -15,7 +15,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 # Compiling several files as one halves the build time, most of which goes into the same templates. So a name in an
-# unnamed namespace must be unique within its target.
+# unnamed namespace must be unique within its folder.
 if(NOT DEFINED CMAKE_UNITY_BUILD)
   set(CMAKE_UNITY_BUILD ON)
 endif()
@@ -31,11 +31,8 @@ if(WEFT_SANITIZE)
   add_link_options(-fsanitize=${WEFT_SANITIZE})
 endif()
 include(cmake/Targets.cmake)
-
-foreach(folder proto compiler graph modules frontend runtime)
-  add_subdirectory(${folder})
-endforeach()
-add_executable(weft::weft ALIAS weft)
+include(cmake/Generated.cmake)
+include(cmake/Layout.cmake)
 
 # A project that contains weft gets only its libraries and its program.
 if(NOT PROJECT_IS_TOP_LEVEL)

@@ -27,3 +27,4 @@ dependencies:
   - libexif
   - libpng
   - hdf5
+  - libonnx

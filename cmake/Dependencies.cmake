@@ -18,10 +18,9 @@ find_package(yaml-cpp REQUIRED)
 if(NOT TARGET yaml-cpp::yaml-cpp) # Before 0.8.
   add_library(yaml-cpp::yaml-cpp ALIAS yaml-cpp)
 endif()
-# Without these, only an experiment that needs one is refused.
-find_package(JPEG)
-find_package(PNG)
-find_package(HDF5 COMPONENTS C)
+find_package(JPEG REQUIRED)
+find_package(PNG REQUIRED)
+find_package(HDF5 REQUIRED COMPONENTS C)
 
 # Defines the target `name` if both the header and the library exist.
 function(weft_find_library name header library)
@@ -34,22 +33,21 @@ function(weft_find_library name header library)
   endif()
 endfunction()
 
-# Debian's CMake package for oneDNN demands OpenCL's development files, which weft does not use.
-weft_find_library(oneDNN oneapi/dnnl/dnnl.hpp dnnl)
-if(NOT TARGET oneDNN)
-  message(FATAL_ERROR "oneDNN was not found (Debian and Ubuntu: libdnnl-dev)")
-endif()
+function(weft_require_library name header library package)
+  weft_find_library(${name} ${header} ${library})
+  if(NOT TARGET ${name})
+    message(FATAL_ERROR "${name} was not found (Debian and Ubuntu: ${package})")
+  endif()
+endfunction()
 
-# Debian's CMake package for libzip demands its command-line tools.
-weft_find_library(libzip zip.h zip)
-if(NOT TARGET libzip)
-  message(FATAL_ERROR "libzip was not found (Debian and Ubuntu: libzip-dev)")
-endif()
-
-weft_find_library(libexif libexif/exif-data.h exif)
-if(NOT TARGET libexif) # Without it, photos would lie on their sides.
-  set(JPEG_FOUND OFF)
-endif()
+# Debian's CMake packages of these are missing, or demand what weft does not use, such as OpenCL.
+weft_require_library(oneDNN oneapi/dnnl/dnnl.hpp dnnl libdnnl-dev)
+weft_require_library(libzip zip.h zip libzip-dev)
+weft_require_library(libexif libexif/exif-data.h exif libexif-dev)
+weft_require_library(onnx onnx/checker.h onnx libonnx-dev)
+weft_require_library(onnx_proto onnx/onnx_pb.h onnx_proto libonnx-dev)
+target_link_libraries(onnx INTERFACE onnx_proto protobuf::libprotobuf)
+target_compile_definitions(onnx INTERFACE ONNX_NAMESPACE=onnx ONNX_ML=1)
 
 set(WEFT_HAS_CUDA OFF)
 if(WEFT_CUDA)

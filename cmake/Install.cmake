@@ -4,11 +4,12 @@
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
-# weft_installed_library(name part...) joins the objects of those static libraries into libweft_<name>.so.
+# weft_installed_library(name target...) joins the objects of weft_<name> and of those targets into libweft_<name>.so.
 function(weft_installed_library name)
   set(target weft_installed_${name})
   add_library(${target} SHARED)
-  foreach(part ${ARGN})
+  get_target_property(folders weft_${name} WEFT_FOLDERS)
+  foreach(part ${folders} ${ARGN})
     target_sources(${target} PRIVATE $<TARGET_OBJECTS:${part}>)
     add_dependencies(${target} ${part})
     get_target_property(libraries ${part} LINK_LIBRARIES)
@@ -24,9 +25,9 @@ function(weft_installed_library name)
   install(TARGETS ${target} EXPORT weft INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 endfunction()
 
-weft_installed_library(core weft_schema weft_proto weft_compiler weft_lowerings)
-weft_installed_library(frontend weft_graph weft_modules weft_frontend)
-weft_installed_library(runtime weft_foreign_formats weft_data weft_backends weft_runtime)
+weft_installed_library(core weft_schema weft_folder_compiler_model_layers_lowerings)
+weft_installed_library(frontend)
+weft_installed_library(runtime weft_tensorboard)
 get_target_property(core_libraries weft_installed_core LINK_LIBRARIES)
 foreach(name frontend runtime)
   target_link_libraries(weft_installed_${name} PUBLIC weft_installed_core PRIVATE ${core_libraries})

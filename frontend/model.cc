@@ -2,14 +2,14 @@
 
 #include <absl/strings/str_cat.h>
 
-#include "compiler/check_model.h"
-#include "compiler/losses.h"
+#include "base/spelling.h"
+#include "compiler/model/layers/check_model.h"
+#include "compiler/model/structure/losses.h"
 #include "frontend/tournaments.h"
 #include "graph/build_layer.h"
 #include "graph/export.h"
 #include "graph/generated/writers.h"
 #include "proto/document.h"
-#include "proto/spelling.h"
 
 namespace weft {
 namespace {
@@ -98,8 +98,8 @@ void SettleRanking(lbann_data::Callback& callback, const lbann_data::Model& mode
   const auto is_named = [&](const lbann_data::Metric& each) { return each.layer_metric().name() == metric; };
   if (std::ranges::none_of(model.metric(), is_named)) return;  // Training lists those that there are.
   if (!compiler::IsLoss(model, metric)) {
-    throw Error(sources.Of(callback), absl::StrCat("save_topk_models cannot tell whether more or less of ",
-                                                   proto::Quoted(metric), " is better"))
+    throw Error(sources.Of(callback),
+                absl::StrCat("save_topk_models cannot tell whether more or less of ", Quoted(metric), " is better"))
         .Hint("set ascending_ordering to false if the highest is best, and to true if the lowest is");
   }
   callback.mutable_save_topk_models()->set_ascending_ordering(true);

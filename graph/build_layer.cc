@@ -7,10 +7,10 @@
 
 #include <algorithm>
 
-#include "compiler/layers/infer_dims.h"
+#include "base/spelling.h"
+#include "compiler/model/layers/infer_dims.h"
 #include "graph/graph_state.h"
 #include "proto/reflection.h"
-#include "proto/spelling.h"
 #include "weft/generated/layers.h"
 
 namespace weft::internal {
@@ -102,7 +102,7 @@ std::vector<Dims> InferOutputs(const LayerNode& node, const std::vector<Layer>& 
 template <typename Handle>
 void CheckHandleInGraph(const Graph& graph, const Handle& handle, const char* kind, std::source_location at) {
   if (handle.graph() == graph) return;
-  throw Error(SourcePosition::Of(at), absl::StrCat(kind, " ", proto::Quoted(handle.name()), " is from another graph"))
+  throw Error(SourcePosition::Of(at), absl::StrCat(kind, " ", Quoted(handle.name()), " is from another graph"))
       .Note(SourcePosition::Of(Handles::Node(handle).at), "it was made here")
       .Hint("build a model's layers, weights and modules in one Graph");
 }

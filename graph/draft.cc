@@ -5,7 +5,7 @@
 #include <limits>
 #include <utility>
 
-#include "proto/check.h"
+#include "base/check.h"
 #include "proto/reflection.h"
 #include "proto/schema/experiment.pb.h"
 

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <map>
 
-#include "compiler/layers/infer_dims.h"
-#include "compiler/layers/initializers.h"
+#include "compiler/model/layers/infer_dims.h"
+#include "compiler/model/layers/initializers.h"
 #include "graph/generated/writers.h"
 #include "graph/graph_state.h"
 #include "proto/schema/model.pb.h"

@@ -4,11 +4,11 @@
 
 #include <algorithm>
 
-#include "compiler/layers/external.h"
+#include "base/spelling.h"
+#include "compiler/model/layers/external.h"
 #include "graph/export.h"
 #include "graph/graph_state.h"
 #include "proto/experiment_parts.h"
-#include "proto/spelling.h"
 #include "weft/layers.h"
 
 namespace weft {
@@ -42,8 +42,7 @@ void CheckLayers(const std::vector<Layer>& layers, const ExternalCall& call, std
   const std::vector<Weights> used = internal::CollectWeights(layers, {});
   for (const Weights& weights : call.weights) {
     if (std::ranges::count(used, weights) > 0) continue;
-    throw Error(SourcePosition::Of(at),
-                absl::StrCat("the function does not use the weights ", proto::Quoted(weights.name())));
+    throw Error(SourcePosition::Of(at), absl::StrCat("the function does not use the weights ", Quoted(weights.name())));
   }
 }
 
@@ -76,7 +75,7 @@ std::unique_ptr<compiler::ExternalBody> BuildBody(const ExternalFunction& functi
 
 Experiment DefineExternal(const Experiment& experiment, const std::string& layer_name, ExternalFunction function,
                           std::source_location at) {
-  if (!function) throw Error(SourcePosition::Of(at), "the function for " + proto::Quoted(layer_name) + " is empty");
+  if (!function) throw Error(SourcePosition::Of(at), "the function for " + Quoted(layer_name) + " is empty");
   auto definitions = std::make_shared<compiler::ExternalDefinitions>();
   if (const auto& earlier = ExternalsOf(experiment)) *definitions = *earlier;
   definitions->by_layer_name[layer_name] = std::make_shared<compiler::ExternalDefinition>(

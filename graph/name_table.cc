@@ -5,19 +5,19 @@
 
 #include <algorithm>
 
-#include "proto/spelling.h"
+#include "base/spelling.h"
 #include "weft/error.h"
 
 namespace weft::internal {
 
 void NameTable::CheckAvailable(const Name& name, std::source_location at) const {
   if (name.text.empty() || std::ranges::any_of(name.text, absl::ascii_isspace)) {
-    throw Error(SourcePosition::Of(at), absl::StrCat(proto::Quoted(name.text), " is not a valid ", kind_, " name"))
+    throw Error(SourcePosition::Of(at), absl::StrCat(Quoted(name.text), " is not a valid ", kind_, " name"))
         .Hint("a name is not empty and has no whitespace");
   }
   const auto other = entries_.find(name.text);
   if (name.automatic || other == entries_.end() || other->second.automatic) return;
-  throw Error(SourcePosition::Of(at), absl::StrCat("the ", kind_, " name ", proto::Quoted(name.text), " is taken"))
+  throw Error(SourcePosition::Of(at), absl::StrCat("the ", kind_, " name ", Quoted(name.text), " is taken"))
       .Note(SourcePosition::Of(other->second.at), "it was first given here")
       .Hint("choose another name, or leave it out to get an automatic one");
 }

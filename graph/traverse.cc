@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <span>
 
-#include "compiler/layers/infer_dims.h"
+#include "base/spelling.h"
+#include "compiler/model/layers/infer_dims.h"
 #include "graph/graph_state.h"
-#include "proto/spelling.h"
 #include "weft/layer.h"
 
 namespace weft {
@@ -50,10 +50,10 @@ std::optional<int> NthInput(const LayerNode& node, size_t n) {
 Error CycleError(const GraphState& state, std::span<const Frame> cycle) {
   constexpr size_t kMaxNames = 12;
   const LayerNode& first = state.layers[cycle.front().id];
-  std::string path = proto::Quoted(first.message.name());
+  std::string path = Quoted(first.message.name());
   for (size_t n = 1; n <= cycle.size(); ++n) {
     if (n < kMaxNames || n + 1 >= cycle.size()) {
-      absl::StrAppend(&path, " -> ", proto::Quoted(state.layers[cycle[cycle.size() - n].id].message.name()));
+      absl::StrAppend(&path, " -> ", Quoted(state.layers[cycle[cycle.size() - n].id].message.name()));
     } else if (n == kMaxNames) {
       absl::StrAppend(&path, " -> (", cycle.size() - kMaxNames - 1, " more)");
     }

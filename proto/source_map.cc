@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "proto/check.h"
+#include "base/check.h"
 #include "proto/reflection.h"
 
 namespace weft::proto {

@@ -18,6 +18,19 @@ target_compile_options(weft_test_pch PRIVATE -O0)
 target_precompile_headers(weft_test_pch PRIVATE <gmock/gmock.h> ${WEFT_COMMON_HEADERS})
 weft_warnings(weft_test_pch)
 
+# Tests may include any header.
+add_library(weft_internals INTERFACE)
+target_include_directories(weft_internals INTERFACE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(weft_internals INTERFACE weft_core weft_schema ${WEFT_ABSEIL})
+
+# weft_test_library(name SOURCES ... LIBRARIES ...) declares weft_<name>, for what several tests share.
+function(weft_test_library name)
+  cmake_parse_arguments(arg "" "" "SOURCES;LIBRARIES" ${ARGN})
+  add_library(weft_${name} STATIC ${arg_SOURCES})
+  target_link_libraries(weft_${name} PUBLIC ${arg_LIBRARIES} weft_internals)
+  weft_warnings(weft_${name})
+endfunction()
+
 function(weft_add_test name)
   add_test(NAME ${name} COMMAND ${ARGN} --gtest_brief=1)
   set_tests_properties(${name} PROPERTIES ENVIRONMENT "${test_settings}" TIMEOUT 1200)
@@ -27,9 +40,8 @@ endfunction()
 function(weft_test name)
   cmake_parse_arguments(arg "" "RANKS;UNDER" "SOURCES;LIBRARIES" ${ARGN})
   add_executable(${name}_test ${arg_SOURCES})
-  target_link_libraries(${name}_test PRIVATE ${arg_LIBRARIES} GTest::gmock GTest::gtest_main)
+  target_link_libraries(${name}_test PRIVATE ${arg_LIBRARIES} weft_internals GTest::gmock GTest::gtest_main)
   target_compile_options(${name}_test PRIVATE -O0) # Tests spend their time in the libraries.
-  weft_expose_folder(${name}_test)
   weft_warnings(${name}_test)
   target_precompile_headers(${name}_test REUSE_FROM weft_test_pch)
   set(launcher ${arg_UNDER})

@@ -59,11 +59,11 @@ std::optional<int64_t> WritePersistentKernel(const Loop& loop, const View& count
   std::vector<Writers> phases;
   for (const Step& step : loop.body) {
     const std::vector<Nest>& nests = std::get<Kernel>(step.work).nests;
-    const Residence residence = {multiprocessors / std::ssize(nests), kRegistersForWeights / resident_nests};
+    const PersistentBudget budget = {multiprocessors / std::ssize(nests), kRegistersForWeights / resident_nests};
     int64_t blocks = 0;
     Writers& writers = phases.emplace_back();
     for (const Nest& nest : nests) {
-      writers.push_back(nest.products.empty() ? PlainNestWriter(nest, out) : ProductNestWriter(nest, out, residence));
+      writers.push_back(nest.products.empty() ? PlainNestWriter(nest, out) : ProductNestWriter(nest, out, budget));
       if (!writers.back() || blocks + writers.back()->blocks() > multiprocessors) return std::nullopt;
       writers.back()->WritePrologue(blocks);
       blocks += writers.back()->blocks();

@@ -73,12 +73,12 @@ class NestWriter {
 std::unique_ptr<NestWriter> PlainNestWriter(const Nest& nest, KernelWriter& out);
 
 // What a nest with products may use of a persistent kernel, in which it keeps their right operands in registers.
-struct Residence {
+struct PersistentBudget {
   int64_t blocks, registers;
 };
-// Null if the nest does not fit its residence.
+// Null if the nest does not fit its budget.
 std::unique_ptr<NestWriter> ProductNestWriter(const Nest& nest, KernelWriter& out,
-                                              std::optional<Residence> residence = {});
+                                              std::optional<PersistentBudget> budget = {});
 
 // These write a kernel's body and return its number of blocks.
 int64_t WriteDirectConvolution(const Call& call, KernelWriter& out);

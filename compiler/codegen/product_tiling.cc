@@ -30,14 +30,14 @@ double EstimateCycles(const Nest& nest, const ProductTiling& tiling, const Targe
          static_cast<double>(DivideUp(each, kBlocksAtOnce) * waits) * kLatency;
 }
 
-bool Fits(const Nest& nest, const ProductTiling& tiling, std::optional<Residence> residence) {
+bool Fits(const Nest& nest, const ProductTiling& tiling, std::optional<PersistentBudget> budget) {
   constexpr int64_t kMostSums = 16;  // Times 64 for a warp, which is what `sums_of_warps` holds.
   if (std::ssize(nest.products) * tiling.rows * tiling.columns > kMostSums) return false;
-  if (!residence) return true;
+  if (!budget) return true;
   int64_t registers = 0;
   for (const std::vector<int>& products : ProductsByLhs(nest))
     registers += tiling.BatchesOf(nest, products).chunks() * std::ssize(products) * tiling.columns * 4;
-  return registers <= residence->registers && tiling.Blocks(nest) <= residence->blocks;
+  return registers <= budget->registers && tiling.Blocks(nest) <= budget->blocks;
 }
 
 }  // namespace
@@ -64,13 +64,14 @@ ProductTiling::Batches ProductTiling::BatchesOf(const Nest& nest, const std::vec
   return {count, DivideUp(chunks, count)};
 }
 
-std::optional<ProductTiling> ChooseTiling(const Nest& nest, const Target& target, std::optional<Residence> residence) {
+std::optional<ProductTiling> ChooseTiling(const Nest& nest, const Target& target,
+                                          std::optional<PersistentBudget> budget) {
   std::optional<ProductTiling> best;
   double least = 0;
   for (const auto& [rows, columns] : {std::pair(2, 1), {2, 2}, {4, 1}, {2, 4}, {4, 2}, {4, 4}}) {
     for (const auto& [down, across] : {std::pair(1, 1), {1, 2}, {2, 1}, {2, 2}, {1, 4}, {4, 1}, {2, 4}, {4, 2}}) {
-      const ProductTiling tiling = {rows, columns, down, across, residence.has_value()};
-      if (!Fits(nest, tiling, residence)) continue;
+      const ProductTiling tiling = {rows, columns, down, across, budget.has_value()};
+      if (!Fits(nest, tiling, budget)) continue;
       if (const double cycles = EstimateCycles(nest, tiling, target); !best || cycles < least) {
         best = tiling;
         least = cycles;

@@ -31,7 +31,8 @@ struct ProductTiling {
   Batches BatchesOf(const Nest& nest, const std::vector<int>& products) const;
 };
 
-// The one with the least estimated time; none if none fits the residence.
-std::optional<ProductTiling> ChooseTiling(const Nest& nest, const Target& target, std::optional<Residence> residence);
+// The one with the least estimated time; none if none fits the budget.
+std::optional<ProductTiling> ChooseTiling(const Nest& nest, const Target& target,
+                                          std::optional<PersistentBudget> budget);
 
 }  // namespace weft::compiler

@@ -148,8 +148,9 @@ class ProductWriter final : public NestWriter {
 
 }  // namespace
 
-std::unique_ptr<NestWriter> ProductNestWriter(const Nest& nest, KernelWriter& out, std::optional<Residence> residence) {
-  const std::optional<ProductTiling> tiling = ChooseTiling(nest, out.target(), residence);
+std::unique_ptr<NestWriter> ProductNestWriter(const Nest& nest, KernelWriter& out,
+                                              std::optional<PersistentBudget> budget) {
+  const std::optional<ProductTiling> tiling = ChooseTiling(nest, out.target(), budget);
   return tiling ? std::make_unique<ProductWriter>(nest, *tiling, out) : nullptr;
 }
 

@@ -2,8 +2,8 @@
 
 #include <absl/hash/hash.h>
 
+#include "base/check.h"
 #include "compiler/ir/verify.h"
-#include "proto/check.h"
 
 namespace weft::ir {
 namespace {

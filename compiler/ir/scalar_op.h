@@ -7,7 +7,7 @@
 #include <span>
 #include <string_view>
 
-#include "compiler/counter_random.h"
+#include "base/counter_random.h"
 
 namespace weft::ir {
 
@@ -45,10 +45,10 @@ inline const ScalarOpInfo& InfoOf(ScalarOp op) { return AllScalarOps()[static_ca
 // once per operation.
 template <class T, class Use>
 auto WithFormula(ScalarOp op, Use use) {
-  using compiler::Mix;
   using std::clamp, std::erf, std::exp, std::expm1, std::fabs, std::floor, std::fmod, std::log, std::log1p, std::pow;
   using std::round, std::sqrt, std::sin, std::cos, std::tan, std::asin, std::acos, std::atan;
   using std::sinh, std::cosh, std::tanh, std::asinh, std::acosh, std::atanh;
+  using weft::Mix;
   // NOLINTBEGIN(misc-redundant-expression, bugprone-narrowing-conversions, bugprone-branch-clone)
   switch (op) {
 #define WEFT_SCALAR_OP(op, name, arity, typing, formula, ...) \

@@ -11,8 +11,8 @@
 #include <cmath>
 #include <ranges>
 
+#include "base/check.h"
 #include "compiler/ir/verify.h"
-#include "proto/check.h"
 
 namespace weft::ir {
 namespace {

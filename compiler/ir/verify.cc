@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "proto/check.h"
+#include "base/check.h"
 
 namespace weft::ir {
 namespace {

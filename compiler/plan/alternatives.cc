@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "compiler/plan/strategy.h"
 #include "compiler/plan/task.h"
+#include "compiler/simplify/gpu_strategy.h"
 
 namespace weft::compiler {
 namespace {

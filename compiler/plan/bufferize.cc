@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "compiler/passes/narrow.h"
-#include "compiler/plan/strategy.h"
-#include "proto/check.h"
+#include "base/check.h"
+#include "compiler/simplify/gpu_strategy.h"
+#include "compiler/simplify/narrow.h"
 
 namespace weft::compiler {
 namespace {
@@ -82,7 +82,7 @@ class Bufferizer {
         is_activation_(target.precision == Precision::kBf16 && !in_loop ? FindActivations(function)
                                                                         : std::vector<bool>(function.value_count())),
         places_(function.value_count()),
-        wishes_(function.value_count()) {}
+        destinations_(function.value_count()) {}
 
   // A program's results can overwrite its parameters, so they are written only once all readers are done.
   std::vector<Task> Run(const std::vector<View>& parameters, const std::vector<View>& results,
@@ -90,8 +90,8 @@ class Bufferizer {
     tasks_.reserve(function_.size());
     for (size_t i = 0; i < parameters.size(); ++i) places_[function_.parameters()[i]].view = parameters[i];
     for (size_t i = 0; in_loop_ && i < results.size(); ++i)
-      wishes_[function_.results()[i]] = std::make_unique<View>(results[i]);
-    for (int position = function_.size() - 1; position >= 0; --position) PassWishUp(function_[position]);
+      destinations_[function_.results()[i]] = std::make_unique<View>(results[i]);
+    for (int position = function_.size() - 1; position >= 0; --position) PropagateDestination(function_[position]);
     for (const Instruction& instruction : function_.instructions()) {
       origin_ = instruction.origin;
       Translate(instruction);
@@ -108,7 +108,7 @@ class Bufferizer {
 
   // Where a consumer would like the value to be, or else a new buffer.
   View Home(ValueId value) {
-    return wishes_[value] ? *wishes_[value] : NewBuffer(function_.type(value), is_channels_last_[value]);
+    return destinations_[value] ? *destinations_[value] : NewBuffer(function_.type(value), is_channels_last_[value]);
   }
 
   std::vector<View> PiecesOf(const View& whole, int axis, std::span<const ValueId> pieces) const {
@@ -121,20 +121,20 @@ class Bufferizer {
     return slices;
   }
 
-  void PassWishUp(const Instruction& instruction) {
-    const auto wish = [&](ValueId value, const std::optional<View>& view) {
-      if (!wishes_[value] && view) wishes_[value] = std::make_unique<View>(*view);
+  void PropagateDestination(const Instruction& instruction) {
+    const auto prefer = [&](ValueId value, const std::optional<View>& view) {
+      if (!destinations_[value] && view) destinations_[value] = std::make_unique<View>(*view);
     };
     if (instruction.Is(Opcode::kConcatenate)) {
       const View whole = Home(instruction.result());
-      wish(instruction.result(), whole);
+      prefer(instruction.result(), whole);
       const std::vector<View> slices = PiecesOf(whole, instruction.axes()[0], instruction.operands);
-      for (size_t i = 0; i < slices.size(); ++i) wish(instruction.operands[i], slices[i]);
-    } else if (IsView(instruction.opcode) && wishes_[instruction.result()]) {
-      const View& view = *wishes_[instruction.result()];
+      for (size_t i = 0; i < slices.size(); ++i) prefer(instruction.operands[i], slices[i]);
+    } else if (IsView(instruction.opcode) && destinations_[instruction.result()]) {
+      const View& view = *destinations_[instruction.result()];
       const ValueId operand = instruction.operands[0];
-      if (instruction.Is(Opcode::kReshape)) wish(operand, view.Reshape(function_.type(operand).dims));
-      if (instruction.Is(Opcode::kTranspose)) wish(operand, view.Transpose(InversePermutation(instruction.axes())));
+      if (instruction.Is(Opcode::kReshape)) prefer(operand, view.Reshape(function_.type(operand).dims));
+      if (instruction.Is(Opcode::kTranspose)) prefer(operand, view.Transpose(InversePermutation(instruction.axes())));
     }
   }
 
@@ -251,7 +251,7 @@ class Bufferizer {
     const View home = Home(result);
     const bool channels_last = is_channels_last_[instruction.Is(Opcode::kReduce) ? instruction.operands[0] : result];
     places_[result] = {home, {AddTask(instruction.opcode, instruction.attributes, operands, {home}, channels_last)}};
-    tasks_.back().may_narrow = is_activation_[result] && home.dtype == DType::kF32 && !wishes_[result];
+    tasks_.back().may_narrow = is_activation_[result] && home.dtype == DType::kF32 && !destinations_[result];
   }
 
   void TranslateContiguous(const Instruction& instruction) {
@@ -261,9 +261,9 @@ class Bufferizer {
     std::vector<View> results;
     for (const ValueId operand : instruction.operands) operands.push_back(Contiguous(operand, channels_last));
     for (int i = 0; i < instruction.result_count; ++i) {
-      const View* wish = wishes_[instruction.result(i)].get();
-      results.push_back(wish != nullptr && SuitsLibrary(*wish, channels_last)
-                            ? *wish
+      const View* destination = destinations_[instruction.result(i)].get();
+      results.push_back(destination != nullptr && SuitsLibrary(*destination, channels_last)
+                            ? *destination
                             : NewBuffer(function_.type(instruction.result(i)), channels_last));
     }
     Define(instruction, results,
@@ -297,9 +297,9 @@ class Bufferizer {
     std::vector<View> results;
     for (int i = 0; i < instruction.result_count; ++i) {
       const Type& type = function_.type(instruction.result(i));
-      const View* wish = wishes_[instruction.result(i)].get();
-      if (is_gradient && wish != nullptr && SuitsAttention(*wish)) {
-        results.push_back(*wish);
+      const View* destination = destinations_[instruction.result(i)].get();
+      if (is_gradient && destination != nullptr && SuitsAttention(*destination)) {
+        results.push_back(*destination);
       } else {
         results.push_back(is_gradient || i == 0 ? laid_out_like(operands[i].view, type) : NewBuffer(type));
       }
@@ -466,7 +466,7 @@ class Bufferizer {
   std::vector<bool> is_channels_last_, is_activation_;
   std::vector<Task> tasks_;
   std::vector<Place> places_;
-  std::vector<std::unique_ptr<View>> wishes_;  // Few values have one.
+  std::vector<std::unique_ptr<View>> destinations_;  // Few values have one.
   absl::flat_hash_map<std::pair<ValueId, bool /*channels last*/>, Place> copies_;
   absl::flat_hash_map<int /*buffer*/, std::vector<Dependence>> readers_;
   int origin_ = kNoOrigin;
@@ -482,8 +482,8 @@ Guard GuardOf(const Program& program, std::vector<Buffer>& buffers) {
   for (const Variable& write : program.writes) guard.of_result.push_back(write.is_guarded);
   if (const std::optional<size_t> mark = program.FindMark()) {
     guard.mark = *mark;
-    guard.state = AddVariable(variable::Alarm(), buffers);
-    guard.place = AddVariable(variable::Alarm(), buffers);
+    guard.state = AddVariable(Alarm(), buffers);
+    guard.place = AddVariable(Alarm(), buffers);
   }
   return guard;
 }

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "compiler/plan/strategy.h"
+#include "compiler/simplify/gpu_strategy.h"
 
 namespace weft::compiler {
 namespace {

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "compiler/ir/instruction.h"
-#include "compiler/plan/view.h"
+#include "compiler/ir/view.h"
 
 namespace weft::compiler {
 

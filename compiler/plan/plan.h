@@ -4,9 +4,10 @@
 
 #include <variant>
 
+#include "compiler/ir/mesh.h"
+#include "compiler/ir/program.h"
+#include "compiler/ir/target.h"
 #include "compiler/plan/nest.h"
-#include "compiler/program.h"
-#include "compiler/request.h"
 
 namespace weft::compiler {
 

@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <array>
 
+#include "base/spelling.h"
 #include "proto/document.h"
 #include "proto/reflection.h"
-#include "proto/spelling.h"
 
 namespace weft::launcher {
 namespace {
@@ -52,7 +52,7 @@ std::string AnchoredList(const std::string& list, const SourcePosition& at) {
   for (std::string& path : paths) {
     Anchor(&path);
     if (paths.size() == 1 || path.find_first_of(kSpaces) == std::string::npos) continue;
-    throw Error(at, "dirs cannot hold " + proto::Quoted(path) + " beside other paths, as it has a space")
+    throw Error(at, "dirs cannot hold " + Quoted(path) + " beside other paths, as it has a space")
         .Hint("give each directory a load_model of its own");
   }
   return absl::StrJoin(paths, " ");

@@ -9,10 +9,10 @@
 #include <algorithm>
 #include <array>
 
+#include "base/files.h"
+#include "base/spelling.h"
 #include "frontend/launcher/system.h"
-#include "proto/files.h"
 #include "proto/limits.h"
-#include "proto/spelling.h"
 
 namespace weft::launcher {
 namespace {
@@ -24,8 +24,7 @@ struct Profile {
   const char* built_in_text = nullptr;
 
   Site Parse() const {
-    return ParseSite(built_in_text != nullptr ? built_in_text : proto::ReadFile(file, proto::kLargestSiteProfile),
-                     file);
+    return ParseSite(built_in_text != nullptr ? built_in_text : ReadFile(file, proto::kLargestSiteProfile), file);
   }
 };
 
@@ -102,8 +101,8 @@ Site FindSite(const std::string& choice, const SourcePosition& at) {
     if (profile.file.stem() == wanted) return profile.Parse();
     names.push_back(profile.file.stem());
   }
-  throw Error(choice.empty() ? SourcePosition{"WEFT_SITE"} : at, "there is no site " + proto::Quoted(wanted))
-      .Hint(proto::SuggestName(wanted, names))
+  throw Error(choice.empty() ? SourcePosition{"WEFT_SITE"} : at, "there is no site " + Quoted(wanted))
+      .Hint(SuggestName(wanted, names))
       .Hint("a profile of your own is NAME.yaml in ~/.config/weft/sites, or in a folder on WEFT_SITE_PATH");
 }
 

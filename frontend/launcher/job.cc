@@ -8,11 +8,11 @@
 #include <algorithm>
 #include <set>
 
+#include "base/spelling.h"
 #include "frontend/launcher/find_site.h"
 #include "frontend/launcher/script.h"
 #include "frontend/launcher/system.h"
 #include "frontend/launcher/work_directory.h"
-#include "proto/spelling.h"
 
 namespace weft::launcher {
 namespace {
@@ -24,22 +24,22 @@ constexpr const char* kThreadsVariable = "OMP_NUM_THREADS";
 
 void CheckOneLine(const std::string& what, const std::string& value, const SourcePosition& at) {
   if (!HasControlCharacter(value)) return;
-  throw Error(at, absl::StrCat(what, " ", proto::Quoted(value), " has a line break or another control character"));
+  throw Error(at, absl::StrCat(what, " ", Quoted(value), " has a line break or another control character"));
 }
 
 void CheckWord(const std::string& word, const SourcePosition& at) {
-  if (absl::StrContains(word, '\0')) throw Error(at, proto::Quoted(word) + " has a null character");
+  if (absl::StrContains(word, '\0')) throw Error(at, Quoted(word) + " has a null character");
 }
 
 void CheckFlags(const std::string& what, const Words& words, const SourcePosition& at) {
   for (const std::string& word : words) CheckOneLine(what, word, at);
   if (words.empty() || words[0].starts_with('-')) return;
-  throw Error(at, absl::StrCat(what, " ", proto::Quoted(words[0]), " follows no flag"));
+  throw Error(at, absl::StrCat(what, " ", Quoted(words[0]), " follows no flag"));
 }
 
 void CheckVariables(const Variables& variables, const SourcePosition& at) {
   for (const auto& [name, value] : variables) {
-    if (!IsVariableName(name)) throw Error(at, proto::Quoted(name) + " cannot name a variable");
+    if (!IsVariableName(name)) throw Error(at, Quoted(name) + " cannot name a variable");
     CheckWord(value, at);
   }
 }
@@ -175,10 +175,10 @@ void Job::AddShellCode(const std::string& code) {
 
 void Job::AddFile(const std::string& name, std::string content, const SourcePosition& at) {
   if (name.empty() || name == "." || name == ".." || absl::StrContains(name, '/') || HasControlCharacter(name)) {
-    throw Error(at, proto::Quoted(name) + " cannot name a file in the work directory");
+    throw Error(at, Quoted(name) + " cannot name a file in the work directory");
   }
   if (name == kScriptName || name == kOutputLog || name == kErrorLog || files_.contains(name)) {
-    throw Error(at, "the job already has a file " + proto::Quoted(name));
+    throw Error(at, "the job already has a file " + Quoted(name));
   }
   files_[name] = std::move(content);
 }

@@ -4,7 +4,7 @@
 #include <map>
 #include <string>
 
-#include "frontend/launcher/schedulers/dialect.h"
+#include "frontend/launcher/dialect.h"
 #include "frontend/launcher/system.h"
 #include "weft/launch.h"
 

@@ -4,7 +4,7 @@
 #include <map>
 #include <string>
 
-#include "frontend/launcher/schedulers/dialect.h"
+#include "frontend/launcher/dialect.h"
 
 // The text of batch.sh.
 namespace weft::launcher {

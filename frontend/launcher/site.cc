@@ -13,8 +13,8 @@
 #include <set>
 #include <sstream>
 
-#include "frontend/launcher/schedulers/dialect.h"
-#include "proto/spelling.h"
+#include "base/spelling.h"
+#include "frontend/launcher/dialect.h"
 #include "weft/error.h"
 
 namespace weft::launcher {
@@ -27,7 +27,7 @@ struct Value {
   SourcePosition position;
 
   Error Expected(const std::string& what) const {
-    const std::string found = node.IsScalar()     ? proto::Quoted(node.Scalar())
+    const std::string found = node.IsScalar()     ? Quoted(node.Scalar())
                               : node.IsSequence() ? "a list"
                               : node.IsMap()      ? "a mapping"
                                                   : "nothing";
@@ -58,8 +58,7 @@ struct Value {
     if (found != choices.end()) return found->second;
     Words names;
     for (const auto& [name, choice] : choices) names.push_back(name);
-    throw Error(position, absl::StrCat("there is no ", key, " ", proto::Quoted(Text())))
-        .Hint(proto::SuggestName(Text(), names));
+    throw Error(position, absl::StrCat("there is no ", key, " ", Quoted(Text()))).Hint(SuggestName(Text(), names));
   }
 
   Words List(const std::function<std::string(const Value&)>& read = &Value::Line) const {
@@ -79,7 +78,7 @@ struct Value {
     for (const auto& entry : node) {
       const SourcePosition at = PositionOf(entry.first);
       const std::string name = Value{entry.first, "a key", at}.Text();
-      if (!seen.insert(name).second) throw Error(at, absl::StrCat(proto::Quoted(name), " is given twice"));
+      if (!seen.insert(name).second) throw Error(at, absl::StrCat(Quoted(name), " is given twice"));
       entries.push_back({entry.second, name, at});
     }
     return entries;
@@ -107,13 +106,13 @@ std::string ReadArchitecture(const Value& value) {
 Words ReadFlags(const Value& value) {
   Words words = value.List();
   if (words.empty() || words[0].starts_with('-')) return words;
-  throw Error(value.position, absl::StrCat(value.key, " begins with ", proto::Quoted(words[0]), ", which is no flag"));
+  throw Error(value.position, absl::StrCat(value.key, " begins with ", Quoted(words[0]), ", which is no flag"));
 }
 
 std::map<std::string, std::string> ReadEnvironment(const Value& value) {
   std::map<std::string, std::string> environment;
   for (const Value& entry : value.Entries()) {
-    if (!IsVariableName(entry.key)) throw Error(entry.position, proto::Quoted(entry.key) + " cannot name a variable");
+    if (!IsVariableName(entry.key)) throw Error(entry.position, Quoted(entry.key) + " cannot name a variable");
     environment[entry.key] = entry.Text();
   }
   return environment;

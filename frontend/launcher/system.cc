@@ -3,8 +3,6 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
 #include <fcntl.h>
-#include <spawn.h>
-#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -14,6 +12,7 @@
 #include <cstdlib>
 #include <thread>
 
+#include "base/process.h"
 #include "weft/error.h"
 
 namespace weft::launcher {
@@ -29,66 +28,42 @@ Error SystemError(const std::string& action, int code = errno) {
 class SharedFile {
  public:
   // In memory.
-  explicit SharedFile(const std::string& content = "") : descriptor_(memfd_create("weft", MFD_CLOEXEC)) {
-    if (descriptor_ < 0) throw SystemError("make a temporary file");
-    if (pwrite(descriptor_, content.data(), content.size(), 0) == std::ssize(content)) return;
-    close(descriptor_);
-    throw SystemError("write a temporary file");
+  explicit SharedFile(const std::string& content = "") try : descriptor_(FileHolding(content)) {
+  } catch (const std::system_error& failure) {
+    throw SystemError("make a temporary file", failure.code().value());
   }
   // To be appended to.
-  explicit SharedFile(const fs::path& path)
-      : descriptor_(open(path.c_str(), O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC, 0666)) {
-    if (descriptor_ < 0) throw SystemError("write " + path.string());
-    offset_ = lseek(descriptor_, 0, SEEK_END);
+  explicit SharedFile(const fs::path& path) try
+      : descriptor_(open(path.c_str(), O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC, 0666)),
+        offset_(lseek(descriptor(), 0, SEEK_END)) {
+  } catch (const std::system_error& failure) {
+    throw SystemError("write " + path.string(), failure.code().value());
   }
-  SharedFile(const SharedFile&) = delete;
-  SharedFile& operator=(const SharedFile&) = delete;
-  ~SharedFile() { close(descriptor_); }
 
-  int descriptor() const { return descriptor_; }
+  int descriptor() const { return descriptor_.get(); }
 
   // What was written since the last call.
   std::string ReadNews() {
     std::string news;
     std::array<char, 1 << 16> block{};
-    for (ssize_t count = 0; (count = pread(descriptor_, block.data(), block.size(), offset_)) > 0; offset_ += count) {
+    for (ssize_t count = 0; (count = pread(descriptor(), block.data(), block.size(), offset_)) > 0; offset_ += count) {
       news.append(block.data(), count);
     }
     return news;
   }
 
  private:
-  int descriptor_;
+  Descriptor descriptor_;
   off_t offset_ = 0;
 };
 
-pid_t Spawn(const Words& command, const fs::path& directory, const std::array<const SharedFile*, 3>& streams) {
+pid_t SpawnIn(const fs::path& directory, const Words& command, std::vector<int> streams) try {
   // posix_spawn cannot change the directory before glibc 2.29, which many clusters lack.
   Words words = {"/bin/sh", "-c", R"(cd -P -- "$1" && shift && exec "$@")", "sh", fs::absolute(directory)};
   words.insert(words.end(), command.begin(), command.end());
-  std::vector<char*> arguments;
-  for (std::string& word : words) arguments.push_back(word.data());
-  arguments.push_back(nullptr);
-
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  for (int i = 0; i < std::ssize(streams); ++i) posix_spawn_file_actions_adddup2(&actions, streams[i]->descriptor(), i);
-  // bash cannot trap a signal that it inherits as ignored.
-  sigset_t signals;
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  sigemptyset(&signals);
-  posix_spawnattr_setsigmask(&attributes, &signals);
-  for (const int signal : {SIGUSR1, SIGTERM, SIGPIPE}) sigaddset(&signals, signal);
-  posix_spawnattr_setsigdefault(&attributes, &signals);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
-
-  pid_t child = 0;
-  const int code = posix_spawn(&child, arguments[0], &actions, &attributes, arguments.data(), environ);
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&actions);
-  if (code != 0) throw SystemError("start " + command[0], code);
-  return child;
+  return Spawn({std::move(words), std::move(streams)});
+} catch (const std::system_error& failure) {
+  throw SystemError("start " + command[0], failure.code().value());
 }
 
 // The status as a shell gives it; none while the child runs.
@@ -126,7 +101,7 @@ std::optional<fs::path> FindProgram(const fs::path& name) {
 Reply Ask(const Words& command, const fs::path& directory, const std::string& input) {
   const SharedFile in(input);
   SharedFile out, err;
-  const int status = *Wait(Spawn(command, directory, {&in, &out, &err}), 0);
+  const int status = *Wait(SpawnIn(directory, command, {in.descriptor(), out.descriptor(), err.descriptor()}), 0);
   return {status, out.ReadNews(), err.ReadNews()};
 }
 
@@ -134,7 +109,8 @@ int RunScript(const fs::path& work_dir, const Streams& streams, StopRequest stop
   constexpr std::chrono::milliseconds kPause(20);
   const SharedFile in;
   SharedFile out(work_dir / kOutputLog), err(work_dir / kErrorLog);
-  const pid_t script = Spawn({"/bin/bash", work_dir / kScriptName}, work_dir, {&in, &out, &err});
+  const pid_t script =
+      SpawnIn(work_dir, {"/bin/bash", work_dir / kScriptName}, {in.descriptor(), out.descriptor(), err.descriptor()});
   while (true) {
     const std::optional<int> status = Wait(script, WNOHANG);
     CopyNews(out, streams.log);

@@ -6,12 +6,12 @@
 
 #include <cstring>
 
-#include "compiler/check_model.h"
+#include "base/spelling.h"
+#include "compiler/model/layers/check_model.h"
 #include "frontend/launcher/experiment_paths.h"
 #include "frontend/launcher/system.h"
 #include "proto/document.h"
-#include "proto/load.h"
-#include "proto/spelling.h"
+#include "proto/io/load.h"
 
 namespace weft::launcher {
 namespace {
@@ -23,8 +23,8 @@ constexpr const char* kInput = "/dev/stdin";
 fs::path FindExecutable(const fs::path& given, const SourcePosition& at) {
   if (!given.empty()) {
     if (const auto found = FindProgram(given)) return *found;
-    throw Error(
-        at, absl::StrCat(proto::Quoted(given), given.has_parent_path() ? " is no executable file" : " is not on PATH"));
+    throw Error(at,
+                absl::StrCat(Quoted(given), given.has_parent_path() ? " is no executable file" : " is not on PATH"));
   }
   std::error_code unknown;
   for (const fs::path& place : {fs::read_symlink("/proc/self/exe", unknown).parent_path() / "weft", fs::path("weft")}) {
@@ -38,7 +38,7 @@ void CheckExperiment(const Experiment& experiment, const LaunchOptions& options)
   if (!document.root.has_model()) throw Error(document.sources.Of(document.root), "the experiment has no model");
   for (const lbann_data::Layer& layer : document.root.model().layer()) {
     if (!layer.has_external() || !options.executable.empty()) continue;
-    throw Error(document.sources.Of(layer), absl::StrCat("the external layer ", proto::Quoted(layer.name()),
+    throw Error(document.sources.Of(layer), absl::StrCat("the external layer ", Quoted(layer.name()),
                                                          " cannot be launched: no file holds its definition"))
         .Hint("as the executable, name a program of yours that calls weft::DefineExternal and weft::Train");
   }

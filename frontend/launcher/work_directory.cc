@@ -7,9 +7,9 @@
 
 #include <ranges>
 
+#include "base/files.h"
+#include "base/spelling.h"
 #include "frontend/launcher/system.h"
-#include "proto/files.h"
-#include "proto/spelling.h"
 
 namespace weft::launcher {
 namespace {
@@ -43,7 +43,7 @@ void RefuseOverwriting(const JobOptions& options, const Words& names, const Sour
   if (options.work_dir.empty() || options.overwrite) return;
   for (const std::string& name : names) {
     if (!Exists(options.work_dir / name)) continue;
-    throw Error(at, absl::StrCat("the work directory ", proto::Quoted(options.work_dir), " already holds ", name))
+    throw Error(at, absl::StrCat("the work directory ", Quoted(options.work_dir), " already holds ", name))
         .Hint("choose another, or ask to overwrite; the job then continues from any checkpoint that is there");
   }
 }
@@ -72,7 +72,7 @@ bool WorkDirectory::MakeDirectory(const fs::path& path) {
     return true;
   }
   if (!failure) return false;
-  throw Error(at_, absl::StrCat("cannot make the directory ", proto::Quoted(path), ": ", failure.message()));
+  throw Error(at_, absl::StrCat("cannot make the directory ", Quoted(path), ": ", failure.message()));
 }
 
 void WorkDirectory::Write(const std::string& name, const std::string& content, bool is_executable) {
@@ -85,7 +85,7 @@ void WorkDirectory::Write(const std::string& name, const std::string& content, b
     if (failure) throw Error({change.path}, "cannot replace the file: " + failure.message());
   }
   changes_.push_back(change);
-  proto::ReplaceFile(change.path, content);
+  ReplaceFile(change.path, content);
   if (!is_executable) return;
   // Some file systems have no such permission, and the script is handed to bash or to the scheduler anyway.
   fs::permissions(change.path, fs::perms::owner_exec | fs::perms::group_exec | fs::perms::others_exec,

@@ -8,8 +8,8 @@
 
 #include <algorithm>
 
-#include "proto/check.h"
-#include "proto/spelling.h"
+#include "base/check.h"
+#include "base/spelling.h"
 
 namespace weft::proto {
 namespace {

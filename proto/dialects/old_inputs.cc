@@ -7,8 +7,8 @@
 
 #include <algorithm>
 
+#include "base/spelling.h"
 #include "proto/dialects/rewrite.h"
-#include "proto/spelling.h"
 
 namespace weft::proto {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "base/spelling.h"
 #include "proto/dialects/rewrite.h"
-#include "proto/spelling.h"
 
 namespace weft::proto {
 namespace {

@@ -9,7 +9,7 @@
 #include <charconv>
 #include <cmath>
 
-#include "proto/spelling.h"
+#include "base/spelling.h"
 
 namespace weft::proto {
 namespace {

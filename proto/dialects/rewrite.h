@@ -6,7 +6,7 @@
 
 #include "proto/dialects/old_fields.h"
 #include "proto/names.h"
-#include "proto/text_editor.h"
+#include "proto/text/editor.h"
 #include "weft/error.h"
 
 namespace weft::proto {

@@ -5,9 +5,9 @@
 
 #include <algorithm>
 
+#include "base/spelling.h"
 #include "proto/dialects/rewrite.h"
 #include "proto/limits.h"
-#include "proto/spelling.h"
 
 namespace weft::proto {
 namespace {

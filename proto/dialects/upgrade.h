@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "proto/document.h"
-#include "proto/text_editor.h"
+#include "proto/text/editor.h"
 
 namespace weft::proto {
 

@@ -2,10 +2,8 @@
 
 #include <algorithm>
 
-#include "runtime/backends/cpu/cpu_backend.h"
-#include "runtime/backends/cuda/cuda_backend.h"
+#include "runtime/backends/devices.h"
 #include "runtime/backends/gpu_presence.h"
-#include "runtime/backends/reference/reference_backend.h"
 #include "runtime/comm/cores.h"
 
 namespace weft::runtime {

@@ -1,24 +1,32 @@
 #include "runtime/backends/disk_cache.h"
 
+#include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 #include <zlib.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <fstream>
+#include <mutex>
 #include <random>
+#include <vector>
 
-#include "compiler/counter_random.h"
-#include "proto/files.h"
+#include "base/counter_random.h"
+#include "base/files.h"
 #include "weft/error.h"
 
 namespace weft::runtime {
 namespace {
 
-// An entry is this line, the key, the value, and the CRC-32 of all that in eight hexadecimal digits.
-std::string Heading(const std::string& key) { return absl::StrCat("weft cache 1, key of ", key.size(), "\n", key); }
+constexpr std::string_view kMagic = "weft cache ";
 
-constexpr size_t kChecksumSize = 8;
+// An entry is this line, the key, the value, and the CRC-32 of all that in eight hexadecimal digits.
+std::string Heading(const std::string& key) {
+  return absl::StrCat(std::string(kMagic), "1, key of ", key.size(), "\n", key);
+}
+
+constexpr size_t kChecksumSize = 8, kNameSize = 16;
 std::string Checksum(std::string_view text) {
   return absl::StrFormat("%08x", crc32_z(0, reinterpret_cast<const Bytef*>(text.data()), text.size()));
 }
@@ -35,17 +43,19 @@ std::filesystem::path DiskCache::DefaultFolder() {
 }
 
 std::filesystem::path DiskCache::FileOf(const std::string& key) const {
-  return folder_ / absl::StrFormat("%016x", compiler::MixName(0, scope_ + key));
+  return folder_ / absl::StrFormat("%016x", MixName(0, scope_ + key));
 }
 
 std::optional<std::string> DiskCache::Find(const std::string& key) const {
   if (folder_.empty()) return std::nullopt;
   std::string entry;
   try {
-    entry = proto::ReadFile(FileOf(key));
+    entry = ReadFile(FileOf(key));
   } catch (const Error&) {
     return std::nullopt;
   }
+  std::error_code read_only;
+  std::filesystem::last_write_time(FileOf(key), std::filesystem::file_time_type::clock::now(), read_only);
   const std::string heading = Heading(scope_ + key);
   if (entry.size() < heading.size() + kChecksumSize || !entry.starts_with(heading)) return std::nullopt;
   const std::string_view checked = std::string_view(entry).substr(0, entry.size() - kChecksumSize);
@@ -57,6 +67,8 @@ bool DiskCache::Keep(const std::string& key, const std::string& value) const {
   if (folder_.empty()) return false;
   std::error_code failure;
   std::filesystem::create_directories(folder_, failure);
+  static std::once_flag pruned;
+  std::call_once(pruned, [&] { Prune(); });
   std::random_device random;
   const std::filesystem::path file = FileOf(key),
                               draft = absl::StrFormat("%s.%08x%08x", file.string(), random(), random());
@@ -68,6 +80,26 @@ bool DiskCache::Keep(const std::string& key, const std::string& value) const {
   if (out && !failure) return true;
   std::filesystem::remove(draft, failure);
   return false;
+}
+
+void DiskCache::Prune(uintmax_t most_bytes) const {
+  std::vector<std::tuple<std::filesystem::file_time_type, uintmax_t, std::filesystem::path>> entries;
+  std::error_code gone;
+  for (std::filesystem::directory_iterator file(folder_, gone), end; file != end; file.increment(gone)) {
+    // The folder may be one that holds the user's files too.
+    const std::string stem = file->path().stem();
+    if (stem.size() != kNameSize || !std::ranges::all_of(stem, absl::ascii_isxdigit)) continue;
+    std::string start(kMagic.size(), '\0');
+    if (!std::ifstream(file->path()).read(start.data(), std::ssize(start)) || start != kMagic) continue;
+    const uintmax_t size = file->file_size(gone);
+    if (!gone) entries.emplace_back(file->last_write_time(gone), size, file->path());
+  }
+  std::ranges::sort(entries, std::greater());
+  uintmax_t total = 0;
+  for (const auto& [used, size, path] : entries) {
+    total += size;
+    if (total > most_bytes) std::filesystem::remove(path, gone);
+  }
 }
 
 DiskCache DiskCache::Within(const std::string& scope) const {

@@ -16,6 +16,9 @@ class DiskCache {
 
   explicit DiskCache(std::filesystem::path folder = DefaultFolder()) : folder_(std::move(folder)) {}
 
+  // Removes the entries that were used longest ago, until the others fit. A process does so before its first `Keep`.
+  void Prune(uintmax_t most_bytes = uintmax_t{1} << 30) const;
+
   std::optional<std::string> Find(const std::string& key) const;
   // Returns whether it could.
   bool Keep(const std::string& key, const std::string& value) const;

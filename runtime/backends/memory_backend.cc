@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "base/check.h"
 #include "compiler/ir/elements.h"
-#include "proto/check.h"
 
 namespace weft::runtime {
 

@@ -7,7 +7,7 @@
 #include <map>
 #include <utility>
 
-#include "proto/spelling.h"
+#include "base/spelling.h"
 
 namespace weft::runtime {
 namespace {
@@ -49,7 +49,7 @@ std::string WarningsFor(const std::vector<Rejection>& rejections) {
   for (const auto& [subject, group] : groups) {
     std::vector<std::string> steps;
     for (size_t i = 0; i < std::min(group.size(), kMostSteps); ++i) steps.push_back("[" + group[i]->layers + "]");
-    if (group.size() > kMostSteps) steps.push_back("and " + proto::Counted(group.size() - kMostSteps, "other step"));
+    if (group.size() > kMostSteps) steps.push_back("and " + Counted(group.size() - kMostSteps, "other step"));
     const std::string& detail = group[0]->detail;
     absl::StrAppend(subject.first == kWholeGpu ? &consequences : &text, "warning: ", subject.first, " is left out for ",
                     absl::StrJoin(steps, ", "), ": ", subject.second, detail.empty() ? "" : " (" + detail + ")", "\n");

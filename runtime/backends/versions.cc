@@ -8,7 +8,7 @@
 #include <array>
 
 #include "runtime/backends/backend.h"
-#include "runtime/backends/cuda/cuda_backend.h"
+#include "runtime/backends/devices.h"
 
 namespace weft::runtime {
 namespace {

@@ -3,10 +3,10 @@
 #include <CLI/CLI.hpp>
 #include <absl/strings/numbers.h>
 
-#include "proto/spelling.h"
+#include "base/spelling.h"
 #include "runtime/backends/backend.h"
 #include "runtime/cli/launch_flags.h"
-#include "runtime/data/libraries.h"
+#include "runtime/formats/libraries.h"
 
 namespace weft::runtime {
 namespace {
@@ -70,8 +70,7 @@ class CommandLine {
       const bool asks_for_help = words[0] == "--help" || words[0] == "-h";
       if (words[0] != "--version" && (is_lbann_ || !asks_for_help)) words.insert(words.begin(), "train");
     } else if (!words.empty() && std::ranges::count(names_, words[0]) == 0) {
-      throw CLI::ValidationError("there is no command " + proto::Quoted(words[0]) + "; " +
-                                 proto::SuggestName(words[0], names_));
+      throw CLI::ValidationError("there is no command " + Quoted(words[0]) + "; " + SuggestName(words[0], names_));
     }
     if (!words.empty() && words[0] == "launch") arguments_.launch.options.arguments = TakeExecutableArguments(words);
     if (!words.empty() && words[0] != "upgrade" && words[0] != "selftest" && words[0][0] != '-') TakeLbannFlags(words);
@@ -127,7 +126,7 @@ class CommandLine {
       const std::string name = word.substr(0, word.find('='));
       if (name == "--") break;
       if (!name.starts_with("--") || std::ranges::count(known, name) > 0) continue;
-      const std::string hint = proto::SuggestName(name, known);
+      const std::string hint = SuggestName(name, known);
       throw CLI::ValidationError(words[0] + " has no flag " + name + (hint.empty() ? "" : "; " + hint));
     }
     // Scripts pass "--metadata=" for no file, and CLI11 would take the next word for its value.

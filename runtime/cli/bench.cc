@@ -1,7 +1,7 @@
 #include <absl/strings/str_format.h>
 #include <nlohmann/json.hpp>
 
-#include "proto/spelling.h"
+#include "base/spelling.h"
 #include "runtime/cli/commands.h"
 
 namespace weft::runtime {
@@ -85,7 +85,7 @@ void BenchCommand(Job& job, std::chrono::steady_clock::time_point start, bool as
   } else {
     job.log() << absl::StrFormat(
         "%.4g ms per step of %d samples (median of %d blocks of %d steps), %.2f s set-up, %s\n", milliseconds,
-        batch.size, kBlocks, steps, setup_seconds, proto::FormatBytes(plan->peak_bytes));
+        batch.size, kBlocks, steps, setup_seconds, FormatBytes(plan->peak_bytes));
     if (!profile.empty()) PrintProfile(profile, job.log());
   }
 }

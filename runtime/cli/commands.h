@@ -3,7 +3,7 @@
 #include <chrono>
 #include <filesystem>
 
-#include "compiler/request.h"
+#include "compiler/ir/target.h"
 #include "runtime/training/job.h"
 
 namespace weft::runtime {

@@ -2,17 +2,17 @@
 #include <absl/strings/str_join.h>
 #include <nlohmann/json.hpp>
 
-#include "compiler/compile.h"
+#include "base/spelling.h"
 #include "compiler/ir/text.h"
-#include "compiler/training/optimizers.h"
+#include "compiler/model/compile.h"
+#include "compiler/model/training/optimizers.h"
 #include "proto/document.h"
-#include "proto/spelling.h"
 #include "runtime/cli/commands.h"
 #include "runtime/cli/text_table.h"
-#include "runtime/training/callbacks/callback.h"
+#include "runtime/engine/initializers.h"
+#include "runtime/engine/weights_layout.h"
+#include "runtime/training/callbacks/registry.h"
 #include "runtime/training/futile_runs.h"
-#include "runtime/training/initializers.h"
-#include "runtime/training/weights_layout.h"
 
 namespace weft::runtime {
 namespace {
@@ -68,8 +68,8 @@ void CheckCommand(const Experiment& experiment, const PlanOptions& options) {
   if (!summary.weights.empty()) std::cout << FormatTable(weights) << "\n";
   std::cout << absl::StrFormat(
       "Parameters: %d, of which %d are trained\nMemory: %s per rank on %s, for a mini-batch of %d\n", parameters,
-      trained, proto::FormatBytes(plan.PeakBytes()),
-      options.target.backend == compiler::Backend::kCuda ? "cuda" : "cpu", request.batch_size);
+      trained, FormatBytes(plan.PeakBytes()), options.target.backend == compiler::Backend::kCuda ? "cuda" : "cpu",
+      request.batch_size);
 }
 
 void PlanCommand(const Experiment& experiment, const PlanOptions& options, PlanFormat format) {

@@ -6,12 +6,12 @@
 #include <iostream>
 #include <map>
 
+#include "base/spelling.h"
 #include "frontend/launcher/experiment_paths.h"
 #include "frontend/launcher/training_job.h"
 #include "frontend/launcher/work_directory.h"
 #include "proto/document.h"
-#include "proto/spelling.h"
-#include "runtime/backends/cuda/nvrtc.h"
+#include "runtime/backends/cuda/device/nvrtc.h"
 #include "runtime/cli/signals.h"
 
 namespace weft::runtime {
@@ -100,7 +100,7 @@ class Launcher {
     for (size_t run = 0; run < sweep.runs.size(); ++run) {
       for (const auto& output : launcher::OutputsElsewhere(experiments.emplace_back(load_(sweep.OverridesOf(run))))) {
         if (writers.emplace(output.path, run).first->second == run) continue;
-        throw Error(output.position, "the runs of the sweep would all write to " + proto::Quoted(output.path))
+        throw Error(output.position, "the runs of the sweep would all write to " + Quoted(output.path))
             .Hint("use a relative path, which starts at each run's own directory");
       }
     }

@@ -1,7 +1,7 @@
 #include "runtime/cli/launch_flags.h"
 
-#include "frontend/launcher/schedulers/dialect.h"
-#include "proto/spelling.h"
+#include "base/spelling.h"
+#include "frontend/launcher/dialect.h"
 #include "runtime/cli/usage_error.h"
 
 namespace weft::runtime {
@@ -64,7 +64,7 @@ void AddJobFlags(CLI::App& command, JobOptions& job) {
       "One word for srun, jsrun, flux run or mpiexec; may be repeated");
   const auto set_variable = [&](const std::string& setting) {
     const size_t equals = setting.find('=');
-    if (equals == std::string::npos) throw UsageError("expected NAME=VALUE, not " + proto::Quoted(setting));
+    if (equals == std::string::npos) throw UsageError("expected NAME=VALUE, not " + Quoted(setting));
     job.environment[setting.substr(0, equals)] = setting.substr(equals + 1);
   };
   AddRepeated(command, "--env", set_variable, "Set a variable: NAME=VALUE");

@@ -14,8 +14,8 @@
 #include <thread>
 #include <utility>
 
-#include "proto/override.h"
-#include "proto/spelling.h"
+#include "base/spelling.h"
+#include "proto/io/override.h"
 
 namespace weft::runtime {
 namespace {
@@ -136,9 +136,9 @@ const std::map<std::string, Spelling>& Spellings() {
 // The value as prototext; none for those that mean "not given" to LBANN, and that its scripts pass as defaults.
 std::optional<std::string> ReadValue(const std::string& name, const std::string& value, Kind kind) {
   const auto expected = [&](const char* what) {
-    return UsageError(absl::StrCat(name, " takes ", what, ", not ", proto::Quoted(value)));
+    return UsageError(absl::StrCat(name, " takes ", what, ", not ", Quoted(value)));
   };
-  if (kind == Kind::kText) return proto::Quoted(value);
+  if (kind == Kind::kText) return Quoted(value);
   if (kind == Kind::kFraction) {
     double fraction = 0;
     const bool is_good = absl::SimpleAtod(value, &fraction) && ((fraction > 0 && fraction <= 1) || fraction == -1);
@@ -220,7 +220,7 @@ LbannFlags LbannFlags::Take(std::vector<std::string>& words) {
     }
     bool is_on = !value.empty();
     if (!takes_value && !absl::SimpleAtob(value, &is_on)) {
-      throw UsageError(absl::StrCat(name, " takes true or false, not ", proto::Quoted(value)));
+      throw UsageError(absl::StrCat(name, " takes true or false, not ", Quoted(value)));
     }
     if (is_on) {
       flags.Add(row, name, value, takes_value ? absl::StrCat(name, "=", value) : name);

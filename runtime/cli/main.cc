@@ -1,17 +1,18 @@
 #include <absl/cleanup/cleanup.h>
 #include <unistd.h>
 
-#include "compiler/compile.h"
+#include "compiler/model/compile.h"
 #include "proto/experiment_parts.h"
-#include "proto/load.h"
-#include "proto/override.h"
-#include "runtime/backends/cuda/nvrtc.h"
+#include "proto/io/load.h"
+#include "proto/io/override.h"
+#include "runtime/backends/cuda/device/nvrtc.h"
 #include "runtime/backends/gpu_presence.h"
 #include "runtime/cli/arguments.h"
 #include "runtime/cli/process.h"
 #include "runtime/cli/signals.h"
 #include "runtime/cli/watchdog.h"
 #include "runtime/training/destinations.h"
+#include "runtime/training/loop/train.h"
 
 namespace weft::runtime {
 namespace {

@@ -2,20 +2,20 @@
 
 #include <absl/strings/str_cat.h>
 
-#include "compiler/compile.h"
-#include "compiler/layers/lower_model.h"
-#include "compiler/training/callback_effects.h"
+#include "base/dims.h"
+#include "base/files.h"
+#include "compiler/model/compile.h"
+#include "compiler/model/drawing.h"
+#include "compiler/model/layers/lower_model.h"
+#include "compiler/model/structure/callback_effects.h"
 #include "proto/document.h"
-#include "proto/files.h"
-#include "runtime/backends/cpu/cpu_backend.h"
+#include "runtime/backends/devices.h"
 #include "runtime/cli/commands.h"
 #include "runtime/cli/predictions_file.h"
-#include "runtime/data/dims.h"
-#include "runtime/models/drawing.h"
-#include "runtime/models/preprocessing_json.h"
-#include "runtime/models/stored_weights.h"
-#include "runtime/models/trained_model.h"
-#include "runtime/training/initializers.h"
+#include "runtime/engine/initializers.h"
+#include "runtime/engine/stored_weights.h"
+#include "runtime/engine/trained_model.h"
+#include "runtime/formats/preprocessing_json.h"
 
 namespace weft::runtime {
 namespace {
@@ -24,7 +24,7 @@ namespace {
 class LoadedWeights {
  public:
   LoadedWeights(const Experiment& experiment, const ModelOptions& options, const RunOptions& run)
-      : experiment_(experiment), options_(options), settings_(ReaderSettingsOf(DocumentOf(experiment), run)) {
+      : experiment_(experiment), options_(options), settings_(ReaderSettingsOf(experiment, run)) {
     Load({});
     if (!set_.preprocessing.empty()) return;
     RefuseLostStatistics(experiment);
@@ -160,7 +160,7 @@ void ExportCommand(const Experiment& experiment, const ModelOptions& options, co
 
 void DrawCommand(const Experiment& experiment, const ModelOptions& options) {
   const std::string drawing = DrawModel(compiler::Summarize(experiment, Workload(experiment).dims()), !options.unfolds);
-  if (!options.output.empty()) return proto::ReplaceFile(options.output, drawing);
+  if (!options.output.empty()) return ReplaceFile(options.output, drawing);
   std::cout << drawing;
 }
 

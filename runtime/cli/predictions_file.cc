@@ -8,9 +8,9 @@
 #include <charconv>
 #include <iostream>
 
-#include "proto/spelling.h"
-#include "runtime/data/dims.h"
-#include "runtime/training/callbacks/file_formats.h"
+#include "base/dims.h"
+#include "base/spelling.h"
+#include "runtime/formats/npy.h"
 
 namespace weft::runtime {
 namespace {
@@ -47,7 +47,7 @@ PredictionsFile::PredictionsFile(std::string path, const std::vector<Predictor::
   if (is_npy_ && outputs.size() > 1) {
     std::vector<std::string> layers;
     layers.reserve(outputs.size());
-    for (const Predictor::Output& output : outputs) layers.push_back(proto::Quoted(output.layer));
+    for (const Predictor::Output& output : outputs) layers.push_back(Quoted(output.layer));
     throw Error({path_}, "a .npy file holds one output, but there are " + absl::StrJoin(layers, " and "))
         .Hint("choose one with --layers");
   }

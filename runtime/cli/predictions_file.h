@@ -4,8 +4,8 @@
 
 #include <fstream>
 
+#include "base/dims.h"
 #include "runtime/data/data.h"
-#include "runtime/data/dims.h"
 #include "weft/predictor.h"
 
 namespace weft::runtime {

@@ -3,12 +3,12 @@
 #include <absl/strings/str_cat.h>
 #include <nlohmann/json.hpp>
 
-#include "compiler/training/callback_effects.h"
+#include "base/spelling.h"
+#include "compiler/model/structure/callback_effects.h"
 #include "proto/document.h"
-#include "proto/spelling.h"
+#include "runtime/formats/checkpoint_manifest.h"
 #include "runtime/training/callbacks/saved_models.h"
-#include "runtime/training/checkpoints/manifest.h"
-#include "runtime/training/checkpoints/settings.h"
+#include "runtime/training/checkpoints/checkpoint_settings.h"
 #include "runtime/training/destinations.h"
 
 namespace weft::runtime {
@@ -86,7 +86,7 @@ std::string RunOutputs::FreshWeightsFile() const {
           const std::filesystem::path next = absl::StrCat(kFinishedRuns, "/", number);
           if (std::filesystem::create_directory(next, failure)) folder = next;
           if (failure && failure != std::errc::file_exists)
-            throw Error({}, absl::StrCat("cannot make the folder ", proto::Quoted(next), ": ", failure.message()));
+            throw Error({}, absl::StrCat("cannot make the folder ", Quoted(next), ": ", failure.message()));
         }
       },
       kWaitForOutputs);
@@ -99,7 +99,7 @@ void RunOutputs::SaveWeights() const {
   const OutputFiles files(file, {needs_fresh_folder_ ? "" : "--save_weights"});
   job_.trainers().world().Agree([&] { files.RefuseReplacingByInitialWeights(job_, suffix_); });
   job_.trainers().Agree([&] { WriteWeightsFile(job_, files, suffix_); });
-  if (needs_fresh_folder_) job_.warnings() << "weft: saved the weights in " << proto::Quoted(file + suffix_) << "\n";
+  if (needs_fresh_folder_) job_.warnings() << "weft: saved the weights in " << Quoted(file + suffix_) << "\n";
 }
 
 void RunOutputs::SaveResults(const TrainingResult& result) const {

@@ -5,9 +5,9 @@
 
 #include <array>
 
-#include "proto/spelling.h"
+#include "base/spelling.h"
 #include "runtime/cli/commands.h"
-#include "runtime/selftest/selftest.h"
+#include "runtime/cli/selftest/selftest.h"
 
 namespace weft::runtime {
 namespace {
@@ -30,12 +30,11 @@ void SelftestCommand(const RunOptions& options, const std::string& only, bool as
   std::erase_if(checks, [&](const selftest::Check& check) {
     return !absl::StrContains(absl::StrCat(check.group, " ", check.name, " ", check.arithmetic), only);
   });
-  if (checks.empty())
-    throw SharedError(Error({}, "no check has " + proto::Quoted(only) + " in its group, name or precision"));
+  if (checks.empty()) throw SharedError(Error({}, "no check has " + Quoted(only) + " in its group, name or precision"));
   std::ostream discard(nullptr);
   // Line by line, so that it shows how far it got if the job is ended.
   std::ostream& table = ranks.rank() == 0 && !as_json ? std::cout : discard;
-  table << VersionText() << "\nrunning on " << device << ", " << proto::Counted(ranks.size(), "rank") << "\n\n"
+  table << VersionText() << "\nrunning on " << device << ", " << Counted(ranks.size(), "rank") << "\n\n"
         << CheckLine("Group", "Check", "Precision", "Result");
 
   std::array<int, kResultNames.size()> counts{};
@@ -70,7 +69,7 @@ void SelftestCommand(const RunOptions& options, const std::string& only, bool as
   }
   if (failed > 0)
     throw SharedError(
-        Error({}, proto::Counted(failed, "check") + " failed").Hint("please report this, with the whole output"));
+        Error({}, Counted(failed, "check") + " failed").Hint("please report this, with the whole output"));
 }
 
 }  // namespace weft::runtime

@@ -10,9 +10,9 @@
 #include <array>
 #include <utility>
 
+#include "base/files.h"
+#include "base/spelling.h"
 #include "frontend/launcher/words.h"
-#include "proto/files.h"
-#include "proto/spelling.h"
 #include "runtime/cli/text_table.h"
 #include "runtime/cli/usage_error.h"
 #include "weft/error.h"
@@ -41,7 +41,7 @@ struct Results {
 template <typename Read>
 auto ReadJson(const fs::path& file, const Read& read) {
   try {
-    const Json json = Json::parse(proto::ReadFile(file));
+    const Json json = Json::parse(ReadFile(file));
     if (const int version = json.at("format_version"); version > kFormatVersion) {
       throw Error({file}, absl::StrCat("the file has format_version ", version, ", but this weft reads up to ",
                                        kFormatVersion));
@@ -83,7 +83,7 @@ Results ReadResults(const Json& json) {
 
 SweepAxis ParseSweepAxis(const std::string& text) {
   const size_t equals = text.find('=');
-  if (equals == std::string::npos) throw UsageError("expected path=a,b,c, not " + proto::Quoted(text));
+  if (equals == std::string::npos) throw UsageError("expected path=a,b,c, not " + Quoted(text));
   SweepAxis axis = {text.substr(0, equals), {""}};
   int depth = 0;
   bool is_quoted = false, is_escaped = false;
@@ -98,10 +98,10 @@ SweepAxis ParseSweepAxis(const std::string& text) {
     if (!is_quoted && (c == '[' || c == '{')) ++depth;
     if (!is_quoted && (c == ']' || c == '}')) --depth;
   }
-  if (depth != 0 || is_quoted) throw UsageError(proto::Quoted(text) + " has a bracket or a quote without its partner");
+  if (depth != 0 || is_quoted) throw UsageError(Quoted(text) + " has a bracket or a quote without its partner");
   for (std::string& value : axis.values) {
     absl::StripAsciiWhitespace(&value);
-    if (value.empty()) throw UsageError(proto::Quoted(text) + " has an empty value");
+    if (value.empty()) throw UsageError(Quoted(text) + " has an empty value");
   }
   return axis;
 }

@@ -1,3 +1,5 @@
+#include "runtime/training/loop/train.h"
+
 #include "runtime/cli/commands.h"
 #include "runtime/cli/run_outputs.h"
 #include "runtime/cli/signals.h"

@@ -1,8 +1,8 @@
 #include <absl/strings/str_cat.h>
 
+#include "base/files.h"
 #include "proto/experiment_parts.h"
-#include "proto/files.h"
-#include "proto/load.h"
+#include "proto/io/load.h"
 #include "runtime/cli/commands.h"
 #include "runtime/training/destinations.h"
 
@@ -42,7 +42,7 @@ void UpgradeInPlace(const std::vector<fs::path>& files) {
       continue;
     }
     const fs::path copy = KeepCopy(files[i]);
-    proto::ReplaceFile(files[i], TextOf(upgraded[i]));
+    ReplaceFile(files[i], TextOf(upgraded[i]));
     fs::permissions(files[i], fs::status(copy).permissions());
     std::cerr << files[i].string() << ": upgraded; the original is " << copy.string() << "\n";
   }
@@ -62,7 +62,7 @@ void UpgradeCommand(const std::vector<fs::path>& files, const UpgradeOptions& op
   } else if (proto::NamesBinaryFile(options.output)) {
     MakeExperiment(upgraded.document).Save(options.output);
   } else {
-    proto::ReplaceFile(options.output, TextOf(upgraded));
+    ReplaceFile(options.output, TextOf(upgraded));
   }
 }
 

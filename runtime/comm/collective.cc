@@ -5,7 +5,7 @@
 #include <cstring>
 #include <numeric>
 
-#include "proto/check.h"
+#include "base/check.h"
 #include "runtime/comm/mpi_state.h"
 #include "runtime/comm/waiting.h"
 

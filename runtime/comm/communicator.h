@@ -5,7 +5,7 @@
 #include <array>
 #include <memory>
 
-#include "compiler/request.h"
+#include "compiler/ir/mesh.h"
 #include "runtime/comm/collective.h"
 #include "runtime/comm/errors.h"
 #include "weft/session.h"

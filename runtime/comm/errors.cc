@@ -6,7 +6,7 @@
 #include <new>
 #include <vector>
 
-#include "proto/check.h"
+#include "base/check.h"
 
 namespace weft::runtime {
 namespace {

@@ -4,8 +4,8 @@
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 
-#include "proto/spelling.h"
-#include "proto/unicode.h"
+#include "base/spelling.h"
+#include "base/unicode.h"
 
 namespace weft::runtime {
 namespace {
@@ -22,7 +22,7 @@ using Fail = absl::FunctionRef<Error(const std::string&)>;
 void RefuseOtherCase(const std::vector<std::string>& names, Describe describe, Fail fail) {
   absl::flat_hash_map<std::string, size_t> first_of;
   for (size_t i = 0; i < names.size(); ++i) {
-    const size_t first = first_of.try_emplace(proto::Folded(names[i]), i).first->second;
+    const size_t first = first_of.try_emplace(Folded(names[i]), i).first->second;
     if (names[first] == names[i]) continue;
     throw fail(absl::StrCat("has ", describe(first), ", and ", describe(i), ", which differ only in case"))
         .Hint("spell them alike if they are one class, and otherwise tell them apart by more");
@@ -35,7 +35,7 @@ Classes NumberClasses(const ReaderSpec& spec, const std::vector<std::string>& fo
   spec.RefuseNegative("num_labels", spec.params.num_labels());
   const compiler::Preprocessing* first = spec.context.first;
   std::vector<std::string> names(found.size());
-  std::ranges::transform(found, names.begin(), proto::Normalized);
+  std::ranges::transform(found, names.begin(), Normalized);
   const bool are_numbers =
       std::ranges::all_of(names, [](const std::string& name) { return WholeNumber(name).has_value(); });
   Classes classes = {spec.params.num_labels(), {}, {}};
@@ -51,7 +51,7 @@ Classes NumberClasses(const ReaderSpec& spec, const std::vector<std::string>& fo
   }
 
   absl::flat_hash_map<std::string, int64_t> number_of;
-  for (int64_t i = 0; i < std::ssize(classes.names); ++i) number_of.try_emplace(proto::Normalized(classes.names[i]), i);
+  for (int64_t i = 0; i < std::ssize(classes.names); ++i) number_of.try_emplace(Normalized(classes.names[i]), i);
   for (size_t i = 0; i < names.size(); ++i) {
     const int64_t number =
         classes.names.empty() ? WholeNumber(names[i]).value_or(-1) : number_of.try_emplace(names[i], -1).first->second;
@@ -59,7 +59,7 @@ Classes NumberClasses(const ReaderSpec& spec, const std::vector<std::string>& fo
       const char* owner =
           spec.FollowsWeights() ? "the weights were not trained on" : "the first reader's data does not have";
       throw fail(absl::StrCat("has ", describe(i), ", which ", owner))
-          .Hint(proto::SuggestName(names[i], classes.names))
+          .Hint(SuggestName(names[i], classes.names))
           .Hint(spec.HintOnNewTargets());
     }
     if (number < 0 || number >= classes.count) {

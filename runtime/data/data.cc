@@ -9,20 +9,17 @@
 #include <string>
 #include <utility>
 
-#include "compiler/counter_random.h"
+#include "base/counter_random.h"
+#include "base/dims.h"
+#include "base/spelling.h"
 #include "proto/document.h"
-#include "proto/spelling.h"
-#include "runtime/data/dims.h"
-#include "runtime/data/images/image.h"
 #include "runtime/data/preparation.h"
 #include "runtime/data/reader.h"
 #include "runtime/data/selection.h"
+#include "runtime/formats/image.h"
 
 namespace weft::runtime {
 namespace {
-
-using compiler::Mix;
-using compiler::MixName;
 
 struct Role {
   const char* name;
@@ -44,9 +41,8 @@ std::map<std::string, const lbann_data::Reader*> ReadersByRole(const proto::Docu
     const std::string& role = reader.role();
     const SourcePosition at = document.sources.Of(reader, "role");
     if (std::ranges::count(roles, role) == 0) {
-      const std::string complaint =
-          role.empty() ? "the reader has no role" : proto::Quoted(role) + " is not a reader's role";
-      const std::string hint = proto::SuggestName(role, roles);
+      const std::string complaint = role.empty() ? "the reader has no role" : Quoted(role) + " is not a reader's role";
+      const std::string hint = SuggestName(role, roles);
       // Some of LBANN's applications have a "validation" reader, which it never uses. Not to train is another matter.
       if (std::ranges::count(document.root.data_reader().reader(), "train", &lbann_data::Reader::role) == 0)
         throw Error(at, complaint).Hint(hint);
@@ -78,7 +74,7 @@ void CheckSameDims(const ReaderSpec& spec, const DataDims& dims, const Split& fi
     };
     const std::string& file = spec.params.data_filename();
     throw Error(spec.At("data_filename"), absl::StrCat("the ", spec.params.role(), " reader gives ", describe(found),
-                                                       file.empty() ? "" : " from " + proto::Quoted(file)))
+                                                       file.empty() ? "" : " from " + Quoted(file)))
         .Note(first.position, "this reader fixes the dims for all of them, and gives " + describe(fixed));
   }
   if (dims.has_lengths != first.dataset->dims().has_lengths) {
@@ -172,9 +168,9 @@ Data OpenData(const Experiment& experiment, uint64_t seed, const ReaderSettings&
   const auto readers = ReadersByRole(document, context.notices);
   Data data;
   data.warning = context.warning;
-  context.wants_doubles = WantsDoubles(experiment, context.settings.trained);
+  context.wants_doubles = WantsDoubles(experiment, settings, context.settings.trained);
   if (context.settings.trained) context.first = &*context.settings.trained;
-  Preparation preparation(experiment, settings.trained);
+  Preparation preparation(settings, settings.trained);
   for (const Role& role : kRoles) {
     const auto found = readers.find(role.name);
     if (found == readers.end()) continue;
@@ -205,7 +201,7 @@ RawSamples OpenRawSamples(const Experiment& experiment, const std::string& input
                           const std::optional<compiler::Preprocessing>& trained, const ReaderSettings& settings) {
   const proto::Document& document = DocumentOf(experiment);
   ReaderContext context{0, settings, /*wants_targets=*/false, trained ? &*trained : nullptr};
-  context.wants_doubles = WantsDoubles(experiment, trained);
+  context.wants_doubles = WantsDoubles(experiment, settings, trained);
   const auto readers = ReadersByRole(document, context.notices);
   auto chosen = readers.end();
   for (const char* role : {"train", "validate", "test"}) {
@@ -231,7 +227,7 @@ RawSamples OpenRawSamples(const Experiment& experiment, const std::string& input
   if (std::ranges::any_of(readers, [](const auto& entry) { return entry.second->scaling_factor_int16() != 0; }))
     preprocessing.of_samples = reader.steps;
   const int64_t size = reader.raw->size();
-  return {{Preparation(experiment, std::nullopt).Checked(spec, reader.raw), FirstIndices(spec, size, size), false, 0,
+  return {{Preparation(settings, std::nullopt).Checked(spec, reader.raw), FirstIndices(spec, size, size), false, 0,
            spec.At()},
           std::move(preprocessing),
           std::move(context.notices),

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -11,22 +12,14 @@
 #include <string>
 #include <vector>
 
-#include "compiler/preprocessing.h"
-#include "runtime/data/open_file.h"
+#include "base/dims.h"
+#include "compiler/ir/preprocessing.h"
+#include "runtime/formats/open_file.h"
 #include "weft/data.h"
 #include "weft/error.h"
 #include "weft/experiment.h"
 
 namespace weft::runtime {
-
-// Batches are f32, which holds every whole number up to this.
-inline constexpr int64_t kMostIntegerLabels = int64_t{1} << 24;
-
-// The dims that the fields have in a batch, where an integer label is one number.
-inline DataDims StoredDims(DataDims dims) {
-  if (dims.integer_labels && dims.labels) dims.labels = std::vector<int64_t>{1};
-  return dims;
-}
 
 // Hands out samples in an order that was announced, so that they can be made ahead of time.
 class SampleStream {
@@ -122,6 +115,10 @@ struct ReaderSettings {
   // That of the weights that the model starts from, which the readers follow. It lacks the dims of the fields for which
   // the model has new layers.
   std::optional<compiler::Preprocessing> trained{};
+  // What the model makes of data of these dims. Finding that takes time, so it is asked only if `takes_indices`, or for
+  // standardization.
+  std::function<compiler::DataUse(const DataDims&)> find_use = [](const DataDims&) { return compiler::DataUse(); };
+  bool takes_indices = false;
 };
 
 // Opens and checks every reader, so that a missing or damaged file is an `Error` before the first step.

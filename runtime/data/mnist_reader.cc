@@ -6,9 +6,9 @@
 #include <utility>
 #include <vector>
 
-#include "proto/spelling.h"
-#include "runtime/data/data_file.h"
+#include "base/spelling.h"
 #include "runtime/data/reader.h"
+#include "runtime/formats/data_file.h"
 
 namespace weft::runtime {
 namespace {
@@ -59,7 +59,7 @@ std::vector<int64_t> ReadIdxHeader(DataFile& file, int rank, const std::string& 
   }
   if (magic[3] != rank) {
     throw file
-        .Fault(absl::StrCat("has ", proto::Counted(static_cast<uint8_t>(magic[3]), "dim"), ", but a file of ", content,
+        .Fault(absl::StrCat("has ", Counted(static_cast<uint8_t>(magic[3]), "dim"), ", but a file of ", content,
                             " has ", rank))
         .Hint("data_filename names the images, and label_filename the labels");
   }
@@ -93,9 +93,9 @@ std::unique_ptr<Dataset> OpenMnist(const ReaderSpec& spec) {
   std::vector<uint8_t> pixels = image_file.ReadArray(dims);
   std::vector<uint8_t> labels = label_file.ReadArray(ReadIdxHeader(label_file, 1, "labels"));
   if (std::ssize(labels) != dims[0]) {
-    throw label_file.Fault("holds " + proto::Counted(labels.size(), "label"))
+    throw label_file.Fault("holds " + Counted(labels.size(), "label"))
         .Note(spec.At("data_filename"),
-              absl::StrCat(proto::Quoted(params.data_filename()), " holds ", proto::Counted(dims[0], "image")));
+              absl::StrCat(Quoted(params.data_filename()), " holds ", Counted(dims[0], "image")));
   }
   if (params.first_n() > 0 && params.first_n() < dims[0]) {
     labels.resize(params.first_n());

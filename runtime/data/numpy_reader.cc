@@ -2,8 +2,9 @@
 
 #include <absl/strings/str_cat.h>
 
-#include "runtime/data/dims.h"
-#include "runtime/data/npy.h"
+#include "base/dims.h"
+#include "runtime/data/array_dataset.h"
+#include "runtime/formats/npy.h"
 
 namespace weft::runtime {
 

@@ -22,7 +22,8 @@ bool AreSameTransforms(std::span<const compiler::FloatStep> a, std::span<const c
 
 }  // namespace
 
-bool WantsDoubles(const Experiment& experiment, const std::optional<compiler::Preprocessing>& trained) {
+bool WantsDoubles(const Experiment& experiment, const ReaderSettings& settings,
+                  const std::optional<compiler::Preprocessing>& trained) {
   const auto centres = [](const lbann_data::Reader& reader) {
     return reader.standardize_features() || reader.standardize_responses() ||
            std::ranges::any_of(reader.transforms(), [](const lbann_data::Transform& transform) {
@@ -30,7 +31,7 @@ bool WantsDoubles(const Experiment& experiment, const std::optional<compiler::Pr
            });
   };
   return std::ranges::any_of(DocumentOf(experiment).root.data_reader().reader(), centres) ||
-         (trained && (trained->of_features || trained->of_responses)) || compiler::TakesIndices(experiment);
+         (trained && (trained->of_features || trained->of_responses)) || settings.takes_indices;
 }
 
 compiler::Preprocessing PreprocessingOf(const OpenedReader& reader) {
@@ -73,13 +74,13 @@ Preparation::Result Preparation::Apply(const ReaderSpec& spec, const OpenedReade
 std::shared_ptr<const Dataset> Preparation::Checked(const ReaderSpec& spec, const std::shared_ptr<const Dataset>& raw,
                                                     compiler::Preprocessing steps) {
   IndexEntries indices;
-  if (raw->facts.has_doubles && compiler::TakesIndices(experiment_))
+  if (raw->facts.has_doubles && settings_.takes_indices)
     indices = {Use(raw->dims()).samples.indices, Use(raw->dims()).responses.indices};
   return Prepared(raw, spec, std::move(steps), std::move(indices));
 }
 
 const compiler::DataUse& Preparation::Use(const DataDims& dims) {
-  if (!use_) use_ = compiler::FindDataUse(experiment_, dims);
+  if (!use_) use_ = settings_.find_use(dims);
   return *use_;
 }
 

@@ -1,12 +1,12 @@
 #pragma once
 
-#include "compiler/inference/data_use.h"
 #include "runtime/data/prepared.h"
 
 namespace weft::runtime {
 
 // See `ReaderContext::wants_doubles`.
-bool WantsDoubles(const Experiment& experiment, const std::optional<compiler::Preprocessing>& trained);
+bool WantsDoubles(const Experiment& experiment, const ReaderSettings& settings,
+                  const std::optional<compiler::Preprocessing>& trained);
 
 // Without statistics.
 compiler::Preprocessing PreprocessingOf(const OpenedReader& reader);
@@ -15,8 +15,8 @@ compiler::Preprocessing PreprocessingOf(const OpenedReader& reader);
 // those of the training split.
 class Preparation {
  public:
-  Preparation(const Experiment& experiment, const std::optional<compiler::Preprocessing>& trained)
-      : experiment_(experiment), trained_(trained.value_or(compiler::Preprocessing())) {}
+  Preparation(const ReaderSettings& settings, const std::optional<compiler::Preprocessing>& trained)
+      : settings_(settings), trained_(trained.value_or(compiler::Preprocessing())) {}
 
   struct Result {
     std::shared_ptr<const Dataset> dataset;
@@ -34,7 +34,7 @@ class Preparation {
   void CheckFollowsWeights(const ReaderSpec& spec, const compiler::Preprocessing& own) const;
   void CheckFollowsFirstReader(const ReaderSpec& spec, const OpenedReader& reader);
 
-  const Experiment& experiment_;
+  const ReaderSettings& settings_;
   compiler::Preprocessing trained_;
   std::optional<compiler::FloatStep> features_ = trained_.of_features, responses_ = trained_.of_responses;
   std::optional<compiler::DataUse> use_;

@@ -6,39 +6,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "proto/spelling.h"
+#include "base/spelling.h"
 
 namespace weft::runtime {
 namespace {
-
-using compiler::FloatStep;
-
-// Computes in `Exact`.
-template <class Exact, class Number>
-void ApplyStep(const FloatStep& step, std::span<Number> values) {
-  const auto shift = [](std::span<Number> run, double mean, double factor) {
-    const auto centre = static_cast<Exact>(mean), scale = static_cast<Exact>(factor);
-    for (Number& value : run) value = static_cast<Number>((value - centre) * scale);
-  };
-  const size_t count = step.means.size();
-  if (values.empty()) return;
-  if (step.along == FloatStep::Along::kOwnStatistics) {
-    const auto size = static_cast<double>(values.size());
-    // From the first value on, so that a constant sample's mean is exact.
-    double offsets = 0, squares = 0;
-    for (const Number value : values) offsets += static_cast<double>(value) - values[0];
-    const double mean = values[0] + offsets / size;
-    for (const Number value : values) squares += (value - mean) * (value - mean);
-    shift(values, mean, 1 / std::sqrt(squares / size + compiler::kLeastVariance));
-  } else if (step.along == FloatStep::Along::kLastAxis) {
-    for (size_t row = 0; row < values.size(); row += count) {
-      for (size_t i = 0; i < count; ++i) shift(values.subspan(row + i, 1), step.means[i], step.factors[i]);
-    }
-  } else {
-    for (size_t i = 0, size = values.size() / count; i < count; ++i)
-      shift(values.subspan(i * size, size), step.means[i], step.factors[i]);
-  }
-}
 
 // Without an early exit, so that it vectorizes.
 template <class Number>
@@ -56,7 +27,7 @@ class PreparedDataset final : public Dataset {
         steps_(std::move(steps)),
         indices_(std::move(indices)),
         position_(spec.At()),
-        subject_(absl::StrCat("the ", spec.params.role(), " reader ", proto::Quoted(spec.params.name()))),
+        subject_(absl::StrCat("the ", spec.params.role(), " reader ", Quoted(spec.params.name()))),
         demands_finite_(!spec.params.keep_non_finite() && !source_->facts.is_finite) {
     facts = source_->facts;
     steps_.dims = source_->dims();
@@ -161,9 +132,8 @@ class PreparedDataset final : public Dataset {
                                                in_responses ? "the responses of " : "", "sample ", index);
     if (std::optional<Error> own = source_->FaultInFile(index, in_responses, predicate)) return std::move(*own);
     const auto file = facts.files.find("data_filename");
-    return Error(position_,
-                 absl::StrCat(file == facts.files.end() ? subject_ : "the data file " + proto::Quoted(file->second),
-                              " ", predicate));
+    return Error(position_, absl::StrCat(file == facts.files.end() ? subject_ : "the data file " + Quoted(file->second),
+                                         " ", predicate));
   }
 
   std::shared_ptr<const Dataset> source_;
@@ -175,24 +145,6 @@ class PreparedDataset final : public Dataset {
 };
 
 }  // namespace
-
-int64_t UnpaddedSize(const std::vector<int64_t>& dims, float length) {
-  return std::clamp<int64_t>(std::llround(length), 0, dims[0]) * dims[1];
-}
-
-template <class Number>
-void Preprocess(const compiler::Preprocessing& steps, std::span<Number> samples, std::span<Number> responses,
-                float length) {
-  const auto standardize = [&](const std::optional<FloatStep>& step, std::span<Number> values, const auto& dims) {
-    if (!step || values.empty()) return;
-    ApplyStep<double>(*step, compiler::IsPadded(steps.dims, dims) ? values.first(UnpaddedSize(*dims, length)) : values);
-  };
-  for (const FloatStep& step : steps.of_samples) ApplyStep<Number>(step, samples);
-  standardize(steps.of_features, samples, steps.dims.samples);
-  standardize(steps.of_responses, responses, steps.dims.responses);
-}
-
-template void Preprocess(const compiler::Preprocessing&, std::span<float>, std::span<float>, float);
 
 std::shared_ptr<const Dataset> Prepared(std::shared_ptr<const Dataset> source, const ReaderSpec& spec,
                                         compiler::Preprocessing steps, IndexEntries indices) {

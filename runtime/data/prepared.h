@@ -5,14 +5,6 @@
 // From a reader's raw numbers to those that a model takes.
 namespace weft::runtime {
 
-// Applies the steps to one sample, whose fields may be empty. `length` is that of a padded one.
-template <class Number>
-void Preprocess(const compiler::Preprocessing& steps, std::span<Number> samples, std::span<Number> responses,
-                float length);
-
-// The entries of a padded field that are no padding.
-int64_t UnpaddedSize(const std::vector<int64_t>& dims, float length);
-
 // By field, the entries that a model takes for indices.
 struct IndexEntries {
   std::vector<int64_t> of_samples{}, of_responses{};

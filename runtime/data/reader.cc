@@ -6,11 +6,11 @@
 #include <array>
 #include <vector>
 
+#include "base/dims.h"
+#include "base/host_memory.h"
+#include "base/spelling.h"
 #include "proto/document.h"
 #include "proto/reflection.h"
-#include "proto/spelling.h"
-#include "runtime/data/dims.h"
-#include "runtime/data/host_memory.h"
 #include "runtime/data/transforms.h"
 
 namespace weft::runtime {
@@ -81,8 +81,8 @@ const ReaderType& FindType(const ReaderSpec& spec) {
     if (type.name == (name == "cosmoflow_hdf5" ? "hdf5" : name)) return type;
     names.push_back(type.name);
   }
-  throw Error(spec.At("name"), name.empty() ? "the reader has no name" : "weft has no reader " + proto::Quoted(name))
-      .Hint(proto::SuggestName(name, names));
+  throw Error(spec.At("name"), name.empty() ? "the reader has no name" : "weft has no reader " + Quoted(name))
+      .Hint(SuggestName(name, names));
 }
 
 void RefuseOtherFields(const ReaderSpec& spec, const ReaderType& type) {

@@ -8,7 +8,7 @@
 #include <span>
 #include <string>
 
-#include "proto/check.h"
+#include "base/check.h"
 #include "proto/schema/readers.pb.h"
 #include "proto/source_map.h"
 #include "runtime/data/data.h"

@@ -6,9 +6,9 @@
 #include <string>
 #include <utility>
 
-#include "compiler/counter_random.h"
-#include "proto/spelling.h"
-#include "runtime/data/host_memory.h"
+#include "base/counter_random.h"
+#include "base/host_memory.h"
+#include "base/spelling.h"
 
 namespace weft::runtime {
 namespace {
@@ -33,14 +33,13 @@ int64_t KeptCount(const ReaderSpec& spec, int64_t size) {
     throw spec.Needs("fraction_of_data_to_use or absolute_sample_count")
         .Hint("fraction_of_data_to_use: 1 uses every sample");
   }
-  if (count == 0) return Share(spec, "fraction_of_data_to_use", fraction, size, proto::Counted(size, "sample"));
+  if (count == 0) return Share(spec, "fraction_of_data_to_use", fraction, size, Counted(size, "sample"));
   const SourcePosition at = spec.At("absolute_sample_count");
   if (fraction != 0) {
     throw Error(at, "absolute_sample_count and fraction_of_data_to_use are both set").Hint("keep one of them");
   }
   if (count < 0 || count > size) {
-    throw Error(
-        at, absl::StrCat("absolute_sample_count is ", count, ", but the reader has ", proto::Counted(size, "sample")));
+    throw Error(at, absl::StrCat("absolute_sample_count is ", count, ", but the reader has ", Counted(size, "sample")));
   }
   return count;
 }
@@ -61,7 +60,7 @@ Selection ShareOut(const ReaderSpec& spec, const std::vector<int64_t>& items, co
 // Validation gets the end of it. A share loses those of its last windows that reach into the next.
 Selection ShareOutOneSeries(const ReaderSpec& spec, std::vector<int64_t> windows, int64_t overlap) {
   std::ranges::sort(windows);
-  const std::string counted = proto::Counted(windows.size(), "window");
+  const std::string counted = Counted(windows.size(), "window");
   Selection selection = ShareOut(spec, windows, counted);
   const auto stop_before = [&](std::vector<int64_t>& share, const std::vector<int64_t>& later) {
     if (share.empty() || later.empty()) return;
@@ -94,7 +93,7 @@ Selection ShareOutSeries(const ReaderSpec& spec, const std::vector<int64_t>& ind
 void Shuffle(std::span<int64_t> indices, uint64_t key) {
   // Fisher-Yates. The remainder of 64 bits is biased by at most size / 2^64.
   for (size_t left = indices.size(); left > 1; --left) {
-    std::swap(indices[left - 1], indices[compiler::Mix(key, left) % left]);
+    std::swap(indices[left - 1], indices[Mix(key, left) % left]);
   }
 }
 
@@ -117,8 +116,8 @@ Selection SelectSamples(const ReaderSpec& spec, const Dataset& dataset, uint64_t
   if (spec.params.role() != "train") return {std::move(indices), {}, {}};
   if (dataset.facts.series.size() > 1 && dataset.facts.series.front() == dataset.facts.series.back())
     return ShareOutOneSeries(spec, std::move(indices), dataset.facts.overlap);
-  if (!dataset.facts.series.empty()) return ShareOutSeries(spec, indices, dataset.facts.series, compiler::Mix(key, 0));
-  return ShareOut(spec, indices, proto::Counted(kept, "sample"));
+  if (!dataset.facts.series.empty()) return ShareOutSeries(spec, indices, dataset.facts.series, Mix(key, 0));
+  return ShareOut(spec, indices, Counted(kept, "sample"));
 }
 
 }  // namespace weft::runtime

@@ -1,7 +1,7 @@
 // The samples of a `DataSource`, which a program supplies.
 
-#include "proto/spelling.h"
-#include "runtime/data/dims.h"
+#include "base/dims.h"
+#include "base/spelling.h"
 #include "runtime/data/reader.h"
 
 namespace weft::runtime {
@@ -29,7 +29,7 @@ class SourceDataset final : public Dataset {
 
 std::unique_ptr<Dataset> OpenSource(const ReaderSpec& spec) {
   const auto fail = [&](const std::string& predicate) {
-    return Error(spec.At("name"), "the source " + proto::Quoted(spec.params.name()) + " " + predicate);
+    return Error(spec.At("name"), "the source " + Quoted(spec.params.name()) + " " + predicate);
   };
   const std::shared_ptr<const DataSource>& source = spec.context.settings.sources.at(spec.params.name());
   if (!source) throw fail("is null");

@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "runtime/data/dims.h"
+#include "base/dims.h"
 #include "runtime/data/prepared.h"
 
 namespace weft::runtime {
@@ -59,7 +59,7 @@ compiler::FloatStep Standardization(const ReaderSpec& spec, const Dataset& datas
   const std::unique_ptr<SampleStream> stream = dataset.Stream(indices, 0, kBatch);
   for (size_t sample = 0; sample < indices.size(); ++sample) {
     stream->Next(buffers, {});
-    const int64_t used = is_padded ? UnpaddedSize(dims, length[0]) : size;
+    const int64_t used = is_padded ? compiler::UnpaddedSize(dims, length[0]) : size;
     for (int64_t i = 0; i < used; ++i) {
       if (!std::isfinite(values[i])) continue;
       const int64_t feature = feature_of(i);

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "compiler/inference/data_use.h"
 #include "runtime/data/reader.h"
 
 namespace weft::runtime {

@@ -10,15 +10,13 @@
 #include <utility>
 #include <vector>
 
-#include "compiler/counter_random.h"
-#include "proto/spelling.h"
-#include "runtime/data/dims.h"
+#include "base/counter_random.h"
+#include "base/dims.h"
+#include "base/spelling.h"
 #include "runtime/data/reader.h"
 
 namespace weft::runtime {
 namespace {
-
-using compiler::Mix;
 
 // Two independent N(0, 1) values from 64 random bits, by the Box-Muller transform.
 std::pair<float, float> NormalPair(uint64_t bits) {
@@ -59,7 +57,7 @@ std::vector<int64_t> ParseDims(const ReaderSpec& spec, const std::string& field,
   for (const absl::string_view word : absl::StrSplit(text, absl::ByAnyChar(" \t\r\n"), absl::SkipEmpty())) {
     int64_t dim = 0;
     if (!absl::SimpleAtoi(word, &dim) || dim <= 0) {
-      throw Error(spec.At(field), absl::StrCat(field, " must be positive whole numbers, but is ", proto::Quoted(text)))
+      throw Error(spec.At(field), absl::StrCat(field, " must be positive whole numbers, but is ", Quoted(text)))
           .Hint("separate them with spaces, as in \"3 32 32\"");
     }
     dims.push_back(dim);

@@ -7,8 +7,8 @@
 #include <cmath>
 #include <utility>
 
+#include "base/spelling.h"
 #include "proto/reflection.h"
-#include "proto/spelling.h"
 
 namespace weft::runtime {
 namespace {
@@ -28,12 +28,12 @@ FloatStep Normalize(const auto& params, int64_t channels, const proto::SourceMap
     for (const auto word : absl::StrSplit(list, absl::ByAnyChar(" \t\r\n"), absl::SkipEmpty())) {
       if (!absl::SimpleAtod(word, &numbers.emplace_back()) || !std::isfinite(numbers.back()))
         throw Error(sources.Of(params, field),
-                    absl::StrCat(field, " has ", proto::Quoted(std::string(word)), ", which is no number"))
+                    absl::StrCat(field, " has ", Quoted(std::string(word)), ", which is no number"))
             .Hint("separate the numbers with blanks");
     }
     if (std::ssize(numbers) == channels) return numbers;
-    throw Error(sources.Of(params, field), absl::StrCat(field, " has ", proto::Counted(numbers.size(), "number"),
-                                                        ", but a sample has ", proto::Counted(channels, "channel")));
+    throw Error(sources.Of(params, field), absl::StrCat(field, " has ", Counted(numbers.size(), "number"),
+                                                        ", but a sample has ", Counted(channels, "channel")));
   };
   FloatStep step = {Along::kFirstAxis, parse("means", params.means()), parse("stddevs", params.stddevs())};
   if (std::ranges::min(step.factors) <= 0) throw Error(sources.Of(params, "stddevs"), "stddevs must be positive");

@@ -4,9 +4,10 @@
 
 #include <future>
 
+#include "base/host_memory.h"
+#include "compiler/model/structure/request.h"
 #include "runtime/comm/waiting.h"
-#include "runtime/data/data_file.h"
-#include "runtime/data/host_memory.h"
+#include "runtime/formats/data_file.h"
 
 namespace weft::runtime {
 

@@ -6,11 +6,11 @@
 
 #include <fstream>
 
-#include "compiler/training/callback_effects.h"
+#include "base/spelling.h"
+#include "compiler/model/structure/callback_effects.h"
 #include "proto/document.h"
-#include "proto/spelling.h"
-#include "runtime/models/stored_weights.h"
-#include "runtime/training/checkpoints/manifest.h"
+#include "runtime/engine/stored_weights.h"
+#include "runtime/formats/checkpoint_manifest.h"
 
 namespace weft::runtime {
 namespace {
@@ -77,7 +77,7 @@ bool IsInput(const path& file, const std::vector<path>& inputs, const proto::Doc
 }
 
 Error ReplacesAnInput(const Destination& file) {
-  return Error(file.position, proto::Quoted(file.path) + " is an input of this command, which would replace it")
+  return Error(file.position, Quoted(file.path) + " is an input of this command, which would replace it")
       .Hint("give the output another name");
 }
 
@@ -91,9 +91,8 @@ void CheckFolder(const Destination& folder) {
                    : access(existing.c_str(), W_OK | X_OK) != 0      ? errno
                                                                      : 0;
   if (code == 0) return;
-  throw Error(folder.position,
-              absl::StrCat("cannot write into ", proto::Quoted(folder.path.empty() ? "." : folder.path), ": ",
-                           std::generic_category().message(code)));
+  throw Error(folder.position, absl::StrCat("cannot write into ", Quoted(folder.path.empty() ? "." : folder.path), ": ",
+                                            std::generic_category().message(code)));
 }
 
 path InputInside(const path& folder, const proto::Document& document) {
@@ -118,14 +117,14 @@ void CheckFiles(const std::vector<Destination>& files, const proto::Document& do
     // A device or a pipe is written, not replaced.
     if (file->path.empty() || std::filesystem::is_other(file->path, absent)) continue;
     if (!file->path.has_filename() || std::filesystem::is_directory(file->path, absent))
-      throw Error(file->position, proto::Quoted(file->path) + " is a folder").Hint("name a file in it");
+      throw Error(file->position, Quoted(file->path) + " is a folder").Hint("name a file in it");
     CheckFolder({file->path.parent_path(), file->position});
     if (IsInput(file->path, inputs, document)) throw ReplacesAnInput(*file);
     const auto same = std::find_if(files.begin(), file, [&](const Destination& other) {
       return !other.path.empty() && Resolved(other.path) == Resolved(file->path);
     });
     if (same == file) continue;
-    throw Error(file->position, proto::Quoted(file->path) + " is named for two outputs")
+    throw Error(file->position, Quoted(file->path) + " is named for two outputs")
         .Note(same->position, "this is the other");
   }
 }

@@ -6,12 +6,12 @@
 #include <algorithm>
 #include <ranges>
 
-#include "compiler/layers/registry.h"
-#include "compiler/training/callback_effects.h"
-#include "compiler/training/optimizers.h"
+#include "base/spelling.h"
+#include "compiler/model/layers/registry.h"
+#include "compiler/model/structure/callback_effects.h"
+#include "compiler/model/training/optimizers.h"
 #include "proto/document.h"
 #include "proto/reflection.h"
-#include "proto/spelling.h"
 
 namespace weft::runtime {
 namespace {
@@ -65,7 +65,7 @@ void RefuseRatesOfZero(const proto::Document& document, const ModelSummary& summ
         optimizer->has_hypergradient_adam() || (optimizer->has_sgd() && optimizer->sgd().ByteSizeLong() == 0))
       continue;
     throw Error(document.sources.Of(ParametersOf(*optimizer)),
-                "the optimizer has no learn_rate, so it would not change the weights " + proto::Quoted(weights.name))
+                "the optimizer has no learn_rate, so it would not change the weights " + Quoted(weights.name))
         .Hint("give it one; to keep them as they are, choose no_optimizer");
   }
 }
@@ -146,7 +146,7 @@ std::string WarningOfUnreachedWeights(const std::vector<std::string>& names, con
   constexpr size_t kMostNamed = 8;
   if (names.empty()) return "";
   std::vector<std::string> quoted;
-  for (const std::string& name : names | std::views::take(kMostNamed)) quoted.push_back(proto::Quoted(name));
+  for (const std::string& name : names | std::views::take(kMostNamed)) quoted.push_back(Quoted(name));
   if (names.size() > kMostNamed) quoted.push_back(absl::StrCat("and ", names.size() - kMostNamed, " more"));
   return absl::StrCat(std::ranges::find(summary.weights, names[0], &WeightsInfo::name)->position.ToString(),
                       ": warning: no gradient reaches the weights ", absl::StrJoin(quoted, ", "), "\n");

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compiler/model_summary.h"
+#include "compiler/model/structure/model_summary.h"
 #include "runtime/training/workload.h"
 
 namespace weft::runtime {

@@ -5,11 +5,11 @@
 
 #include <utility>
 
+#include "base/dims.h"
+#include "base/spelling.h"
 #include "proto/document.h"
-#include "proto/spelling.h"
 #include "runtime/comm/cores.h"
-#include "runtime/data/dims.h"
-#include "runtime/models/preprocessing_json.h"
+#include "runtime/formats/preprocessing_json.h"
 
 namespace weft::runtime {
 
@@ -35,7 +35,7 @@ Job::Job(const Experiment& experiment, const RunOptions& options, const Streams&
 
   notices() << "weft: running on " << engine_->backend().Description() << ", "
             << (trainers_->count() == 1 ? "" : absl::StrCat(trainers_->count(), " trainers of "))
-            << proto::Counted(communicator_->size(), "rank") << "\n";
+            << Counted(communicator_->size(), "rank") << "\n";
   for (const std::string& notice : DocumentOf(experiment).notices) notices() << notice << "\n";
   for (const std::string& notice : workload_->data().notices) notices() << notice << "\n";
   for (const std::string& warning : engine_->summary().warnings) notices() << warning << "\n";
@@ -106,7 +106,7 @@ void Job::OpenQueues() {
   for (const Mode mode : kAllModes) {
     const std::optional<Split>& split = workload_->data()[mode];
     if (!split) continue;
-    const int readers = split->dataset->facts.is_slow ? ReaderSettingsOf(document(), options_).workers
+    const int readers = split->dataset->facts.is_slow ? ReaderSettingsOf(experiment_, options_).workers
                                                       : engine_->backend().FeedingThreads();
     queues_.try_emplace(mode, *split, *workload_->BatchingOf(mode), communicator_->mesh(), engine_->backend(), readers);
   }

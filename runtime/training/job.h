@@ -4,8 +4,8 @@
 
 #include "proto/experiment_parts.h"
 #include "runtime/comm/trainers.h"
+#include "runtime/engine/engine.h"
 #include "runtime/training/batch_queue.h"
-#include "runtime/training/engine.h"
 #include "runtime/training/global_statistics.h"
 #include "runtime/training/workload.h"
 #include "weft/train.h"
@@ -77,14 +77,5 @@ class Job {
 
 // The ranks of each trainer, by the option or else the experiment. Throws `Error` if they do not divide `ranks`.
 int TrainerSize(const proto::Document& document, int procs_per_trainer, int ranks);
-
-// Does what `RunTraining` does before its first step.
-void SetUpTraining(Job& job);
-
-using KeepWeightsHook = std::function<void(const TrainingResult& so_far)>;
-
-// Trains, validates and tests, with the experiment's callbacks. The result lacks the weights: `keep_weights`, which is
-// collective, can save them before the test. If it fails, a checkpoint takes its place.
-TrainingResult RunTraining(Job& job, const Stopping& stopping, const KeepWeightsHook& keep_weights = {});
 
 }  // namespace weft::runtime

@@ -2,9 +2,10 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "compiler/model/inference/data_use.h"
 #include "proto/document.h"
-#include "runtime/models/inheritance.h"
-#include "runtime/training/engine.h"
+#include "runtime/engine/engine.h"
+#include "runtime/engine/inheritance.h"
 
 namespace weft::runtime {
 namespace {
@@ -22,10 +23,14 @@ void RefuseUnsupportedSettings(const proto::Document& document) {
 
 }  // namespace
 
-ReaderSettings ReaderSettingsOf(const proto::Document& document, const RunOptions& options) {
+ReaderSettings ReaderSettingsOf(const Experiment& experiment, const RunOptions& options) {
   if (options.reader_workers < 1)
     throw Error({}, absl::StrCat("reader_workers is ", options.reader_workers, ", below 1"));
-  return {document.root.trainer().serialize_io() ? 1 : options.reader_workers, options.use_data_store, options.sources};
+  return {.workers = DocumentOf(experiment).root.trainer().serialize_io() ? 1 : options.reader_workers,
+          .keeps_in_memory = options.use_data_store,
+          .sources = options.sources,
+          .find_use = [experiment](const DataDims& dims) { return compiler::FindDataUse(experiment, dims); },
+          .takes_indices = compiler::TakesIndices(experiment)};
 }
 
 Workload::Workload(const Experiment& experiment, const RunOptions& options, int trainer,
@@ -40,7 +45,7 @@ Workload::Workload(const Experiment& experiment, const RunOptions& options, int 
                 absl::StrCat("the trainer needs a positive mini_batch_size, but it is ", batch_size_));
   }
   limits_ = ReadTrainingLimits(document);
-  ReaderSettings settings = ReaderSettingsOf(document, options);
+  ReaderSettings settings = ReaderSettingsOf(experiment, options);
   settings.trained = trained ? trained : PreprocessingToInherit(experiment, trainer_name);
   data_ = OpenData(experiment, SeedOf(experiment, trainer), settings);
   if (data_.First() == nullptr) {

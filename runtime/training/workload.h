@@ -1,9 +1,9 @@
 #pragma once
 
 #include "proto/experiment_parts.h"
-#include "runtime/models/stored_weights.h"
+#include "runtime/engine/engine.h"
+#include "runtime/engine/stored_weights.h"
 #include "runtime/training/batch_queue.h"
-#include "runtime/training/engine.h"
 #include "runtime/training/limits.h"
 #include "weft/session.h"
 
@@ -33,6 +33,6 @@ class Workload {
   TrainingLimits limits_;
 };
 
-ReaderSettings ReaderSettingsOf(const proto::Document& document, const RunOptions& options);
+ReaderSettings ReaderSettingsOf(const Experiment& experiment, const RunOptions& options);
 
 }  // namespace weft::runtime

@@ -1,5 +1,6 @@
 weft_test(compiler
-  SOURCES inference_test.cc ir_test.cc kernels_test.cc plan_test.cc primitives_test.cc property_test.cc
+  SOURCES codegen/kernels_test.cc ir/ir_test.cc ir/primitives_test.cc model/inference_test.cc plan/plan_test.cc
+          property_test.cc
   LIBRARIES weft_test_support rapidcheck)
 weft_test(partition
   SOURCES partition/shards_test.cc partition/time_test.cc partition/topology_test.cc
@@ -9,7 +10,7 @@ weft_test(precision
           precision/values_test.cc
   LIBRARIES weft_test_support)
 weft_test(layers
-  SOURCES layers/behaviour_test.cc layers/errors_test.cc layers/layer_cases.cc layers/one_layer.cc
-          layers/operator_cases.cc layers/table_test.cc
+  SOURCES model/layers/behaviour_test.cc model/layers/errors_test.cc model/layers/layer_cases.cc
+          model/layers/one_layer.cc model/layers/operator_cases.cc model/layers/table_test.cc
   LIBRARIES weft_test_support)
 weft_tests_on_the_simulated_gpu(compiler partition precision layers)

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compiler/compile.h"
+#include "compiler/model/compile.h"
 #include "compiler/plan/segments.h"
 #include "weft/weft.h"
 

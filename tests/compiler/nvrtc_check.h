@@ -6,7 +6,7 @@
 #include <thread>
 
 #include "compiler/plan/plan.h"
-#include "runtime/backends/cuda/nvrtc.h"
+#include "runtime/backends/cuda/device/nvrtc.h"
 
 namespace weft::testing {
 

@@ -4,7 +4,7 @@
 
 #include "compiler/ir/ops.h"
 #include "compiler/ir/text.h"
-#include "runtime/training/engine.h"
+#include "runtime/engine/engine.h"
 #include "tests/compiler/models.h"
 #include "tests/support/backends.h"
 #include "tests/support/simulated_gpu.h"

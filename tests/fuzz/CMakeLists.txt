@@ -1,4 +1,4 @@
-weft_library(fuzz_targets NO_PCH SOURCES targets.cc PUBLIC weft::frontend weft_test_support)
+weft_test_library(fuzz_targets SOURCES targets.cc LIBRARIES weft::frontend weft_test_support)
 target_compile_options(weft_fuzz_targets PRIVATE -O0)
 
 weft_test(fuzz_corpus SOURCES corpus_test.cc LIBRARIES weft_fuzz_targets)

@@ -4,7 +4,7 @@
 
 #include <filesystem>
 
-#include "proto/files.h"
+#include "base/files.h"
 #include "tests/fuzz/targets.h"
 
 namespace weft::testing {
@@ -16,7 +16,7 @@ TEST(FuzzCorpus, EachInputIsAcceptedOrRefusedAsItsNameSays) {
     for (const auto& file : std::filesystem::directory_iterator(std::filesystem::path(WEFT_CORPUS) / name)) {
       SCOPED_TRACE(file.path().string());
       const bool is_good = file.path().filename().string().starts_with("good_");
-      EXPECT_EQ(target(proto::ReadFile(file.path())), is_good);
+      EXPECT_EQ(target(ReadFile(file.path())), is_good);
       accepted += is_good ? 1 : 0;
     }
     EXPECT_GT(accepted, 0) << name;

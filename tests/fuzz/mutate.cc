@@ -5,9 +5,9 @@
 
 #include <random>
 
-#include "proto/check.h"
+#include "base/check.h"
+#include "proto/io/text_parser.h"
 #include "proto/schema/experiment.pb.h"
-#include "proto/text_parser.h"
 
 namespace weft::testing {
 namespace {

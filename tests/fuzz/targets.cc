@@ -6,18 +6,18 @@
 
 #include <algorithm>
 
-#include "compiler/compile.h"
+#include "base/check.h"
 #include "compiler/ir/text.h"
+#include "compiler/model/compile.h"
 #include "frontend/launcher/site.h"
-#include "proto/check.h"
 #include "proto/experiment_parts.h"
-#include "proto/load.h"
-#include "proto/override.h"
-#include "runtime/models/preprocessing_json.h"
-#include "runtime/training/callbacks/callback.h"
-#include "runtime/training/callbacks/file_formats.h"
-#include "runtime/training/checkpoints/manifest.h"
-#include "runtime/training/checkpoints/safetensors.h"
+#include "proto/io/load.h"
+#include "proto/io/override.h"
+#include "runtime/formats/checkpoint_manifest.h"
+#include "runtime/formats/matrices.h"
+#include "runtime/formats/preprocessing_json.h"
+#include "runtime/formats/safetensors.h"
+#include "runtime/training/callbacks/registry.h"
 #include "runtime/training/workload.h"
 #include "tests/support/experiments.h"
 
@@ -105,7 +105,7 @@ void ReadSamples(const std::string& role, const std::string& reader) {
           "model {} data_reader { reader { role: '%s' fraction_of_data_to_use: 1 %s } }", role, reader)),
       1);
   const runtime::Dataset& dataset = *data.First()->dataset;
-  const DataDims dims = runtime::StoredDims(dataset.dims());
+  const DataDims dims = StoredDims(dataset.dims());
   std::array<std::vector<float>, 4> fields;
   const std::array names = {"samples", "labels", "responses", "lengths"};
   for (size_t i = 0; i < fields.size(); ++i) {

@@ -1,4 +1,4 @@
-weft_test(graph SOURCES graph_test.cc LIBRARIES weft::graph)
+weft_test(graph SOURCES graph_test.cc LIBRARIES weft::frontend)
 
 weft_test(external SOURCES external_test.cc LIBRARIES weft::frontend weft_test_support)
 

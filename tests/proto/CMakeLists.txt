@@ -1,1 +1,1 @@
-weft_test(proto SOURCES dialects_test.cc experiment_test.cc typography_test.cc LIBRARIES weft::proto)
+weft_test(proto SOURCES dialects/dialects_test.cc io/experiment_test.cc text/typography_test.cc)

@@ -1,5 +1,7 @@
-"""Configures weft, without building it, as if libraries were missing. The arguments are the cmake command."""
+"""Configures weft without building it. The arguments are the cmake command."""
 
+import json
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -29,13 +31,27 @@ class ConfigureTest(unittest.TestCase):
         log = self.configure("ON", without=["CUDAToolkit"], status=1)
         self.assertIn("WEFT_CUDA is on, but these were not found: CUDA 12.8", log)
 
-    def test_optional_libraries_are_left_out(self):
-        log = self.configure("AUTO", without=["CUDAToolkit", "JPEG", "PNG", "HDF5"], status=0)
+    def test_cuda_is_optional(self):
+        log = self.configure("AUTO", without=["CUDAToolkit"], status=0)
         self.assertIn("Building without the cuda backend; not found: CUDA 12.8", log)
-        commands = (self.build / "compile_commands.json").read_text()
-        self.assertIn("weft_runtime", commands)
-        for name in ["JPEG", "PNG", "HDF5"]:
-            self.assertFalse(f"-DWEFT_HAS_{name}" in commands, name)
+
+    def test_an_include_against_the_layout_does_not_compile(self):
+        self.configure("OFF", without=[], status=0)
+        commands = json.loads((self.build / "compile_commands.json").read_text())
+        for folder, header, is_allowed in [
+            ("compiler_plan", "compiler/ir/type.h", True),
+            ("compiler_ir", "compiler/plan/plan.h", False),
+            ("compiler_plan", "proto/names.h", False),
+            ("runtime_engine", "runtime/data/data.h", False),
+            ("runtime_training", "runtime/training/callbacks/registry.h", False),
+        ]:
+            words = next(shlex.split(each["command"]) for each in commands if f"_{folder}.dir" in each["file"])
+            compiler = next(word for word in words if not word.endswith("ccache"))
+            command = [compiler, *[word for word in words if word.startswith("-I")], "-E", "-xc++", "-"]
+            question = f'#if !__has_include("{header}")\n#error\n#endif\n'
+            done = subprocess.run(command, input=question, capture_output=True, text=True, check=False)
+            self.assertTrue((ROOT / header).exists())
+            self.assertEqual(done.returncode == 0, is_allowed, (folder, header))
 
 
 if __name__ == "__main__":

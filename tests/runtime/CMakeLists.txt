@@ -2,18 +2,22 @@ add_subdirectory(data)
 add_subdirectory(parallel)
 
 weft_test(runtime
-  SOURCES callbacks/numbers_test.cc callbacks/reports_test.cc training_test.cc
-          batch_queue_test.cc disk_cache_test.cc health_test.cc predictor_test.cc settings_test.cc vector_math_test.cc
+  SOURCES backends/disk_cache_test.cc backends/vector_math_test.cc engine/health_test.cc engine/predictor_test.cc
+          training/batch_queue_test.cc training/settings_test.cc training/training_test.cc
+          training/callbacks/numbers_test.cc training/callbacks/reports_test.cc
   LIBRARIES weft_test_support)
 
-weft_test(checkpoints SOURCES checkpoints/names_test.cc checkpoints/restart_test.cc checkpoints/saved_models_test.cc
+weft_test(checkpoints
+  SOURCES training/checkpoints/names_test.cc training/checkpoints/restart_test.cc training/checkpoints/saved_models_test.cc
   LIBRARIES weft_test_support)
-target_compile_definitions(checkpoints_test PRIVATE "WEFT_TEST_FOLDER=\"${CMAKE_CURRENT_SOURCE_DIR}/checkpoints\"")
+target_compile_definitions(checkpoints_test PRIVATE "WEFT_TEST_FOLDER=\"${CMAKE_CURRENT_SOURCE_DIR}/training/checkpoints\"")
+
+weft_test(tournaments RANKS 4 SOURCES training/tournaments/tournaments_test.cc LIBRARIES weft_teams weft::frontend MPI::MPI_CXX)
 
 weft_test(cli SOURCES cli/commands_test.cc cli/lbann_test.cc cli/outputs_test.cc cli/survival_test.cc
   LIBRARIES weft_test_support nlohmann_json::nlohmann_json)
 
-weft_test(ranks RANKS 4 SOURCES ranks_test.cc LIBRARIES weft_teams weft::frontend MPI::MPI_CXX)
+weft_test(ranks RANKS 4 SOURCES training/ranks_test.cc LIBRARIES weft_teams weft::frontend MPI::MPI_CXX)
 
 weft_test(launch SOURCES cli/launch_test.cc LIBRARIES weft::frontend weft_test_support nlohmann_json::nlohmann_json)
 weft_test(slurm UNDER ${PROJECT_SOURCE_DIR}/scripts/with-slurm SOURCES cli/slurm_test.cc LIBRARIES weft_test_support)

@@ -16,7 +16,7 @@ add_library(weft_simulated_gpu SHARED
   cudnn_backend.cc cudnn_descriptor.cc cudnn_frontend_imports.cc cudnn_graph.cc cudnn_graph_attention.cc
   cudnn_graph_convolution.cc cudnn_operations.cc
   collective.cc mesh.cc nccl.cc)
-weft_expose_folder(weft_simulated_gpu)
+target_include_directories(weft_simulated_gpu PRIVATE ${PROJECT_SOURCE_DIR})
 weft_warnings(weft_simulated_gpu)
 target_include_directories(weft_simulated_gpu SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/generated/simulated_gpu
   ${CUDAToolkit_INCLUDE_DIRS} ${cuDNN_INCLUDE_DIR} ${NCCL_INCLUDE_DIR})

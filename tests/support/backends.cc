@@ -1,6 +1,6 @@
 #include "tests/support/backends.h"
 
-#include "compiler/compile.h"
+#include "compiler/model/compile.h"
 
 namespace weft {
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/selftest/step_check.h"
+#include "runtime/cli/selftest/step_check.h"
 
 namespace weft {
 

@@ -1,7 +1,7 @@
 #include "tests/support/evaluate.h"
 
-#include "compiler/compile.h"
-#include "runtime/training/engine.h"
+#include "compiler/model/compile.h"
+#include "runtime/engine/engine.h"
 
 namespace weft::testing {
 

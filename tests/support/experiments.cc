@@ -4,8 +4,8 @@
 
 #include <cstdlib>
 
-#include "proto/check.h"
-#include "proto/files.h"
+#include "base/check.h"
+#include "base/files.h"
 
 namespace weft::testing {
 
@@ -35,7 +35,7 @@ ScratchFolder::~ScratchFolder() {
 }
 
 std::string ScratchFolder::Write(const std::string& name, const std::string& content) const {
-  proto::ReplaceFile(*this / name, content);
+  ReplaceFile(*this / name, content);
   return *this / name;
 }
 

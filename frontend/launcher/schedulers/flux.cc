@@ -2,7 +2,7 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
-#include "frontend/launcher/schedulers/dialect.h"
+#include "frontend/launcher/dialect.h"
 #include "frontend/launcher/system.h"
 
 namespace weft::launcher {

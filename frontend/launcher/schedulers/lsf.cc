@@ -1,9 +1,9 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 
-#include "frontend/launcher/schedulers/dialect.h"
+#include "base/spelling.h"
+#include "frontend/launcher/dialect.h"
 #include "frontend/launcher/system.h"
-#include "proto/spelling.h"
 
 namespace weft::launcher {
 namespace {
@@ -27,7 +27,7 @@ class LsfDialect : public Dialect {
   Words Header(const Request& request, const std::filesystem::path& work_dir) const override {
     const JobOptions& options = request.options;
     if (HasAnyOf(options.job_name, "[]")) {
-      throw Error(request.at, "LSF would take the job name " + proto::Quoted(options.job_name) + " for an array")
+      throw Error(request.at, "LSF would take the job name " + Quoted(options.job_name) + " for an array")
           .Hint("leave out the brackets");
     }
     Flags flags = {{"-nnodes", absl::StrCat(request.placement.nodes)}};
@@ -53,7 +53,7 @@ class LsfDialect : public Dialect {
     add("-e", kErrorLog);
     return Directives("#BSUB", Overridden(flags, options.scheduler_args), [&](const std::string& value) {
       if (!HasAnyOf(value, kUnquotable)) return absl::StrCat("\"", value, "\"");
-      throw Error(request.at, absl::StrCat("a #BSUB line cannot hold ", proto::Quoted(value)))
+      throw Error(request.at, absl::StrCat("a #BSUB line cannot hold ", Quoted(value)))
           .Hint(absl::StrCat("leave out the characters ", kUnquotable));
     });
   }

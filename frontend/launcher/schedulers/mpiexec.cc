@@ -1,6 +1,6 @@
 #include <absl/strings/str_cat.h>
 
-#include "frontend/launcher/schedulers/dialect.h"
+#include "frontend/launcher/dialect.h"
 
 namespace weft::launcher {
 namespace {

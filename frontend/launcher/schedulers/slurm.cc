@@ -5,7 +5,7 @@
 #include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
 
-#include "frontend/launcher/schedulers/dialect.h"
+#include "frontend/launcher/dialect.h"
 #include "frontend/launcher/system.h"
 
 namespace weft::launcher {

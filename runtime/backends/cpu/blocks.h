@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compiler/plan/view.h"
+#include "compiler/ir/view.h"
 #include "runtime/backends/cpu/vector_math.h"
 
 namespace weft::runtime {

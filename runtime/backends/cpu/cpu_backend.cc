@@ -1,8 +1,8 @@
-#include "runtime/backends/cpu/cpu_backend.h"
-
 #include <absl/cleanup/cleanup.h>
 #include <absl/strings/str_cat.h>
 #include <omp.h>
+
+#include "runtime/backends/devices.h"
 #ifdef __SSE2__
 #include <xmmintrin.h>
 #endif
@@ -12,7 +12,7 @@
 #include <map>
 #include <new>
 
-#include "proto/spelling.h"
+#include "base/spelling.h"
 #include "runtime/backends/cpu/operations.h"
 
 namespace weft::runtime {
@@ -142,7 +142,7 @@ class CpuBackend final : public MemoryBackend {
   CpuBackend(int threads, Precision precision, const Communicator& communicator)
       : threads_(threads), precision_(precision), communicator_(communicator) {}
 
-  std::string Description() const override { return absl::StrCat("cpu (", proto::Counted(threads_, "thread"), ")"); }
+  std::string Description() const override { return absl::StrCat("cpu (", Counted(threads_, "thread"), ")"); }
   compiler::Target target() const override { return {.backend = compiler::Backend::kCpu, .precision = precision_}; }
 
   int threads() const override { return threads_; }

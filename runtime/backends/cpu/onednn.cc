@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "proto/check.h"
+#include "base/check.h"
 #include "runtime/backends/cpu/operations.h"
 #include "runtime/backends/reference/interpreter.h"
 

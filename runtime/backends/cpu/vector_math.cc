@@ -4,7 +4,7 @@
 // clang-format off
 #define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SSE4)
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "runtime/backends/cpu/vector_math.cc"
+#define HWY_TARGET_INCLUDE "vector_math.cc"
 #include <hwy/foreach_target.h>  // NOLINT(misc-header-include-cycle)
 #include <hwy/highway.h>
 #include <hwy/contrib/math/math-inl.h>

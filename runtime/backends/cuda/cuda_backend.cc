@@ -1,5 +1,3 @@
-#include "runtime/backends/cuda/cuda_backend.h"
-
 #include <absl/strings/str_cat.h>
 
 #include <algorithm>
@@ -8,8 +6,8 @@
 #include <cstring>
 #include <set>
 
-#include "compiler/compile.h"
 #include "runtime/backends/cuda/executable.h"
+#include "runtime/backends/devices.h"
 #include "runtime/comm/waiting.h"
 
 namespace weft::runtime {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/backends/cuda/context.h"
+#include "runtime/backends/cuda/device/context.h"
 
 namespace weft::runtime {
 

@@ -3,8 +3,8 @@
 #include <nccl.h>
 #include <nvrtc.h>
 
-#include "runtime/backends/cuda/cuda_backend.h"
-#include "runtime/backends/cuda/cudnn_graphs.h"
+#include "runtime/backends/cuda/device/cudnn_graphs.h"
+#include "runtime/backends/devices.h"
 
 namespace weft::runtime {
 

@@ -4,8 +4,8 @@
 #include <array>
 #include <numeric>
 
+#include "base/check.h"
 #include "compiler/ir/elements.h"
-#include "proto/check.h"
 
 namespace weft::runtime {
 namespace {

@@ -1,9 +1,8 @@
-#include "runtime/backends/reference/reference_backend.h"
-
 #include <algorithm>
 #include <cmath>
 
-#include "proto/check.h"
+#include "base/check.h"
+#include "runtime/backends/devices.h"
 #include "runtime/backends/reference/interpreter.h"
 
 namespace weft::runtime {
@@ -39,7 +38,7 @@ class ReferenceBackend final : public Backend {
       for (const Variable& read : program_.ConcreteReads()) arguments.push_back(backend_.Read(read));
       const std::vector<Array> results = Interpret(program_.function, arguments, backend_.communicator_);
       const std::vector<Variable> writes = program_.ConcreteWrites();
-      double& alarm = backend_.Storage(compiler::variable::Alarm())[0];
+      double& alarm = backend_.Storage(compiler::Alarm())[0];
       for (size_t i = 0; i < results.size(); ++i) {
         if (alarm == 0 && writes[i].is_guarded &&
             !std::ranges::all_of(results[i], [](double value) { return std::isfinite(value); }))

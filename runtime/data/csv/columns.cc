@@ -2,7 +2,7 @@
 
 #include <absl/strings/str_cat.h>
 
-#include "proto/spelling.h"
+#include "base/spelling.h"
 
 namespace weft::runtime {
 namespace {
@@ -46,19 +46,19 @@ class ColumnAssigner {
   size_t Find(const std::string& name, const char* role) const {
     const auto found = places_.find(name);
     if (found == places_.end()) {
-      throw table_.Fault(absl::StrCat("has no column ", proto::Quoted(name), ", which is ", role))
-          .Hint(proto::SuggestName(name, table_.names()));
+      throw table_.Fault(absl::StrCat("has no column ", Quoted(name), ", which is ", role))
+          .Hint(SuggestName(name, table_.names()));
     }
     if (found->second.size() == 1) return found->second[0];
-    throw table_.Fault(absl::StrCat("has two columns ", proto::Quoted(name), ": ", found->second[0] + 1, " and ",
-                                    found->second[1] + 1));
+    throw table_.Fault(
+        absl::StrCat("has two columns ", Quoted(name), ": ", found->second[0] + 1, " and ", found->second[1] + 1));
   }
 
   size_t Take(const std::string& name, const char* role) {
     const size_t column = Find(name, role);
     if (is_taken_[column])
-      throw Error(spec_.At("columns"), absl::StrCat("the column ", proto::Quoted(name), " is ", role,
-                                                    ", but is skipped or has another use"));
+      throw Error(spec_.At("columns"),
+                  absl::StrCat("the column ", Quoted(name), " is ", role, ", but is skipped or has another use"));
     is_taken_[column] = true;
     return column;
   }
@@ -92,9 +92,8 @@ class ColumnAssigner {
     const auto take = [&](const char* field, int number) {
       const size_t column = number < 0 ? table_.width() - 1 : number;
       if (column >= table_.width())
-        throw Error(spec_.At(field),
-                    absl::StrCat(field, " is ", number, ", counted from 0, but ", table_.Fault("has ").message(),
-                                 proto::Counted(table_.width(), "column")));
+        throw Error(spec_.At(field), absl::StrCat(field, " is ", number, ", counted from 0, but ",
+                                                  table_.Fault("has ").message(), Counted(table_.width(), "column")));
       is_taken_[column] = true;
       return column;
     };
@@ -111,8 +110,7 @@ class ColumnAssigner {
     for (size_t column = 0; column < table_.width() && spec_.context.wants_targets; ++column) {
       const std::string& name = table_.names()[column];
       if (is_taken_[column] || std::ranges::count(params_.columns().ignored(), name) > 0) continue;
-      throw table_
-          .Fault(absl::StrCat("has the column ", proto::Quoted(name), ", which the weights were not trained on"))
+      throw table_.Fault(absl::StrCat("has the column ", Quoted(name), ", which the weights were not trained on"))
           .Hint("list it in columns { ignored }")
           .Hint(kHintOnNewInputs);
     }
@@ -126,8 +124,7 @@ class ColumnAssigner {
       roles_.features.push_back(column);
     }
     if (roles_.features.empty())
-      throw table_.Fault(
-          absl::StrCat("has ", proto::Counted(table_.width(), "column"), ", which leaves none for features"));
+      throw table_.Fault(absl::StrCat("has ", Counted(table_.width(), "column"), ", which leaves none for features"));
   }
 
   const ReaderSpec& spec_;

@@ -7,11 +7,11 @@
 #include <numeric>
 #include <set>
 
-#include "proto/spelling.h"
-#include "proto/unicode.h"
+#include "base/dims.h"
+#include "base/spelling.h"
+#include "base/unicode.h"
 #include "runtime/data/classes.h"
 #include "runtime/data/csv/columns.h"
-#include "runtime/data/dims.h"
 
 namespace weft::runtime {
 namespace {
@@ -23,7 +23,7 @@ struct Distinct {
 
   int32_t NumberOf(const std::string& text, const CsvTable& table, size_t column) {
     if (const auto known = numbers.find(text); known != numbers.end()) return known->second;
-    const auto [entry, is_new] = numbers.try_emplace(proto::Normalized(text), texts.size());
+    const auto [entry, is_new] = numbers.try_emplace(Normalized(text), texts.size());
     if (is_new) texts.push_back(entry->first), places.push_back(table.Place(column));
     const int32_t number = entry->second;
     return numbers[text] = number;
@@ -39,7 +39,7 @@ std::string LabelText(const CsvTable& table, size_t column) {
   if (!number || std::abs(*number) > kMostIntegerLabels) return text;
   if (*number == std::floor(*number)) return absl::StrCat(static_cast<int64_t>(*number));
   throw table
-      .Fault(absl::StrCat("has the label ", proto::Quoted(text), " in ", table.Place(column),
+      .Fault(absl::StrCat("has the label ", Quoted(text), " in ", table.Place(column),
                           ", but a class is a whole number or a name"))
       .Hint("if that column is a quantity, make it a response");
 }
@@ -125,7 +125,7 @@ class CsvDataset final : public Dataset {
 
   void SettleClasses(const ReaderSpec& spec, const CsvTable& table, const Distinct& labels) {
     const auto describe = [&](size_t name) {
-      return absl::StrCat("the label ", proto::Quoted(labels.texts[name]), " in ", labels.places[name]);
+      return absl::StrCat("the label ", Quoted(labels.texts[name]), " in ", labels.places[name]);
     };
     Classes classes = NumberClasses(spec, labels.texts, describe,
                                     [&](const std::string& predicate) { return table.Fault(predicate); });
@@ -155,8 +155,8 @@ class CsvDataset final : public Dataset {
     if (std::ssize(*longest) <= steps) return steps;
     throw table
         .Fault(absl::StrCat("has ", longest->size(), " rows in the series ",
-                            proto::Quoted(series_names_[longest - sequences_.begin()]), ", but a sample has ",
-                            proto::Counted(steps, "step")))
+                            Quoted(series_names_[longest - sequences_.begin()]), ", but a sample has ",
+                            Counted(steps, "step")))
         .Hint("raise max_steps in the columns of the reader that the model is trained with");
   }
 

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "runtime/data/bytes.h"
+#include "runtime/formats/bytes.h"
 
 namespace weft::runtime {
 

@@ -7,21 +7,21 @@
 #include <cmath>
 #include <limits>
 
-#include "proto/spelling.h"
-#include "proto/unicode.h"
-#include "runtime/data/data_file.h"
+#include "base/spelling.h"
+#include "base/unicode.h"
+#include "runtime/formats/data_file.h"
 
 namespace weft::runtime {
 namespace {
 
 std::string Shown(std::string_view cell) {
   constexpr size_t kLongest = 40;
-  return proto::Quoted(proto::Normalized(cell.substr(0, kLongest)) + (cell.size() > kLongest ? "..." : ""));
+  return Quoted(Normalized(cell.substr(0, kLongest)) + (cell.size() > kLongest ? "..." : ""));
 }
 
 std::shared_ptr<const Bytes> ReadAsText(const ReaderSpec& spec) {
   DataFile file(spec.DataPath(), spec.At("data_filename"));
-  std::string text = proto::DecodeText(file.ReadRest());
+  std::string text = DecodeText(file.ReadRest());
   if (text.starts_with("PK\3\4") || text.find('\0') != std::string::npos)
     throw file.Fault("is not text").Hint("save a spreadsheet as CSV");
   return HoldBytes(std::move(text), file.Subject(), spec.At("data_filename"));
@@ -99,7 +99,7 @@ void CsvTable::FindHeader() {
   const auto numbers =
       std::ranges::count_if(cells, [](std::string_view cell) { return ParseWithEitherMark(cell).has_value(); });
   if (!is_header(cells) || (titles > 0 && numbers > 0)) {
-    throw Fault(absl::StrCat("has no header that names all its ", proto::Counted(width_, "column")))
+    throw Fault(absl::StrCat("has no header that names all its ", Counted(width_, "column")))
         .Hint(separator_ == ','
                   ? "if its commas are decimal commas, set separator: \";\"; skip_rows passes over a title"
                   : "skip_rows passes over a title");
@@ -131,7 +131,7 @@ bool CsvTable::NextRow() {
   const size_t cells = rows_->cells().size();
   if (cells < width_ || (cells == width_ && rows_->written_width() <= written_width_)) return true;
   throw Fault(absl::StrCat("has ", cells > width_ ? cells : rows_->written_width(), " cells in row ", rows_->number(),
-                           ", but ", proto::Counted(width_, "column")))
+                           ", but ", Counted(width_, "column")))
       .Hint(absl::StrCat("a cell that holds ", Shown({&separator_, 1}), " needs quotes around it"));
 }
 
@@ -184,8 +184,7 @@ void CsvTable::CheckDecimalMarks() const {
     throw Error(spec_.sources.Of(spec_.params.columns(), "decimal_mark"), R"(decimal_mark must be "." or ",")");
   const std::string no_grouping = "save the numbers without separators of thousands";
   if (const MarkUse& other = stated == "." ? commas_ : points_; !stated.empty() && !other.first.empty())
-    throw Fault(absl::StrCat("has ", other.first, ", but its decimal_mark is ", proto::Quoted(stated)))
-        .Hint(no_grouping);
+    throw Fault(absl::StrCat("has ", other.first, ", but its decimal_mark is ", Quoted(stated))).Hint(no_grouping);
   if (!points_.first.empty() && !commas_.first.empty())
     throw Fault(absl::StrCat("has two decimal marks: ", points_.first, ", and ", commas_.first)).Hint(no_grouping);
   // Where semicolons separate the cells, a point may separate thousands.

@@ -7,9 +7,9 @@
 
 #include <algorithm>
 
-#include "proto/spelling.h"
-#include "runtime/data/array.h"
-#include "runtime/data/dims.h"
+#include "base/dims.h"
+#include "base/spelling.h"
+#include "runtime/data/array_dataset.h"
 #include "runtime/data/hdf5/unpacked_rows.h"
 #include "runtime/data/store.h"
 
@@ -106,7 +106,7 @@ std::vector<std::string> FilesMatching(const ReaderSpec& spec) {
   glob_t found{};
   const absl::Cleanup release = [&] { globfree(&found); };
   if (glob(pattern.c_str(), GLOB_NOSORT, nullptr, &found) != 0)
-    throw Error(spec.At("data_file_pattern"), "no file matches " + proto::Quoted(in(folder)));
+    throw Error(spec.At("data_file_pattern"), "no file matches " + Quoted(in(folder)));
   std::vector<std::string> paths(found.gl_pathv, found.gl_pathv + found.gl_pathc);
   std::ranges::sort(paths);
   return paths;

@@ -8,9 +8,9 @@
 
 #include <algorithm>
 
-#include "proto/spelling.h"
-#include "runtime/data/bytes.h"
-#include "runtime/data/host_memory.h"
+#include "base/host_memory.h"
+#include "base/spelling.h"
+#include "runtime/formats/bytes.h"
 
 namespace weft::runtime {
 namespace {
@@ -48,7 +48,7 @@ std::shared_ptr<char> RoomFor(const Hdf5Dataset& dataset, bool is_kept) {
   if (!room) room = is_small ? RoomOnDisk(bytes) : RoomInMemory(bytes);
   if (room) return room;
   throw dataset
-      .Fault(absl::StrCat("unpacks to ", proto::FormatBytes(bytes),
+      .Fault(absl::StrCat("unpacks to ", FormatBytes(bytes),
                           ", for which neither the memory nor the temporary folder has room"))
       .Hint("name a larger folder in TMPDIR, or store it with one sample in each chunk, or without chunks");
 }

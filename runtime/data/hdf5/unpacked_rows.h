@@ -3,7 +3,7 @@
 #include <atomic>
 #include <memory>
 
-#include "runtime/data/hdf5/dataset.h"
+#include "runtime/formats/hdf5_dataset.h"
 
 namespace weft::runtime {
 

@@ -2,8 +2,8 @@
 
 #include <absl/strings/str_cat.h>
 
-#include "runtime/data/bytes.h"
 #include "runtime/data/images/image_dataset.h"
+#include "runtime/formats/bytes.h"
 
 namespace weft::runtime {
 namespace {

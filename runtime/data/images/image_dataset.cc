@@ -2,8 +2,8 @@
 
 #include <absl/strings/str_cat.h>
 
-#include "proto/spelling.h"
-#include "runtime/data/dims.h"
+#include "base/dims.h"
+#include "base/spelling.h"
 
 namespace weft::runtime {
 namespace {
@@ -59,7 +59,7 @@ void ImageDataset::Read(int64_t index, uint64_t draw, const SampleBuffers& into)
 
 Image ImageDataset::Transformed(int64_t index, uint64_t draw) const try {
   Image image = Load(index);
-  Draws draws(compiler::Mix(draw, index));
+  Draws draws(Mix(draw, index));
   for (const ImageTransform& transform : draw == kWithoutAugmentation ? steady_transforms_ : transforms_)
     transform(image, draws);
   return image;
@@ -74,7 +74,7 @@ std::vector<int64_t> ImageDataset::DimsOf(const Image& image) const {
 Error ImageDataset::Fault(int64_t index, const std::string& predicate) const {
   const std::string name = NameOf(index);
   return Error(position_,
-               absl::StrCat("the image ", name.empty() ? absl::StrCat(index) : proto::Quoted(name), " ", predicate));
+               absl::StrCat("the image ", name.empty() ? absl::StrCat(index) : Quoted(name), " ", predicate));
 }
 
 }  // namespace weft::runtime

@@ -5,13 +5,13 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
-#include "proto/spelling.h"
-#include "proto/unicode.h"
+#include "base/spelling.h"
+#include "base/unicode.h"
 #include "runtime/data/classes.h"
 #include "runtime/data/csv/rows.h"
-#include "runtime/data/data_file.h"
 #include "runtime/data/images/image_dataset.h"
 #include "runtime/data/store.h"
+#include "runtime/formats/data_file.h"
 
 namespace weft::runtime {
 namespace {
@@ -37,8 +37,7 @@ class ImageFiles final : public ImageDataset {
   Image Load(int64_t index) const override {
     std::string doubt;
     Image image = DecodeImage(store_.Get(index, [&] { return DataFile(NameOf(index), named_at_).ReadRest(); }), doubt);
-    if (!doubt.empty())
-      warning_->Offer(named_at_, absl::StrCat("the image ", proto::Quoted(NameOf(index)), " ", doubt));
+    if (!doubt.empty()) warning_->Offer(named_at_, absl::StrCat("the image ", Quoted(NameOf(index)), " ", doubt));
     return image;
   }
 
@@ -49,7 +48,7 @@ class ImageFiles final : public ImageDataset {
     int64_t classes = is_later ? spec.fixed_dims()->labels->front() : kImageNetClasses;
     if (spec.params.num_labels() > 0) classes = spec.params.num_labels();
     DataFile list(facts.files["data_filename"] = spec.DataPath(), spec.At("data_filename"));
-    const std::string content = proto::DecodeText(list.ReadRest());
+    const std::string content = DecodeText(list.ReadRest());
     std::vector<int64_t> labels;
     int64_t number = 1;
     for (std::string_view rest = content; !rest.empty(); rest = AfterLine(rest), ++number) {
@@ -59,7 +58,7 @@ class ImageFiles final : public ImageDataset {
       const size_t blank = path.find_last_of(" \t");
       const bool has_label = blank != std::string::npos && absl::SimpleAtoi(path.substr(blank), &labels.emplace_back());
       if (spec.context.wants_targets && (!has_label || labels.back() < 0 || labels.back() >= classes))
-        throw list.Fault(absl::StrCat("has ", proto::Quoted(path), " in line ", number,
+        throw list.Fault(absl::StrCat("has ", Quoted(path), " in line ", number,
                                       ", but needs a path and a label from 0 to ", classes - 1));
       if (has_label) path.erase(path.find_last_not_of(" \t", blank) + 1);
       paths_.push_back(std::move(path));
@@ -80,16 +79,15 @@ class ImageFiles final : public ImageDataset {
         (HasImageName(name) ? paths_ : others).push_back(entry->path().lexically_relative(folder_));
       }
     }
-    if (paths_.empty()) throw Error(named_at_, "the folder " + proto::Quoted(folder_) + " holds no JPEG or PNG files");
+    if (paths_.empty()) throw Error(named_at_, "the folder " + Quoted(folder_) + " holds no JPEG or PNG files");
     std::ranges::sort(paths_);
     if (others.empty()) return;
-    spec.context.notices.push_back(absl::StrCat(
-        named_at_.ToString(), ": warning: left out ", proto::Counted(others.size(), "file"),
-        " without the name of a JPEG or PNG, such as ", proto::Quoted(folder_ / std::ranges::min(others))));
+    spec.context.notices.push_back(
+        absl::StrCat(named_at_.ToString(), ": warning: left out ", Counted(others.size(), "file"),
+                     " without the name of a JPEG or PNG, such as ", Quoted(folder_ / std::ranges::min(others))));
   } catch (const fs::filesystem_error& failure) {
-    throw Error(named_at_,
-                absl::StrCat("the folder ", proto::Quoted(failure.path1().empty() ? folder_ : failure.path1()),
-                             " cannot be read: ", failure.code().message()));
+    throw Error(named_at_, absl::StrCat("the folder ", Quoted(failure.path1().empty() ? folder_ : failure.path1()),
+                                        " cannot be read: ", failure.code().message()));
   }
 
   void ReadFolders(const ReaderSpec& spec) {
@@ -105,15 +103,15 @@ class ImageFiles final : public ImageDataset {
     for (const std::string& path : paths_) {
       const size_t slash = path.find('/');
       if (slash == std::string::npos)
-        throw Error(named_at_, "the image " + proto::Quoted(folder_ / path) + " has no class")
+        throw Error(named_at_, "the image " + Quoted(folder_ / path) + " has no class")
             .Hint("put it in a folder with the name of its class");
       if (folders.empty() || folders.back() != path.substr(0, slash)) folders.push_back(path.substr(0, slash));
       labels.push_back(std::ssize(folders) - 1);
     }
     Classes classes = NumberClasses(
-        spec, folders, [&](size_t name) { return "the class " + proto::Quoted(folders[name]); },
+        spec, folders, [&](size_t name) { return "the class " + Quoted(folders[name]); },
         [&](const std::string& predicate) {
-          return Error(named_at_, absl::StrCat("the folder ", proto::Quoted(folder_), " ", predicate));
+          return Error(named_at_, absl::StrCat("the folder ", Quoted(folder_), " ", predicate));
         });
     for (int64_t& label : labels) label = classes.numbers[label];
     facts.classes = std::move(classes.names);

@@ -2,9 +2,9 @@
 
 #include <functional>
 
-#include "compiler/counter_random.h"
-#include "runtime/data/images/image.h"
+#include "base/counter_random.h"
 #include "runtime/data/reader.h"
+#include "runtime/formats/image.h"
 
 namespace weft::runtime {
 
@@ -13,10 +13,8 @@ class Draws {
  public:
   explicit Draws(uint64_t key) : key_(key) {}
 
-  double Uniform(double low = 0, double high = 1) {
-    return low + (high - low) * compiler::RandomUniform(key_, count_++);
-  }
-  int UpTo(int most) { return static_cast<int>(compiler::Mix(key_, count_++) % (most + 1)); }
+  double Uniform(double low = 0, double high = 1) { return low + (high - low) * RandomUniform(key_, count_++); }
+  int UpTo(int most) { return static_cast<int>(Mix(key_, count_++) % (most + 1)); }
 
  private:
   uint64_t key_, count_ = 0;

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "runtime/data/images/image.h"
+#include "runtime/formats/image.h"
 
 // Work on the pixels of an image. Three channels are taken as blue, green and red.
 namespace weft::runtime {

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "runtime/data/python/process.h"
+#include "runtime/data/python/process_group.h"
 
 namespace weft::runtime::python {
 

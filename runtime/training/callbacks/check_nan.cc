@@ -2,11 +2,11 @@
 
 #include <ranges>
 
+#include "base/spelling.h"
 #include "proto/document.h"
-#include "proto/spelling.h"
-#include "runtime/training/callbacks/file_formats.h"
-#include "runtime/training/callbacks/output_files.h"
-#include "runtime/training/callbacks/settings.h"
+#include "runtime/engine/weights_layout.h"
+#include "runtime/training/callbacks/registry.h"
+#include "runtime/training/output_files.h"
 
 namespace weft::runtime {
 namespace {
@@ -44,7 +44,7 @@ class CheckNan final : public Callback {
     const auto add_of_layer = [&](const compiler::LayerInfo& layer, const std::string& name, const char* what,
                                   const std::string& file) {
       if (auto values = engine_.ReadKept(name)) {
-        suspects.push_back({absl::StrCat(what, " of layer ", proto::Quoted(layer.name)), InFileName(layer.name) + file,
+        suspects.push_back({absl::StrCat(what, " of layer ", Quoted(layer.name)), InFileName(layer.name) + file,
                             std::move(*values), 0, layer.dtype});
       }
     };
@@ -60,9 +60,8 @@ class CheckNan final : public Callback {
     }
     const auto add_of_weights = [&](const compiler::WeightsInfo& weights, const std::vector<double>& values,
                                     const char* what, const char* file) {
-      suspects.push_back({absl::StrCat(what, " of weights ", proto::Quoted(weights.name)),
-                          InFileName(weights.name) + file, values, MatrixOf(weights, values).height,
-                          weights.type.dtype});
+      suspects.push_back({absl::StrCat(what, " of weights ", Quoted(weights.name)), InFileName(weights.name) + file,
+                          values, MatrixOf(weights, values).height, weights.type.dtype});
     };
     for (const compiler::WeightsInfo& weights : summary.weights) {
       if (weights.IsTrainedAfter(pass.steps_in_all()))

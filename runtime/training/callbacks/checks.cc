@@ -3,9 +3,9 @@
 
 #include <limits>
 
+#include "base/spelling.h"
 #include "proto/document.h"
-#include "proto/spelling.h"
-#include "runtime/training/callbacks/settings.h"
+#include "runtime/training/callbacks/registry.h"
 
 namespace weft::runtime {
 namespace {
@@ -37,9 +37,9 @@ class CheckMetric final : public Callback {
     const double value = result.metric(settings_.metric());
     if (!verdicts_.modes.contains(mode) || (value >= settings_.lower_bound() && value <= settings_.upper_bound()))
       return;
-    verdicts_.Fail(job_, absl::StrFormat("check_metric failed: the %s metric %s is %.9g, outside [%.9g, %.9g]",
-                                         NameOf(mode), proto::Quoted(settings_.metric()), value,
-                                         settings_.lower_bound(), settings_.upper_bound()));
+    verdicts_.Fail(
+        job_, absl::StrFormat("check_metric failed: the %s metric %s is %.9g, outside [%.9g, %.9g]", NameOf(mode),
+                              Quoted(settings_.metric()), value, settings_.lower_bound(), settings_.upper_bound()));
   }
 
  private:
@@ -130,7 +130,7 @@ class CheckGradients final : public Callback {
     if (failures == 0) return;
     verdicts_.Fail(
         job_, absl::StrCat("check_gradients failed for ", failures, " of the ", values.size(), " entries of weights ",
-                           proto::Quoted(weights.name), ": ", first_failure, " (tolerance ", tolerance, ")"));
+                           Quoted(weights.name), ": ", first_failure, " (tolerance ", tolerance, ")"));
   }
 
   Job& job_;

@@ -2,12 +2,12 @@
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
 
-#include "compiler/training/callback_effects.h"
+#include "compiler/model/structure/callback_effects.h"
 #include "proto/document.h"
 #include "proto/reflection.h"
+#include "runtime/engine/weights_layout.h"
 #include "runtime/training/callbacks/hidden_layers.h"
-#include "runtime/training/callbacks/settings.h"
-#include "runtime/training/weights_layout.h"
+#include "runtime/training/callbacks/registry.h"
 
 namespace weft::runtime {
 namespace {

@@ -3,13 +3,15 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 
-#include "proto/spelling.h"
-#include "runtime/training/callbacks/file_formats.h"
+#include "base/spelling.h"
+#include "runtime/engine/weights_layout.h"
+#include "runtime/formats/checkpoint_store.h"
+#include "runtime/formats/matrices.h"
+#include "runtime/formats/npz.h"
 #include "runtime/training/callbacks/hidden_layers.h"
-#include "runtime/training/callbacks/output_files.h"
 #include "runtime/training/callbacks/pictures.h"
-#include "runtime/training/callbacks/settings.h"
-#include "runtime/training/checkpoints/store.h"
+#include "runtime/training/callbacks/registry.h"
+#include "runtime/training/output_files.h"
 
 namespace weft::runtime {
 namespace {
@@ -23,8 +25,7 @@ std::vector<WiredLayer> NamedLayers(const auto& settings, const CallbackContext&
   for (const std::string& name : proto::SplitList(settings.layers())) {
     if (!context.IsKnown(name, names, "layer", position)) continue;
     named.push_back(*std::ranges::find(all, name, &WiredLayer::name));
-    if (named.back().outputs.empty())
-      context.Warn(position, "layer " + proto::Quoted(name) + " has no output to write");
+    if (named.back().outputs.empty()) context.Warn(position, "layer " + Quoted(name) + " has no output to write");
   }
   std::erase_if(named, [](const WiredLayer& layer) { return layer.outputs.empty(); });
   return named;
@@ -213,17 +214,13 @@ CallbackFactory Read(const Settings::CallbackDumpGradients& settings, const Call
 CallbackFactory Read(const Settings::CallbackSaveImages& settings, const CallbackContext& context) {
   const std::string format =
       context.OneOf(settings, "image_format", absl::AsciiStrToLower(settings.image_format()), {"jpg", "jpeg", "png"});
-  if (const std::optional<std::string> library = MissingImageLibrary(format)) {
-    throw Error(context.At(settings, "image_format"),
-                absl::StrCat("save_images needs ", *library, " to write ", format, ", but weft was built without it"));
-  }
   const std::vector<WiredLayer> layers = NamedLayers(settings, context);
   for (const WiredLayer& layer : layers) {
     const ir::Dims& dims = layer.outputs[0].layer->outputs[0];
     if (IsPicture(dims)) continue;
     throw Error(context.At(settings, "layers"),
                 absl::StrCat("save_images needs [H,W], [1,H,W] or [3,H,W] with sides up to ", kLongestImageSide,
-                             ", but layer ", proto::Quoted(layer.name), " gives ", ir::ToString(dims)))
+                             ", but layer ", Quoted(layer.name), " gives ", ir::ToString(dims)))
         .Hint("save a reshape of it");
   }
   return FactoryOf<SaveImages>(OutputFiles(settings.image_prefix(), context.At(settings, "image_prefix")), layers,

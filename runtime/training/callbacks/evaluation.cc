@@ -4,11 +4,11 @@
 
 #include <numeric>
 
+#include "base/spelling.h"
 #include "proto/document.h"
-#include "proto/spelling.h"
-#include "runtime/training/callbacks/file_formats.h"
-#include "runtime/training/callbacks/output_files.h"
-#include "runtime/training/callbacks/settings.h"
+#include "runtime/formats/matrices.h"
+#include "runtime/training/callbacks/registry.h"
+#include "runtime/training/output_files.h"
 
 namespace weft::runtime {
 namespace {
@@ -174,10 +174,10 @@ CallbackFactory Read(const Settings::CallbackConfusionMatrix& settings, const Ca
   };
   const int64_t classes = size_of(settings.prediction(), "prediction"), labels = size_of(settings.label(), "label");
   if (classes != labels || classes == 0) {
-    throw Error(context.At(settings, "label"),
-                absl::StrCat("confusion_matrix needs two one-hot layers of one size, but ",
-                             proto::Quoted(settings.prediction()), " has ", classes, " entries and ",
-                             proto::Quoted(settings.label()), " has ", labels));
+    throw Error(
+        context.At(settings, "label"),
+        absl::StrCat("confusion_matrix needs two one-hot layers of one size, but ", Quoted(settings.prediction()),
+                     " has ", classes, " entries and ", Quoted(settings.label()), " has ", labels));
   }
   return FactoryOf<ConfusionMatrix>(OutputFiles(settings.prefix(), context.At(settings, "prefix")),
                                     settings.prediction(), settings.label(), classes);

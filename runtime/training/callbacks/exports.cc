@@ -1,11 +1,11 @@
 // The callbacks that write the model in another tool's format.
 
-#include "runtime/models/drawing.h"
-#include "runtime/models/onnx/export.h"
-#include "runtime/models/preprocessing_json.h"
-#include "runtime/training/callbacks/output_files.h"
-#include "runtime/training/callbacks/settings.h"
-#include "runtime/training/weights_layout.h"
+#include "compiler/model/drawing.h"
+#include "runtime/engine/onnx_export.h"
+#include "runtime/engine/weights_layout.h"
+#include "runtime/formats/preprocessing_json.h"
+#include "runtime/training/callbacks/registry.h"
+#include "runtime/training/output_files.h"
 
 namespace weft::runtime {
 namespace {

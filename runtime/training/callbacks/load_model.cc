@@ -1,17 +1,16 @@
-#include "compiler/training/callback_effects.h"
-#include "proto/spelling.h"
-#include "runtime/data/data_file.h"
-#include "runtime/models/stored_weights.h"
-#include "runtime/training/callbacks/settings.h"
-#include "runtime/training/checkpoints/durable_files.h"
-#include "runtime/training/file_names.h"
-#include "runtime/training/weights_layout.h"
+#include "base/file_names.h"
+#include "base/spelling.h"
+#include "compiler/model/structure/callback_effects.h"
+#include "runtime/engine/stored_weights.h"
+#include "runtime/engine/weights_layout.h"
+#include "runtime/formats/data_file.h"
+#include "runtime/formats/durable_files.h"
+#include "runtime/training/callbacks/registry.h"
 
 namespace weft::runtime {
 namespace {
 
 using compiler::WeightsInfo;
-using proto::Quoted;
 
 class LoadModel final : public Callback {
  public:
@@ -82,7 +81,7 @@ class LoadModel final : public Callback {
       if (loaded_.contains(weights.name) || IsFixed(weights, engine.summary())) continue;
       throw Error(position_,
                   "the run only tests, but load_model has nothing that fits the weights " + Quoted(weights.name))
-          .Hint(proto::SuggestName(weights.name, unused_));
+          .Hint(SuggestName(weights.name, unused_));
     }
     if (unused_.empty()) return;
     throw Error(position_, "the run only tests, but the model has no weights for the tensor " + Quoted(unused_[0]))

@@ -5,9 +5,9 @@
 #include <chrono>
 #include <numeric>
 
+#include "base/spelling.h"
 #include "proto/document.h"
-#include "proto/spelling.h"
-#include "runtime/training/callbacks/settings.h"
+#include "runtime/training/callbacks/registry.h"
 
 namespace weft::runtime {
 namespace {
@@ -168,8 +168,7 @@ class ConvergenceLog final : public Callback {
   void OnPassEnd(const Pass& pass, const PassResult& result) override {
     for (const Convergence& solve : result.convergence) {
       job_.log() << absl::StrCat(LinePrefix(job_, ModelName(job_.document()), pass), solve.layer, " ", Direction(solve),
-                                 " residual : ", solve.residual, " after ", proto::Counted(solve.cycles, "cycle"),
-                                 "\n");
+                                 " residual : ", solve.residual, " after ", Counted(solve.cycles, "cycle"), "\n");
     }
     Warn(result.convergence);
   }
@@ -189,11 +188,11 @@ class ConvergenceLog final : public Callback {
     for (const Convergence& solve : solves) {
       if (!solve.MissedTolerance() || !warned_.emplace(solve.layer, solve.is_adjoint).second) continue;
       const auto& layer = *std::ranges::find(job_.engine().summary().layers, solve.layer, &compiler::LayerInfo::name);
-      job_.warnings() << absl::StrCat(
-          DocumentOf(job_.engine().experiment()).sources.Of(*layer.message).ToString(), ": warning: ", layer.type, " ",
-          proto::Quoted(layer.name), " misses its abs_tol of ", solve.tolerance, ": the ", Direction(solve),
-          " residual is ", solve.residual, " after ", proto::Counted(solve.cycles, "cycle"),
-          "\n  hint: in parallel_in_time", solve.is_adjoint ? ".adjoint" : "", ", ", Advice(solve), "\n");
+      job_.warnings() << absl::StrCat(DocumentOf(job_.engine().experiment()).sources.Of(*layer.message).ToString(),
+                                      ": warning: ", layer.type, " ", Quoted(layer.name), " misses its abs_tol of ",
+                                      solve.tolerance, ": the ", Direction(solve), " residual is ", solve.residual,
+                                      " after ", Counted(solve.cycles, "cycle"), "\n  hint: in parallel_in_time",
+                                      solve.is_adjoint ? ".adjoint" : "", ", ", Advice(solve), "\n");
     }
   }
 

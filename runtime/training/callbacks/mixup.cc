@@ -1,25 +1,23 @@
 #include <numeric>
 
-#include "compiler/counter_random.h"
+#include "base/counter_random.h"
+#include "compiler/model/structure/callback_effects.h"
 #include "runtime/data/selection.h"
-#include "runtime/training/callbacks/settings.h"
+#include "runtime/training/callbacks/registry.h"
 
 namespace weft::runtime {
 namespace {
-
-using compiler::Mix;
-using compiler::MixName;
 
 // The logarithm of a Gamma(shape, 1) draw, which stays finite for the smallest shapes. Marsaglia and Tsang's method
 // gives a draw for shape + 1, and a power of a uniform number takes that down to `shape`.
 double LogOfGammaDraw(double shape, uint64_t key) {
   const double d = shape + 2.0 / 3;
   for (uint64_t attempt = 0;; ++attempt) {
-    const double z = compiler::RandomNormal(Mix(key, 0), attempt);
+    const double z = RandomNormal(Mix(key, 0), attempt);
     const double v = std::pow(1 + z / std::sqrt(9 * d), 3);
-    const double u = 1 - compiler::RandomUniform(Mix(key, 1), attempt);
+    const double u = 1 - RandomUniform(Mix(key, 1), attempt);
     if (v > 0 && std::log(u) < z * z / 2 + d * (1 - v + std::log(v)))
-      return std::log(d * v) + std::log(1 - compiler::RandomUniform(Mix(key, 2), 0)) / shape;
+      return std::log(d * v) + std::log(1 - RandomUniform(Mix(key, 2), 0)) / shape;
   }
 }
 

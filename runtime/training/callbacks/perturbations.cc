@@ -4,11 +4,12 @@
 
 #include <numbers>
 
-#include "compiler/counter_random.h"
+#include "base/counter_random.h"
+#include "base/spelling.h"
 #include "compiler/ir/ops.h"
+#include "compiler/model/structure/callback_effects.h"
 #include "proto/document.h"
-#include "proto/spelling.h"
-#include "runtime/training/callbacks/settings.h"
+#include "runtime/training/callbacks/registry.h"
 
 namespace weft::runtime {
 namespace {
@@ -27,7 +28,7 @@ class Noise {
     const ir::Value entry =
         ir::Reshape(ir::Iota(program_.builder(), {ir::DType::kI64, {ir::ElementCount(dims)}}, 0), dims);
     const ir::Value step_key = program_.Read(variable::Seed()) + program_.Read(variable::Step());
-    const auto stream = static_cast<double>(compiler::Mix(key_, draws_++) >> 12);
+    const auto stream = static_cast<double>(Mix(key_, draws_++) >> 12);
     return ir::Cast(ir::Apply(ir::ScalarOp::kRandom, {step_key, stream, entry}), ir::DType::kF64);
   }
 
@@ -78,13 +79,13 @@ class PerturbDropout final : public Callback {
  public:
   PerturbDropout(Job& job, uint64_t own_key, const std::string& layers, double factor) {
     Engine& engine = job.engine();
-    const uint64_t key = compiler::Mix(engine.seed(), own_key);
+    const uint64_t key = Mix(engine.seed(), own_key);
     for (const compiler::LayerInfo& layer : engine.summary().layers) {
       const double declared = layer.message->dropout().keep_prob();
       if (declared <= 0 || !compiler::Selects(layers, layer.name)) continue;
       const Variable change = variable::Perturbation(layer.name);
       const double old = declared + engine.backend().Read(change)[0];
-      const double z = compiler::RandomNormal(compiler::MixName(key, layer.name), 0);
+      const double z = RandomNormal(MixName(key, layer.name), 0);
       const double keep = old < 1 ? std::max(0.5, 1 - (1 - old) * std::exp(factor * z)) : 1;
       engine.backend().Write(change, std::vector{keep - declared});
       if (!job.resumes)
@@ -102,7 +103,7 @@ std::vector<size_t> Optimizers(const auto& settings, const CallbackContext& cont
     if (weights.optimizer != nullptr && suits(*weights.optimizer)) return false;
     if (proto::SplitList(settings.weights()).empty()) return true;
     throw Error(context.At(settings, "weights"),
-                absl::StrCat("weights ", proto::Quoted(weights.name), " have no ", kind, " to perturb"));
+                absl::StrCat("weights ", Quoted(weights.name), " have no ", kind, " to perturb"));
   });
   return selected;
 }

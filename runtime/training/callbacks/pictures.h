@@ -3,7 +3,7 @@
 #include <span>
 
 #include "compiler/ir/type.h"
-#include "runtime/data/images/image.h"
+#include "runtime/formats/image.h"
 
 namespace weft::runtime {
 

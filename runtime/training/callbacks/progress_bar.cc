@@ -5,7 +5,7 @@
 #include <chrono>
 #include <deque>
 
-#include "runtime/training/callbacks/settings.h"
+#include "runtime/training/callbacks/registry.h"
 
 namespace weft::runtime {
 namespace {

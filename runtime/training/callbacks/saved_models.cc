@@ -4,16 +4,16 @@
 
 #include <absl/strings/str_cat.h>
 
-#include "compiler/losses.h"
+#include "base/spelling.h"
+#include "compiler/model/structure/losses.h"
 #include "proto/document.h"
-#include "proto/spelling.h"
-#include "runtime/models/preprocessing_json.h"
-#include "runtime/training/callbacks/file_formats.h"
-#include "runtime/training/callbacks/settings.h"
-#include "runtime/training/checkpoints/device_state.h"
-#include "runtime/training/checkpoints/manifest.h"
+#include "runtime/engine/device_state.h"
+#include "runtime/engine/weights_layout.h"
+#include "runtime/formats/checkpoint_manifest.h"
+#include "runtime/formats/matrices.h"
+#include "runtime/formats/preprocessing_json.h"
+#include "runtime/training/callbacks/registry.h"
 #include "runtime/training/destinations.h"
-#include "runtime/training/weights_layout.h"
 
 namespace weft::runtime {
 namespace {
@@ -55,7 +55,7 @@ class ModelFolders {
       files_.Write(job, folder + SavedMatrixName(weights), [&] { return MatrixBinary(MatrixOf(weights, values)); });
     }
     files_.Write(job, folder + kExperimentFile, [&] { return engine.experiment().ToText(); });
-    job.warnings() << "weft: saved the model in " << proto::Quoted(directory_ + folder) << "\n";
+    job.warnings() << "weft: saved the model in " << Quoted(directory_ + folder) << "\n";
   }
 
   void Remove(Job& job, const std::string& ending) const {

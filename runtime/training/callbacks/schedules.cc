@@ -3,9 +3,10 @@
 
 #include <numbers>
 
+#include "compiler/model/structure/callback_effects.h"
 #include "proto/document.h"
-#include "runtime/training/callbacks/settings.h"
-#include "runtime/training/rate_group.h"
+#include "runtime/engine/rate_group.h"
+#include "runtime/training/callbacks/registry.h"
 
 namespace weft::runtime {
 namespace {

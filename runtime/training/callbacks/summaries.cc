@@ -5,10 +5,10 @@
 #include <cmath>
 #include <numeric>
 
+#include "base/spelling.h"
 #include "proto/document.h"
-#include "proto/spelling.h"
 #include "runtime/training/callbacks/pictures.h"
-#include "runtime/training/callbacks/settings.h"
+#include "runtime/training/callbacks/registry.h"
 #include "runtime/training/callbacks/summary_files.h"
 
 namespace weft::runtime {
@@ -178,8 +178,6 @@ CallbackFactory Read(const Settings::CallbackSummary& settings, const CallbackCo
 
 CallbackFactory Read(const Settings::CallbackSummarizeImages& settings, const CallbackContext& context) {
   const SourcePosition at = context.At(settings, "image_source_layer_name");
-  if (const auto library = MissingImageLibrary("png"))
-    throw Error(at, "summarize_images needs " + *library + ", which this weft was built without");
   const auto& strategy = settings.selection_strategy();
   if (strategy.has_categorical_accuracy()) {
     const SourcePosition named_at = context.At(strategy.categorical_accuracy(), "accuracy_layer_name");
@@ -197,7 +195,7 @@ CallbackFactory Read(const Settings::CallbackSummarizeImages& settings, const Ca
       return FactoryOf<ImageSummaries>(settings, dims);
   }
   throw Error(at, absl::StrCat("summarize_images needs [H,W], [1,H,W] or [3,H,W], but layer ",
-                               proto::Quoted(settings.image_source_layer_name()), " gives ", ir::ToString(own)))
+                               Quoted(settings.image_source_layer_name()), " gives ", ir::ToString(own)))
       .Hint("show a reshape of it");
 }
 

@@ -5,15 +5,11 @@
 #include <nlohmann/json.hpp>
 #include <unistd.h>
 
-#include <chrono>
-#include <cmath>
-
+#include "base/files.h"
+#include "base/spelling.h"
 #include "proto/document.h"
-#include "proto/files.h"
-#include "proto/foreign/tensorboard.pb.h"
-#include "proto/spelling.h"
-#include "proto/unicode.h"
-#include "runtime/training/callbacks/output_files.h"
+#include "runtime/formats/tensorboard.h"
+#include "runtime/training/output_files.h"
 
 namespace weft::runtime {
 namespace {
@@ -28,32 +24,6 @@ std::string AsLine(const nlohmann::ordered_json& line) {
 std::string Essence(nlohmann::ordered_json line) {
   line.erase("time");
   return AsLine(line);
-}
-
-double SecondsSince1970() {
-  return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
-}
-
-template <class Number>
-std::string RawBytes(Number number) {
-  return {reinterpret_cast<const char*>(&number), sizeof number};
-}
-
-// CRC-32C, which neither zlib nor Debian 12's Abseil has, masked as TensorFlow's records want it.
-std::string MaskedChecksum(std::string_view bytes) {
-  constexpr uint32_t kPolynomial = 0x82F63B78, kMask = 0xA282EAD8;
-  uint32_t crc = UINT32_MAX;
-  for (const char byte : bytes) {
-    crc ^= static_cast<uint8_t>(byte);
-    for (int bit = 0; bit < 8; ++bit) crc = (crc >> 1) ^ (kPolynomial * (crc & 1));
-  }
-  return RawBytes<uint32_t>(std::rotr(~crc, 15) + kMask);
-}
-
-tensorboard::Entry& AddEntry(tensorboard::Event& event, const std::string& tag) {
-  tensorboard::Entry& entry = *event.mutable_summary()->add_entry();
-  entry.set_tag(proto::DecodeText(tag));
-  return entry;
 }
 
 }  // namespace
@@ -75,22 +45,18 @@ SummaryFiles::SummaryFiles(Job& job) : job_(job) {
       directory_ / absl::StrCat("events.out.tfevents.", static_cast<int64_t>(SecondsSince1970()), ".weft.", getpid()),
       std::ios::binary | std::ios::app);
   lines_.open(directory_ / kMetricsFile, std::ios::app);
-  if (!events_ || !lines_) throw Error(position, "cannot write the summaries in " + proto::Quoted(directory_));
-  tensorboard::Event first;
-  first.set_file_version("brain.Event:2");
-  Add(first, 0);
+  if (!events_ || !lines_) throw Error(position, "cannot write the summaries in " + Quoted(directory_));
+  Append(events_, FirstEvent());
 }
 
 void SummaryFiles::GoOnFrom(std::optional<int64_t> step) {
   if (!lines_.is_open()) return;
-  tensorboard::Event start;
-  start.mutable_session_log()->set_status(tensorboard::SessionLog::START);
-  Add(start, step.value_or(-1) + 1);
+  Append(events_, RestartEvent(step.value_or(-1) + 1));
 
   const std::filesystem::path path = directory_ / kMetricsFile;
   if (std::error_code ignored; !std::filesystem::is_regular_file(path, ignored)) return;
   std::string kept, superseded;
-  for (const auto text : absl::StrSplit(proto::ReadFile(path), '\n', absl::SkipEmpty())) {
+  for (const auto text : absl::StrSplit(ReadFile(path), '\n', absl::SkipEmpty())) {
     const auto line = nlohmann::ordered_json::parse(text, nullptr, /*allow_exceptions=*/false);
     const bool is_whole = line.contains("steps") && line["steps"].is_number();
     absl::StrAppend(step && is_whole && line["steps"] <= *step ? &kept : &superseded, text, "\n");
@@ -99,51 +65,20 @@ void SummaryFiles::GoOnFrom(std::optional<int64_t> step) {
   if (superseded.empty()) return;
   std::ofstream aside(directory_ / kSupersededFile, std::ios::app);
   if (!(aside << superseded << std::flush)) return;
-  proto::ReplaceFile(path, kept);
+  ReplaceFile(path, kept);
   lines_ = std::ofstream(path, std::ios::app);
 }
 
 void SummaryFiles::AddScalar(const std::string& tag, int64_t step, double value) {
-  tensorboard::Event event;
-  AddEntry(event, tag).set_scalar(static_cast<float>(value));
-  Add(event, step);
+  Append(events_, ScalarEvent(tag, step, value));
 }
 
 void SummaryFiles::AddHistogram(const std::string& tag, int64_t step, std::span<const double> values) {
-  constexpr int kBuckets = 32;
-  std::vector<double> finite;
-  std::ranges::copy_if(values, std::back_inserter(finite), [](double value) { return std::isfinite(value); });
-  if (finite.empty()) return;
-  tensorboard::Event event;
-  tensorboard::Histogram& histogram = *AddEntry(event, tag).mutable_histogram();
-  const auto [low, high] = std::ranges::minmax(finite);
-  std::vector<double> buckets(high > low ? kBuckets : 1);
-  const double width = (high - low) / kBuckets;
-  for (const double value : finite) {
-    ++buckets[value < high ? std::min<size_t>(static_cast<size_t>((value - low) / width), kBuckets - 1)
-                           : buckets.size() - 1];
-    histogram.set_sum(histogram.sum() + value);
-    histogram.set_sum_of_squares(histogram.sum_of_squares() + value * value);
-  }
-  histogram.set_min(low);
-  histogram.set_max(high);
-  histogram.set_count(static_cast<double>(finite.size()));
-  for (int i = 0; i < std::ssize(buckets); ++i) {
-    histogram.add_upper_limit(low + (i + 1) * width);
-    histogram.add_bucket(buckets[i]);
-  }
-  Add(event, step);
+  Append(events_, HistogramEvent(tag, step, values));
 }
 
 void SummaryFiles::AddImage(const std::string& tag, int64_t step, const Image& image) {
-  if (!events_.is_open()) return;
-  tensorboard::Event event;
-  tensorboard::Picture& picture = *AddEntry(event, tag).mutable_picture();
-  picture.set_height(image.height);
-  picture.set_width(image.width);
-  picture.set_channels(image.channels);
-  picture.set_png(EncodeImage(image, "png"));
-  Add(event, step);
+  if (events_.is_open()) Append(events_, ImageEvent(tag, step, image));
 }
 
 void SummaryFiles::AddPass(Mode mode, int64_t epochs, int64_t step, const PassResult& result) {
@@ -162,16 +97,9 @@ void SummaryFiles::AddPass(Mode mode, int64_t epochs, int64_t step, const PassRe
   Append(lines_, AsLine(line));
 }
 
-void SummaryFiles::Add(tensorboard::Event& event, int64_t step) {
-  event.set_wall_time(SecondsSince1970());
-  event.set_step(step);
-  const std::string record = event.SerializeAsString(), length = RawBytes<uint64_t>(record.size());
-  Append(events_, absl::StrCat(length, MaskedChecksum(length), record, MaskedChecksum(record)));
-}
-
 void SummaryFiles::Append(std::ofstream& file, const std::string& content) {
   if (!file.is_open() || file << content << std::flush) return;
-  job_.warnings() << "warning: cannot write the summaries in " << proto::Quoted(directory_)
+  job_.warnings() << "warning: cannot write the summaries in " << Quoted(directory_)
                   << "; training goes on without them\n";
   events_.close();
   lines_.close();

@@ -3,12 +3,8 @@
 #include <fstream>
 #include <optional>
 
-#include "runtime/data/images/image.h"
+#include "runtime/formats/image.h"
 #include "runtime/training/job.h"
-
-namespace weft::tensorboard {
-class Event;
-}
 
 namespace weft::runtime {
 
@@ -30,7 +26,6 @@ class SummaryFiles {
   void AddPass(Mode mode, int64_t epochs, int64_t step, const PassResult& result);
 
  private:
-  void Add(tensorboard::Event& event, int64_t step);
   void Append(std::ofstream& file, const std::string& content);
 
   Job& job_;

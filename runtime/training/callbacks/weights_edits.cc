@@ -2,15 +2,13 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "base/spelling.h"
 #include "compiler/ir/ops.h"
-#include "proto/spelling.h"
-#include "runtime/training/callbacks/settings.h"
-#include "runtime/training/weights_layout.h"
+#include "runtime/engine/weights_layout.h"
+#include "runtime/training/callbacks/registry.h"
 
 namespace weft::runtime {
 namespace {
-
-using proto::Quoted;
 
 class SetWeightsValue final : public Callback {
  public:
@@ -74,8 +72,8 @@ void EmitCopies(const compiler::LayerInfo& source, const compiler::LayerInfo& de
                 const SourcePosition& position, const CallbackContext& context, compiler::ProgramBuilder& program) {
   if (source.weights.size() < destination.weights.size()) {
     throw Error(position, absl::StrCat("layer ", Quoted(destination.name), " has ",
-                                       proto::Counted(destination.weights.size(), "weights object"),
-                                       " to replace, but ", Quoted(source.name), " has ", source.weights.size()));
+                                       Counted(destination.weights.size(), "weights object"), " to replace, but ",
+                                       Quoted(source.name), " has ", source.weights.size()));
   }
   for (size_t i = 0; i < destination.weights.size(); ++i) {
     const compiler::WeightsInfo &from = context.summary.weights[source.weights[i]],
@@ -104,8 +102,8 @@ CallbackFactory Read(const Settings::CallbackReplaceWeights& settings, const Cal
                                  destinations = proto::SplitList(settings.destination_layers());
   const SourcePosition position = context.At(settings, "destination_layers");
   if (sources.size() != destinations.size()) {
-    throw Error(position, absl::StrCat("replace_weights has ", proto::Counted(sources.size(), "source layer"), ", but ",
-                                       proto::Counted(destinations.size(), "destination layer")));
+    throw Error(position, absl::StrCat("replace_weights has ", Counted(sources.size(), "source layer"), ", but ",
+                                       Counted(destinations.size(), "destination layer")));
   }
   compiler::ProgramBuilder program;
   for (size_t i = 0; i < sources.size(); ++i) {

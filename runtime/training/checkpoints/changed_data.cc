@@ -2,9 +2,9 @@
 
 #include <cmath>
 
+#include "base/spelling.h"
 #include "proto/document.h"
-#include "proto/spelling.h"
-#include "runtime/data/data_file.h"
+#include "runtime/formats/data_file.h"
 #include "runtime/training/checkpoints/changes.h"
 
 namespace weft::runtime {
@@ -101,7 +101,7 @@ std::vector<Change> ChangedData(const DataSignatures& then, const DataSignatures
     const std::string subject = absl::StrCat("the data set of the ", role, " reader ");
     if (old.samples != signature.samples || old.dims != signature.dims) {
       changes.push_back({document.sources.Of(reader),
-                         absl::StrCat(subject, "had ", proto::Counted(old.samples, "sample"), " of dims ", old.dims,
+                         absl::StrCat(subject, "had ", Counted(old.samples, "sample"), " of dims ", old.dims,
                                       ", and now has ", signature.samples, " of dims ", signature.dims)});
       continue;
     }
@@ -112,7 +112,7 @@ std::vector<Change> ChangedData(const DataSignatures& then, const DataSignatures
       changes.push_back(
           {document.sources.Of(reader, field),
            absl::StrCat(subject, "has other content in ",
-                        proto::Quoted(field == "data_filename" ? reader.data_filename() : reader.label_filename()))});
+                        Quoted(field == "data_filename" ? reader.data_filename() : reader.label_filename()))});
     }
   }
   return changes;

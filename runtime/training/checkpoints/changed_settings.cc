@@ -4,7 +4,7 @@
 #include <absl/strings/str_join.h>
 #include <google/protobuf/text_format.h>
 
-#include "proto/check.h"
+#include "base/check.h"
 #include "proto/document.h"
 #include "proto/reflection.h"
 #include "runtime/training/checkpoints/changes.h"

@@ -2,7 +2,7 @@
 
 #include "proto/experiment_parts.h"
 #include "runtime/data/data.h"
-#include "runtime/training/checkpoints/manifest.h"
+#include "runtime/formats/checkpoint_manifest.h"
 
 // Whether a checkpoint belongs to the experiment that is about to continue from it.
 namespace weft::runtime {

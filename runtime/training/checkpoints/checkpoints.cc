@@ -2,21 +2,19 @@
 
 #include <absl/strings/str_cat.h>
 
+#include "base/file_names.h"
+#include "base/files.h"
+#include "base/spelling.h"
 #include "proto/document.h"
-#include "proto/files.h"
-#include "proto/spelling.h"
-#include "runtime/models/preprocessing_json.h"
+#include "runtime/engine/device_state.h"
+#include "runtime/formats/preprocessing_json.h"
 #include "runtime/training/checkpoints/changes.h"
-#include "runtime/training/checkpoints/device_state.h"
 #include "runtime/training/checkpoints/shared_files.h"
 #include "runtime/training/destinations.h"
-#include "runtime/training/file_names.h"
 #include "runtime/training/tournaments/heredity.h"
 
 namespace weft::runtime {
 namespace {
-
-using proto::Quoted;
 
 // For experiments that name no directory. Each has its own inside, so none meets another's checkpoint.
 constexpr const char* kStoppedRuns = "weft-stopped";
@@ -52,17 +50,17 @@ void Checkpoints::FindWithAllTrainers(bool can_be_stopped) {
               throw error.position().file.empty() ? Retold(error, settings_.position) : error;
             }
             if (start_ && start_->manifest.trainers != trainers.count()) {
-              throw Error(settings_.position,
-                          absl::StrCat("the checkpoint ", Quoted(start_->path), " is of a job with ",
-                                       proto::Counted(start_->manifest.trainers, "trainer"), ", but this one has ",
-                                       trainers.count()));
+              throw Error(
+                  settings_.position,
+                  absl::StrCat("the checkpoint ", Quoted(start_->path), " is of a job with ",
+                               Counted(start_->manifest.trainers, "trainer"), ", but this one has ", trainers.count()));
             }
             if (had_several && !start_) {
               throw Error(
                   settings_.position,
                   absl::StrCat(
                       "the trainers have no checkpoints from the same time: another one's latest is from after ",
-                      proto::Counted(most, "tournament"), ", and all in ", Quoted(Directory()), " are later"));
+                      Counted(most, "tournament"), ", and all in ", Quoted(Directory()), " are later"));
             }
           },
           kWaitForDisk);
@@ -193,8 +191,7 @@ std::optional<Experiment> Checkpoints::Evolved() {
   std::string text;
   ranks_.OnFirstRank(
       [&] {
-        if (start_ && start_->manifest.files.contains(kEvolvedFile))
-          text = proto::ReadFile(start_->path / kEvolvedFile);
+        if (start_ && start_->manifest.files.contains(kEvolvedFile)) text = ReadFile(start_->path / kEvolvedFile);
       },
       kWaitForDisk);
   text = ranks_.AllGather(text, kWaitForDisk)[0];

@@ -2,8 +2,8 @@
 
 #include <chrono>
 
-#include "runtime/training/checkpoints/settings.h"
-#include "runtime/training/checkpoints/store.h"
+#include "runtime/formats/checkpoint_store.h"
+#include "runtime/training/checkpoints/checkpoint_settings.h"
 #include "runtime/training/job.h"
 
 namespace weft::runtime {

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "runtime/comm/communicator.h"
-#include "runtime/training/checkpoints/durable_files.h"
-#include "runtime/training/checkpoints/safetensors.h"
+#include "runtime/formats/durable_files.h"
+#include "runtime/formats/safetensors.h"
 
 // Files of tensors that all ranks use and only the first one touches, so that they need share no file system. Each
 // function is collective, and throws on all ranks or on none.

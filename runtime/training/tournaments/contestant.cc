@@ -2,7 +2,7 @@
 
 #include <absl/strings/str_split.h>
 
-#include "runtime/training/checkpoints/device_state.h"
+#include "runtime/engine/device_state.h"
 #include "runtime/training/tournaments/heredity.h"
 
 namespace weft::runtime {

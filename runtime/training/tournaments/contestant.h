@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/training/tournaments/settings.h"
+#include "runtime/training/tournaments/tournament_settings.h"
 
 namespace weft::runtime {
 

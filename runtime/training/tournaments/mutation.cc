@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "compiler/counter_random.h"
+#include "base/counter_random.h"
 #include "proto/document.h"
 #include "proto/reflection.h"
 #include "proto/schema/operators.pb.h"
@@ -18,7 +18,7 @@ using lbann_data::Layer;
 class Dice {
  public:
   explicit Dice(uint64_t key) : key_(key) {}
-  auto Pick(const auto& choices) { return choices[compiler::Mix(key_, draws_++) % choices.size()]; }
+  auto Pick(const auto& choices) { return choices[Mix(key_, draws_++) % choices.size()]; }
 
  private:
   uint64_t key_, draws_ = 0;

@@ -7,13 +7,13 @@
 
 #include <cmath>
 
-#include "compiler/counter_random.h"
-#include "proto/files.h"
-#include "proto/spelling.h"
+#include "base/counter_random.h"
+#include "base/files.h"
+#include "base/spelling.h"
 #include "runtime/data/selection.h"
-#include "runtime/training/checkpoints/manifest.h"
+#include "runtime/engine/weights_layout.h"
+#include "runtime/formats/checkpoint_manifest.h"
 #include "runtime/training/tournaments/heredity.h"
-#include "runtime/training/weights_layout.h"
 
 namespace weft::runtime {
 namespace {
@@ -39,8 +39,7 @@ std::map<std::string, std::string> Rules(const std::optional<TournamentSettings>
                       " ");
     for (const Score& score : settings->scores)
       absl::StrAppend(&tournaments, " ", score.metric, score.higher_is_better ? "+" : "-");
-    for (const compiler::MetricInfo& metric : engine.summary().metrics)
-      absl::StrAppend(&metrics, proto::Quoted(metric.name));
+    for (const compiler::MetricInfo& metric : engine.summary().metrics) absl::StrAppend(&metrics, Quoted(metric.name));
     for (const size_t i : compiler::SelectWeights(engine.weights(), settings->weights, {})) {
       if (!settings->MovesWholeModel())
         absl::StrAppend(&weights, engine.weights()[i].name, ir::ToString(UserDims(engine.weights()[i])));
@@ -82,7 +81,7 @@ std::optional<Tournaments> Tournaments::Open(Job& job, const Contestant& contest
   if (!settings) return std::nullopt;
   if (settings->strategy == Strategy::kEvolution && settings->selection > trainers.count()) {
     throw SharedError(Error(position, absl::StrCat("sample_size is ", settings->selection, ", but the job has ",
-                                                   proto::Counted(trainers.count(), "trainer")))
+                                                   Counted(trainers.count(), "trainer")))
                           .Hint("--procs_per_trainer divides the ranks into trainers"));
   }
   if (trainers.count() == 1)
@@ -93,7 +92,7 @@ std::optional<Tournaments> Tournaments::Open(Job& job, const Contestant& contest
         << position.ToString()
         << ": warning: only SGD and Adam send all their state along, unless exchange_hyperparameters is set\n";
 
-  std::array key = {compiler::MixName(engine.seed(), "tournaments")};
+  std::array key = {MixName(engine.seed(), "tournaments")};
   trainers.world().Broadcast(std::as_writable_bytes(std::span(key)), 0, "the broadcast of the tournaments' seed");
   Tournaments tournaments(job, contestant, *settings, key[0]);
   trainers.world().Agree([&] {
@@ -112,7 +111,7 @@ Tournaments::Tournaments(Job& job, Contestant contestant, TournamentSettings set
 
 void Tournaments::Play(int64_t number, int64_t step, const std::vector<int>& players) const {
   std::vector<int64_t> order(players.begin(), players.end());
-  Shuffle(order, compiler::Mix(key_, number));
+  Shuffle(order, Mix(key_, number));
   const Round round = {number, step, {order.begin(), order.end()}};
   if (settings_.strategy == Strategy::kPairs) PlayInPairs(round);
   if (settings_.strategy == Strategy::kTruncation) Truncate(round);
@@ -237,14 +236,13 @@ Snapshot Tournaments::TradeThroughFiles(const Round& round, const Snapshot& offe
       kExchange);
   const std::string theirs = directory + job_.trainers().peers().Pass(name, {partner}, partner, kExchange);
   Snapshot received;
-  ranks.Agree([&] { received = {proto::ReadFile(theirs + kExperimentFile), proto::ReadFile(theirs + kStateFile)}; },
-              kExchange);
+  ranks.Agree([&] { received = {ReadFile(theirs + kExperimentFile), ReadFile(theirs + kStateFile)}; }, kExchange);
   return received;
 }
 
 void Tournaments::MutateModel(const Round& round) const {
   if (settings_.mutation == Mutation::kNone) return;
-  const uint64_t key = compiler::Mix(compiler::Mix(compiler::MixName(key_, "mutation"), round.number), job_.trainer());
+  const uint64_t key = Mix(Mix(MixName(key_, "mutation"), round.number), job_.trainer());
   const Mutant mutant = Mutate(job_.engine().experiment(), settings_.mutation, key);
   if (!mutant.description.empty()) job_.log() << mutant.description << "\n";
   contestant_.Become(mutant.experiment);

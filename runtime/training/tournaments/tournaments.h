@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/training/callbacks/output_files.h"
+#include "runtime/training/output_files.h"
 #include "runtime/training/tournaments/contestant.h"
 
 namespace weft::runtime {

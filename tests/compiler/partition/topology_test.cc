@@ -1,8 +1,8 @@
-#include "compiler/topology.h"
+#include "compiler/model/structure/topology.h"
 
 #include <numeric>
 
-#include "compiler/compile.h"
+#include "compiler/model/compile.h"
 #include "proto/document.h"
 #include "tests/support/backends.h"
 #include "tests/support/experiments.h"

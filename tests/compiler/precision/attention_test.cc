@@ -1,6 +1,6 @@
 #include <absl/strings/str_replace.h>
 
-#include "runtime/backends/cuda/cudnn_check.h"
+#include "runtime/backends/cuda/device/cudnn_check.h"
 #include "tests/compiler/precision/cases.h"
 
 namespace weft::testing {

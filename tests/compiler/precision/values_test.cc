@@ -1,7 +1,7 @@
 // One training step in tf32 and bf16 against the reference backend.
 
 #include "compiler/ir/ops.h"
-#include "runtime/selftest/checks.h"
+#include "runtime/cli/selftest/checks.h"
 #include "tests/compiler/nvrtc_check.h"
 #include "tests/compiler/precision/cases.h"
 

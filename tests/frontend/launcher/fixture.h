@@ -10,7 +10,7 @@
 #include <optional>
 #include <sstream>
 
-#include "proto/files.h"
+#include "base/files.h"
 #include "tests/support/experiments.h"
 #include "weft/launch.h"
 
@@ -64,7 +64,7 @@ class Launching : public ::testing::Test {
   const ScratchFolder& tools() const { return tools_; }
 
   static std::vector<std::string> Lines(const fs::path& file) {
-    return absl::StrSplit(proto::ReadFile(file), '\n', absl::SkipEmpty());
+    return absl::StrSplit(ReadFile(file), '\n', absl::SkipEmpty());
   }
   std::vector<std::string> StandInLog() const { return Lines(tools_ / "log"); }
 
@@ -72,14 +72,14 @@ class Launching : public ::testing::Test {
   std::string ScriptOf(const JobOptions& options) {
     BatchScript script(options);
     script.AddParallelCommand({"true"});
-    return proto::ReadFile(script.Launch(LaunchMode::kSetupOnly, streams()).work_dir / "batch.sh");
+    return ReadFile(script.Launch(LaunchMode::kSetupOnly, streams()).work_dir / "batch.sh");
   }
 
   // Everything under the current directory.
   static std::map<fs::path, std::string> Disk() {
     std::map<fs::path, std::string> files;
     for (const auto& entry : fs::recursive_directory_iterator(".")) {
-      files[entry] = entry.is_regular_file() ? proto::ReadFile(entry) : "";
+      files[entry] = entry.is_regular_file() ? ReadFile(entry) : "";
     }
     return files;
   }

@@ -30,7 +30,7 @@ class Running : public Launching {
 };
 
 TEST_F(Running, NeedsNoRuntimeLibrary) {
-  const std::string maps = proto::ReadFile("/proc/self/maps");
+  const std::string maps = ReadFile("/proc/self/maps");
   EXPECT_THAT(maps, HasSubstr("libprotobuf"));
   for (const char* library : {"libmpi", "libcuda", "libdnnl"}) EXPECT_THAT(maps, Not(HasSubstr(library)));
 }
@@ -73,7 +73,7 @@ TEST_F(Running, ReadsFromHereAndWritesThere) {
       reader { name: "python_dataset" python_dataset { dataset_path: "set.pkl" module_dir: "lib" } }
     })",
          Options());
-  const std::string saved = proto::ReadFile("job/experiment.prototext"), here = fs::current_path();
+  const std::string saved = ReadFile("job/experiment.prototext"), here = fs::current_path();
   for (const char* input : {"w.npy", "one /two", "earlier", "x.npy", "mnist", "labels", "set.pkl", "lib"}) {
     EXPECT_THAT(saved, HasSubstr(absl::StrCat(": \"", here, "/", input, "\"")));
   }

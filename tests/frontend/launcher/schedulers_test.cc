@@ -102,7 +102,7 @@ TEST_F(Schedulers, LsfRunsASubmittedJob) {
                            "jsrun --rs_per_host 1", "jsrun --tasks_per_rs 2", "jsrun --launch_distribution packed",
                            "jsrun --cpu_per_rs ALL_CPUS", "jsrun --gpu_per_rs 4", "jsrun --bind packed:8"));
   EXPECT_THAT(Lines("my job/ranks"), UnorderedElementsAre("0", "1", "2", "3"));
-  EXPECT_THAT(proto::ReadFile("my job/out.log"), AllOf(HasSubstr("with status 0"), Not(HasSubstr("4711"))));
+  EXPECT_THAT(ReadFile("my job/out.log"), AllOf(HasSubstr("with status 0"), Not(HasSubstr("4711"))));
 }
 
 TEST_F(Schedulers, LsfNeedsNoAccountInsideAnAllocation) {
@@ -136,7 +136,7 @@ TEST_F(Schedulers, FluxRunAsksForItsOwnAllocation) {
 TEST_F(Schedulers, AnAwkwardDirectoryReachesTheJob) {
   for (const Scheduler scheduler : {Scheduler::kLsf, Scheduler::kFlux}) {
     LaunchRanks({.work_dir = kAwkward, .scheduler = scheduler}, "$", LaunchMode::kSubmit);
-    EXPECT_THAT(proto::ReadFile(kAwkward + "/out.log"), HasSubstr("with status 0"));
+    EXPECT_THAT(ReadFile(kAwkward + "/out.log"), HasSubstr("with status 0"));
     EXPECT_EQ(Lines(kAwkward + "/ranks").size(), 1);
     fs::remove_all(kAwkward);
   }

@@ -32,7 +32,7 @@ TEST_F(Script, WritesATimestampedDirectoryOfItsOwn) {
   EXPECT_EQ(first.parent_path(), fs::current_path());
   EXPECT_THAT(first.filename(), ContainsRegex("^20[0-9]{6}_[0-9]{6}_.._my_job_n3_ppn2$"));
   EXPECT_NE(fs::status(first / "batch.sh").permissions() & fs::perms::owner_exec, fs::perms::none);
-  EXPECT_EQ(proto::ReadFile(first / "out.log") + proto::ReadFile(first / "err.log"), "");
+  EXPECT_EQ(ReadFile(first / "out.log") + ReadFile(first / "err.log"), "");
   for (int i = 0; i < 3; ++i) script.Launch(LaunchMode::kSetupOnly, streams());
   EXPECT_EQ(std::distance(fs::directory_iterator("."), {}), 4);
 }
@@ -57,10 +57,10 @@ TEST_F(Script, WordsPathsAndVariablesStayText) {
   script.AddCommand({"sh", "-c", R"(echo "${B-unset}" >after)"});
   EXPECT_EQ(script.Launch(LaunchMode::kRun, streams()).status, 0) << err();
   EXPECT_EQ(
-      proto::ReadFile(fs::path(kAwkward) / ("-" + lines) / "seen"),
+      ReadFile(fs::path(kAwkward) / ("-" + lines) / "seen"),
       absl::StrCat("[", absl::StrJoin<std::string>({kAwkward, "", lines, "!x", "{a,b}", kAwkward, lines}, "]["), "]"));
-  EXPECT_EQ(proto::ReadFile(fs::path(kAwkward) / "after"), "unset\n");
-  EXPECT_THAT(proto::ReadFile(fs::path(kAwkward) / "batch.sh"), Not(HasSubstr("\n#BSUB")));
+  EXPECT_EQ(ReadFile(fs::path(kAwkward) / "after"), "unset\n");
+  EXPECT_THAT(ReadFile(fs::path(kAwkward) / "batch.sh"), Not(HasSubstr("\n#BSUB")));
 }
 
 TEST_F(Script, EndsAtTheFirstFailureWithItsStatus) {
@@ -73,7 +73,7 @@ TEST_F(Script, EndsAtTheFirstFailureWithItsStatus) {
   EXPECT_THAT(Lines("job/out.log"),
               ElementsAre(StartsWith("Started at "), "hello", ContainsRegex("^Finished at .* 3$")));
   EXPECT_THAT(Lines("job/err.log"), ElementsAre("oops"));
-  EXPECT_EQ(out(), proto::ReadFile("job/out.log"));
+  EXPECT_EQ(out(), ReadFile("job/out.log"));
   EXPECT_THAT(err(), HasSubstr("oops\n"));
 }
 
@@ -133,7 +133,7 @@ TEST_F(Script, OverwritesOnlyWhenAskedAndKeepsTheLogs) {
   EXPECT_THAT(ErrorOf([&] { launch("second\n", false); }), HasSubstr("\"job\" already holds batch.sh"));
   EXPECT_EQ(Disk(), before);
   launch("third\n", true);
-  EXPECT_THAT(proto::ReadFile("job/out.log"), AllOf(HasSubstr("first"), HasSubstr("third")));
+  EXPECT_THAT(ReadFile("job/out.log"), AllOf(HasSubstr("first"), HasSubstr("third")));
   EXPECT_EQ(Disk().size(), before.size());
 }
 

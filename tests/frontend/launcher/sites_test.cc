@@ -98,7 +98,7 @@ environment: {USERS: profile, INHERITED: profile, EMPTIED: profile, DEFAULT: "} 
   const auto seen = [&](const std::map<std::string, std::string>& environment) {
     BatchScript script({.scheduler = Scheduler::kMpiexec, .site = "mine.yaml", .environment = environment});
     script.AddParallelCommand({"sh", "-c", "printenv USERS INHERITED EMPTIED DEFAULT OMP_NUM_THREADS >seen"});
-    return proto::ReadFile(script.Launch(LaunchMode::kRun, streams()).work_dir / "seen");
+    return ReadFile(script.Launch(LaunchMode::kRun, streams()).work_dir / "seen");
   };
   EXPECT_EQ(seen({{"USERS", "user"}}), "user\nenvironment\n\n} $HOME 'x' 010\n3\n");
   SetVariable("OMP_NUM_THREADS", "5");

@@ -8,7 +8,7 @@
 
 #include <cstdlib>
 
-#include "proto/files.h"
+#include "base/files.h"
 #include "tests/support/experiments.h"
 
 namespace weft::testing {
@@ -48,7 +48,7 @@ class CommandLine : public ::testing::Test {
     const std::string script = absl::StrCat(
         "cd '", folder_ / "", "' && weft='" WEFT_PROGRAM "' mpiexec='" WEFT_MPIEXEC "' && ", command, " >out 2>err");
     const int status = std::system(script.c_str());  // NOLINT(bugprone-command-processor)
-    return {WEXITSTATUS(status), proto::ReadFile(folder_ / "out"), proto::ReadFile(folder_ / "err")};
+    return {WEXITSTATUS(status), ReadFile(folder_ / "out"), ReadFile(folder_ / "err")};
   }
 
   // Starts the job, and runs `action` once its output has `count` lines with the cue. The status is the job's.
@@ -64,7 +64,7 @@ class CommandLine : public ::testing::Test {
     folder_.Write("bad", absl::StrReplaceAll(kExperiment, {{from, to}}));
   }
   const ScratchFolder& folder() const { return folder_; }
-  std::string Read(const std::string& name) const { return proto::ReadFile(folder() / name); }
+  std::string Read(const std::string& name) const { return ReadFile(folder() / name); }
   bool Has(const std::string& name) const { return std::filesystem::exists(folder() / name); }
 
  private:

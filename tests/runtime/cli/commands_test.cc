@@ -19,7 +19,7 @@ TEST_F(CommandLine, TrainsUnderBothSpellings) {
 }
 
 TEST_F(CommandLine, BadInputExitsWithOneBeforeTheFirstStep) {
-  folder().Write("cut.npy", proto::ReadFile(folder() / "x.npy").substr(0, 140));
+  folder().Write("cut.npy", ReadFile(folder() / "x.npy").substr(0, 140));
   const std::vector<std::array<std::string, 4>> cases = {
       {"num_epochs: 1", "num_epochs 1", "bad:2: error: ", "expected"},
       {"num_neurons", "num_nuerons", "bad:4: error: ", "did you mean \"num_neurons\"?"},

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/selftest/model_cases.h"
+#include "runtime/cli/selftest/model_cases.h"
 #include "tests/runtime/cli/command_line.h"
 #include "tests/support/backends.h"
 

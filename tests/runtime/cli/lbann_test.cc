@@ -116,12 +116,12 @@ TEST_F(CommandLine, UpgradingInPlaceLosesNothing) {
   folder().Write("broken", "model {");
   EXPECT_EQ(Shell(R"("$weft" upgrade old -o ./old)").status, 1);
   EXPECT_EQ(Shell(R"("$weft" upgrade --in-place old broken)").status, 1);
-  EXPECT_EQ(proto::ReadFile(folder() / "old"), OldExperiment());
+  EXPECT_EQ(ReadFile(folder() / "old"), OldExperiment());
 
   EXPECT_THAT(Shell(R"("$weft" upgrade --in-place old good)").err, HasSubstr("good: already in the current dialect"));
-  EXPECT_EQ(proto::ReadFile(folder() / "old"), kExperiment);
-  EXPECT_EQ(proto::ReadFile(folder() / "old.orig"), "precious");
-  EXPECT_EQ(proto::ReadFile(folder() / "old.orig2"), OldExperiment());
+  EXPECT_EQ(ReadFile(folder() / "old"), kExperiment);
+  EXPECT_EQ(ReadFile(folder() / "old.orig"), "precious");
+  EXPECT_EQ(ReadFile(folder() / "old.orig2"), OldExperiment());
 }
 
 TEST_F(CommandLine, UpgradeMendsAFileThatMixesDialects) {

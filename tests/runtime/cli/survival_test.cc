@@ -53,9 +53,7 @@ TEST_P(SurvivalOnRanks, TwentyKillsChangeNoBit) {
       Train(GetParam(), "run --num_epochs=1000 --set 'model.callback[2].early_stopping.patience=25' --results=results");
   folder().Write("run", RestartableText("", model));
   ASSERT_THAT(Shell(train).out, HasSubstr("terminating training due to early stopping"));
-  const auto ending = [&] {
-    return proto::ReadFile(folder() / "model" + kWeights) + proto::ReadFile(folder() / "results");
-  };
+  const auto ending = [&] { return ReadFile(folder() / "model" + kWeights) + ReadFile(folder() / "results"); };
   const std::string unbroken = ending();
 
   folder().Write("run", RestartableText("checkpoint_dir: 'saved' checkpoint_steps: 2", model));

@@ -18,7 +18,7 @@
 #include <utility>
 #include <vector>
 
-#include "runtime/data/npy.h"
+#include "runtime/formats/npy.h"
 
 namespace weft::runtime {
 namespace {

@@ -12,7 +12,7 @@
 #include <set>
 #include <thread>
 
-#include "proto/files.h"
+#include "base/files.h"
 #include "runtime/data/data.h"
 #include "tests/support/experiments.h"
 
@@ -212,7 +212,7 @@ TEST_F(PythonReader, ImportsAModuleOnceForAllReaders) {
   WriteModule("open(__file__ + '.log', 'a').write('x')\ndef get(i): return [i] * 4");
   const Data data = Open(Reader() + Reader("test"));
   EXPECT_EQ(ReadPass(*data.training), ReadPass(*data.test));
-  EXPECT_EQ(proto::ReadFile(folder() / "m.py.log"), "x");
+  EXPECT_EQ(ReadFile(folder() / "m.py.log"), "x");
 }
 
 // Sample 0 cannot finish until another worker has gone beyond the first mini-batch.
@@ -363,7 +363,7 @@ class PythonJob : public PythonReader {
     const std::string launcher = ranks == 1 ? "" : absl::StrCat("'" WEFT_MPIEXEC "' -n ", ranks);
     const int status = System(absl::StrCat("cd '", folder() / "", "' && ", launcher,
                                            " '" WEFT_PROGRAM "' train e --device=cpu ", flags, " >out 2>err"));
-    return {status, proto::ReadFile(folder() / "out"), proto::ReadFile(folder() / "err")};
+    return {status, ReadFile(folder() / "out"), ReadFile(folder() / "err")};
   }
 };
 

@@ -3,8 +3,8 @@
 #include <numeric>
 #include <thread>
 
-#include "compiler/compile.h"
-#include "compiler/counter_random.h"
+#include "base/counter_random.h"
+#include "compiler/model/compile.h"
 #include "tests/runtime/parallel/teams.h"
 #include "tests/support/training.h"
 #include "weft/weft.h"
@@ -271,11 +271,11 @@ TEST_P(Averaging, BothOptimizersFitALinearModelToItsNoise) {
     std::vector<float> samples, responses;
     for (int64_t sample = 0; sample < (kBatches + 1) * kBatch; ++sample) {
       for (int64_t i = 0; i < kInputs; ++i)
-        samples.push_back(static_cast<float>(compiler::RandomNormal(10 + team.rank, samples.size())));
+        samples.push_back(static_cast<float>(RandomNormal(10 + team.rank, samples.size())));
       for (int64_t output = 0; output < kOutputs; ++output) {
-        double sum = kNoise * compiler::RandomNormal(20 + team.rank, responses.size());
+        double sum = kNoise * RandomNormal(20 + team.rank, responses.size());
         for (int64_t i = 0; i < kInputs; ++i)
-          sum += samples[sample * kInputs + i] * compiler::RandomNormal(1, output * kInputs + i) / 4;
+          sum += samples[sample * kInputs + i] * RandomNormal(1, output * kInputs + i) / 4;
         responses.push_back(static_cast<float>(sum));
       }
     }

@@ -1,4 +1,4 @@
-#include "runtime/training/engine.h"
+#include "runtime/engine/engine.h"
 #include "tests/runtime/parallel/teams.h"
 #include "tests/support/experiments.h"
 #include "weft/weft.h"

@@ -4,11 +4,11 @@
 
 #include <numeric>
 
-#include "compiler/compile.h"
+#include "compiler/autodiff/differentiate.h"
 #include "compiler/ir/collectives.h"
 #include "compiler/ir/elements.h"
-#include "compiler/passes/differentiate.h"
-#include "compiler/topology.h"
+#include "compiler/model/compile.h"
+#include "compiler/model/structure/topology.h"
 #include "proto/schema/common.pb.h"
 #include "tests/runtime/parallel/teams.h"
 

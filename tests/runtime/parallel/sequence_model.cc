@@ -5,7 +5,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "runtime/training/engine.h"
+#include "runtime/engine/engine.h"
 
 namespace weft::testing {
 namespace {

@@ -3,7 +3,7 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_replace.h>
 
-#include "proto/files.h"
+#include "base/files.h"
 #include "tests/compiler/models.h"
 #include "tests/runtime/parallel/teams.h"
 #include "tests/support/training.h"
@@ -171,7 +171,7 @@ TEST_P(ShardedRuns, ResumeOnAnotherNumberOfRanks) {
 }
 
 std::vector<double> NumbersIn(const fs::path& file) {
-  std::istringstream text(absl::StrReplaceAll(proto::ReadFile(file), {{",", " "}}));
+  std::istringstream text(absl::StrReplaceAll(ReadFile(file), {{",", " "}}));
   return {std::istream_iterator<double>(text), {}};
 }
 

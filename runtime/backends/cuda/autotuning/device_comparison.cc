@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
+#include "base/counter_random.h"
 #include "compiler/codegen/cuda.h"
-#include "compiler/counter_random.h"
 #include "runtime/backends/cuda/autotuning/comparison.h"
 #include "runtime/backends/cuda/autotuning/seeded_inputs.h"
 #include "runtime/backends/cuda/autotuning/supervisor.h"
@@ -128,7 +128,7 @@ class DeviceComparison {
         if (!region.is_read) continue;
         const Distribution distribution = DistributionOf(region, sandbox_.step(), seed_);
         Launch(fill_, region.size(), sandbox_.image(i) + region.margin_bytes(), region.size(),
-               static_cast<int>(region.dtype), compiler::Mix(seed_.key, i), static_cast<int>(distribution.is_positive),
+               static_cast<int>(region.dtype), Mix(seed_.key, i), static_cast<int>(distribution.is_positive),
                distribution.scale, distribution.bound);
       }
     });

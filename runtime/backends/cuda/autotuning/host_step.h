@@ -2,7 +2,7 @@
 
 #include "runtime/backends/cpu/operations.h"
 #include "runtime/backends/cuda/autotuning/footprint.h"
-#include "runtime/backends/cuda/context.h"
+#include "runtime/backends/cuda/device/context.h"
 
 namespace weft::runtime {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "runtime/backends/cuda/autotuning/footprint.h"
-#include "runtime/backends/cuda/context.h"
+#include "runtime/backends/cuda/device/context.h"
 
 namespace weft::runtime {
 

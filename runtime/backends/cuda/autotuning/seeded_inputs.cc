@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "compiler/counter_random.h"
+#include "base/counter_random.h"
 #include "compiler/ir/elements.h"
 #include "compiler/plan/indexing.h"
 #include "compiler/plan/windows.h"
@@ -66,7 +66,7 @@ void FillSeeded(std::span<T> entries, const Distribution& distribution, uint64_t
   const auto count = std::ssize(entries);
 #pragma omp parallel for num_threads(threads) if (count > kLeastParallelWork)
   for (int64_t i = 0; i < count; ++i) {
-    const uint64_t bits = compiler::Mix(key, i);
+    const uint64_t bits = Mix(key, i);
     if constexpr (std::is_integral_v<T>) {
       entries[i] = static_cast<T>((bits >> 32) % distribution.bound);
     } else {
@@ -119,7 +119,7 @@ Images SeededImages(const std::vector<Region>& regions, const compiler::Step& st
     if (!region.is_read) continue;
     ir::WithElementType(region.dtype, [&]<class T>(T) {
       FillSeeded(std::span(reinterpret_cast<T*>(first), region.size()), DistributionOf(region, step, seed),
-                 compiler::Mix(seed.key, images.size()), threads);
+                 Mix(seed.key, images.size()), threads);
     });
     const auto* call = std::get_if<compiler::Call>(&step.work);
     if (call != nullptr && HoldsPositionsOfMaxima(region, *call))

@@ -2,7 +2,7 @@
 
 #include <absl/strings/str_cat.h>
 
-#include "compiler/counter_random.h"
+#include "base/counter_random.h"
 #include "runtime/backends/cuda/autotuning/candidates.h"
 #include "runtime/comm/waiting.h"
 
@@ -11,7 +11,7 @@ namespace weft::runtime {
 Tuner::Tuner(const compiler::Plan& plan, Addresses& addresses, CudaContext& context)
     : bench_{plan, addresses, context, {addresses.arena, static_cast<size_t>(plan.arena_bytes)}} {
   const Waiting waiting("the compilation and tuning of GPU kernels", Waiting::kForTuning);
-  for (const std::string& source : plan.kernel_sources) source_digests_.push_back(compiler::MixName(0, source));
+  for (const std::string& source : plan.kernel_sources) source_digests_.push_back(MixName(0, source));
   context.kernels.Compile(SourcesToCompile(bench_));
   Choose(plan.steps);
 }

@@ -4,7 +4,7 @@
 #include <list>
 #include <numeric>
 
-#include "compiler/counter_random.h"
+#include "base/counter_random.h"
 #include "runtime/backends/cuda/autotuning/attention_check.h"
 #include "runtime/backends/cuda/autotuning/comparison.h"
 #include "runtime/backends/cuda/autotuning/host_step.h"
@@ -50,7 +50,7 @@ void Examine(const Sandbox& sandbox, const Oracle& oracle, const std::vector<Tri
       if (errors[i].empty()) open.emplace_back(i, Evidence(sandbox.regions(), tolerance));
     }
     for (int round = 0; round < Evidence::kMostSeeds && !open.empty(); ++round) {
-      seed.key = compiler::Mix(seed.key, round);
+      seed.key = Mix(seed.key, round);
       const Images inputs = SeededImages(sandbox.regions(), sandbox.step(), seed, context.threads);
       const Answer answer = oracle(inputs, /*with_magnitudes=*/round > 0);
       open.remove_if([&](auto& trial) {

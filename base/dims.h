@@ -1,0 +1,38 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+
+#include "weft/data.h"
+
+// Dims that come from a file or from a user, and so may be of any size.
+namespace weft {
+
+// The fields that have dims, by name.
+inline constexpr std::array kDataFields = {std::pair{"samples", &DataDims::samples},
+                                           std::pair{"labels", &DataDims::labels},
+                                           std::pair{"responses", &DataDims::responses}};
+
+// The product of non-negative `dims`; nothing if that many doubles could not be addressed.
+std::optional<int64_t> CheckedProduct(std::span<const int64_t> dims);
+
+// Whether a field can have them: there are some, all are positive, and so many doubles can be addressed.
+bool ArePossibleDims(std::span<const int64_t> dims);
+
+// "[3, 4]".
+std::string DescribeDims(std::span<const int64_t> dims);
+
+// Batches are f32, which holds every whole number up to this.
+inline constexpr int64_t kMostIntegerLabels = int64_t{1} << 24;
+
+// The dims that the fields have in a batch, where an integer label is one number.
+inline DataDims StoredDims(DataDims dims) {
+  if (dims.integer_labels && dims.labels) dims.labels = std::vector<int64_t>{1};
+  return dims;
+}
+
+}  // namespace weft

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+namespace weft {
+
+// The most that this process could still allocate and use, by its limits, its control group's and the machine's size.
+// What other processes hold does not count, since they may yet give it back.
+int64_t HostMemoryLeft();
+
+// Nothing if so many entries may fit. Otherwise "needs 3.0 GiB of memory, but only 1.9 GiB are left".
+std::optional<std::string> MemoryShortfall(int64_t count, int64_t entry_bytes = 1);
+
+}  // namespace weft

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "compiler/ir/builder.h"
+
+namespace weft::compiler {
+
+// A tensor that outlives a step. All plans of a session share a variable by its name, and lay it out row-major.
+struct Variable {
+  std::string name;
+  ir::Type type;
+  // Unassigned: replicated, or with a batch axis sharded by samples. In a partial sum each rank holds its own addend,
+  // so that accumulating into it needs no collective.
+  ir::Layout layout{};
+  // Of a write: an entry that is not finite raises the `Alarm` instead of being stored.
+  bool is_guarded = false;
+  // Whether a checkpoint holds it under its name. Otherwise each step gets it anew, or the runtime stores it by itself.
+  bool is_carried = true;
+  // Whether it numbers the steps for the `Alarm`.
+  bool is_mark = false;
+};
+
+inline Variable Uncarried(Variable variable) {
+  variable.is_carried = false;
+  return variable;
+}
+
+// Minus the mark of the first step in which a guarded write met a NaN or an infinity on this rank. Guarded writes that
+// find it raised do nothing, so the state stays as that step found it, however late the host looks.
+inline Variable Alarm() { return {"alarm", {ir::DType::kI64, {}}}; }
+
+// A function whose parameters read variables and whose results are written to variables. Passes keep both in order.
+struct Program {
+  ir::Function function;
+  std::vector<Variable> reads, writes;
+
+  // The same, with the types that they have in `function`: after partitioning, those of one rank's share, so that a
+  // sharded variable counts as rank-varying.
+  std::vector<Variable> ConcreteReads() const;
+  std::vector<Variable> ConcreteWrites() const;
+  // Among the writes. A program with guarded ones has a mark.
+  std::optional<size_t> FindMark() const;
+};
+
+class ProgramBuilder {
+ public:
+  ir::Builder& builder() { return builder_; }
+
+  // The variable's value at the start of the step.
+  ir::Value Read(const Variable& variable);
+  // Its value as last written, or else as read.
+  ir::Value Current(const Variable& variable);
+  // A later write replaces an earlier one.
+  void Write(const Variable& variable, ir::Value value);
+  void Write(const std::string& name, ir::Value value) { Write({name, value.type()}, value); }
+
+  Program Finish();
+
+ private:
+  ir::Builder builder_;
+  std::vector<Variable> reads_, writes_;
+  ir::Values results_;
+  absl::flat_hash_map<std::string, ir::Value> parameter_by_name_;
+  absl::flat_hash_map<std::string, size_t> result_by_name_;
+};
+
+}  // namespace weft::compiler

@@ -1,0 +1,154 @@
+#include "compiler/loops/columns.h"
+
+#include <algorithm>
+
+namespace weft::compiler {
+namespace {
+
+using namespace ir;
+
+// Bounds the recursion. Whatever lies deeper is concatenated.
+constexpr int kDeepest = 64;
+
+Dims Stacked(const Column& column, const Dims& dims) { return Joined({std::ssize(column)}, dims); }
+
+// The attributes of the same operation on operands with one more axis in front; none if it has no such form.
+std::optional<Attributes> WithLeadingAxis(const Instruction& instruction) {
+  Attributes attributes = instruction.attributes;
+  switch (instruction.opcode) {
+    using enum Opcode;
+    case kElementwise:
+    case kReshape:
+    case kSortOrder:
+      return attributes;
+    case kBroadcast:
+    case kTranspose:
+      return AxesAttr{Joined({0}, Shifted(instruction.axes(), 1))};
+    case kConcatenate:
+    case kScatterAdd:
+    case kSoftmax:
+    case kSoftmaxCrossEntropy:
+      return AxesAttr{Shifted(instruction.axes(), 1)};
+    case kSplit:
+      ++std::get<SplitAttr>(attributes).axis;
+      return attributes;
+    case kReduce:
+      std::get<ReduceAttr>(attributes).axes = Shifted(instruction.attr<ReduceAttr>().axes, 1);
+      return attributes;
+    case kLayerNormalize:
+      std::get<LayerNormalizeAttr>(attributes).axes = Shifted(instruction.attr<LayerNormalizeAttr>().axes, 1);
+      return attributes;
+    default:
+      return std::nullopt;
+  }
+}
+
+}  // namespace
+
+bool ColumnStacker::IsUniform(const Column& column) {
+  return std::ranges::count(column, column[0]) == std::ssize(column);
+}
+
+Value ColumnStacker::Stack(const Column& column, int depth) {
+  if (const auto known = stacks_.find(column); known != stacks_.end()) return known->second;
+  const Dims& dims = source().type(column[0]).dims;
+  Value stack;
+  if (IsUniform(column)) stack = Spread(rewriter_[column[0]], Stacked(column, dims), {0});
+  if (const Value numbers = stack ? Value() : StackNumbers(column))
+    stack = Broadcast(numbers, Stacked(column, dims), {0});
+  if (!stack) stack = StackPieces(column);
+  if (!stack && IsOneOperation(column, depth)) stack = StackOperation(column, depth);
+  if (!stack) {
+    has_concatenated_ = true;
+    Values slices;
+    for (const ValueId value : column) slices.push_back(Unsqueeze(rewriter_[value]));
+    stack = Concatenate(slices, 0);
+  }
+  return stacks_[column] = stack;
+}
+
+Value ColumnStacker::StackNumbers(const Column& column) {
+  std::vector<double> numbers;
+  for (const ValueId value : column) {
+    if (!source().splat(value)) return {};
+    numbers.push_back(*source().splat(value));
+  }
+  return Table(rewriter_.target(), {source().type(column[0]).dtype, Stacked(column, {})}, numbers);
+}
+
+// A view, if the values are neighbouring pieces of one split.
+Value ColumnStacker::StackPieces(const Column& column) {
+  const Instruction& split = source().definition(column[0]);
+  if (!split.Is(Opcode::kSplit) || &source().definition(column.back()) != &split) return {};
+  for (int t = 0; t < std::ssize(column); ++t) {
+    if (column[t] != column[0] + t) return {};
+  }
+  const auto& [axis, sizes] = split.attr<SplitAttr>();
+  int64_t begin = 0;
+  for (int i = 0; split.result(i) != column[0]; ++i) begin += sizes[i];
+  Dims dims = source().type(column[0]).dims;
+  const Value span = Slice(rewriter_[split.operands[0]], axis, begin, begin + std::ssize(column) * dims[axis]);
+  dims.insert(dims.begin() + axis, std::ssize(column));
+  return Transpose(Reshape(span, dims), AxisFirst(axis, static_cast<int>(dims.size())));
+}
+
+Value ColumnStacker::StackOperation(const Column& column, int depth) {
+  const Instruction& first = source().definition(column[0]);
+  if (first.Is(Opcode::kDot)) return StackProduct(column, depth);
+  if (first.Is(Opcode::kGather)) return StackGather(column, depth);
+  const std::optional<Attributes> attributes = WithLeadingAxis(first);
+  if (!attributes) return {};
+  Values operands;
+  for (size_t i = 0; i < first.operands.size(); ++i) operands.push_back(Stack(OperandColumn(column, i), depth + 1));
+  const Type& type = source().type(first.result());
+  rewriter_.target().set_origin(first.origin);
+  return rewriter_.target().Emit(first.opcode, operands, *attributes,
+                                 {type.dtype, Stacked(column, type.dims)})[column[0] - first.result()];
+}
+
+Value ColumnStacker::StackProduct(const Column& column, int depth) {
+  const Instruction& first = source().definition(column[0]);
+  const auto& dot = first.attr<DotAttr>();
+  const Column rhs = OperandColumn(column, 1);
+  const Value lhs = Stack(OperandColumn(column, 0), depth + 1);
+  rewriter_.target().set_origin(first.origin);
+  if (IsUniform(rhs) && dot.lhs_batch.empty()) {
+    return Dot(lhs, rewriter_[rhs[0]], {Shifted(dot.lhs_contracted, 1), dot.rhs_contracted});
+  }
+  return Dot(lhs, Stack(rhs, depth + 1),
+             {Shifted(dot.lhs_contracted, 1), Shifted(dot.rhs_contracted, 1), Joined({0}, Shifted(dot.lhs_batch, 1)),
+              Joined({0}, Shifted(dot.rhs_batch, 1))});
+}
+
+// A table that all steps share is not repeated, or its gradient would be too.
+Value ColumnStacker::StackGather(const Column& column, int depth) {
+  const Instruction& first = source().definition(column[0]);
+  const int axis = first.axes()[0];
+  const Column tables = OperandColumn(column, 0);
+  const Value indices = Stack(OperandColumn(column, 1), depth + 1);
+  const bool is_shared = axis == 0 && IsUniform(tables);
+  const Value table = is_shared ? rewriter_[tables[0]] : Stack(tables, depth + 1);
+  rewriter_.target().set_origin(first.origin);
+  return Gather(table, indices, is_shared ? 0 : axis + 1);
+}
+
+bool ColumnStacker::IsOneOperation(const Column& column, int depth) {
+  const Instruction& first = source().definition(column[0]);
+  if (depth >= kDeepest || first.operands.empty() || HasBody(first.opcode)) return false;
+  if (IsCollective(first.opcode) || ChangesLayout(first.opcode)) return false;
+  for (int t = 0; t < std::ssize(column); ++t) {
+    const Instruction& other = source().definition(column[t]);
+    if (column[t] - other.result() != column[0] - first.result() || !AreCongruent(source(), first, other)) return false;
+    // An instruction met at two steps belongs to a recurrence of its own, which must not be unrolled again.
+    if (step_of_position_.try_emplace(source().position(column[t]), t).first->second != t) return false;
+  }
+  return true;
+}
+
+Column ColumnStacker::OperandColumn(const Column& column, size_t operand) const {
+  Column operands;
+  for (const ValueId value : column) operands.push_back(source().definition(value).operands[operand]);
+  return operands;
+}
+
+}  // namespace weft::compiler

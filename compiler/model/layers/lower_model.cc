@@ -1,0 +1,237 @@
+#include "compiler/model/layers/lower_model.h"
+
+#include "base/spelling.h"
+#include "compiler/model/layers/check_model.h"
+#include "compiler/model/layers/external.h"
+#include "compiler/model/layers/registry.h"
+#include "compiler/model/layers/settle_rows.h"
+#include "compiler/model/structure/averaging.h"
+#include "proto/document.h"
+#include "proto/reflection.h"
+
+namespace weft::compiler {
+namespace {
+
+namespace pb = lbann_data;
+using ir::Value;
+
+// A use of a layer by the objective or a metric. As in LBANN, it counts as one more child.
+struct Evaluation {
+  int layer, slot;
+  size_t total;  // See `variable::Total`.
+  double scale;
+};
+
+// Training acts on each rank's replicas, and every other step on their mean.
+std::optional<ir::Layout> LayoutUnderAveraging(const proto::Document& document, const Request& request) {
+  if (document.root.trainer().averaging_case() == pb::Trainer::AVERAGING_NOT_SET) return std::nullopt;
+  return request.purpose == Purpose::kTrain && request.mesh.ranks > 1 ? ir::Layout{ir::Distribution::kVarying}
+                                                                      : ir::Layout{};
+}
+
+// Empty if there is no advice.
+std::string HowToGetField(const std::string& reader, const std::string& field) {
+  if (field == "label_reconstruction") return "an hdf5 reader gives it with hdf5_hyperslab_labels";
+  const bool is_labels = field == "labels";
+  if (reader == "synthetic") return is_labels ? "set num_labels" : "set synth_response_dimensions, and no num_labels";
+  if (reader != "numpy") return "";
+  return absl::StrCat("the last column is the ", field, " if only disable_", is_labels ? "responses" : "labels",
+                      " is set");
+}
+
+class ModelLowering {
+ public:
+  ModelLowering(const proto::Document& document, const ExternalDefinitions* externals, const Request& request)
+      : document_(document),
+        request_(request),
+        graph_(model(), document.sources, summary_.warnings),
+        weights_(graph_.weights(), &document.root.optimizer(), document.sources,
+                 LayoutUnderAveraging(document, request)),
+        context_{program_,          weights_,
+                 document.sources,  request.data,
+                 request.mode,      summary_.warnings,
+                 externals,         request.knows_mesh ? std::optional(request.mesh) : std::nullopt,
+                 request.batch_size},
+        callbacks_(EffectsOf(ListCallbacks(document, request.follows_callbacks), document.sources)),
+        effects_(EffectsOnLayers(callbacks_, graph_)),
+        needs_gradient_(graph_.nodes().size()) {
+    for (const LayerNode& node : graph_.nodes()) {
+      child_counts_.push_back(static_cast<int>(node.children.size()));
+      summary_.layers.push_back({node.name, TypeName(*node.message), {}, node.message, node.parents, node.children});
+    }
+    outputs_.resize(graph_.nodes().size(), Value());
+    FindEvaluations();
+    // The totals take the first results now, and their values once the layers are lowered.
+    for (size_t i = 0; i <= summary_.metrics.size(); ++i) {
+      program_.Write(Total(i), program_.builder().Constant(Total(i).type, 0));
+    }
+  }
+
+  // A layer that reads a field which the data lacks is an error if `needs_data`, and otherwise has no output.
+  void LowerLayers(bool needs_data) {
+    for (const int layer : graph_.order()) {
+      LayerSite site = SiteOf(layer);
+      CheckLayer(site, document_.sources);
+      const bool awaits_hint = graph_.nodes()[layer].hint >= 0 && !site.hint_dims;
+      if (awaits_hint || std::ranges::any_of(site.inputs, [](const auto& input) { return !input.value; })) continue;
+      program_.builder().set_origin(layer);
+      if (request_.checks_finite) TapErrorSignals(layer, site);
+      outputs_[layer] = LowerLayer(site, context_);
+      if (!outputs_[layer].values[0] && needs_data) throw MissingField(site);
+      if (request_.mode == Mode::kTraining) MixUp(layer);
+      Summarize(layer);
+    }
+  }
+
+  LoweredModel Finish() {
+    std::vector<Value> totals(summary_.metrics.size() + 1);
+    if (request_.purpose == Purpose::kPredict) evaluations_.clear();
+    for (const auto& [layer, slot, total, scale] : evaluations_) {
+      program_.builder().set_origin(layer);
+      const Value sum = scale * ir::SumAll(ir::Cast(outputs_[layer].ForChild(slot), ir::DType::kF64));
+      totals[total] = ir::AddPresent(totals[total], sum);
+      program_.Write(Total(total), totals[total]);
+      if (request_.keeps_terms && total == 0) program_.Write(variable::Term(summary_.evaluated.size()), sum);
+      summary_.evaluated.push_back(layer);
+    }
+    for (const std::string& name : request_.kept_layers) Keep(graph_.Find(name, {}, "a layer to keep"));
+    if (request_.checks_finite) {
+      for (const int layer : graph_.order()) Keep(layer);
+    }
+    summary_.weights = weights_.all();
+    summary_.order = graph_.order();
+    MarkWeights(callbacks_, effects_, summary_);
+    Program forward = program_.Finish();
+    forward.function = SettleRows(forward, request_, [&](int layer, const std::string& complaint) {
+      const LayerNode& node = graph_.nodes()[layer];
+      return LayerError(document_.sources.Of(*node.message), *node.message, node.name, complaint);
+    });
+    ListSolvers(forward.function);
+    return {std::move(forward), std::move(summary_)};
+  }
+
+ private:
+  const pb::Model& model() const { return document_.root.model(); }
+  Variable Total(size_t index) const { return variable::Total(context_.mode, index); }
+
+  // Only where the backward pass goes anyway: a signal that reaches no weights may well be infinite.
+  void TapErrorSignals(int layer, LayerSite& site) {
+    for (size_t i = 0; i < site.inputs.size(); ++i) {
+      if (!needs_gradient_[graph_.nodes()[layer].parents[i]]) continue;
+      Value& input = site.inputs[i].value;
+      input = input + program_.Read({variable::ErrorSignal(site.name, i), input.type()});
+    }
+  }
+
+  void MixUp(int layer) {
+    for (const int callback : effects_[layer].mixups) {
+      for (Value& output : outputs_[layer].values) output = MixSamples(output, callback, request_.batch_size, program_);
+    }
+  }
+
+  void Summarize(int layer) {
+    LayerInfo& info = summary_.layers[layer];
+    for (const Value output : outputs_[layer].values) {
+      if (!output) continue;
+      info.outputs.push_back(SampleDims(output));
+      info.dtype = output.dtype();
+    }
+    info.has_output_per_child = outputs_[layer].is_per_child;
+    info.weights = weights_.TakeUses();
+    needs_gradient_[layer] =
+        std::ranges::any_of(info.weights, [&](size_t i) { return weights_.all()[i].optimizer != nullptr; }) ||
+        std::ranges::any_of(info.parents, [&](int parent) -> bool { return needs_gradient_[parent]; });
+  }
+
+  void ListSolvers(const ir::Function& forward) {
+    for (const ir::Instruction& instruction : forward.instructions()) {
+      if (const auto* scan = std::get_if<ir::ParallelScanAttr>(&instruction.attributes))
+        summary_.solvers.push_back({instruction.origin, scan->forward.tolerance, scan->adjoint.tolerance});
+    }
+  }
+
+  void Keep(int layer) {
+    const ir::Values& outputs = outputs_[layer].values;
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (outputs[i]) program_.Write(variable::Output(summary_.layers[layer].name, i), outputs[i]);
+    }
+  }
+
+  void FindEvaluations() {
+    const auto add = [&](const auto& use, const std::string& role, size_t total, double scale) {
+      const int layer = graph_.Find(use.layer(), document_.sources.Of(use, "layer"), role);
+      evaluations_.push_back({layer, child_counts_[layer]++, total, scale});
+    };
+    for (const auto& term : model().objective_function().layer_term()) {
+      add(term, "a term of the objective", 0, ScaleOf(term, document_.sources));
+    }
+    for (const pb::Metric& metric : model().metric()) {
+      if (!metric.has_layer_metric()) {
+        const proto::Field* type = proto::ChosenField(metric);
+        throw Error(document_.sources.Of(metric),
+                    type == nullptr ? "the metric has no type" : absl::StrCat(type->name(), " is not supported"));
+      }
+      const auto& of_layer = metric.layer_metric();
+      summary_.metrics.push_back({of_layer.name().empty() ? of_layer.layer() : of_layer.name(), of_layer.unit()});
+      add(of_layer, "the metric " + Quoted(summary_.metrics.back().name), summary_.metrics.size(), 1);
+    }
+  }
+
+  LayerSite SiteOf(int layer) const {
+    LayerSite site = SiteInGraph(graph_, layer, outputs_, document_.sources);
+    site.child_count = child_counts_[layer];
+    site.effects = effects_[layer];
+    return site;
+  }
+
+  Error MissingField(const LayerSite& site) const {
+    const std::string& field = site.message.input().data_field();
+    Error error = LayerError(document_.sources.Of(site.message), site.message, site.name,
+                             absl::StrCat("reads ", field, ", but the data has none"));
+    const auto& readers = document_.root.data_reader().reader();
+    if (readers.empty()) return std::move(error).Hint("add a data_reader");
+    if (field == "lengths")
+      return std::move(error).Hint("a csv reader gives lengths if it has a series column and no window");
+    const std::string& name = readers[0].name();
+    return std::move(error)
+        .Note(document_.sources.Of(readers[0]), absl::StrCat("the data comes from this ", name, " reader"))
+        .Hint(HowToGetField(name, field));
+  }
+
+  const proto::Document& document_;
+  const Request& request_;
+  ModelSummary summary_;
+  LayerGraph graph_;
+  WeightsTable weights_;
+  ProgramBuilder program_;
+  ModelContext context_;
+  StepEffects callbacks_;
+  std::vector<LayerEffects> effects_;
+  std::vector<bool> needs_gradient_;
+  std::vector<int> child_counts_;
+  std::vector<Evaluation> evaluations_;
+  std::vector<Outputs> outputs_;
+};
+
+}  // namespace
+
+double ScaleOf(const proto::Message& term, const proto::SourceMap& sources) {
+  const double scale = proto::InRange(term, "scale_factor", proto::kFinite, sources);
+  return scale == 0 ? 1 : scale;
+}
+
+LoweredModel LowerModel(const Experiment& experiment, const Request& request) {
+  const ExternalDefinitions none;
+  ModelLowering lowering(DocumentOf(experiment), ExternalsOf(experiment) ? ExternalsOf(experiment).get() : &none,
+                         request);
+  lowering.LowerLayers(/*needs_data=*/request.purpose != Purpose::kPredict);
+  return lowering.Finish();
+}
+
+void CheckModel(const Experiment& experiment, const DataDims& data) {
+  const Request request = {.data = data, .mode = Mode::kTest, .knows_mesh = false};
+  Averaging::Read(DocumentOf(experiment), std::nullopt);
+  ModelLowering(DocumentOf(experiment), ExternalsOf(experiment).get(), request).LowerLayers(/*needs_data=*/false);
+}
+
+}  // namespace weft::compiler

@@ -1,0 +1,105 @@
+// Layers that look up, place or order entries by their indices.
+
+#include "compiler/model/layers/lowerings/idioms.h"
+#include "compiler/model/layers/registry.h"
+
+namespace weft::compiler {
+namespace {
+
+using namespace ir;
+
+Value Embed(const auto& params, WeightsRequest request, LayerScope& scope) {
+  request.dims = {scope.Positive("num_embeddings", params.num_embeddings()),
+                  scope.Positive("embedding_dim", params.embedding_dim())};
+  request.is_matrix = request.has_stored_layout_in_torch = true;
+  request.thaws = false;
+  return Gather(scope.Weights(request), ToIndex(scope.Input()), 0);
+}
+
+WEFT_LAYER(Embedding)(const auto& params, LayerScope& scope) {
+  const int64_t padding = params.has_padding_idx() ? params.padding_idx().value() : -1;
+  if (padding < 0 || padding >= params.num_embeddings()) return Embed(params, {"weights", {}}, scope);
+  const Value y = Embed(params, {.suffix = "weights", .dims = {}, .zeroed_column = padding}, scope);
+  const Value is_padding = Equal(ToIndex(scope.Input()), static_cast<double>(padding));
+  return Select(Spread(is_padding, y.dims(), {y.rank() - 1}), StopGradient(y), y);
+}
+
+WEFT_LAYER(DistEmbedding)(const auto& params, LayerScope& scope) {
+  WeightsRequest request = {"weights", {}};
+  if (params.sparse_sgd()) request.own_rate = scope.InRange("learning_rate", proto::kNotNegative);
+  return Embed(params, request, scope);
+}
+
+WEFT_LAYER(OneHot)(const auto& params, LayerScope& scope) {
+  const Value index = Reshape(scope.InputOfSize(0, 1, "the index"), {kBatch});
+  return Cast(IsAt(index, {kBatch, scope.Positive("size", params.size())}, 1), scope.dtype());
+}
+
+// What gather and scatter have in common: values, and one list of indices for all their slices along an axis.
+struct Lookup {
+  Value values, indices;
+  int axis = 1;
+
+  Lookup(const auto& params, const LayerScope& scope) : values(scope.Input()) {
+    if (values.rank() > 2) {
+      if (!params.has_axis()) throw scope.FailOnInputs("needs an axis for its input " + SampleShape(values), {0});
+      axis = scope.SampleAxis("axis", static_cast<int64_t>(params.axis().value()));
+    }
+    // For distconv, indices have trailing axes of size 1.
+    const Value list = scope.Input(1);
+    if (SampleSize(list) != list.dims()[1]) scope.InputOfRank(1, 1, 1, "a vector of indices");
+    indices = Broadcast(ToIndex(Flatten(list)), Joined(Pick(values.dims(), AxisRange(0, axis)), {SampleSize(list)}),
+                        {0, axis});
+  }
+};
+
+WEFT_LAYER(Gather)(const auto& params, LayerScope& scope) {
+  const Lookup lookup(params, scope);
+  return Gather(lookup.values, lookup.indices, lookup.axis);
+}
+
+WEFT_LAYER(Scatter)(const auto& params, LayerScope& scope) {
+  const auto [values, indices, axis] = Lookup(params, scope);
+  scope.InputOfSize(1, values.dims()[axis], "the indices");
+  const Dims sample = scope.DimsOrHint("dims", ToDims(params.dims())), dims = Batched(sample);
+  const Axes others = OtherAxes({axis}, values.rank());
+  if (std::ssize(dims) != values.rank() || Pick(dims, others) != Pick(values.dims(), others)) {
+    throw scope.FailOnInputs(
+        absl::StrCat("cannot scatter ", SampleShape(values), " along axis ", axis - 1, " into ", ToString(sample)),
+        {0});
+  }
+  return ScatterAdd(values, indices, axis, dims[axis]);
+}
+
+WEFT_LAYER(Crop)(const auto& params, LayerScope& scope) {
+  Value y = scope.Input();
+  const Dims sample = scope.DimsOrHint("dims", ToDims(params.dims()));
+  if (!std::ranges::equal(sample, SampleDims(y), std::less_equal<>())) {
+    throw scope.FailOnInputs(absl::StrCat("cannot cut ", ToString(sample), " out of ", SampleShape(y)), {0});
+  }
+  const Values positions = Split(scope.InputOfSize(1, std::ssize(sample), "the position"), 1, Dims(sample.size(), 1));
+  for (const int axis : SampleAxes(y)) {
+    const auto room = static_cast<double>(y.dims()[axis] - sample[axis - 1]);
+    if (room == 0) continue;
+    const Value offset = Min(Max(Floor(Reshape(positions[axis - 1], {kBatch}) * (room + 1)), 0), room);
+    const Dims picks = Pick(Batched(sample), AxisRange(0, axis + 1));
+    y = Gather(y, Broadcast(ToIndex(offset), picks, {0}) + Iota(scope.builder(), {DType::kI32, picks}, axis), axis);
+  }
+  return y;
+}
+
+WEFT_LAYER(Sort)(const auto& params, LayerScope& scope) {
+  const Value x = Flatten(scope.Input());
+  return Reshape(Gather(x, SortOrder(params.descending() ? -x : x), 1), scope.Input().dims());
+}
+
+WEFT_LAYER(InTopK)(const auto& params, LayerScope& scope) {
+  const Value x = Flatten(scope.Input());
+  if (params.k() < 0) throw scope.FailAt("k", absl::StrCat("needs a k of 0 or more, but it is ", params.k()));
+  const Value top = Slice(SortOrder(-x), 1, 0, std::min(params.k(), SampleSize(x)));
+  return Reshape(ScatterAdd(scope.builder().Constant({x.dtype(), top.dims()}, 1), top, 1, SampleSize(x)),
+                 scope.Input().dims());
+}
+
+}  // namespace
+}  // namespace weft::compiler

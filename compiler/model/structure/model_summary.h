@@ -1,0 +1,101 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "compiler/model/structure/variables.h"
+#include "proto/names.h"
+#include "weft/error.h"
+#include "weft/experiment.h"
+
+namespace lbann_data {
+class Initializer;
+class Layer;
+class Optimizer;
+}  // namespace lbann_data
+
+namespace weft::compiler {
+
+struct Fans {
+  double in, out;
+};
+
+// When alternate_updates leaves a layer or a weights object free: from step `begin` to before step `end` of each
+// period. A turn opens or closes the period, or is all of it.
+struct Turns {
+  int callback;
+  int64_t period, begin, end;
+
+  bool IsFree(int64_t steps_finished) const {
+    return steps_finished % period >= begin && steps_finished % period < end;
+  }
+};
+
+// A weights object that some layer uses.
+struct WeightsInfo {
+  std::string name;
+  // LBANN's H x W matrix is column-major, so a true matrix has the dims [W, H] here.
+  ir::Type type;
+  bool is_matrix = false;
+  std::optional<Fans> fans;
+  std::shared_ptr<const lbann_data::Initializer> initializer;
+  const lbann_data::Optimizer* optimizer = nullptr;  // Null if it has none.
+  bool frozen = false;
+  SourcePosition position;                // Of its declaration, or of the layer that created it.
+  std::vector<int64_t> zeroed_columns{};  // Of the matrix, after any initializer: an embedding's padding vectors.
+  // In place of an optimizer: plain gradient steps at this rate, which no callback or L2 term affects.
+  std::optional<double> own_rate{};
+  std::optional<Turns> turns{};
+  bool is_perturbed = false;                // By perturb_adam.
+  ir::Layout layout{};                      // Also that of their optimizer's state.
+  std::optional<double> layer_fan_in{};     // Of the matrix or kernel that their layer took before them.
+  bool has_stored_layout_in_torch = false;  // An embedding's or a transposed layer's matrix.
+
+  bool IsReplica() const { return layout.data == ir::Distribution::kVarying; }
+  Variable replica() const { return {variable::Replica(name), type, {ir::Distribution::kVarying}}; }
+  Variable variable() const { return IsReplica() ? replica() : Uncarried({variable::Weights(name), type, layout}); }
+  bool IsTrained() const { return optimizer != nullptr && !frozen; }
+  bool IsTrainedAfter(int64_t steps) const { return IsTrained() && (!turns || turns->IsFree(steps)); }
+};
+
+struct LayerInfo {
+  std::string name, type;
+  std::vector<ir::Dims> outputs;  // The dims of one sample; none where the data's dims are unknown.
+  const lbann_data::Layer* message = nullptr;
+  std::vector<int> parents{}, children{};
+  std::vector<size_t> weights{};  // In the order in which it takes them.
+  ir::DType dtype = ir::DType::kF32;
+  bool has_output_per_child = false;
+};
+
+struct MetricInfo {
+  std::string name, unit;
+};
+
+// A layer that is parallel in time.
+struct SolverInfo {
+  int layer;
+  double tolerance, adjoint_tolerance;
+};
+
+// What lowering finds out about a model. It points into the experiment, which must outlive it.
+struct ModelSummary {
+  std::vector<LayerInfo> layers;  // In file order.
+  std::vector<WeightsInfo> weights;
+  std::vector<MetricInfo> metrics;
+  std::vector<SolverInfo> solvers;
+  std::vector<std::string> warnings;
+  std::vector<int> order;      // Of the layers, parents first.
+  std::vector<int> evaluated;  // The layer of each term of the objective, then of each metric.
+};
+
+// The indices of the named weights in the order given, or, as in LBANN, of all by name if none is named. Throws `Error`
+// at `position` for an unknown name.
+std::vector<size_t> SelectWeights(const std::vector<WeightsInfo>& weights, const std::vector<std::string>& names,
+                                  const SourcePosition& position);
+
+// Whether a callback's space-separated list has the name or is empty, which means all.
+bool Selects(const std::string& list, const std::string& name);
+
+}  // namespace weft::compiler

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <algorithm>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "compiler/ir/mesh.h"
+#include "weft/data.h"
+
+namespace weft::compiler {
+
+struct WeightsInfo;
+
+// The field that serves an input layer's `data_field`. A class number for each point travels as a response.
+inline std::string StoredField(const std::string& field) {
+  return field == "label_reconstruction" ? "responses" : field;
+}
+
+// Of one sample, as the model sees it. Nothing for a field that the data lacks.
+inline std::optional<std::vector<int64_t>> DimsOfField(const DataDims& data, const std::string& field) {
+  if (field == "lengths" && data.has_lengths) return std::vector<int64_t>{1};
+  return field == "samples"     ? data.samples
+         : field == "labels"    ? data.labels
+         : field == "responses" ? data.responses
+                                : std::nullopt;
+}
+
+enum class Purpose {
+  kTrain,      // Adds to the totals and updates the weights.
+  kEvaluate,   // Adds to the totals.
+  kObjective,  // Writes the mini-batch's objective, and changes nothing else.
+  kGradients,  // Writes the objective and its gradients, and changes nothing else.
+  kPredict,    // Only for lowering: skips the objective, the metrics and all that needs a field which the data lacks.
+};
+
+// Whether the step's objective and state are watched for NaNs and infinities. A tournament lets such a model lose.
+constexpr bool IsGuarded(Purpose purpose, Mode mode) {
+  return (purpose == Purpose::kTrain || purpose == Purpose::kEvaluate) && mode != Mode::kTournament;
+}
+
+// Which step to compile.
+struct Request {
+  DataDims data{};
+  Mode mode = Mode::kTraining;
+  Purpose purpose = Purpose::kTrain;
+  int64_t batch_size = 1;  // Over all ranks.
+  Mesh mesh{};
+  std::vector<std::string> kept_layers{};  // Their outputs are written to variables.
+  std::vector<int> kept_gradients{};       // So are the gradients, as these callbacks find them.
+  bool keeps_terms = false;                // And the objective's layer terms.
+  // Keeps all outputs and error signals and the weights before the update, and counts what is not finite.
+  bool checks_finite = false;
+  bool follows_callbacks = true;  // Otherwise clipping is the only one that shapes the step.
+  // The values of weights that no optimizer, layer or callback writes. It is asked only where they can change the plan.
+  std::function<std::vector<double>(const WeightsInfo&)> constant_values{};
+  bool knows_mesh = true;  // Otherwise the model is only examined, and no setting can have the wrong number of ranks.
+  std::optional<int> averaging_phase{};  // See `Averaging`. By default the one that sends the most.
+};
+
+}  // namespace weft::compiler

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "compiler/ir/mesh.h"
+#include "compiler/ir/program.h"
+
+// The steps from a function on whole mini-batches and whole weights to one rank's function.
+namespace weft::compiler {
+
+// Decides which values the ranks hold in blocks, starting from the sharded variables, and gives those a symbolic dim.
+// Work on blocks takes all samples, so their batch axis becomes `batch_size`. Composites must have been decomposed.
+ir::Function PropagateShards(const Program& program, const Mesh& mesh, int64_t batch_size);
+
+// Gives every value a layout, and sums partial values over the ranks where they are needed whole. The gradient
+// allreduce is one such place; where only a part of the sum is needed, it is a reduce-scatter.
+ir::Function PlaceCollectives(const Program& program, const Mesh& mesh);
+
+// Merges allreduces that no other collective waits for into buckets of about `bucket_bytes`. Each starts as soon as its
+// last operand exists, and what needs them moves to the end, so that they overlap with the backward pass.
+ir::Function BucketAllReduces(const ir::Function& function, int64_t bucket_bytes);
+
+// Replaces each symbolic dim with this rank's share, of `batch_size` samples or of a sharded axis, and each collective
+// with this rank's part in it.
+ir::Function SpecializeToRank(const ir::Function& function, const Mesh& mesh, int64_t batch_size);
+
+// Replaces each parallel scan of a rank's function by that rank's part in solving it.
+ir::Function ExpandParallelScans(const ir::Function& function, const Mesh& mesh, int64_t batch_size);
+
+// The number of neighbouring ranks that a `rank_group` stands for.
+inline int GroupSize(const Mesh& mesh, int rank_group) {
+  if (rank_group == ir::kRanksOfANode) return mesh.ranks_per_node;
+  return rank_group == ir::kAllRanks ? mesh.ranks : std::min(rank_group, mesh.ranks);
+}
+
+}  // namespace weft::compiler

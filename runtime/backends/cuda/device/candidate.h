@@ -1,0 +1,31 @@
+#pragma once
+
+#include <limits>
+
+#include "compiler/plan/segments.h"
+#include "runtime/backends/cuda/device/api.h"
+
+namespace weft::runtime {
+
+// A library has declined a job, which is no fault of its own.
+class Unsupported : public Error {
+ public:
+  explicit Unsupported(const std::string& why) : Error({}, why) {}
+};
+
+inline constexpr const char* kFusedAttention = "cuDNN's fused attention";
+
+// One way to run a step.
+struct Candidate {
+  std::string name;  // Unique within its step, and fit for a message.
+  // It and its operation may throw `Unsupported`.
+  std::function<CudaOperation()> prepare{};
+  bool is_plain = false;  // It has the least that could go wrong: no vectors, no fusion with products, no graph API.
+  // It is tried only while fewer than this many of the candidates before it work. So with 1, it is a reserve.
+  size_t quota = std::numeric_limits<size_t>::max();
+  compiler::Dispatch dispatch = compiler::Dispatch::kConcurrent;
+  // In place of `prepare`: steps with candidates of their own, to run in turn.
+  const std::vector<compiler::Step>* parts = nullptr;
+};
+
+}  // namespace weft::runtime

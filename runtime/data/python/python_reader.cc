@@ -1,0 +1,230 @@
+// The `python` and `python_dataset` readers, whose samples come from the user's code in other processes.
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_replace.h>
+#include <absl/strings/str_split.h>
+
+#include <array>
+#include <cstring>
+#include <deque>
+#include <system_error>
+#include <utility>
+
+#include "base/counter_random.h"
+#include "base/dims.h"
+#include "base/spelling.h"
+#include "runtime/data/python/interpreter.h"
+#include "runtime/data/reader.h"
+#include "runtime/formats/entries.h"
+
+namespace weft::runtime {
+namespace {
+
+using python::Interpreter;
+using python::Kind;
+
+constexpr size_t kFields = 3;  // Samples, labels and responses.
+
+struct Failure {
+  std::string field, cause, traceback, hint;
+
+  explicit Failure(const python::Message& message) {
+    const std::vector<std::string> texts = absl::StrSplit(message.payload, '\0');
+    field = texts.at(0), cause = texts.at(1), traceback = texts.at(2), hint = texts.at(3);
+  }
+
+  Error At(const SourcePosition& position) const {
+    if (traceback.empty()) return Error(position, cause).Hint(hint);
+    return Error(position, cause).Note({}, absl::StrReplaceAll(traceback, {{"\n", "\n  "}})).Hint(hint);
+  }
+};
+
+// A data set that an interpreter has opened.
+struct Source {
+  std::shared_ptr<Interpreter> interpreter;
+  std::shared_ptr<FirstWarning> warning;
+  SourcePosition position;  // For what goes wrong in reading.
+  const EntryType* numbers;
+  int64_t number = 0, size = 0;
+  DataDims dims{};
+  std::array<size_t, kFields> widths{};
+  uint64_t prefetch_factor = 0;
+};
+
+// Keeps the workers supplied with runs of consecutive samples.
+class PythonStream final : public SampleStream {
+ public:
+  PythonStream(const Source& source, std::vector<int64_t> indices, uint64_t draw, int64_t batch_size)
+      : source_(source), indices_(std::move(indices)), draw_(draw) {
+    // All workers help with each mini-batch, and each has a second run waiting for it.
+    const size_t workers = source.interpreter->workers();
+    run_length_ = std::max<size_t>(1, (batch_size + workers - 1) / workers);
+    const size_t samples_per_worker = std::min<size_t>(source.prefetch_factor, indices_.size());
+    most_runs_ = workers * std::max<size_t>(2, (samples_per_worker + run_length_ - 1) / run_length_);
+  }
+
+  bool Next(const SampleBuffers& into, const std::stop_token& stop) override {
+    if (offset_ == values_.size() && !TakeRun(stop)) return false;
+    const auto take = [&](size_t field, auto values) {
+      const size_t bytes = source_.widths[field] * source_.numbers->size;
+      Check((values.empty() || values.size() == source_.widths[field]) && offset_ + bytes <= values_.size(),
+            "a sample has the wrong size");
+      source_.numbers->Decode({&values_[offset_], bytes}, /*swaps=*/false, values);
+      offset_ += bytes;
+    };
+    source_.numbers->IsWide() ? take(0, into.wide_samples) : take(0, into.samples);
+    take(1, into.labels);
+    source_.numbers->IsWide() ? take(2, into.wide_responses) : take(2, into.responses);
+    return true;
+  }
+
+ private:
+  void SubmitRuns() {
+    while (runs_.size() < most_runs_ && submitted_ < indices_.size()) {
+      std::vector<uint64_t> numbers = {static_cast<uint64_t>(source_.number)};
+      for (const size_t end = std::min(submitted_ + run_length_, indices_.size()); submitted_ < end; ++submitted_) {
+        const uint64_t index = indices_[submitted_];
+        numbers.insert(numbers.end(), {index, Mix(draw_, index)});
+      }
+      runs_.push_back(source_.interpreter->Submit(
+          std::string(reinterpret_cast<const char*>(numbers.data()), numbers.size() * sizeof(uint64_t))));
+    }
+  }
+
+  bool TakeRun(const std::stop_token& stop) {
+    SubmitRuns();
+    Check(!runs_.empty(), "a stream was read past its end");
+    Interpreter::Task& run = *runs_.front();
+    if (!source_.interpreter->Await(run, stop)) return false;
+    if (run.reply->kind == Kind::kFailure) throw Failure(*run.reply).At(source_.position);
+    if (!run.warning.empty()) source_.warning->Offer(source_.position, run.warning);
+    values_ = std::move(run.reply->payload);
+    offset_ = 0;
+    runs_.pop_front();
+    return true;
+  }
+
+  const Source& source_;
+  std::vector<int64_t> indices_;
+  uint64_t draw_;
+  size_t run_length_, most_runs_, submitted_ = 0;
+  std::deque<std::shared_ptr<Interpreter::Task>> runs_;
+  std::string values_;  // Of the run that is being handed out.
+  size_t offset_ = 0;
+};
+
+class PythonDataset final : public Dataset {
+ public:
+  explicit PythonDataset(Source source) : source_(std::move(source)) { facts.has_doubles = source_.numbers->IsWide(); }
+
+  int64_t size() const override { return source_.size; }
+  const DataDims& dims() const override { return source_.dims; }
+
+  bool HasWorkers() const override { return true; }
+
+  void Read(int64_t index, uint64_t draw, const SampleBuffers& into) const override {
+    Stream({index}, draw, 1)->Next(into, {});
+  }
+
+  std::unique_ptr<SampleStream> Stream(std::vector<int64_t> indices, uint64_t draw, int64_t batch_size) const override {
+    return std::make_unique<PythonStream>(source_, std::move(indices), draw, batch_size);
+  }
+
+ private:
+  Source source_;
+};
+
+std::shared_ptr<Interpreter> InterpreterFor(const ReaderSpec& spec, const std::string& module_dir) {
+  std::shared_ptr<Interpreter>& interpreter = spec.context.interpreters[module_dir];
+  try {
+    if (!interpreter)
+      interpreter = std::make_shared<Interpreter>(module_dir, spec.context.key, spec.context.settings.workers);
+  } catch (const std::system_error& error) {
+    throw Error(spec.At("name"), absl::StrCat("the ", spec.params.name(), " reader cannot start ",
+                                              Quoted(Interpreter::Program()), ": ", error.code().message()))
+        .Hint("put python3 on PATH, or name a Python in WEFT_PYTHON");
+  }
+  return interpreter;
+}
+
+void ReadDescription(const std::string& payload, Source& source) {
+  std::vector<int64_t> numbers(payload.size() / sizeof(int64_t));
+  std::memcpy(numbers.data(), payload.data(), payload.size());
+  auto next = numbers.begin();
+  source.number = *next++;
+  source.size = *next++;
+  if (source.size > kMostSamples) {
+    throw Error(source.position, absl::StrCat("the reader has ", source.size, " samples; the most is ", kMostSamples));
+  }
+  const std::array fields = {&source.dims.samples, &source.dims.labels, &source.dims.responses};
+  for (size_t field = 0; field < kFields; ++field) {
+    const std::vector<int64_t> dims(next + 1, next + 1 + *next);
+    next += 1 + *next;
+    if (dims.empty()) continue;
+    const std::optional<int64_t> width = CheckedProduct(dims);
+    if (!width) throw Error(source.position, absl::StrCat("the dims ", DescribeDims(dims), " are too large"));
+    source.widths[field] = *width;
+    *fields[field] = field == 0 ? dims : std::vector{*width};
+  }
+}
+
+// A field of a reader's `python` or `python_dataset` message.
+struct Setting {
+  std::string field, value;
+};
+
+// `needed` are the texts of the request. A sample that fails is blamed on `field_of_samples`.
+Source OpenInPython(const ReaderSpec& spec, const proto::Message& settings, const std::string& module_dir, Kind kind,
+                    const std::vector<Setting>& needed, const std::string& field_of_samples) {
+  const bool is_wide = spec.context.wants_doubles;
+  std::vector<std::string> texts = {is_wide ? "d" : "f"};
+  for (const auto& [field, value] : needed) {
+    if (value.empty()) throw spec.Needs(absl::StrCat(spec.params.name(), " { ", field, " }"));
+    if (value.find('\0') != std::string::npos)
+      throw Error(spec.sources.Of(settings, field), field + " has a zero byte");
+    texts.push_back(value);
+  }
+  Source source{InterpreterFor(spec, module_dir), spec.context.warning, spec.sources.Of(settings, field_of_samples),
+                EntryType::Of(is_wide ? "f8" : "f4")};
+  const python::Message reply = source.interpreter->Open(kind, texts);
+  if (reply.kind == Kind::kFailure) {
+    const Failure failure(reply);
+    throw failure.At(spec.sources.Of(settings, failure.field.empty() ? needed[0].field : failure.field));
+  }
+  ReadDescription(reply.payload, source);
+  return source;
+}
+
+void TakeLabelsAsClassNumbers(const ReaderSpec& spec, DataDims& dims) {
+  if (spec.params.num_labels() <= 0) throw spec.Needs("num_labels for its integer_labels");
+  if (dims.labels->front() != 1) {
+    throw Error(
+        spec.At("integer_labels"),
+        absl::StrCat("integer_labels needs one number for each label, but the data set has ", dims.labels->front()));
+  }
+  dims.labels = std::vector<int64_t>{spec.params.num_labels()};
+  dims.integer_labels = true;
+}
+
+}  // namespace
+
+std::unique_ptr<Dataset> OpenPython(const ReaderSpec& spec) {
+  const lbann_data::PythonDataReader& settings = spec.params.python();
+  return std::make_unique<PythonDataset>(OpenInPython(spec, settings, settings.module_dir(), Kind::kOpenModule,
+                                                      {{"module", settings.module()},
+                                                       {"sample_function", settings.sample_function()},
+                                                       {"num_samples_function", settings.num_samples_function()},
+                                                       {"sample_dims_function", settings.sample_dims_function()}},
+                                                      "sample_function"));
+}
+
+std::unique_ptr<Dataset> OpenPythonDataset(const ReaderSpec& spec) {
+  const lbann_data::PythonDatasetReader& settings = spec.params.python_dataset();
+  Source source = OpenInPython(spec, settings, settings.module_dir(), Kind::kOpenPickle,
+                               {{"dataset_path", settings.dataset_path()}}, "dataset_path");
+  source.prefetch_factor = settings.prefetch_factor();
+  if (spec.params.integer_labels() && source.dims.labels) TakeLabelsAsClassNumbers(spec, source.dims);
+  return std::make_unique<PythonDataset>(std::move(source));
+}
+
+}  // namespace weft::runtime

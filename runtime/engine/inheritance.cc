@@ -1,0 +1,88 @@
+#include "runtime/engine/inheritance.h"
+
+#include <algorithm>
+#include <sstream>
+
+#include "compiler/model/inference/provenance.h"
+#include "compiler/model/layers/lower_model.h"
+#include "compiler/model/structure/callback_effects.h"
+#include "proto/document.h"
+#include "runtime/engine/stored_weights.h"
+#include "runtime/formats/preprocessing_json.h"
+
+namespace weft::runtime {
+namespace {
+
+std::optional<compiler::ModelSummary> SummaryIfItFits(const Experiment& experiment, const DataDims& dims) try {
+  return compiler::LowerModel(experiment, {.data = dims,
+                                           .mode = Mode::kTest,
+                                           .purpose = compiler::Purpose::kPredict,
+                                           .follows_callbacks = false,
+                                           .knows_mesh = false})
+      .summary;
+} catch (const Error&) {
+  return std::nullopt;
+}
+
+void InheritFromSet(const WeightsSet& set, const Experiment& experiment, compiler::Preprocessing& inherited) {
+  std::optional<compiler::Preprocessing> trained = ParsePreprocessing(set.preprocessing);
+  if (!trained) return;
+  std::optional<compiler::ModelSummary> summary = SummaryIfItFits(experiment, trained->dims);
+  if (!summary) {  // Its last layer has another size.
+    trained->dims.labels = trained->dims.responses = std::nullopt;
+    summary = SummaryIfItFits(experiment, trained->dims);
+  }
+  if (summary) Inherit(*trained, NamesThatFit(set, summary->weights), *summary, inherited);
+}
+
+}  // namespace
+
+void Inherit(const compiler::Preprocessing& trained, const std::vector<std::string>& loaded_weights,
+             const compiler::ModelSummary& summary, compiler::Preprocessing& inherited) {
+  using Field = compiler::Counterpart::Field;
+  const auto are_loaded = [&](const std::vector<int>& layers) {
+    return layers.empty() || std::ranges::any_of(layers, [&](int layer) {
+             const std::vector<size_t>& weights = summary.layers[layer].weights;
+             return !weights.empty() && std::ranges::count(loaded_weights, summary.weights[weights[0]].name) > 0;
+           });
+  };
+  const compiler::Provenance provenance(summary);
+  if (are_loaded(provenance.FirstLayers())) {
+    inherited.dims.samples = trained.dims.samples;
+    inherited.dims.has_lengths = trained.dims.has_lengths;
+    inherited.of_samples = trained.of_samples;
+    inherited.of_features = trained.of_features;
+    inherited.features = trained.features;
+    inherited.image_layout = trained.image_layout;
+  }
+  if (trained.dims.labels && are_loaded(provenance.Heads(Field::kLabels))) {
+    inherited.dims.labels = trained.dims.labels;
+    inherited.classes = trained.classes;
+  }
+  if (trained.dims.responses && are_loaded(provenance.Heads(Field::kResponses))) {
+    inherited.dims.responses = trained.dims.responses;
+    inherited.of_responses = trained.of_responses;
+    inherited.responses = trained.responses;
+  }
+}
+
+std::optional<compiler::Preprocessing> PreprocessingToInherit(const Experiment& experiment,
+                                                              const std::string& trainer) try {
+  const proto::Document& document = DocumentOf(experiment);
+  compiler::Preprocessing inherited;
+  std::ostringstream unheard;
+  for (const lbann_data::Callback* callback : compiler::ListCallbacks(document)) {
+    for (const std::string& path : PathsOf(callback->load_model())) {
+      WeightsSet set = ReadStoredWeights(PlaceOfTrainer(document, trainer, path), {}, unheard);
+      if (const std::vector<RenameRule> rules = RulesOf(callback->load_model()); !rules.empty())
+        set = set.Renamed(rules);
+      InheritFromSet(set, experiment, inherited);
+    }
+  }
+  const DataDims& dims = inherited.dims;
+  return dims.samples || dims.labels || dims.responses ? std::optional(inherited) : std::nullopt;
+} catch (const Error&) {
+  return std::nullopt;  // The callback reports it, at its own line.
+}
+
+}  // namespace weft::runtime

@@ -1,0 +1,149 @@
+#include "weft/predictor.h"
+
+#include <absl/strings/str_cat.h>
+
+#include <iostream>
+
+#include "base/spelling.h"
+#include "compiler/model/compile.h"
+#include "runtime/engine/engine.h"
+#include "runtime/engine/memory_check.h"
+#include "runtime/engine/trained_model.h"
+#include "runtime/formats/preprocessing_json.h"
+
+namespace weft {
+
+class Predictor::State {
+ public:
+  State(const Experiment& experiment, const WeightsSet& weights, const PredictorOptions& options)
+      : model_(experiment, weights, options.prediction), options_(options) {
+    if (options.max_batch_size < 1)
+      throw Error({}, absl::StrCat("max_batch_size is ", options.max_batch_size, ", below 1"));
+    backend_ = runtime::MakeBackend({.device = runtime::DeviceFor(experiment, options.device),
+                                     .gpu = options.gpu,
+                                     .threads = options.threads,
+                                     .deterministic = options.deterministic,
+                                     .precision = options.precision,
+                                     .plain_kernels = options.plain_kernels,
+                                     .kernel_time_limit = options.kernel_time_limit},
+                                    alone_);
+    runtime::CheckWeightsFit(model_.inference().weights, {}, *backend_);
+    SetWeights(weights);
+    for (const auto& [layer, dims, names, is_class_scores] : model_.inference().outputs)
+      outputs_.push_back({layer, {dims.begin(), dims.end()}, names, is_class_scores});
+    CompilePlans();
+    std::cerr << runtime::WarningsFor(backend_->ShareRejections());
+  }
+
+  const DataDims& data() const { return model_.preprocessing().dims; }
+  const std::vector<Output>& outputs() const { return outputs_; }
+
+  void SetWeights(const WeightsSet& weights) {
+    const std::map<std::string, std::vector<double>> values = model_.ValuesIn(weights);
+    for (const compiler::WeightsInfo& info : model_.inference().weights)
+      backend_->Write(info.variable(), values.at(info.variable().name));
+  }
+
+  // Null if they have the preprocessing that it was compiled for, or none.
+  std::unique_ptr<State> RemadeFor(const WeightsSet& weights) const {
+    const auto brought = runtime::ParsePreprocessing(weights.preprocessing);
+    if (!brought || runtime::ToJson(*brought) == runtime::ToJson(model_.preprocessing())) return nullptr;
+    return std::make_unique<State>(model_.experiment(), weights, options_);
+  }
+
+  template <class Input, class Number>
+  void Predict(const Input& input, const std::vector<std::span<Number>>& outputs) {
+    if (options_.prediction.in_double != std::is_same_v<Number, double>)
+      throw Error({}, "a predictor with in_double needs PredictInDouble, and any other Predict");
+    if (input.batch_size < 0 || input.batch_size > options_.max_batch_size)
+      throw Error({}, absl::StrCat("the batch has ", input.batch_size, " samples, but max_batch_size is ",
+                                   options_.max_batch_size));
+    if (outputs.size() != outputs_.size())
+      throw Error({}, absl::StrCat("there are ", Counted(outputs_.size(), "output"), ", but ",
+                                   Counted(outputs.size(), "buffer")));
+    const auto& [capacity, plan] = *plans_.lower_bound(input.batch_size);
+    const auto check = [&, rows = capacity](const runtime::Variable& variable, size_t size, const std::string& what) {
+      const int64_t needed = ir::ElementCount(variable.type.dims) / rows * input.batch_size;
+      if (std::cmp_not_equal(size, needed))
+        throw Error({}, absl::StrCat("a batch of ", input.batch_size, " needs ", needed, " values for ", what,
+                                     ", but the buffer has ", size));
+    };
+    for (size_t i = 0; i < outputs.size(); ++i) check(plan.outputs[i], outputs[i].size(), outputs_[i].layer);
+    for (const runtime::Variable& variable : plan.inputs) {
+      const bool is_samples = variable.name == compiler::variable::Input("samples");
+      check(variable, is_samples ? input.samples.size() : input.lengths.size(),
+            is_samples ? "its samples" : "its lengths");
+      is_samples ? Put(variable, input.samples) : Put(variable, input.lengths);
+    }
+    if (input.batch_size == 0) return;
+    plan.executable->Run();
+    for (size_t i = 0; i < outputs.size(); ++i) Take(plan.outputs[i], outputs[i]);
+  }
+
+ private:
+  void Put(const runtime::Variable& variable, std::span<const float> values) { backend_->WriteFront(variable, values); }
+  void Put(const runtime::Variable& variable, std::span<const double> values) {
+    std::vector<double> all(ir::ElementCount(variable.type.dims));
+    std::ranges::copy(values, all.begin());
+    backend_->Write(variable, all);
+  }
+  void Take(const runtime::Variable& variable, std::span<float> values) { backend_->ReadFront(variable, values); }
+  void Take(const runtime::Variable& variable, std::span<double> values) {
+    std::copy_n(backend_->Read(variable).begin(), values.size(), values.begin());
+  }
+
+  struct LoadedPlan {
+    std::vector<runtime::Variable> inputs, outputs;
+    std::unique_ptr<runtime::Executable> executable;
+  };
+
+  // A batch runs in the smallest plan that holds it, whose other rows it leaves as they are.
+  void CompilePlans() {
+    constexpr int64_t kSizeRatio = 8;
+    compiler::Program program = model_.inference().program;
+    compiler::Canonicalize(program, backend_->target());
+    for (int64_t size = options_.max_batch_size; plans_.empty() || plans_.begin()->first > 1;
+         size = (size + kSizeRatio - 1) / kSizeRatio) {
+      compiler::Plan plan = compiler::CompileProgram(program, {}, size, backend_->target());
+      LoadedPlan& loaded = plans_[size] = {plan.program.ConcreteReads(), plan.program.ConcreteWrites(), nullptr};
+      std::erase_if(loaded.inputs, [](const runtime::Variable& read) {
+        return !read.name.starts_with(compiler::variable::Input(""));
+      });
+      for (const compiler::LayerInfo& layer : model_.inference().summary.layers) plan.layer_names.push_back(layer.name);
+      runtime::CheckPlanFits(plan, model_.inference().summary, model_.experiment(), *backend_);
+      loaded.executable = backend_->Load(std::move(plan));
+    }
+  }
+
+  runtime::TrainedModel model_;
+  PredictorOptions options_;
+  runtime::Communicator alone_{std::nullopt};
+  std::unique_ptr<runtime::Backend> backend_;
+  std::vector<Output> outputs_;
+  std::map<int64_t, LoadedPlan> plans_;
+};
+
+Predictor::Predictor(const Experiment& experiment, const WeightsSet& weights, const PredictorOptions& options)
+    : state_(std::make_unique<State>(experiment, weights, options)) {}
+Predictor::Predictor(Predictor&&) noexcept = default;
+Predictor& Predictor::operator=(Predictor&&) noexcept = default;
+Predictor::~Predictor() = default;
+
+const DataDims& Predictor::data() const { return state_->data(); }
+const std::vector<Predictor::Output>& Predictor::outputs() const { return state_->outputs(); }
+void Predictor::Predict(const PredictorInput& input, const std::vector<std::span<float>>& outputs) {
+  state_->Predict(input, outputs);
+}
+void Predictor::PredictInDouble(const DoubleInput& input, const std::vector<std::span<double>>& outputs) {
+  state_->Predict(input, outputs);
+}
+
+void Predictor::set_weights(const WeightsSet& weights) {
+  if (std::unique_ptr<State> remade = state_->RemadeFor(weights)) {
+    state_ = std::move(remade);
+  } else {
+    state_->SetWeights(weights);
+  }
+}
+
+}  // namespace weft

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "runtime/engine/engine.h"
+
+namespace weft::runtime {
+
+// The learning rates of some weights, which change together and keep their proportions. They go by one leading rate:
+// that of the experiment's optimizer if any of them use it, or else the largest.
+class RateGroup {
+ public:
+  // Leaves out the weights that have no optimizer.
+  RateGroup(Engine& engine, const std::vector<size_t>& selected);
+  static RateGroup OfAll(Engine& engine);
+
+  bool empty() const { return members_.empty(); }
+  // These two are of the leading rate, and 0 for an empty group.
+  float first_rate() const { return empty() ? 0 : static_cast<float>(first_rates_[leader_]); }
+  float Rate() const;
+  void ChangeTo(float rate) const;
+  // Also restores the proportions that they began with.
+  void ResetTo(float rate) const;
+
+ private:
+  Engine& engine_;
+  std::vector<size_t> members_;
+  std::vector<double> first_rates_;  // Of all weights.
+  size_t leader_ = 0;
+};
+
+}  // namespace weft::runtime

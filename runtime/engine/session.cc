@@ -1,0 +1,148 @@
+#include "weft/session.h"
+
+#include <absl/strings/str_cat.h>
+
+#include <ranges>
+
+#include "base/dims.h"
+#include "base/spelling.h"
+#include "runtime/engine/engine.h"
+#include "runtime/engine/even_out.h"
+#include "runtime/engine/health.h"
+#include "runtime/engine/inheritance.h"
+#include "runtime/engine/rate_group.h"
+#include "runtime/engine/stored_weights.h"
+#include "runtime/engine/weights_layout.h"
+#include "runtime/formats/preprocessing_json.h"
+
+namespace weft {
+
+double PassResult::metric(const std::string& name) const {
+  std::vector<std::string> names;
+  for (const MetricValue& metric : std::views::reverse(metrics)) {
+    if (metric.name == name) return metric.value;
+    names.push_back(metric.name);
+  }
+  throw Error({}, "there is no metric " + Quoted(name)).Hint(SuggestName(name, names));
+}
+
+class Session::State {
+ public:
+  State(const Experiment& experiment, const DataDims& data, const RunOptions& options)
+      : engine(experiment, data, options, std::make_shared<runtime::Communicator>(options.comm),
+               /*follows_callbacks=*/false) {}
+
+  void Step(Mode mode, Batch batch) {
+    if (preprocessing &&
+        (!preprocessing->of_samples.empty() || preprocessing->of_features || preprocessing->of_responses))
+      Preprocess(batch);
+    engine.Step(mode, batch);
+    // Several ranks would have to vote in every step.
+    if (engine.communicator().size() == 1 && engine.MayHaveFault()) CheckHealth();
+  }
+
+  void CheckHealth() {
+    runtime::CheckHealth(engine, [&](const runtime::Engine::Fault& fault) {
+      const int64_t step = engine.steps_run(fault.mode) - 1 - fault.steps_since;
+      return runtime::FaultyStep{absl::StrCat(runtime::NameOf(fault.mode), " step ", step), std::nullopt};
+    });
+  }
+
+  LoadReport Load(const WeightsSet& weights) {
+    std::optional<compiler::Preprocessing> next = preprocessing;
+    if (const auto trained = runtime::ParsePreprocessing(weights.preprocessing)) {
+      if (!next) next.emplace();
+      runtime::Inherit(*trained, runtime::NamesThatFit(weights, engine.weights()), engine.summary(), *next);
+      next->CheckFits(engine.data(), {});
+      // A session that is given no responses still hands their statistics on.
+      const DataDims& own = engine.data();
+      next->dims = {own.samples ? own.samples : trained->dims.samples, own.labels ? own.labels : next->dims.labels,
+                    own.responses ? own.responses : next->dims.responses, own.integer_labels, own.has_lengths};
+    }
+    LoadReport report = runtime::MatchWeights(
+        weights, engine.weights(), [&](const compiler::WeightsInfo& info, const std::vector<double>& values) {
+          engine.WriteWeights(info, values);
+        });
+    preprocessing = std::move(next);
+    return report;
+  }
+
+  runtime::Engine engine;
+  runtime::RateGroup rates = runtime::RateGroup::OfAll(engine);
+  std::optional<compiler::Preprocessing> preprocessing;  // Once loaded weights have brought any.
+
+ private:
+  // A field of the wrong size is left for the engine to refuse.
+  void Preprocess(Batch& batch) {
+    const int64_t count = engine.communicator().mesh().ShareOf(batch.size);
+    samples_.assign(batch.samples.begin(), batch.samples.end());
+    responses_.assign(batch.responses.begin(), batch.responses.end());
+    batch.samples = samples_;
+    batch.responses = responses_;
+    for (int64_t i = 0; i < count; ++i) {
+      const auto row = [&](std::span<float> all, const std::optional<std::vector<int64_t>>& dims) {
+        const int64_t width = dims ? *CheckedProduct(*dims) : 0;
+        return std::ssize(all) == count * width ? all.subspan(i * width, width) : std::span<float>();
+      };
+      if (preprocessing->dims.has_lengths && std::ssize(batch.lengths) != count)
+        throw Error({}, "the weights' standardization needs each sample's length");
+      compiler::Preprocess(*preprocessing, row(samples_, engine.data().samples),
+                           row(responses_, engine.data().responses),
+                           preprocessing->dims.has_lengths ? batch.lengths[i] : 0);
+    }
+  }
+
+  std::vector<float> samples_, responses_;
+};
+
+Session::Session(const Experiment& experiment, const DataDims& data, const RunOptions& options)
+    : state_(std::make_unique<State>(experiment, data, options)) {}
+
+Session::Session(Session&&) noexcept = default;
+Session& Session::operator=(Session&&) noexcept = default;
+Session::~Session() = default;
+
+void Session::Step(Mode mode, const Batch& batch) { state_->Step(mode, batch); }
+
+void Session::StepOnOwn(Mode mode, const OwnSamples& own) {
+  const runtime::EvenBatch even = runtime::EvenOut(own, state_->engine.data(), state_->engine.communicator());
+  if (even.size > 0) state_->Step(mode, {even.size, even.samples, even.labels, even.responses, even.lengths});
+}
+
+PassResult Session::FinishPass(Mode mode) {
+  state_->CheckHealth();
+  return state_->engine.FinishPass(mode);
+}
+
+std::vector<std::string> Session::weights_names() const {
+  std::vector<std::string> names;
+  for (const compiler::WeightsInfo& info : state_->engine.weights()) names.push_back(info.name);
+  return names;
+}
+
+Tensor Session::weights(const std::string& name) const {
+  runtime::Engine& engine = state_->engine;
+  if (engine.communicator().size() == 1) {
+    state_->CheckHealth();
+  } else if (engine.MayHaveFault())
+    throw Error({}, "a step was not finite").Hint("FinishPass names it");
+  return engine.ReadWeights(engine.WeightsNamed(name));
+}
+
+void Session::set_weights(const std::string& name, const Tensor& tensor) {
+  const compiler::WeightsInfo& info = state_->engine.WeightsNamed(name);
+  const std::vector<double> stored = runtime::ToStoredLayout(info, tensor, {});
+  runtime::CheckUsable(name, tensor);
+  state_->engine.WriteWeights(info, stored);
+}
+
+WeightsSet Session::all_weights() const {
+  state_->CheckHealth();
+  return {state_->engine.ReadAllWeights(), state_->preprocessing ? runtime::ToJson(*state_->preprocessing) : ""};
+}
+
+LoadReport Session::LoadWeights(const WeightsSet& weights) { return state_->Load(weights); }
+
+void Session::set_learning_rate(double rate) { state_->rates.ResetTo(static_cast<float>(rate)); }
+
+}  // namespace weft

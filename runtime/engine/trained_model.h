@@ -1,0 +1,29 @@
+#pragma once
+
+#include "compiler/model/inference/inference.h"
+#include "weft/predictor.h"
+
+namespace weft::runtime {
+
+// What the predictor and the exporter start from.
+class TrainedModel {
+ public:
+  TrainedModel(Experiment experiment, const WeightsSet& weights, const Prediction& prediction);
+
+  const Experiment& experiment() const { return experiment_; }
+  const compiler::Preprocessing& preprocessing() const { return preprocessing_; }
+  const compiler::Inference& inference() const { return inference_; }
+
+  // The values of all weights that it reads, by the names of their variables. Throws `Error` if any are lacking.
+  std::map<std::string, std::vector<double>> ValuesIn(const WeightsSet& weights) const;
+
+ private:
+  Experiment experiment_;
+  compiler::Preprocessing preprocessing_;
+  compiler::Inference inference_;
+};
+
+// For weights that bring no preprocessing. Throws `Error` if the experiment standardizes its data.
+void RefuseLostStatistics(const Experiment& experiment);
+
+}  // namespace weft::runtime

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <vector>
+
+#include "runtime/formats/entries.h"
+#include "weft/error.h"
+
+namespace weft::runtime {
+
+// Numbers in a file, with one row for each sample. Safe to read from several threads.
+class Array {
+ public:
+  virtual ~Array() = default;
+
+  virtual const std::vector<int64_t>& dims() const = 0;
+  virtual const EntryType& type() const = 0;
+  // From entry `first` of the row on, in row-major order.
+  virtual void ReadRow(int64_t row, int64_t first, std::span<float> into) const = 0;
+  virtual void ReadRow(int64_t row, int64_t first, std::span<double> into) const = 0;
+  virtual Error Fault(const std::string& predicate) const = 0;
+  // The same, of the file that holds this row.
+  virtual Error FaultInRow(int64_t /*row*/, const std::string& predicate) const { return Fault(predicate); }
+
+  // Those of a row, which has at least one axis. Throws `Error` if the array is empty.
+  std::vector<int64_t> RowDims() const;
+};
+
+}  // namespace weft::runtime

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "runtime/formats/durable_files.h"
+#include "weft/error.h"
+
+namespace weft::runtime {
+
+// The version of the checkpoint format that this release writes, and the newest that it reads.
+inline constexpr int kCheckpointVersion = 1;
+
+inline constexpr const char* kManifestFile = "manifest.json";
+inline constexpr const char* kExperimentFile = "experiment.prototext";
+// Only if tournaments have left the trainer with another model than the experiment's.
+inline constexpr const char* kEvolvedFile = "evolved.prototext";
+inline constexpr const char* kWeightsFile = "weights.safetensors";
+inline constexpr const char* kStateFile = "state.safetensors";
+
+// Tells one reader's data from other data, wherever the files lie.
+struct DataSignature {
+  int64_t samples = 0;
+  std::string dims;
+  std::map<std::string, FileSum> files{};  // By the field that names each.
+  std::vector<double> probes{};            // For a Python reader, two sums for each of a few samples.
+  double rounding = 0;                     // By how much float32 arithmetic may have moved those. It is not stored.
+};
+
+using DataSignatures = std::map<std::string, DataSignature>;  // By role.
+
+// Where in a run a checkpoint was taken, in LBANN's words.
+struct Moment {
+  std::string hook;
+  int64_t epoch = 0, step = 0;
+  int64_t batch = 0;  // Within a validation or test.
+  int64_t tournaments = 0;
+
+  std::string DirectoryName() const;
+  bool operator==(const Moment&) const = default;
+};
+
+struct Manifest {
+  int64_t serial = 0;  // Higher for each checkpoint that is added to a directory.
+  Moment moment;
+  int ranks = 1, trainers = 1;
+  std::string device;
+  std::string restart_dir;  // That of the run which wrote it.
+  DataSignatures data;
+  std::map<std::string, FileSum> files{};
+};
+
+// A checkpoint that is whole, but that only a later release can read.
+class NewerFormat : public Error {
+ public:
+  explicit NewerFormat(const Error& error) : Error(error) {}
+};
+
+// Into a checkpoint's directory, with a checksum of its own.
+void WriteManifest(const std::filesystem::path& directory, const Manifest& manifest);
+// These throw `Error` for damage.
+Manifest ReadManifest(const std::filesystem::path& directory);
+void VerifyFiles(const std::filesystem::path& directory, const Manifest& manifest);
+
+}  // namespace weft::runtime

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <deque>
+#include <optional>
+#include <ostream>
+
+#include "runtime/formats/checkpoint_manifest.h"
+
+// Checkpoints on disk. One rank does all of this; each function throws `Error`.
+namespace weft::runtime {
+
+// The file that names the latest moment in a trainer's directory. weft does not read it, but users' scripts do.
+inline constexpr const char* kLatestMarker = "sgd.last.shared.checkpoint";
+std::string LatestMarkerText(const Moment& moment);
+
+struct StoredCheckpoint {
+  std::filesystem::path path;
+  Manifest manifest;
+};
+
+// The latest checkpoint that is whole, given its own directory, the one that holds it, or the one that holds the
+// `trainer`'s. Nothing if there is none at all. Warns of damaged ones, and throws if there are no others. Those
+// from after more than `most_tournaments` do not count.
+std::optional<StoredCheckpoint> FindCheckpoint(const std::filesystem::path& path, const std::string& trainer,
+                                               std::ostream& warnings, int64_t most_tournaments = INT64_MAX);
+
+// Whether a `CheckpointStore` has been there.
+bool HoldsStore(const std::filesystem::path& directory);
+
+// A trainer's directory, which this job alone writes to.
+class CheckpointStore {
+ public:
+  // Makes the directory, and clears away what a killed job left half done.
+  CheckpointStore(std::filesystem::path directory, int64_t keep);
+
+  // As `FindCheckpoint`, but it also renames the damaged ones, so that they are neither met again nor overwritten.
+  std::optional<StoredCheckpoint> Recover(std::ostream& warnings, int64_t most_tournaments);
+
+  // An empty directory for the next checkpoint's files.
+  std::filesystem::path Begin() const;
+  // Makes them a checkpoint, all at once. Returns its path.
+  std::filesystem::path Commit(Manifest manifest);
+  void Abandon() const;
+  // Among those of the runs that started where the latest did. What another line of runs wrote stays.
+  void DropOldest();
+
+  // Removes all checkpoints, and the directory if nothing else is in it.
+  void Remove() const;
+
+ private:
+  std::deque<StoredCheckpoint>& Held();
+  void Discard(const std::filesystem::path& checkpoint) const;
+
+  std::filesystem::path directory_;
+  int64_t keep_;
+  std::optional<FileLock> lock_;
+  std::optional<std::deque<StoredCheckpoint>> held_;  // The latest first. The lock keeps it true.
+};
+
+}  // namespace weft::runtime

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "compiler/ir/type.h"
+
+namespace weft::runtime {
+
+// How an array stores its numbers.
+struct EntryType {
+  std::string_view code;  // NumPy's, such as "f4".
+  size_t size;
+  void (*to_floats)(const char*, bool, std::span<float>);
+  void (*to_doubles)(const char*, bool, std::span<double>);
+
+  // Null for a code that weft does not read.
+  static const EntryType* Of(std::string_view code);
+
+  bool IsInt16() const { return code == "i2" || code == "u2"; }
+  // Whether a float may round them.
+  bool IsWide() const { return size >= sizeof(float) && code != "f4"; }
+
+  // With `swaps` they are big-endian.
+  void Decode(std::span<const char> from, bool swaps, std::span<float> into) const {
+    to_floats(from.data(), swaps, into);
+  }
+  void Decode(std::span<const char> from, bool swaps, std::span<double> into) const {
+    to_doubles(from.data(), swaps, into);
+  }
+};
+
+template <class Number>
+void AppendBytes(Number number, std::string& bytes) {
+  bytes.append(reinterpret_cast<const char*>(&number), sizeof number);
+}
+
+// As float64 if that is the `dtype`, and otherwise as float32.
+void AppendValues(std::span<const double> values, ir::DType dtype, std::string& bytes);
+
+}  // namespace weft::runtime

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace weft::runtime {
+
+// Rows from the top, of pixels with one or three channels. The encoders take those as red, green and blue.
+struct Image {
+  int channels, height, width;
+  std::vector<uint8_t> pixels{};
+
+  static Image Blank(int channels, int height, int width) {
+    return {channels, height, width, std::vector<uint8_t>(static_cast<size_t>(channels) * height * width)};
+  }
+  size_t row_size() const { return static_cast<size_t>(channels) * width; }
+  const uint8_t* row(int64_t y) const { return pixels.data() + y * row_size(); }
+  uint8_t* row(int64_t y) { return pixels.data() + y * row_size(); }
+};
+
+inline constexpr int kLongestImageSide = 65500;  // JPEG's limit.
+inline constexpr int64_t kMostPixels = int64_t{1} << 28;
+
+// What is wrong with one image, as words that follow its name.
+class BadImage : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+// A JPEG or PNG file, as grey or as blue, green and red, which is LBANN's order. It drops transparency, and turns
+// a JPEG as its EXIF says. `doubt` gets words like those of `BadImage` if the pixels may not be what was meant.
+Image DecodeImage(std::string_view content, std::string& doubt);
+bool HasImageName(const std::filesystem::path& path);
+
+// `format` is "png", "jpg" or "jpeg".
+std::string EncodeImage(const Image& image, const std::string& format);
+
+}  // namespace weft::runtime

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "runtime/formats/data_file.h"
+#include "runtime/formats/npy.h"
+
+// NumPy's .npz format: a zip archive of .npy files.
+namespace weft::runtime {
+
+// The array `key` of an archive. A large one that is stored as it is stays in the file, unless it `is_kept`. Throws
+// `Error` at `at`, with the `hint` if there is no such array.
+std::shared_ptr<const Array> OpenNpzMember(const DataFile& file, const std::string& key, const SourcePosition& at,
+                                           bool is_kept, const std::string& hint);
+
+// An archive of one array.
+std::string Npz(const std::string& key, const Tensor& tensor, ir::DType dtype);
+
+}  // namespace weft::runtime

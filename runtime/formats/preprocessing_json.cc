@@ -1,0 +1,79 @@
+#include "runtime/formats/preprocessing_json.h"
+
+#include <nlohmann/json.hpp>
+
+#include "base/dims.h"
+#include "weft/error.h"
+
+namespace weft::runtime {
+namespace {
+
+using compiler::FloatStep;
+using nlohmann::json;
+
+constexpr int kPreprocessingVersion = 1;
+constexpr std::array<std::string_view, 4> kAlongNames = {"all", "first_axis", "last_axis", "own_statistics"};
+
+Error DamagedPreprocessing() { return Error({}, "the preprocessing that is stored with the weights is damaged"); }
+
+json StepToJson(const FloatStep& step) {
+  return {{"along", kAlongNames[static_cast<int>(step.along)]}, {"means", step.means}, {"factors", step.factors}};
+}
+
+FloatStep ParseStep(const json& stored, const std::optional<std::vector<int64_t>>& dims) {
+  using enum FloatStep::Along;
+  const auto* along = std::ranges::find(kAlongNames, stored.at("along").get<std::string>());
+  if (along == kAlongNames.end() || !dims) throw DamagedPreprocessing();
+  FloatStep step = {static_cast<FloatStep::Along>(along - kAlongNames.begin()), stored.at("means"),
+                    stored.at("factors")};
+  const std::array<int64_t, 4> counts = {1, dims->front(), dims->back(), 0};
+  if (std::ssize(step.means) != counts[static_cast<int>(step.along)] || step.factors.size() != step.means.size())
+    throw DamagedPreprocessing();
+  return step;
+}
+
+}  // namespace
+
+std::string ToJson(const compiler::Preprocessing& preprocessing) {
+  json stored = {{"version", kPreprocessingVersion},     {"has_lengths", preprocessing.dims.has_lengths},
+                 {"sample_steps", json::array()},        {"feature_names", preprocessing.features},
+                 {"class_names", preprocessing.classes}, {"response_names", preprocessing.responses}};
+  for (const auto& [name, field] : kDataFields) {
+    if (preprocessing.dims.*field) stored[name] = *(preprocessing.dims.*field);
+  }
+  for (const FloatStep& step : preprocessing.of_samples) stored["sample_steps"].push_back(StepToJson(step));
+  if (preprocessing.of_features) stored["feature_step"] = StepToJson(*preprocessing.of_features);
+  if (preprocessing.of_responses) stored["response_step"] = StepToJson(*preprocessing.of_responses);
+  if (!preprocessing.image_layout.empty()) stored["image_layout"] = preprocessing.image_layout;
+  return stored.dump(-1, ' ', false, json::error_handler_t::replace);
+}
+
+std::optional<compiler::Preprocessing> ParsePreprocessing(const std::string& text) try {
+  if (text.empty()) return std::nullopt;
+  const json stored = json::parse(text);
+  if (stored.at("version").get<int64_t>() > kPreprocessingVersion)
+    throw Error({}, "the preprocessing that is stored with the weights comes from a later release")
+        .Hint("use a newer weft");
+  compiler::Preprocessing preprocessing = {.dims = {.has_lengths = stored.at("has_lengths")},
+                                           .features = stored.at("feature_names"),
+                                           .classes = stored.at("class_names"),
+                                           .responses = stored.at("response_names"),
+                                           .image_layout = stored.value("image_layout", "")};
+  for (const auto& [name, field] : kDataFields) {
+    if (!stored.contains(name)) continue;
+    const auto& dims = (preprocessing.dims.*field).emplace(stored.at(name).get<std::vector<int64_t>>());
+    if (!ArePossibleDims(dims)) throw DamagedPreprocessing();
+  }
+  if (!preprocessing.dims.samples) throw DamagedPreprocessing();
+  for (const json& step : stored.at("sample_steps"))
+    preprocessing.of_samples.push_back(ParseStep(step, preprocessing.dims.samples));
+  if (stored.contains("feature_step"))
+    preprocessing.of_features = ParseStep(stored.at("feature_step"), preprocessing.dims.samples);
+  if (stored.contains("response_step"))
+    preprocessing.of_responses = ParseStep(stored.at("response_step"), preprocessing.dims.responses);
+  return preprocessing;
+} catch (const json::exception&) {
+  throw DamagedPreprocessing();
+}
+
+}  // namespace weft::runtime
