@@ -1,13 +1,16 @@
-"""The C++ in the docs is quoted from files that the build compiles."""
+"""The C++ in the docs is quoted from files that the build compiles, and their links and paths lead somewhere."""
 
 import re
 import textwrap
 import unittest
+from collections import Counter
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 BLOCK = re.compile(r"^ *```(?:cpp|c\+\+|cc|cxx)\n(.*?)^ *```", re.MULTILINE | re.DOTALL | re.IGNORECASE)
-LIBRARY = ["include", "proto", "compiler", "graph", "modules", "frontend", "runtime"]
+LIBRARY = ["include", "base", "proto", "compiler", "graph", "modules", "frontend", "runtime"]
+FENCED = re.compile(r"^ *```.*?^ *```", re.MULTILINE | re.DOTALL)
+SOURCE_ENDINGS = ("/", ".cc", ".h", ".def", ".proto", ".cmake", ".py", ".md", ".txt")
 
 
 def is_excerpt(block, source):
@@ -25,6 +28,30 @@ def compiled_examples():
     rules = (ROOT / "examples/CMakeLists.txt").read_text()
     names = re.findall(r"^(?:weft_example\(|add_executable\(\w+ )([\w/]+)", rules, re.MULTILINE)
     return [ROOT / f"examples/{name}.cc" for name in names]
+
+
+def relative_links(text):
+    prose = re.sub(r"`[^`]*`", "", FENCED.sub("", text))
+    return [link for link in re.findall(r"\]\(([^)\s]+)[^)]*\)", prose) if not re.match(r"[a-z]+:", link)]
+
+
+def anchors(text):
+    """Those that GitHub makes of the headings."""
+    found, seen = set(), Counter()
+    for heading in re.findall(r"^#+ +(.*)", FENCED.sub("", text), re.MULTILINE):
+        words = re.sub(r"\]\(.*?\)", "", heading).strip().lower()
+        anchor = re.sub(r"[^\w -]", "", words).replace(" ", "-")
+        found.add(f"{anchor}-{seen[anchor]}" if seen[anchor] else anchor)
+        seen[anchor] += 1
+    return found
+
+
+def source_paths(text):
+    """The paths in backticks, but for those that the build makes."""
+    words = re.findall(r"`([\w./-]+)`", FENCED.sub("", text))
+    folders = tuple(f"{folder}/" for folder in [*LIBRARY, "cmake", "docs", "examples", "scripts", "tests"])
+    paths = [word for word in words if word.endswith(SOURCE_ENDINGS) or word.startswith(folders)]
+    return [path for path in paths if not path.startswith("build/")]
 
 
 class DocsTest(unittest.TestCase):
@@ -52,6 +79,28 @@ class DocsTest(unittest.TestCase):
                     found = any(is_excerpt(block[1], source) for source in sources)
                     self.assertTrue(found, f"no compiled example has these lines:\n{block[1]}")
         self.assertGreater(count, 0)
+
+    def test_links_anchors_and_paths_are_found_outside_code(self):
+        text = "# `a_b`, C-d\n## E\n## E\n```\n# f [g](h) `i.h`\n```\n[`j.h`](k.md#l) `[](m)` [n](https://o) `1/P`\n"
+        self.assertEqual(anchors(text), {"a_b-c-d", "e", "e-1"})
+        self.assertEqual(relative_links(text), ["k.md#l"])
+        self.assertEqual(source_paths(text), ["j.h"])
+
+    def test_every_link_resolves(self):
+        pages = [ROOT / name for name in ["README.md", "CONTRIBUTING.md", "CHANGELOG.md"]]
+        for page in pages + sorted((ROOT / "docs").rglob("*.md")):
+            for link in relative_links(page.read_text("utf-8")):
+                with self.subTest(f"{page.relative_to(ROOT)}: {link}"):
+                    path, _, anchor = link.partition("#")
+                    target = page.parent / path if path else page
+                    self.assertTrue(target.exists(), "there is no such file")
+                    if anchor:
+                        self.assertIn(anchor, anchors(target.read_text("utf-8")))
+
+    def test_every_path_in_the_architecture_exists(self):
+        paths = source_paths((ROOT / "docs/architecture.md").read_text("utf-8"))
+        self.assertTrue(paths)
+        self.assertEqual([path for path in paths if not (ROOT / path).exists()], [])
 
 
 if __name__ == "__main__":
