@@ -16,8 +16,9 @@ constexpr int kNone = AxisLabels::kNone;
 
 // How a rank holds a value. The default is that of data parallelism.
 struct Form {
-  int axis = kWhole;             // The one of which it has a block.
-  bool has_all_samples = false;  // In the order of the ranks that they came from. Blocks always have.
+  int axis = kWhole;  // The axis along which it is sharded.
+  // Whether it has every rank's samples, in rank order, instead of its own. A sharded value always does.
+  bool has_all_samples = false;
 
   bool operator==(const Form&) const = default;
 };

@@ -102,13 +102,15 @@ struct PerturbAdam final : EffectOf<Callback::CallbackPerturbAdam> {
 };
 
 struct ClipGradients final : EffectOf<Callback::CallbackClipGradientNorm> {
-  using EffectOf::EffectOf;
-
-  void Change(const PendingUpdate& update) const override {
+  ClipGradients(const Callback::CallbackClipGradientNorm& settings, int index, const proto::SourceMap& sources)
+      : EffectOf(settings, index, sources) {
     if (!(settings.value() > 0)) {
       throw Error(sources.Of(settings, "value"),
                   absl::StrCat("clip_gradient_norm needs a positive value, but it is ", settings.value()));
     }
+  }
+
+  void Change(const PendingUpdate& update) const override {
     const std::vector<size_t> selected = Trained(update.weights);
     Value all_squares;
     for (const size_t i : selected) all_squares = AddPresent(all_squares, SquaredNorm(update.gradients[i]));

@@ -5,10 +5,9 @@
 #include "compiler/ir/program.h"
 #include "weft/data.h"
 
-namespace weft::compiler {
-
 // The variables that the runtime reads and writes, or their names. Every variable starts at zero.
-namespace variable {
+namespace weft::compiler::variable {
+
 inline Variable Seed() { return Uncarried({"seed", {ir::DType::kI64, {}}}); }
 // Training steps finished.
 inline Variable Step() { return {"step", {ir::DType::kI64, {}}}; }
@@ -68,6 +67,5 @@ inline constexpr std::string_view kErrorSignals = "error_signal/";
 inline std::string ErrorSignal(const std::string& layer, size_t input) {
   return std::string(kErrorSignals) + std::to_string(input) + "/" + layer;
 }
-}  // namespace variable
 
-}  // namespace weft::compiler
+}  // namespace weft::compiler::variable

@@ -87,6 +87,8 @@ CallbackFactory ReadOne(const Settings& callback, const CallbackContext& context
 
     // Compiled into the step.
     case Settings::kClipGradientNorm:
+      context.SelectedWeights(callback.clip_gradient_norm());
+      [[fallthrough]];
     case Settings::kAlternateUpdates:
       return nullptr;
 

@@ -84,10 +84,9 @@ TEST(DiskCache, HoldsAKernelForEachArchitecture) {
   };
   const std::string cold = compile(90);
   const std::filesystem::path file = FilesIn(folder / "cache").at(0);
-  const auto long_ago = std::filesystem::last_write_time(file) - std::chrono::hours(1);
-  std::filesystem::last_write_time(file, long_ago);
+  std::filesystem::create_hard_link(file, folder / "first");
   EXPECT_EQ(compile(90), cold);
-  EXPECT_EQ(std::filesystem::last_write_time(file), long_ago);
+  EXPECT_TRUE(std::filesystem::equivalent(file, folder / "first")) << "it has been written again";
   EXPECT_NE(compile(80), cold);
 }
 
