@@ -7,6 +7,7 @@
 
 #include "compiler/ir/collectives.h"
 #include "compiler/ir/rewriter.h"
+#include "compiler/model/structure/variables.h"
 
 namespace weft::compiler {
 namespace {
