@@ -54,7 +54,7 @@ class LoadedWeights {
     };
     if (!options_.weights.empty()) return add(options_.weights, options_.rules);
     for (const lbann_data::Callback* callback : compiler::ListCallbacks(document)) {
-      for (const std::string& path : PathsOf(callback->load_model()))
+      for (const std::string& path : proto::PathsOf(callback->load_model()))
         add(path, ir::Joined(RulesOf(callback->load_model()), options_.rules));
     }
   }

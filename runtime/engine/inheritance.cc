@@ -72,7 +72,7 @@ std::optional<compiler::Preprocessing> PreprocessingToInherit(const Experiment& 
   compiler::Preprocessing inherited;
   std::ostringstream unheard;
   for (const lbann_data::Callback* callback : compiler::ListCallbacks(document)) {
-    for (const std::string& path : PathsOf(callback->load_model())) {
+    for (const std::string& path : proto::PathsOf(callback->load_model())) {
       WeightsSet set = ReadStoredWeights(PlaceOfTrainer(document, trainer, path), {}, unheard);
       if (const std::vector<RenameRule> rules = RulesOf(callback->load_model()); !rules.empty())
         set = set.Renamed(rules);

@@ -88,12 +88,6 @@ WeightsSet ReadStoredWeights(const WeightsPlace& place, const std::vector<Weight
   return {};
 }
 
-// A path with blanks can only stand alone.
-std::vector<std::string> PathsOf(const lbann_data::Callback::CallbackLoadModel& settings) {
-  std::error_code ignored;
-  return fs::exists(settings.dirs(), ignored) ? std::vector{settings.dirs()} : proto::SplitList(settings.dirs());
-}
-
 std::vector<RenameRule> RulesOf(const lbann_data::Callback::CallbackLoadModel& settings) {
   std::vector<RenameRule> rules;
   for (const auto& rule : settings.rename()) rules.push_back({rule.from(), rule.to(), rule.skip()});

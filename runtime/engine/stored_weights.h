@@ -6,7 +6,7 @@
 
 #include "compiler/model/structure/model_summary.h"
 #include "proto/experiment_parts.h"
-#include "proto/schema/callbacks.pb.h"
+#include "proto/input_paths.h"
 #include "weft/weights_set.h"
 
 namespace weft::runtime {
@@ -26,7 +26,10 @@ WeightsPlace PlaceOfTrainer(const proto::Document& document, const std::string& 
 WeightsSet ReadStoredWeights(const WeightsPlace& place, const std::vector<compiler::WeightsInfo>& weights,
                              std::ostream& warnings);
 
-std::vector<std::string> PathsOf(const lbann_data::Callback::CallbackLoadModel& settings);
+// Whether it is a load_model that names a file or a folder.
+inline bool LoadsWeights(const lbann_data::Callback* callback) {
+  return !proto::PathsOf(callback->load_model()).empty();
+}
 std::vector<RenameRule> RulesOf(const lbann_data::Callback::CallbackLoadModel& settings);
 
 // Whether an initializer sets them for good, as it does a mask.

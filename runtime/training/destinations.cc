@@ -7,9 +7,8 @@
 #include <fstream>
 
 #include "base/spelling.h"
-#include "compiler/model/structure/callback_effects.h"
 #include "proto/document.h"
-#include "runtime/engine/stored_weights.h"
+#include "proto/input_paths.h"
 #include "runtime/formats/checkpoint_manifest.h"
 
 namespace weft::runtime {
@@ -24,19 +23,8 @@ path Resolved(const path& given) {
 
 std::vector<path> InputsOf(const proto::Document& document) {
   std::vector<path> inputs = document.files;
-  for (const lbann_data::Reader& reader : document.root.data_reader().reader()) {
-    const path folder = proto::LooksInFiledir(reader.name()) ? reader.data_filedir() : "";
-    for (const std::string& name : {reader.data_filename(), reader.label_filename()}) {
-      if (!name.empty()) inputs.push_back(folder / name);
-    }
-    if (reader.has_python()) inputs.push_back(path(reader.python().module_dir()) / (reader.python().module() + ".py"));
-    inputs.emplace_back(reader.python_dataset().dataset_path());
-  }
-  for (const lbann_data::Weights& weights : document.root.model().weights())
-    inputs.emplace_back(weights.initializer().numpy_initializer().file());
-  for (const lbann_data::Callback* callback : compiler::ListCallbacks(document)) {
-    for (const std::string& stored : PathsOf(callback->load_model())) inputs.emplace_back(stored);
-  }
+  for (const proto::InputPath& input : proto::InputPaths(document.root))
+    std::ranges::copy(input.files, std::back_inserter(inputs));
   return inputs;
 }
 

@@ -6,6 +6,7 @@
 #include "base/spelling.h"
 #include "compiler/model/structure/callback_effects.h"
 #include "proto/document.h"
+#include "runtime/engine/stored_weights.h"
 #include "runtime/training/destinations.h"
 
 namespace weft::runtime {
@@ -36,9 +37,9 @@ void OutputFiles::PrepareFolder(Job& job, const std::string& rest) const {
 }
 
 void OutputFiles::RefuseReplacingByInitialWeights(Job& job, const std::string& rest) const {
-  const auto loads = [](const lbann_data::Callback* callback) { return !callback->load_model().dirs().empty(); };
   std::error_code absent;
-  if (job.workload().Trains() || job.resumes || std::ranges::any_of(compiler::ListCallbacks(job.document()), loads) ||
+  if (job.workload().Trains() || job.resumes ||
+      std::ranges::any_of(compiler::ListCallbacks(job.document()), LoadsWeights) ||
       !std::filesystem::is_regular_file(prefix_ + rest, absent))
     return;
   throw Error(position_, "the run neither trains nor loads weights, so it would replace " + Quoted(prefix_ + rest) +

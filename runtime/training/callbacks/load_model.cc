@@ -18,7 +18,7 @@ class LoadModel final : public Callback {
       : job_(job), model_(std::move(model)), position_(position) {
     if (job.resumes) return;  // The checkpoint's weights are newer.
     try {
-      for (const std::string& path : PathsOf(settings)) Load(path, RulesOf(settings));
+      for (const std::string& path : proto::PathsOf(settings)) Load(path, RulesOf(settings));
     } catch (const Error& error) {
       throw Retold(error, position, error.position().file.empty() ? "" : Quoted(error.position().file) + ": ");
     }
@@ -32,8 +32,7 @@ class LoadModel final : public Callback {
                     ? ""
                     : "rename the stored tensors, such as " + Quoted(unused_[0]) + ", or name the weights like them");
     }
-    const auto loads = [](const lbann_data::Callback* callback) { return !callback->load_model().dirs().empty(); };
-    const bool is_alone = std::ranges::count_if(compiler::ListCallbacks(job.document()), loads) == 1;
+    const bool is_alone = std::ranges::count_if(compiler::ListCallbacks(job.document()), LoadsWeights) == 1;
     if (is_alone && !job.workload().Trains() && job.workload().data().test) RefusePartOfAModel();
   }
 

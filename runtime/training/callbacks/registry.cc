@@ -7,6 +7,7 @@
 #include "compiler/model/structure/callback_effects.h"
 #include "proto/document.h"
 #include "proto/reflection.h"
+#include "runtime/engine/stored_weights.h"
 #include "runtime/training/checkpoints/checkpoint_settings.h"
 #include "runtime/training/tournaments/tournament_settings.h"
 
@@ -70,8 +71,7 @@ CallbackFactory ReadOne(const Settings& callback, const CallbackContext& context
       // clang-format on
 
     case Settings::kLoadModel:
-      if (proto::SplitList(callback.load_model().dirs()).empty())
-        return Ignore(callback, context, "it names no directory");
+      if (!LoadsWeights(&callback)) return Ignore(callback, context, "it names no directory");
       return Read(callback.load_model(), context);
     case Settings::kSaveModel:
       if (callback.save_model().dir().empty() || callback.save_model().disable_save_after_training())
