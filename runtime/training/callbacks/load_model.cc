@@ -26,7 +26,8 @@ class LoadModel final : public Callback {
       if (!found_.contains(weights.name))
         job.log() << "load_model: weights " << Quoted(weights.name) << " are missing, and keep their values\n";
     }
-    if (loaded_.empty() && !job.engine().weights().empty()) {
+    if (std::ranges::none_of(found_, [](const auto& entry) { return entry.second; }) &&
+        !job.engine().weights().empty()) {
       throw Error(position, "load_model has found none of the model's weights")
           .Hint(unused_.empty()
                     ? ""
@@ -55,8 +56,7 @@ class LoadModel final : public Callback {
           engine.WriteWeights(weights, values);
           job_.log() << "load_model: weights " << Quoted(weights.name) << " loaded from " << Quoted(path) << "\n";
           sum_.Add({reinterpret_cast<const char*>(values.data()), values.size() * sizeof(double)});
-          found_.insert(weights.name);
-          loaded_.insert(weights.name);
+          found_[weights.name] = true;
         });
     for (const std::string& name : report.wrong_shape) {
       if (engine.WeightsNamed(name).frozen) {
@@ -66,7 +66,7 @@ class LoadModel final : public Callback {
       job_.log() << "load_model: weights " << Quoted(name) << " have the wrong shape in " << Quoted(path) << ", "
                  << DescribeDims(set.tensors.at(name).dims) << " for "
                  << DescribeDims(UserDims(engine.WeightsNamed(name))) << ", and keep their values\n";
-      found_.insert(name);
+      found_.try_emplace(name, false);
     }
     for (const std::string& name : report.unused)
       job_.log() << "load_model: the tensor " << Quoted(name) << " in " << Quoted(path) << " is not used\n";
@@ -77,7 +77,8 @@ class LoadModel final : public Callback {
   void RefusePartOfAModel() const {
     const Engine& engine = job_.engine();
     for (const WeightsInfo& weights : engine.weights()) {
-      if (loaded_.contains(weights.name) || IsFixed(weights, engine.summary())) continue;
+      const bool is_loaded = found_.contains(weights.name) && found_.at(weights.name);
+      if (is_loaded || IsFixed(weights, engine.summary())) continue;
       throw Error(position_,
                   "the run only tests, but load_model has nothing that fits the weights " + Quoted(weights.name))
           .Hint(SuggestName(weights.name, unused_));
@@ -90,7 +91,7 @@ class LoadModel final : public Callback {
   Job& job_;
   std::string model_;
   SourcePosition position_;
-  std::set<std::string> found_, loaded_;
+  std::map<std::string, bool> found_;  // The weights that have a stored tensor, and whether one was loaded.
   std::vector<std::string> unused_;
   FileSum sum_;  // Of all that was loaded.
 };
