@@ -85,20 +85,24 @@ bool DiskCache::Keep(const std::string& key, const std::string& value) const {
 void DiskCache::Prune(uintmax_t most_bytes) const {
   std::vector<std::tuple<std::filesystem::file_time_type, uintmax_t, std::filesystem::path>> entries;
   std::error_code gone;
+  uintmax_t total = 0;
   for (std::filesystem::directory_iterator file(folder_, gone), end; file != end; file.increment(gone)) {
-    // The folder may be one that holds the user's files too.
     const std::string stem = file->path().stem();
     if (stem.size() != kNameSize || !std::ranges::all_of(stem, absl::ascii_isxdigit)) continue;
-    std::string start(kMagic.size(), '\0');
-    if (!std::ifstream(file->path()).read(start.data(), std::ssize(start)) || start != kMagic) continue;
     const uintmax_t size = file->file_size(gone);
-    if (!gone) entries.emplace_back(file->last_write_time(gone), size, file->path());
-  }
-  std::ranges::sort(entries, std::greater());
-  uintmax_t total = 0;
-  for (const auto& [used, size, path] : entries) {
+    if (gone) continue;
+    entries.emplace_back(file->last_write_time(gone), size, file->path());
     total += size;
-    if (total > most_bytes) std::filesystem::remove(path, gone);
+  }
+  if (total <= most_bytes) return;
+  std::ranges::sort(entries, std::greater());
+  uintmax_t newer = 0;
+  for (const auto& [used, size, path] : entries) {
+    // The folder may also hold the user's files, which must not be removed whatever their names.
+    std::string start(kMagic.size(), '\0');
+    if (!std::ifstream(path).read(start.data(), std::ssize(start)) || start != kMagic) continue;
+    newer += size;
+    if (newer > most_bytes) std::filesystem::remove(path, gone);
   }
 }
 
