@@ -31,18 +31,26 @@ class SampleStream {
 
 inline constexpr uint64_t kWithoutAugmentation = UINT64_MAX;
 
+// Scales pixels from [0, 255] to [0, 1].
+inline compiler::FloatStep PixelScaling() { return {.means = {0}, .factors = {1.0 / 255}}; }
+
+// LBANN stores images column by column, and most of them with blue first.
+struct ImageLayout {
+  bool is_transposed = false, has_blue_first = false;
+};
+
 // What a reader knows beyond its samples.
 struct DataFacts {
   std::vector<std::string> features{}, classes{}, responses{};  // Names, where it has any.
   std::vector<int64_t> series{};                                // For each sample; a series is never split up.
   std::vector<compiler::FloatStep> first_steps{};               // Still to be applied, before any float transforms.
   std::map<std::string, std::filesystem::path> files{};         // By the field that names each.
-  int64_t overlap = 0;  // How many of the next samples in its series share rows with one.
-  bool is_transposed = false, has_blue_first = false;  // Of images in LBANN's layout.
-  bool has_doubles = false;                            // It fills a sample's wide buffers, and not the others.
-  bool has_features_last = false;                      // Whatever the model makes of them.
-  bool is_finite = false;                              // By the nature of its format.
-  bool augments = false;                               // Unless the draw is `kWithoutAugmentation`.
+  int64_t overlap = 0;                  // How many of the next samples in its series share rows with one.
+  std::optional<ImageLayout> images{};  // Set if the samples are images.
+  bool has_doubles = false;             // It fills a sample's wide buffers, and not the others.
+  bool has_features_last = false;       // Whatever the model makes of them.
+  bool is_finite = false;               // By the nature of its format.
+  bool augments = false;                // Unless the draw is `kWithoutAugmentation`.
   std::shared_ptr<const OpenFile> file_in_use{};
   bool is_slow = false;  // So that several threads should read it.
 };

@@ -14,8 +14,7 @@ namespace {
 // Arrays may hold the pixels of images, already scaled to [0, 1].
 bool AreSameTransforms(std::span<const compiler::FloatStep> a, std::span<const compiler::FloatStep> b) {
   const auto after_pixels = [](auto steps) {
-    return !steps.empty() && steps[0] == compiler::FloatStep{.means = {0}, .factors = {1.0 / 255}} ? steps.subspan(1)
-                                                                                                   : steps;
+    return !steps.empty() && steps[0] == PixelScaling() ? steps.subspan(1) : steps;
   };
   return std::ranges::equal(after_pixels(a), after_pixels(b));
 }
@@ -36,9 +35,9 @@ bool WantsDoubles(const Experiment& experiment, const ReaderSettings& settings,
 
 compiler::Preprocessing PreprocessingOf(const OpenedReader& reader) {
   const DataFacts& facts = reader.raw->facts;
-  const std::string layout =
-      facts.augments ? absl::StrCat(facts.is_transposed ? "transposed " : "", facts.has_blue_first ? "BGR" : "RGB")
-                     : "";
+  const std::string layout = facts.images ? absl::StrCat(facts.images->is_transposed ? "transposed " : "",
+                                                         facts.images->has_blue_first ? "BGR" : "RGB")
+                                          : "";
   return {reader.raw->dims(), reader.steps,  std::nullopt,    std::nullopt,
           facts.features,     facts.classes, facts.responses, layout};
 }

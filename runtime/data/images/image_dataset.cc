@@ -25,9 +25,8 @@ ImageDataset::ImageDataset(const ReaderSpec& spec, bool has_blue_first)
       transforms_(ReadImageTransforms(spec, spec.context.wants_targets || spec.params.role() != "train")),
       steady_transforms_(ReadImageTransforms(spec, /*augment=*/false)),
       gives_rgb_(std::ranges::any_of(spec.params.transforms(), &lbann_data::Transform::has_to_rgb)) {
-  facts.is_transposed = !gives_rgb_;
-  facts.has_blue_first = has_blue_first && !gives_rgb_;
-  facts.first_steps = {{.means = {0}, .factors = {1.0 / 255}}};
+  facts.images = {.is_transposed = !gives_rgb_, .has_blue_first = has_blue_first && !gives_rgb_};
+  facts.first_steps = {PixelScaling()};
   facts.is_slow = facts.augments = facts.is_finite = true;
 }
 
@@ -50,9 +49,9 @@ void ImageDataset::Read(int64_t index, uint64_t draw, const SampleBuffers& into)
                                                 : "add a transform that resizes or crops");
   }
   for (int64_t plane = 0; plane < dims[0]; ++plane) {
-    const size_t channel = image.channels == 1 ? 0 : (facts.has_blue_first ? plane : 2 - plane);
+    const size_t channel = image.channels == 1 ? 0 : (facts.images->has_blue_first ? plane : 2 - plane);
     // LBANN stores each plane column by column.
-    (image.channels == 1 ? CopyPlane<1> : CopyPlane<3>)(image, channel, facts.is_transposed,
+    (image.channels == 1 ? CopyPlane<1> : CopyPlane<3>)(image, channel, facts.images->is_transposed,
                                                         &into.samples[plane * dims[1] * dims[2]]);
   }
 }

@@ -146,13 +146,14 @@ class ImageSummaries final : public SummaryCallback {
   // What has the samples' dims is taken to have their layout too.
   Image Picture(std::span<const double> values) const {
     const Dataset& data = *job().workload().data().validation->dataset;
-    if (!data.facts.is_transposed || !std::ranges::equal(dims_, *data.dims().samples))
+    const ImageLayout layout = data.facts.images.value_or(ImageLayout());
+    if (!layout.is_transposed || !std::ranges::equal(dims_, *data.dims().samples))
       return PictureOf(values, dims_, /*has_blue_first=*/false);
     const int64_t height = dims_[1], width = dims_[2], plane = height * width;
     std::vector<double> rows(values.size());
     for (int64_t i = 0; i < std::ssize(rows); ++i)
       rows[i] = values[i / plane * plane + i % width * height + i % plane / width];
-    return PictureOf(rows, dims_, data.facts.has_blue_first);
+    return PictureOf(rows, dims_, layout.has_blue_first);
   }
 
   Tensor Gather(const std::string& layer) const {
