@@ -104,7 +104,7 @@ std::optional<std::string> ObstacleOfAnyBuild(int compute_capability) {
 
 std::optional<std::string> Job::WhyNoGpus(const GpuObstacle& obstacle) const {
   if (site_.gpu_architecture.empty() || placement().gpus_per_node == 0) return std::nullopt;
-  const std::optional<int> capability = site_.ComputeCapability();
+  const std::optional<int> capability = ComputeCapabilityOf(site_.gpu_architecture);
   const std::optional<std::string> why = capability ? obstacle(*capability) : "they are not NVIDIA's";
   if (!why) return std::nullopt;
   return absl::StrCat("site ", site_.name, ": weft cannot use its GPUs (", site_.gpu_architecture, "): ", *why,

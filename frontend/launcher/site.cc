@@ -97,9 +97,8 @@ std::string ReadMask(const Value& value) {
 }
 
 std::string ReadArchitecture(const Value& value) {
-  const Site site = {.gpu_architecture = absl::AsciiStrToLower(value.Line())};
-  if (site.ComputeCapability() || site.gpu_architecture.starts_with("gfx") || site.gpu_architecture == "other")
-    return site.gpu_architecture;
+  std::string name = absl::AsciiStrToLower(value.Line());
+  if (ComputeCapabilityOf(name) || name.starts_with("gfx") || name == "other") return name;
   throw value.Expected("a name such as sm_80 or gfx90a, or else \"other\"");
 }
 
@@ -221,9 +220,9 @@ void CheckAgreement(const Site& site, const std::vector<Value>& entries) {
 
 }  // namespace
 
-std::optional<int> Site::ComputeCapability() const {
+std::optional<int> ComputeCapabilityOf(const std::string& architecture) {
   int number = 0;
-  const bool is_nvidias = gpu_architecture.starts_with("sm_") && absl::SimpleAtoi(gpu_architecture.substr(3), &number);
+  const bool is_nvidias = architecture.starts_with("sm_") && absl::SimpleAtoi(architecture.substr(3), &number);
   return is_nvidias && number > 0 ? std::optional(number) : std::nullopt;
 }
 

@@ -30,10 +30,10 @@ struct Site {
   std::string partition{}, account{};
   Words scheduler_args{}, launcher_args{};
   std::map<std::string, std::string> environment{};
-
-  // 80 for sm_80. Nothing unless the GPUs are known to be NVIDIA's.
-  std::optional<int> ComputeCapability() const;
 };
+
+// 80 for "sm_80". Nothing for a name that is not one of NVIDIA's architectures.
+std::optional<int> ComputeCapabilityOf(const std::string& architecture);
 
 // The site takes its name from `file`. Throws `Error` at the line of a mistake.
 Site ParseSite(const std::string& yaml, const std::string& file);

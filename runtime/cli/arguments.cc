@@ -1,9 +1,9 @@
 #include "runtime/cli/arguments.h"
 
 #include <CLI/CLI.hpp>
-#include <absl/strings/numbers.h>
 
 #include "base/spelling.h"
+#include "frontend/launcher/site.h"
 #include "runtime/backends/backend.h"
 #include "runtime/cli/launch_flags.h"
 #include "runtime/formats/libraries.h"
@@ -192,22 +192,16 @@ class CommandLine {
                    "The outputs; by default those that the model compares with its targets")
         ->delimiter(',')
         ->allow_extra_args(false);
-    const auto add_rules = [this](const std::vector<std::string>& rules) {
-      for (const std::string& rule : rules) {
-        const size_t equals = rule.find('=');
-        if (equals == 0 || equals == std::string::npos) throw CLI::ValidationError("--rename", "expected FROM=TO");
-        arguments_.model.rules.push_back({rule.substr(0, equals), rule.substr(equals + 1)});
-      }
+    const auto rename = [this](const std::string& rule) {
+      const size_t equals = rule.find('=');
+      if (equals == 0 || equals == std::string::npos) throw UsageError("expected FROM=TO");
+      arguments_.model.rules.push_back({rule.substr(0, equals), rule.substr(equals + 1)});
     };
-    sub.add_option_function<std::vector<std::string>>("--rename", add_rules,
-                                                      "Replace a text in the stored tensors' names: FROM=TO")
-        ->allow_extra_args(false);
-    const auto add_skips = [this](const std::vector<std::string>& texts) {
-      for (const std::string& text : texts) arguments_.model.rules.push_back({.from = text, .skip = true});
+    AddRepeated(sub, "--rename", rename, "Replace a text in the stored tensors' names: FROM=TO");
+    const auto skip = [this](const std::string& text) {
+      arguments_.model.rules.push_back({.from = text, .skip = true});
     };
-    sub.add_option_function<std::vector<std::string>>("--skip", add_skips,
-                                                      "Leave out the stored tensors with this text in their names")
-        ->allow_extra_args(false);
+    AddRepeated(sub, "--skip", skip, "Leave out the stored tensors with this text in their names");
   }
 
   void AddUpgrade() {
@@ -267,9 +261,8 @@ class CommandLine {
   void AddTargetFlags(CLI::App& sub) {
     sub.add_option("--ranks", arguments_.ranks, "The number of ranks to plan for")->check(CLI::PositiveNumber);
     const auto set_architecture = [this](const std::string& name) {
-      int& number = arguments_.compute_capability.emplace();
-      if (name.starts_with("sm_") && absl::SimpleAtoi(name.substr(3), &number) && number > 0) return;
-      throw CLI::ValidationError("--arch", "expected a name such as sm_90");
+      arguments_.compute_capability = launcher::ComputeCapabilityOf(name);
+      if (!arguments_.compute_capability) throw CLI::ValidationError("--arch", "expected a name such as sm_90");
     };
     sub.add_option_function<std::string>("--arch", set_architecture,
                                          "The GPU to plan for; by default this machine's, or else sm_90");

@@ -83,8 +83,8 @@ class Launcher {
     if (const auto why = job.WhyNoGpus(WhyNoKernelsFor);
         why && checks_ && std::ranges::count(options.arguments, "--device=cuda") > 0)
       throw Error({}, *why).Hint("use --device=cpu");
-    const bool has_gpus = job.placement().gpus_per_node != 0;
-    if (checks_) check_(experiment, job.placement().procs(), has_gpus ? job.site().ComputeCapability() : std::nullopt);
+    const std::string gpus = job.placement().gpus_per_node != 0 ? job.site().gpu_architecture : "";
+    if (checks_) check_(experiment, job.placement().procs(), launcher::ComputeCapabilityOf(gpus));
     return job;
   }
 

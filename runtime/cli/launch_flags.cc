@@ -25,18 +25,6 @@ CLI::Option* AddPath(CLI::App& command, const std::string& name, std::filesystem
   return command.add_option_function<std::string>(name, [&target](const std::string& path) { target = path; }, help);
 }
 
-void AddRepeated(CLI::App& command, const std::string& name, const std::function<void(const std::string&)>& take,
-                 const std::string& help) {
-  const auto take_all = [name, take](const std::vector<std::string>& values) {
-    try {
-      std::ranges::for_each(values, take);
-    } catch (const UsageError& error) {
-      throw CLI::ValidationError(name, error.what());
-    }
-  };
-  command.add_option_function<std::vector<std::string>>(name, take_all, help)->allow_extra_args(false);
-}
-
 void AddJobFlags(CLI::App& command, JobOptions& job) {
   AddPath(command, "--work-dir", job.work_dir, "By default a new, timestamped directory");
   command.add_flag("--overwrite", job.overwrite, "Replace the script and the experiment there");
@@ -71,6 +59,18 @@ void AddJobFlags(CLI::App& command, JobOptions& job) {
 }
 
 }  // namespace
+
+void AddRepeated(CLI::App& command, const std::string& name, const std::function<void(const std::string&)>& take,
+                 const std::string& help) {
+  const auto take_all = [name, take](const std::vector<std::string>& values) {
+    try {
+      std::ranges::for_each(values, take);
+    } catch (const UsageError& error) {
+      throw CLI::ValidationError(name, error.what());
+    }
+  };
+  command.add_option_function<std::vector<std::string>>(name, take_all, help)->allow_extra_args(false);
+}
 
 void AddLaunchFlags(CLI::App& command, LaunchArguments& arguments) {
   LaunchOptions& options = arguments.options;

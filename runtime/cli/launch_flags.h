@@ -6,6 +6,10 @@
 
 namespace weft::runtime {
 
+// Adds a flag that may be repeated. `take` gets each value in turn, and may throw `UsageError`.
+void AddRepeated(CLI::App& command, const std::string& name, const std::function<void(const std::string&)>& take,
+                 const std::string& help);
+
 // The flags of `weft launch` that no other command has.
 void AddLaunchFlags(CLI::App& command, LaunchArguments& arguments);
 
