@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <cstring>
 
+#include "compiler/ir/elements.h"
 #include "runtime/formats/half.h"
 
 namespace weft::runtime {
@@ -24,19 +25,26 @@ void DecodeEntries(const char* from, bool swaps, std::span<Value> into) {
 }
 
 template <class Stored>
-constexpr EntryType Entries(std::string_view code) {
-  return {code, sizeof(Stored), DecodeEntries<Stored, float>, DecodeEntries<Stored, double>};
+constexpr EntryType Entries(std::string_view code, std::string_view safetensors_name) {
+  return {code, safetensors_name, sizeof(Stored), DecodeEntries<Stored, float>, DecodeEntries<Stored, double>};
 }
 
-constexpr std::array kEntryTypes = {Entries<uint8_t>("b1"),  Entries<int8_t>("i1"),   Entries<int16_t>("i2"),
-                                    Entries<int32_t>("i4"),  Entries<int64_t>("i8"),  Entries<uint8_t>("u1"),
-                                    Entries<uint16_t>("u2"), Entries<uint32_t>("u4"), Entries<uint64_t>("u8"),
-                                    Entries<Half>("f2"),     Entries<float>("f4"),    Entries<double>("f8")};
+constexpr std::array kEntryTypes = {
+    Entries<uint8_t>("b1", "BOOL"),   Entries<int8_t>("i1", "I8"),    Entries<int16_t>("i2", "I16"),
+    Entries<int32_t>("i4", "I32"),    Entries<int64_t>("i8", "I64"),  Entries<uint8_t>("u1", "U8"),
+    Entries<uint16_t>("u2", "U16"),   Entries<uint32_t>("u4", "U32"), Entries<uint64_t>("u8", "U64"),
+    Entries<Half>("f2", "F16"),       Entries<float>("f4", "F32"),    Entries<double>("f8", "F64"),
+    Entries<ir::BFloat16>("", "BF16")};
 
 }  // namespace
 
 const EntryType* EntryType::Of(std::string_view code) {
   const auto* found = std::ranges::find(kEntryTypes, code, &EntryType::code);
+  return code.empty() || found == kEntryTypes.end() ? nullptr : found;
+}
+
+const EntryType* EntryType::OfSafetensors(std::string_view name) {
+  const auto* found = std::ranges::find(kEntryTypes, name, &EntryType::safetensors_name);
   return found == kEntryTypes.end() ? nullptr : found;
 }
 

@@ -10,13 +10,15 @@ namespace weft::runtime {
 
 // How an array stores its numbers.
 struct EntryType {
-  std::string_view code;  // NumPy's, such as "f4".
+  std::string_view code;              // NumPy's, such as "f4". Empty for bfloat16, which NumPy lacks.
+  std::string_view safetensors_name;  // Such as "F32".
   size_t size;
   void (*to_floats)(const char*, bool, std::span<float>);
   void (*to_doubles)(const char*, bool, std::span<double>);
 
-  // Null for a code that weft does not read.
+  // These return null for a type that weft does not read.
   static const EntryType* Of(std::string_view code);
+  static const EntryType* OfSafetensors(std::string_view name);
 
   bool IsInt16() const { return code == "i2" || code == "u2"; }
   // Whether a float may round them.

@@ -7,7 +7,7 @@ namespace weft::runtime {
 
 // IEEE half precision, which weft only reads.
 struct Half {
-  uint16_t bits;
+  uint16_t bits = 0;
 
   explicit operator double() const {
     const int exponent = (bits >> 10) & 31, fraction = bits & 1023;

@@ -15,7 +15,7 @@
 #include "base/spelling.h"
 #include "compiler/ir/elements.h"
 #include "runtime/formats/data_file.h"
-#include "runtime/formats/half.h"
+#include "runtime/formats/entries.h"
 
 namespace weft::runtime {
 namespace {
@@ -30,37 +30,14 @@ constexpr const char* kPreprocessing = "weft_preprocessing";
 constexpr int64_t kLengthBytes = 8;
 constexpr int64_t kLongestHeader = 100'000'000;  // As in the format's own library.
 
-template <class Stored>
-std::vector<double> Decode(const std::string& bytes) {
-  std::vector<double> values(bytes.size() / sizeof(Stored));
-  for (size_t i = 0; i < values.size(); ++i) {
-    Stored stored{};
-    std::memcpy(static_cast<void*>(&stored), &bytes[i * sizeof stored], sizeof stored);
-    values[i] = static_cast<double>(stored);
-  }
+// In the order of `ir::DType`.
+constexpr std::array kDTypeNames = {"BOOL", "I32", "I64", "BF16", "F32", "F64"};
+
+std::vector<double> Decode(const EntryType& type, const std::string& bytes) {
+  std::vector<double> values(bytes.size() / type.size);
+  type.Decode(bytes, /*swaps=*/false, std::span(values));
   return values;
 }
-
-struct Encoding {
-  const char* name;
-  int64_t size;
-  std::vector<double> (*decode)(const std::string&);
-};
-
-// First those of `ir::DType`, in its order.
-constexpr auto kEncodings = std::to_array<Encoding>({{"BOOL", 1, Decode<uint8_t>},
-                                                     {"I32", 4, Decode<int32_t>},
-                                                     {"I64", 8, Decode<int64_t>},
-                                                     {"BF16", 2, Decode<ir::BFloat16>},
-                                                     {"F32", 4, Decode<float>},
-                                                     {"F64", 8, Decode<double>},
-                                                     {"F16", 2, Decode<Half>},
-                                                     {"U8", 1, Decode<uint8_t>},
-                                                     {"I8", 1, Decode<int8_t>},
-                                                     {"I16", 2, Decode<int16_t>},
-                                                     {"U16", 2, Decode<uint16_t>},
-                                                     {"U32", 4, Decode<uint32_t>},
-                                                     {"U64", 8, Decode<uint64_t>}});
 
 std::string Encode(const std::vector<double>& values, ir::DType dtype) {
   std::string bytes(values.size() * ir::SizeOf(dtype), '\0');
@@ -105,7 +82,7 @@ void WriteSafetensors(std::vector<TensorSource> tensors, absl::FunctionRef<void(
   if (!preprocessing.empty()) header[kMetadata][kPreprocessing] = preprocessing;
   int64_t end = 0;
   for (const auto& [name, type, values] : tensors) {
-    header[KeyOf(name)] = {{"dtype", kEncodings[static_cast<int>(type.dtype)].name},
+    header[KeyOf(name)] = {{"dtype", kDTypeNames[static_cast<int>(type.dtype)]},
                            {"shape", std::vector(type.dims.begin(), type.dims.end())},
                            {"data_offsets", {end, end + type.bytes()}}};
     end += type.bytes();
@@ -134,7 +111,7 @@ SafetensorsFile::SafetensorsFile(std::string content, std::string name)
 
 void SafetensorsFile::ReadHeader() try {
   const int64_t size = file_->seekg(0, std::ios::end).tellg();
-  const double length = Decode<uint64_t>(ReadBytes(0, kLengthBytes))[0];
+  const double length = Decode(*EntryType::OfSafetensors("U64"), ReadBytes(0, kLengthBytes))[0];
   if (length > static_cast<double>(std::min(kLongestHeader, size - kLengthBytes)))
     throw Fault("is not a safetensors file, or is cut short: its header would be longer than the file");
   const int64_t start = kLengthBytes + static_cast<int64_t>(length);
@@ -173,24 +150,23 @@ WeightsSet SafetensorsFile::ReadAll() {
   WeightsSet all = {{}, preprocessing_};
   for (const auto& [key, entry] : entries_) {
     const std::string name = NameOfKey(key);
-    const bool is_known = std::ranges::count(kEncodings, entry.dtype, &Encoding::name) > 0;
-    all.tensors[name] = is_known ? Read(name, entry) : Tensor{entry.dims, {}};
+    all.tensors[name] = EntryType::OfSafetensors(entry.dtype) != nullptr ? Read(name, entry) : Tensor{entry.dims, {}};
   }
   return all;
 }
 
 Tensor SafetensorsFile::Read(const std::string& name, const Entry& entry) {
   const auto& [dtype, dims, begin, end] = entry;
-  const auto* encoding = std::ranges::find(kEncodings, entry.dtype, &Encoding::name);
-  if (encoding == kEncodings.end())
+  const EntryType* type = EntryType::OfSafetensors(dtype);
+  if (type == nullptr)
     throw Fault(absl::StrCat("holds ", Quoted(name), " as ", Quoted(dtype), ", which weft cannot read"));
   const bool has_negative = std::ranges::any_of(dims, [](int64_t dim) { return dim < 0; });
   const std::optional<int64_t> count = has_negative ? std::nullopt : CheckedProduct(dims);
-  if (!count || *count * encoding->size != end - begin) {
+  if (!count || *count * static_cast<int64_t>(type->size) != end - begin) {
     throw Fault(absl::StrCat("is damaged: the tensor ", Quoted(name), " of shape ", DescribeDims(dims), " has ",
                              end - begin, " bytes"));
   }
-  return Tensor{dims, encoding->decode(ReadBytes(begin, end))};
+  return Tensor{dims, Decode(*type, ReadBytes(begin, end))};
 }
 
 std::string SafetensorsFile::ReadBytes(int64_t begin, int64_t end) {

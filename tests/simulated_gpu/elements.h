@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 
+#include "runtime/formats/half.h"
 #include "tests/simulated_gpu/tensor.h"
 
 namespace weft::simulated_gpu {
@@ -19,9 +20,8 @@ struct Bf16 {
   explicit operator double() const { return std::bit_cast<float>(uint32_t{bits} << 16); }
 };
 
-struct Half {
-  uint16_t bits = 0;
-
+// The runtime only reads half precision, so this adds the rounding to it.
+struct Half : runtime::Half {
   Half() = default;
   explicit Half(double x) {
     constexpr double kRoundsToInfinity = 65520;
@@ -34,12 +34,6 @@ struct Half {
       bits = ((exponent + 14) << 10) + static_cast<int>(std::nearbyint(std::ldexp(size, 10 - exponent)));
     }
     if (std::signbit(x)) bits |= 0x8000;
-  }
-  explicit operator double() const {
-    const int exponent = bits >> 10 & 31, mantissa = bits & 1023;
-    double size = exponent == 0 ? std::ldexp(mantissa, -24) : std::ldexp(1024 + mantissa, exponent - 25);
-    if (exponent == 31) size = mantissa == 0 ? HUGE_VAL : std::nan("");
-    return (bits & 0x8000) != 0 ? -size : size;
   }
 };
 
