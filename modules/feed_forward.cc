@@ -14,6 +14,11 @@ std::vector<internal::WeightsSpec> LinearWeights(const std::string& suffix, bool
   return weights;
 }
 
+auto FullyConnectedState(const Graph& graph, const char* type, const char* stem, const auto& options,
+                         std::source_location at) {
+  return MakeState(graph, {type, stem, {{"size", options.size}}, LinearWeights("matrix", options.bias)}, options, at);
+}
+
 }  // namespace
 
 ArcFaceModule::ArcFaceModule(const Graph& graph, Options options, std::source_location at)
@@ -40,12 +45,7 @@ Layer ArcFaceModule::operator()(Layer features, Layer labels, std::source_locati
 }
 
 FullyConnectedModule::FullyConnectedModule(const Graph& graph, Options options, std::source_location at)
-    : Module(MakeState(graph,
-                       {.type = "FullyConnectedModule",
-                        .stem = "fcmodule",
-                        .sizes = {{"size", options.size}},
-                        .weights = LinearWeights("matrix", options.bias)},
-                       options, at)),
+    : Module(FullyConnectedState(graph, "FullyConnectedModule", "fcmodule", options, at)),
       options_(std::move(options)) {}
 
 Layer FullyConnectedModule::operator()(Layer x, std::source_location at) const {
@@ -63,12 +63,7 @@ Layer FullyConnectedModule::operator()(Layer x, std::source_location at) const {
 
 ChannelwiseFullyConnectedModule::ChannelwiseFullyConnectedModule(const Graph& graph, Options options,
                                                                  std::source_location at)
-    : Module(MakeState(graph,
-                       {.type = "ChannelwiseFullyConnectedModule",
-                        .stem = "channelwisefc",
-                        .sizes = {{"size", options.size}},
-                        .weights = LinearWeights("matrix", options.bias)},
-                       options, at)),
+    : Module(FullyConnectedState(graph, "ChannelwiseFullyConnectedModule", "channelwisefc", options, at)),
       options_(std::move(options)) {}
 
 Layer ChannelwiseFullyConnectedModule::operator()(Layer x, std::source_location at) const {

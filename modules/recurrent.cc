@@ -26,6 +26,13 @@ std::vector<internal::WeightsSpec> CellWeights(std::initializer_list<std::string
   return weights;
 }
 
+// `sizes` are the options besides `size` that must be positive.
+auto GruCellState(const Graph& graph, const char* type, const auto& options, std::source_location at,
+                  std::vector<std::pair<std::string, int64_t>> sizes = {}) {
+  sizes.emplace_back("size", options.size);
+  return MakeState(graph, {type, "gru", sizes, CellWeights({"ih_", "hh_"}, options.size, options.bias)}, options, at);
+}
+
 // Slices `x` and names the pieces.
 std::vector<Layer> NamedPieces(const ModuleCall& call, Layer x, const SliceOptions& slice,
                                const std::vector<std::string>& suffixes, std::source_location at) {
@@ -119,13 +126,7 @@ LstmState LstmCell::operator()(Layer x, const LstmState& previous, std::source_l
 }
 
 GruCell::GruCell(const Graph& graph, Options options, std::source_location at)
-    : Module(MakeState(graph,
-                       {.type = "GruCell",
-                        .stem = "gru",
-                        .sizes = {{"size", options.size}},
-                        .weights = CellWeights({"ih_", "hh_"}, options.size, options.bias)},
-                       options, at)),
-      options_(std::move(options)) {}
+    : Module(GruCellState(graph, "GruCell", options, at)), options_(std::move(options)) {}
 
 Layer GruCell::ZeroState(std::source_location at) const { return state().Zeros({options_.size}, at); }
 
@@ -134,13 +135,7 @@ Layer GruCell::operator()(Layer x, Layer previous, std::source_location at) cons
 }
 
 ImplicitGruCell::ImplicitGruCell(const Graph& graph, Options options, std::source_location at)
-    : Module(MakeState(graph,
-                       {.type = "ImplicitGruCell",
-                        .stem = "gru",
-                        .sizes = {{"size", options.size}},
-                        .weights = CellWeights({"ih_", "hh_"}, options.size, options.bias)},
-                       options, at)),
-      options_(std::move(options)) {
+    : Module(GruCellState(graph, "ImplicitGruCell", options, at)), options_(std::move(options)) {
   if (options_.time_step > 0 && std::isfinite(options_.time_step)) return;
   throw Error(SourcePosition::Of(at),
               absl::StrCat(state().description(), " needs a positive time_step, but got ", options_.time_step));
@@ -153,12 +148,7 @@ Layer ImplicitGruCell::operator()(Layer x, Layer previous, std::source_location 
 }
 
 ChannelwiseGruCell::ChannelwiseGruCell(const Graph& graph, Options options, std::source_location at)
-    : Module(MakeState(graph,
-                       {.type = "ChannelwiseGruCell",
-                        .stem = "gru",
-                        .sizes = {{"num_channels", options.num_channels}, {"size", options.size}},
-                        .weights = CellWeights({"ih_", "hh_"}, options.size, options.bias)},
-                       options, at)),
+    : Module(GruCellState(graph, "ChannelwiseGruCell", options, at, {{"num_channels", options.num_channels}})),
       options_(std::move(options)) {}
 
 Layer ChannelwiseGruCell::ZeroState(std::source_location at) const {
