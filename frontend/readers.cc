@@ -17,54 +17,59 @@ Reader MakeReader(const std::string& name, Mode mode, ReaderOptions options, std
   return Reader(std::move(options), at);
 }
 
+Reader FileReader(const std::string& name, Mode mode, const std::filesystem::path& file, ReaderOptions options,
+                  std::source_location at) {
+  options.data_filename = file.string();
+  return MakeReader(name, mode, std::move(options), at);
+}
+
+Reader FolderReader(const std::string& name, Mode mode, const std::filesystem::path& directory, ReaderOptions options,
+                    std::source_location at) {
+  options.data_filedir = directory.string();
+  return MakeReader(name, mode, std::move(options), at);
+}
+
 }  // namespace
 
 Reader MnistReader(Mode mode, const std::filesystem::path& directory, const std::string& images,
                    const std::string& labels, ReaderOptions options, std::source_location at) {
-  options.data_filedir = directory.string();
   options.data_filename = images;
   options.label_filename = labels;
-  return MakeReader("mnist", mode, std::move(options), at);
+  return FolderReader("mnist", mode, directory, std::move(options), at);
 }
 
 Reader NumpyReader(Mode mode, const std::filesystem::path& file, LastColumn last_column, ReaderOptions options,
                    std::source_location at) {
-  options.data_filename = file.string();
   options.disable_labels = last_column != LastColumn::kLabel;
   options.disable_responses = last_column != LastColumn::kResponse;
-  return MakeReader("numpy", mode, std::move(options), at);
+  return FileReader("numpy", mode, file, std::move(options), at);
 }
 
 Reader NpzReader(Mode mode, const std::filesystem::path& file, ReaderOptions options, std::source_location at) {
-  options.data_filename = file.string();
-  return MakeReader("numpy_npz", mode, std::move(options), at);
+  return FileReader("numpy_npz", mode, file, std::move(options), at);
 }
 
 Reader CsvReader(Mode mode, const std::filesystem::path& file, const CsvColumns& columns, ReaderOptions options,
                  std::source_location at) {
-  options.data_filename = file.string();
   options.columns = columns;
-  return MakeReader("csv", mode, std::move(options), at);
+  return FileReader("csv", mode, file, std::move(options), at);
 }
 
 Reader Cifar10Reader(Mode mode, const std::filesystem::path& directory, ReaderOptions options,
                      std::source_location at) {
-  options.data_filedir = directory.string();
-  return MakeReader("cifar10", mode, std::move(options), at);
+  return FolderReader("cifar10", mode, directory, std::move(options), at);
 }
 
 Reader ImageReader(Mode mode, const std::filesystem::path& directory, ReaderOptions options, std::source_location at) {
-  options.data_filedir = directory.string();
-  return MakeReader("imagenet", mode, std::move(options), at);
+  return FolderReader("imagenet", mode, directory, std::move(options), at);
 }
 
 Reader Hdf5Reader(Mode mode, const std::filesystem::path& file, const Hdf5Keys& keys, ReaderOptions options,
                   std::source_location at) {
-  options.data_filename = file.string();
   options.hdf5_key_data = keys.samples;
   options.hdf5_key_labels = keys.labels;
   options.hdf5_key_responses = keys.responses;
-  return MakeReader("hdf5", mode, std::move(options), at);
+  return FileReader("hdf5", mode, file, std::move(options), at);
 }
 
 Reader SourceReader(Mode mode, const std::string& name, ReaderOptions options, std::source_location at) {
