@@ -31,6 +31,7 @@ struct Pass {
 // `SharedError` for what all ranks find. A constructor must not communicate.
 class Callback {
  public:
+  explicit Callback(Job& job) : job_(job) {}
   virtual ~Callback() = default;
   // Both come even if there is nothing to train on. The first does not come again after a restart.
   virtual void OnTrainingBegin() {}
@@ -49,6 +50,9 @@ class Callback {
   virtual void OnRunEnd(const TrainingResult&) {}
   // What a checkpoint must hold of it.
   virtual void VisitState(const StateVisitor&) {}
+
+ protected:
+  Job& job_;
 };
 
 // A callback whose settings have been checked, and which only lacks a job to act on.

@@ -17,7 +17,7 @@ namespace variable = compiler::variable;
 class CheckNan final : public Callback {
  public:
   CheckNan(Job& job, int index, SourcePosition position)
-      : job_(job), engine_(job.engine()), index_(index), position_(std::move(position)) {}
+      : Callback(job), engine_(job.engine()), index_(index), position_(std::move(position)) {}
 
   void Watch(const Pass& pass, Watched& watched) const override {
     if (pass.mode != Mode::kTraining) return;
@@ -116,7 +116,6 @@ class CheckNan final : public Callback {
     }
   }
 
-  Job& job_;
   Engine& engine_;
   int index_;
   SourcePosition position_;

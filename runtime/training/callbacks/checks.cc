@@ -30,7 +30,7 @@ struct Verdicts {
 class CheckMetric final : public Callback {
  public:
   CheckMetric(Job& job, Settings::CallbackCheckMetric settings, Verdicts verdicts)
-      : job_(job), settings_(std::move(settings)), verdicts_(std::move(verdicts)) {}
+      : Callback(job), settings_(std::move(settings)), verdicts_(std::move(verdicts)) {}
 
   void OnPassEnd(const Pass& pass, const PassResult& result) override {
     const Mode mode = pass.mode;
@@ -43,7 +43,6 @@ class CheckMetric final : public Callback {
   }
 
  private:
-  Job& job_;
   Settings::CallbackCheckMetric settings_;
   Verdicts verdicts_;
 };
@@ -52,7 +51,7 @@ class CheckMetric final : public Callback {
 class CheckGradients final : public Callback {
  public:
   CheckGradients(Job& job, Settings::CallbackCheckGradients settings, Verdicts verdicts)
-      : job_(job), settings_(std::move(settings)), verdicts_(std::move(verdicts)) {}
+      : Callback(job), settings_(std::move(settings)), verdicts_(std::move(verdicts)) {}
 
   void OnTrainingEnd() override { CheckMode(Mode::kTraining); }
 
@@ -133,7 +132,6 @@ class CheckGradients final : public Callback {
                            Quoted(weights.name), ": ", first_failure, " (tolerance ", tolerance, ")"));
   }
 
-  Job& job_;
   Settings::CallbackCheckGradients settings_;
   Verdicts verdicts_;
 };

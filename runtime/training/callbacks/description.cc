@@ -55,7 +55,10 @@ std::string Summary(const proto::Message& choice) {
 class ModelDescription final : public Callback {
  public:
   ModelDescription(Job& job, std::string model)
-      : job_(job), model_(std::move(model)), summary_(job.engine().summary()), layers_(WithHiddenLayers(summary_)) {}
+      : Callback(job),
+        model_(std::move(model)),
+        summary_(job.engine().summary()),
+        layers_(WithHiddenLayers(summary_)) {}
 
   void OnTrainingBegin() override {
     const std::vector<int> order = Order();
@@ -153,7 +156,6 @@ class ModelDescription final : public Callback {
     Line(3, "Initializer: ", Summary(*weights.initializer));
   }
 
-  Job& job_;
   std::string model_;
   const compiler::ModelSummary& summary_;
   std::vector<WiredLayer> layers_;

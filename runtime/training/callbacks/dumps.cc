@@ -41,7 +41,7 @@ class DumpOutputs final : public Callback {
  public:
   DumpOutputs(Job& job, OutputFiles files, std::vector<WiredLayer> layers, std::set<Mode> modes, int64_t interval,
               std::string format)
-      : job_(job),
+      : Callback(job),
         files_(std::move(files)),
         layers_(std::move(layers)),
         modes_(std::move(modes)),
@@ -75,7 +75,6 @@ class DumpOutputs final : public Callback {
  private:
   bool IsDue(const Pass& pass) const { return modes_.contains(pass.mode) && pass.IsAt(interval_); }
 
-  Job& job_;
   OutputFiles files_;
   std::vector<WiredLayer> layers_;
   std::set<Mode> modes_;
@@ -86,7 +85,11 @@ class DumpOutputs final : public Callback {
 class DumpWeights final : public Callback {
  public:
   DumpWeights(Job& job, OutputFiles files, std::string model, int64_t interval, std::string format)
-      : job_(job), files_(std::move(files)), model_(std::move(model)), interval_(interval), format_(std::move(format)) {
+      : Callback(job),
+        files_(std::move(files)),
+        model_(std::move(model)),
+        interval_(interval),
+        format_(std::move(format)) {
     if (job.workload().data().training) files_.Prepare(job);
   }
 
@@ -111,7 +114,6 @@ class DumpWeights final : public Callback {
     files_.Write(job_, kLatestMarker, [&] { return LatestMarkerText(moment); });
   }
 
-  Job& job_;
   OutputFiles files_;
   std::string model_;
   int64_t interval_;
@@ -121,7 +123,7 @@ class DumpWeights final : public Callback {
 class DumpGradients final : public Callback {
  public:
   DumpGradients(Job& job, OutputFiles files, int index, int64_t interval)
-      : job_(job), files_(std::move(files)), index_(index), interval_(interval) {
+      : Callback(job), files_(std::move(files)), index_(index), interval_(interval) {
     if (job.workload().data().training) files_.Prepare(job);
   }
 
@@ -143,7 +145,6 @@ class DumpGradients final : public Callback {
   }
 
  private:
-  Job& job_;
   OutputFiles files_;
   int index_;
   int64_t interval_;
@@ -152,7 +153,7 @@ class DumpGradients final : public Callback {
 class SaveImages final : public Callback {
  public:
   SaveImages(Job& job, OutputFiles files, std::vector<WiredLayer> layers, std::string format)
-      : job_(job), files_(std::move(files)), layers_(std::move(layers)), format_(std::move(format)) {
+      : Callback(job), files_(std::move(files)), layers_(std::move(layers)), format_(std::move(format)) {
     files_.Prepare(job);
   }
 
@@ -179,7 +180,6 @@ class SaveImages final : public Callback {
     return PictureOf(values, layer.outputs[0], /*has_blue_first=*/true);
   }
 
-  Job& job_;
   OutputFiles files_;
   std::vector<WiredLayer> layers_;
   std::string format_;

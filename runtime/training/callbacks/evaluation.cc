@@ -15,7 +15,7 @@ namespace {
 
 class EarlyStopping final : public Callback {
  public:
-  EarlyStopping(Job& job, int64_t patience) : job_(job), patience_(patience) {}
+  EarlyStopping(Job& job, int64_t patience) : Callback(job), patience_(patience) {}
 
   void OnPassEnd(const Pass& pass, const PassResult& result) override {
     if (pass.mode != Mode::kValidation || pass.is_extra) return;
@@ -41,7 +41,6 @@ class EarlyStopping final : public Callback {
   }
 
  private:
-  Job& job_;
   int64_t patience_;
   double best_ = std::numeric_limits<double>::max();
   int64_t waited_ = 0;
@@ -50,7 +49,7 @@ class EarlyStopping final : public Callback {
 class EvaluateProgress final : public Callback {
  public:
   EvaluateProgress(Job& job, std::string model, Mode mode, int64_t interval, std::string metric)
-      : job_(job), model_(std::move(model)), mode_(mode), interval_(interval), metric_(std::move(metric)) {
+      : Callback(job), model_(std::move(model)), mode_(mode), interval_(interval), metric_(std::move(metric)) {
     // The plans of the other modes are made ready anyway.
     if (mode == Mode::kTournament)
       job.engine().Prepare(PurposeOf(mode), mode, job.workload().BatchingOf(mode)->batch_size);
@@ -68,7 +67,6 @@ class EvaluateProgress final : public Callback {
   }
 
  private:
-  Job& job_;
   std::string model_;
   Mode mode_;
   int64_t interval_;
@@ -78,7 +76,7 @@ class EvaluateProgress final : public Callback {
 class ConfusionMatrix final : public Callback {
  public:
   ConfusionMatrix(Job& job, OutputFiles files, std::string prediction, std::string label, int64_t classes)
-      : job_(job),
+      : Callback(job),
         files_(std::move(files)),
         prediction_(std::move(prediction)),
         label_(std::move(label)),
@@ -136,7 +134,6 @@ class ConfusionMatrix final : public Callback {
     return found;
   }
 
-  Job& job_;
   OutputFiles files_;
   std::string prediction_, label_;
   int64_t classes_;

@@ -14,7 +14,7 @@ class OnnxExport final : public Callback {
  public:
   // What cannot be exported should be found before the training, not after it.
   OnnxExport(Job& job, OutputFiles model, std::optional<OutputFiles> text)
-      : job_(job),
+      : Callback(job),
         model_file_(std::move(model)),
         text_file_(std::move(text)),
         weights_{{}, ToJson(job.workload().data().preprocessing)},
@@ -38,7 +38,6 @@ class OnnxExport final : public Callback {
   }
 
  private:
-  Job& job_;
   OutputFiles model_file_;
   std::optional<OutputFiles> text_file_;
   WeightsSet weights_;
@@ -47,7 +46,7 @@ class OnnxExport final : public Callback {
 
 class ModelGraphDump final : public Callback {
  public:
-  ModelGraphDump(Job& job, OutputFiles file, bool prints) : job_(job), file_(std::move(file)), prints_(prints) {
+  ModelGraphDump(Job& job, OutputFiles file, bool prints) : Callback(job), file_(std::move(file)), prints_(prints) {
     file_.PrepareFile(job);
   }
 
@@ -58,7 +57,6 @@ class ModelGraphDump final : public Callback {
   }
 
  private:
-  Job& job_;
   OutputFiles file_;
   bool prints_;
 };

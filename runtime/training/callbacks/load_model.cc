@@ -15,7 +15,7 @@ using compiler::WeightsInfo;
 class LoadModel final : public Callback {
  public:
   LoadModel(Job& job, const Settings::CallbackLoadModel& settings, std::string model, const SourcePosition& position)
-      : job_(job), model_(std::move(model)), position_(position) {
+      : Callback(job), model_(std::move(model)), position_(position) {
     if (job.resumes) return;  // The checkpoint's weights are newer.
     try {
       for (const std::string& path : proto::PathsOf(settings)) Load(path, RulesOf(settings));
@@ -88,7 +88,6 @@ class LoadModel final : public Callback {
         .Hint("if it is not needed, leave it out with rename { from: NAME skip: true }");
   }
 
-  Job& job_;
   std::string model_;
   SourcePosition position_;
   std::map<std::string, bool> found_;  // The weights that have a stored tensor, and whether one was loaded.

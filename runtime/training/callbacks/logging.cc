@@ -25,7 +25,7 @@ std::string LinePrefix(const Job& job, const std::string& model, const Pass& pas
 class Print final : public Callback {
  public:
   Print(Job& job, std::string model, bool only_global)
-      : job_(job), model_(std::move(model)), only_global_(only_global) {}
+      : Callback(job), model_(std::move(model)), only_global_(only_global) {}
 
   void OnPassBegin(const Pass& pass) override {
     if (pass.mode != Mode::kTraining || job_.trainer() != 0) return;
@@ -59,7 +59,6 @@ class Print final : public Callback {
     return absl::StrCat("[", absl::StrJoin(kAllModes, "/", append), "]");
   }
 
-  Job& job_;
   std::string model_;
   bool only_global_;
 };
@@ -68,7 +67,7 @@ class Print final : public Callback {
 class Timer final : public Callback {
  public:
   Timer(Job& job, std::string model, int64_t skip_steps)
-      : job_(job), model_(std::move(model)), steps_to_skip_(skip_steps) {}
+      : Callback(job), model_(std::move(model)), steps_to_skip_(skip_steps) {}
 
   void OnPassBegin(const Pass& pass) override {
     Times& times = running_[pass.mode];
@@ -122,7 +121,6 @@ class Timer final : public Callback {
                         count > 1 ? absl::StrCat(std::sqrt(squares / (count - 1)), "s") : "N/A", " stdev");
   }
 
-  Job& job_;
   std::string model_;
   int64_t steps_to_skip_;
   std::map<Mode, Times> running_;
@@ -130,7 +128,7 @@ class Timer final : public Callback {
 
 class AveragingLog final : public Callback {
  public:
-  explicit AveragingLog(Job& job) : job_(job) {}
+  using Callback::Callback;
 
   void OnPassBegin(const Pass& pass) override {
     if (pass.mode == Mode::kTraining && !pass.is_resumed) logged_ = {0, 0};
@@ -151,14 +149,13 @@ class AveragingLog final : public Callback {
   void VisitState(const StateVisitor& visit) override { visit("logged", logged_); }
 
  private:
-  Job& job_;
   // The sum of the epoch's losses and its samples, as far as they are in the log.
   std::vector<double> logged_ = {0, 0};
 };
 
 class ConvergenceLog final : public Callback {
  public:
-  explicit ConvergenceLog(Job& job) : job_(job) {}
+  using Callback::Callback;
 
   // A pass can take hours, which is too long to wait for a warning.
   void OnStepEnd(const Pass& pass) override {
@@ -196,14 +193,13 @@ class ConvergenceLog final : public Callback {
     }
   }
 
-  Job& job_;
   bool has_stepped_ = false;
   std::set<std::pair<std::string, bool>> warned_;
 };
 
 class GpuMemoryUsage final : public Callback {
  public:
-  explicit GpuMemoryUsage(Job& job) : job_(job) {}
+  using Callback::Callback;
 
   void OnPassBegin(const Pass& pass) override {
     if (pass.mode != Mode::kTraining) return;
@@ -221,9 +217,6 @@ class GpuMemoryUsage final : public Callback {
         job_.trainer(), std::reduce(used.begin(), used.end()) / ranks.size(), used[(used.size() - 1) / 2], used.back(),
         used.front(), static_cast<double>(memory->total) / kGiB);
   }
-
- private:
-  Job& job_;
 };
 
 }  // namespace

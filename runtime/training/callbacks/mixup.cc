@@ -25,7 +25,7 @@ double LogOfGammaDraw(double shape, uint64_t key) {
 class Mixup final : public Callback {
  public:
   Mixup(Job& job, int index, uint64_t key, double alpha)
-      : job_(job), index_(index), alpha_(alpha), key_(Mix(job.engine().seed(), key)) {}
+      : Callback(job), index_(index), alpha_(alpha), key_(Mix(job.engine().seed(), key)) {}
 
   void OnStepBegin(const Pass& pass) override {
     if (pass.mode != Mode::kTraining) return;
@@ -54,7 +54,6 @@ class Mixup final : public Callback {
     if (!values.empty()) job_.engine().backend().Feed(variable, values);
   }
 
-  Job& job_;
   int index_;
   double alpha_;
   uint64_t key_;

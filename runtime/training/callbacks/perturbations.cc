@@ -61,7 +61,10 @@ class Perturbation final : public Callback {
  public:
   // One that acts at set-up does not act again before the first step.
   Perturbation(Job& job, compiler::Program program, bool at_set_up, std::optional<int64_t> interval)
-      : program_(job.engine().Load(std::move(program))), first_step_(at_set_up ? 1 : 0), interval_(interval) {
+      : Callback(job),
+        program_(job.engine().Load(std::move(program))),
+        first_step_(at_set_up ? 1 : 0),
+        interval_(interval) {
     if (at_set_up) program_->Run();
   }
 
@@ -77,7 +80,7 @@ class Perturbation final : public Callback {
 
 class PerturbDropout final : public Callback {
  public:
-  PerturbDropout(Job& job, uint64_t own_key, const std::string& layers, double factor) {
+  PerturbDropout(Job& job, uint64_t own_key, const std::string& layers, double factor) : Callback(job) {
     Engine& engine = job.engine();
     const uint64_t key = Mix(engine.seed(), own_key);
     for (const compiler::LayerInfo& layer : engine.summary().layers) {

@@ -23,7 +23,7 @@ std::string Bar(int64_t width, int64_t done, int64_t total) {
 // Redraws one line of a terminal, and erases it before the log continues.
 class TerminalBar final : public Callback {
  public:
-  TerminalBar(Job& job, std::ostream& terminal) : job_(job), terminal_(terminal) {}
+  TerminalBar(Job& job, std::ostream& terminal) : Callback(job), terminal_(terminal) {}
 
   void OnPassBegin(const Pass& pass) override { starts_[pass.mode] = {Clock::now(), pass.step}; }
 
@@ -68,7 +68,6 @@ class TerminalBar final : public Callback {
     return absl::StrCat("epoch ", pass.epochs + 1, epochs == TrainingLimits::kNone ? "" : absl::StrCat("/", epochs));
   }
 
-  Job& job_;
   std::ostream& terminal_;
   std::map<Mode, Start> starts_;
   Clock::time_point drawn_;
@@ -77,7 +76,7 @@ class TerminalBar final : public Callback {
 // LBANN's bar, which goes into the log. A line that ends in a carriage return is overwritten by the next.
 class ProgressBar final : public Callback {
  public:
-  ProgressBar(Job& job, Settings::CallbackProgressBar settings) : job_(job), settings_(std::move(settings)) {
+  ProgressBar(Job& job, Settings::CallbackProgressBar settings) : Callback(job), settings_(std::move(settings)) {
     if (settings_.bar_width() == 0) settings_.set_bar_width(30);
     if (settings_.moving_average_length() == 0) settings_.set_moving_average_length(10);
   }
@@ -122,7 +121,6 @@ class ProgressBar final : public Callback {
     });
   }
 
-  Job& job_;
   Settings::CallbackProgressBar settings_;
   std::deque<Clock::time_point> recent_;
   int64_t lines_ = 0;

@@ -70,12 +70,11 @@ class ModelFolders {
 
 class SaveModel final : public Callback {
  public:
-  SaveModel(Job& job, ModelFolders folders) : job_(job), folders_(std::move(folders)) { folders_.Prepare(job); }
+  SaveModel(Job& job, ModelFolders folders) : Callback(job), folders_(std::move(folders)) { folders_.Prepare(job); }
 
   void OnTrainingEnd() override { folders_.Save(job_); }
 
  private:
-  Job& job_;
   ModelFolders folders_;
 };
 
@@ -83,7 +82,7 @@ class SaveModel final : public Callback {
 class SaveTopModels final : public Callback {
  public:
   SaveTopModels(Job& job, ModelFolders folders, Settings::CallbackSaveTopKModels settings)
-      : job_(job), folders_(std::move(folders)), settings_(std::move(settings)) {
+      : Callback(job), folders_(std::move(folders)), settings_(std::move(settings)) {
     folders_.Prepare(job);
     for (const std::string& ending : folders_.EndingsOnDisk()) folders_.Prepare(job, ending);
   }
@@ -134,7 +133,6 @@ class SaveTopModels final : public Callback {
       folders_.Remove(job_, Ending(best_epochs_.back()));
   }
 
-  Job& job_;
   ModelFolders folders_;
   Settings::CallbackSaveTopKModels settings_;
   int64_t epochs_ = 0;

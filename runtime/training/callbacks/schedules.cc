@@ -17,7 +17,7 @@ namespace variable = compiler::variable;
 class Schedule : public Callback {
  public:
   Schedule(Job& job, const std::vector<size_t>& selected)
-      : job_(job), rates_(job.engine(), selected), first_rate_(rates_.first_rate()) {}
+      : Callback(job), rates_(job.engine(), selected), first_rate_(rates_.first_rate()) {}
 
   void VisitState(const StateVisitor& visit) override {
     visit.Setting("first_rate", rates_.first_rate(), first_rate_);
@@ -29,7 +29,6 @@ class Schedule : public Callback {
   }
 
  protected:
-  Job& job() const { return job_; }
   const RateGroup& rates() const { return rates_; }
   float first_rate() const { return static_cast<float>(first_rate_); }
 
@@ -42,7 +41,6 @@ class Schedule : public Callback {
   // What lies on the device while the schedule stands at this rate.
   virtual float StoredRate(float rate) const { return rate; }
 
-  Job& job_;
   RateGroup rates_;
   double first_rate_;  // That at set-up, unless a tournament has brought another trainer's.
 };
@@ -98,8 +96,8 @@ class StepSchedule final : public Schedule {
   void OnStepBegin(const Pass& pass) override {
     if (pass.mode != Mode::kTraining) return;
     const std::array factor = {static_cast<float>(RateAt(pass) / StoredRate(0))};
-    job().engine().backend().Feed(variable_, factor);
-    job().engine().backend().AwaitFeeds();
+    job_.engine().backend().Feed(variable_, factor);
+    job_.engine().backend().AwaitFeeds();
   }
 
   void OnPassEnd(const Pass& pass, const PassResult&) override {
@@ -160,7 +158,7 @@ class BatchSchedule final : public Callback {
   using Rule = std::function<std::optional<Change>(int64_t epochs, int64_t size, double rate)>;
 
   BatchSchedule(Job& job, int64_t first_size, Rule rule)
-      : job_(job), rates_(RateGroup::OfAll(job.engine())), size_(first_size), rule_(std::move(rule)) {
+      : Callback(job), rates_(RateGroup::OfAll(job.engine())), size_(first_size), rule_(std::move(rule)) {
     job.SetBatchSize(size_);
   }
 
@@ -203,7 +201,6 @@ class BatchSchedule final : public Callback {
   double Rate() const { return rates_.Rate(); }
   void SetRate(double rate) const { rates_.ChangeTo(static_cast<float>(rate)); }
 
-  Job& job_;
   RateGroup rates_;
   int64_t size_;
   Rule rule_;

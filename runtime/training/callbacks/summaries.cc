@@ -17,7 +17,7 @@ namespace {
 // Its steps are those of the training, in every mode.
 class SummaryCallback : public Callback {
  public:
-  explicit SummaryCallback(Job& job) : job_(job), files_(SummaryFiles::Of(job)) {}
+  explicit SummaryCallback(Job& job) : Callback(job), files_(SummaryFiles::Of(job)) {}
 
   void OnPassEnd(const Pass& pass, const PassResult&) override {
     if (pass.mode == Mode::kTraining) epochs_ = pass.earlier_epochs + pass.epochs;
@@ -25,13 +25,11 @@ class SummaryCallback : public Callback {
   void VisitState(const StateVisitor& visit) override { visit("epochs", epochs_); }
 
  protected:
-  Job& job() const { return job_; }
   SummaryFiles& files() const { return files_; }
   int64_t steps() const { return job_.engine().training_steps(); }
   int64_t epochs() const { return epochs_; }
 
  private:
-  Job& job_;
   SummaryFiles& files_;
   int64_t epochs_ = 0;
 };
@@ -55,7 +53,7 @@ class StepSummaries final : public SummaryCallback {
   }
 
   void OnStepEnd(const Pass& pass) override {
-    Engine& engine = job().engine();
+    Engine& engine = job_.engine();
     if (pass.TrainsAt(settings_.batch_interval())) {
       const std::vector<double> terms = engine.MeanTerms();
       files().AddScalar("step/loss", steps(), std::reduce(terms.begin(), terms.end()));
@@ -71,8 +69,8 @@ class StepSummaries final : public SummaryCallback {
 
  private:
   void AddHistograms() const {
-    for (const compiler::WeightsInfo& weights : job().engine().weights())
-      files().AddHistogram("weights/" + weights.name, steps(), job().engine().ReadWhole(weights.variable()));
+    for (const compiler::WeightsInfo& weights : job_.engine().weights())
+      files().AddHistogram("weights/" + weights.name, steps(), job_.engine().ReadWhole(weights.variable()));
   }
 
   Settings::CallbackSummary settings_;
@@ -85,7 +83,7 @@ class ImageSummaries final : public SummaryCallback {
 
   void OnPassBegin(const Pass& pass) override {
     if (!Acts(pass)) return;
-    order_ = job().workload().data()[pass.mode]->Order(pass.readings);
+    order_ = job_.workload().data()[pass.mode]->Order(pass.readings);
     if (!pass.is_resumed) shown_ = 0;
   }
 
@@ -99,8 +97,7 @@ class ImageSummaries final : public SummaryCallback {
     if (!Acts(pass) || shown_ >= Wanted()) return;
     const Tensor images = Gather(settings_.image_source_layer_name());
     const Tensor hits = IsTracking() ? Tensor() : Gather(by_accuracy().accuracy_layer_name());
-    const int64_t first = pass.step * job().workload().BatchingOf(pass.mode)->batch_size,
-                  size = ir::ElementCount(dims_);
+    const int64_t first = pass.step * job_.workload().BatchingOf(pass.mode)->batch_size, size = ir::ElementCount(dims_);
     for (int64_t i = 0; i < images.dims[0] && shown_ < Wanted(); ++i) {
       const int64_t sample = order_[first + i];
       if (!(IsTracking() ? IsTracked(sample, pass) : Matches(hits.values[i]))) continue;
@@ -134,7 +131,7 @@ class ImageSummaries final : public SummaryCallback {
   }
 
   bool IsTracked(int64_t sample, const Pass& pass) const {
-    const std::vector<int64_t>& all = job().workload().data()[pass.mode]->indices;
+    const std::vector<int64_t>& all = job_.workload().data()[pass.mode]->indices;
     return std::count(all.begin(), all.begin() + std::min(Wanted(), std::ssize(all)), sample) > 0;
   }
 
@@ -145,7 +142,7 @@ class ImageSummaries final : public SummaryCallback {
 
   // What has the samples' dims is taken to have their layout too.
   Image Picture(std::span<const double> values) const {
-    const Dataset& data = *job().workload().data().validation->dataset;
+    const Dataset& data = *job_.workload().data().validation->dataset;
     const ImageLayout layout = data.facts.images.value_or(ImageLayout());
     if (!layout.is_transposed || !std::ranges::equal(dims_, *data.dims().samples))
       return PictureOf(values, dims_, /*has_blue_first=*/false);
@@ -157,8 +154,8 @@ class ImageSummaries final : public SummaryCallback {
   }
 
   Tensor Gather(const std::string& layer) const {
-    return job().engine().GatherOutput(
-        *std::ranges::find(job().engine().summary().layers, layer, &compiler::LayerInfo::name), 0);
+    return job_.engine().GatherOutput(
+        *std::ranges::find(job_.engine().summary().layers, layer, &compiler::LayerInfo::name), 0);
   }
 
   Settings::CallbackSummarizeImages settings_;

@@ -13,7 +13,7 @@ namespace {
 class SetWeightsValue final : public Callback {
  public:
   SetWeightsValue(Job& job, compiler::WeightsInfo weights, double value, uint64_t step)
-      : job_(job), weights_(std::move(weights)), value_(value), step_(step) {}
+      : Callback(job), weights_(std::move(weights)), value_(value), step_(step) {}
 
   void OnStepBegin(const Pass& pass) override {
     if (pass.mode == Mode::kTraining && std::cmp_equal(pass.steps, step_))
@@ -21,7 +21,6 @@ class SetWeightsValue final : public Callback {
   }
 
  private:
-  Job& job_;
   compiler::WeightsInfo weights_;
   double value_;
   uint64_t step_;
@@ -31,7 +30,7 @@ class SetWeightsValue final : public Callback {
 class ReplaceWeights final : public Callback {
  public:
   ReplaceWeights(Job& job, compiler::Program copies, int64_t interval)
-      : copies_(job.engine().Load(std::move(copies))), interval_(interval) {}
+      : Callback(job), copies_(job.engine().Load(std::move(copies))), interval_(interval) {}
 
   void OnStepEnd(const Pass& pass) override {
     if (pass.mode == Mode::kTraining && (pass.steps + 1) % interval_ == 0) copies_->Run();
@@ -45,7 +44,7 @@ class ReplaceWeights final : public Callback {
 // Puts the number of all other weights' entries into the first entry of one weights object.
 class ComputeModelSize final : public Callback {
  public:
-  ComputeModelSize(Job& job, const Variable& output, int64_t interval) : job_(job), interval_(interval) {
+  ComputeModelSize(Job& job, const Variable& output, int64_t interval) : Callback(job), interval_(interval) {
     const int64_t entries = ir::ElementCount(output.type.dims);
     for (const compiler::WeightsInfo& weights : job.engine().weights()) size_ += ir::ElementCount(weights.type.dims);
     size_ -= entries;
@@ -62,7 +61,6 @@ class ComputeModelSize final : public Callback {
   }
 
  private:
-  Job& job_;
   int64_t interval_;
   int64_t size_ = 0;
   std::unique_ptr<Executable> store_;
