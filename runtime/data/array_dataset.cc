@@ -15,13 +15,12 @@ namespace {
 class ArraysDataset final : public Dataset {
  public:
   ArraysDataset(DataDims dims, Columns samples, std::vector<float> labels, Columns responses)
-      : dims_(std::move(dims)),
+      : Dataset(std::move(dims)),
         samples_(std::move(samples)),
         responses_(std::move(responses)),
         labels_(std::move(labels)) {}
 
   int64_t size() const override { return samples_.array->dims()[0]; }
-  const DataDims& dims() const override { return dims_; }
 
   void Read(int64_t index, uint64_t /*draw*/, const SampleBuffers& into) const override {
     const auto read = [&](const Columns& columns, auto values) {
@@ -37,7 +36,6 @@ class ArraysDataset final : public Dataset {
   }
 
  private:
-  DataDims dims_;
   Columns samples_, responses_;
   std::vector<float> labels_;
 };

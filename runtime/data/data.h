@@ -60,7 +60,7 @@ class Dataset {
  public:
   virtual ~Dataset() = default;
   virtual int64_t size() const = 0;
-  virtual const DataDims& dims() const = 0;
+  const DataDims& dims() const { return dims_; }
   // `draw` keys the random numbers of a reader that makes its samples afresh for each pass.
   virtual void Read(int64_t index, uint64_t draw, const SampleBuffers& into) const = 0;
   // What `Read` gives for each of `indices`, which are wanted `batch_size` at a time. Must not outlive this object.
@@ -76,6 +76,11 @@ class Dataset {
   }
 
   DataFacts facts;
+
+ protected:
+  explicit Dataset(DataDims dims = {}) : dims_(std::move(dims)) {}
+
+  DataDims dims_;
 };
 
 // Keeps the first of the warnings that readers raise, on any thread, as they read.

@@ -19,13 +19,13 @@ class MnistDataset final : public Dataset {
  public:
   MnistDataset(int64_t rows, int64_t columns, std::vector<uint8_t> pixels, std::vector<uint8_t> labels,
                bool integer_labels)
-      : dims_{.samples = {{1, rows, columns}}, .labels = std::vector{kLabelCount}, .integer_labels = integer_labels},
+      : Dataset(
+            {.samples = {{1, rows, columns}}, .labels = std::vector{kLabelCount}, .integer_labels = integer_labels}),
         image_size_(rows * columns),
         pixels_(std::move(pixels)),
         labels_(std::move(labels)) {}
 
   int64_t size() const override { return std::ssize(labels_); }
-  const DataDims& dims() const override { return dims_; }
 
   void Read(int64_t index, uint64_t /*draw*/, const SampleBuffers& into) const override {
     WriteValues(std::span(pixels_).subspan(index * image_size_, image_size_), into.samples);
@@ -33,7 +33,6 @@ class MnistDataset final : public Dataset {
   }
 
  private:
-  DataDims dims_;
   int64_t image_size_;
   std::vector<uint8_t> pixels_, labels_;
 };

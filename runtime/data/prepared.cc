@@ -23,7 +23,8 @@ class PreparedDataset final : public Dataset {
  public:
   PreparedDataset(std::shared_ptr<const Dataset> source, const ReaderSpec& spec, compiler::Preprocessing steps,
                   IndexEntries indices)
-      : source_(std::move(source)),
+      : Dataset(source->dims()),
+        source_(std::move(source)),
         steps_(std::move(steps)),
         indices_(std::move(indices)),
         position_(spec.At()),
@@ -34,7 +35,6 @@ class PreparedDataset final : public Dataset {
   }
 
   int64_t size() const override { return source_->size(); }
-  const DataDims& dims() const override { return source_->dims(); }
   bool HasWorkers() const override { return source_->HasWorkers(); }
   std::string NameOf(int64_t index) const override { return source_->NameOf(index); }
 

@@ -10,18 +10,16 @@ namespace {
 class SourceDataset final : public Dataset {
  public:
   explicit SourceDataset(std::shared_ptr<const DataSource> source)
-      : source_(std::move(source)), dims_(source_->dims()), size_(source_->size()) {
+      : Dataset(source->dims()), source_(std::move(source)), size_(source_->size()) {
     facts.is_slow = true;
     facts.has_doubles = source_->has_doubles();
   }
 
   int64_t size() const override { return size_; }
-  const DataDims& dims() const override { return dims_; }
   void Read(int64_t index, uint64_t /*draw*/, const SampleBuffers& into) const override { source_->Read(index, into); }
 
  private:
   std::shared_ptr<const DataSource> source_;
-  DataDims dims_;
   int64_t size_;
 };
 

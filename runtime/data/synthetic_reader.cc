@@ -34,10 +34,9 @@ void FillNormal(uint64_t key, std::span<float> values) {
 
 class SyntheticDataset final : public Dataset {
  public:
-  SyntheticDataset(int64_t size, DataDims dims) : size_(size), dims_(std::move(dims)) { facts.is_finite = true; }
+  SyntheticDataset(int64_t size, DataDims dims) : Dataset(std::move(dims)), size_(size) { facts.is_finite = true; }
 
   int64_t size() const override { return size_; }
-  const DataDims& dims() const override { return dims_; }
 
   void Read(int64_t index, uint64_t draw, const SampleBuffers& into) const override {
     // A stream for each field, so that none depends on which others are wanted.
@@ -49,7 +48,6 @@ class SyntheticDataset final : public Dataset {
 
  private:
   int64_t size_;
-  DataDims dims_;
 };
 
 std::vector<int64_t> ParseDims(const ReaderSpec& spec, const std::string& field, const std::string& text) {

@@ -81,7 +81,6 @@ class CsvDataset final : public Dataset {
   }
 
   int64_t size() const override { return sequences_.empty() ? row_count() : std::ssize(sequences_); }
-  const DataDims& dims() const override { return dims_; }
   std::string NameOf(int64_t index) const override {
     std::string series = series_names_.empty() ? "" : series_names_[facts.series[index]];
     if (columns_.window() == 0) return series;
@@ -181,7 +180,6 @@ class CsvDataset final : public Dataset {
   }
 
   lbann_data::CsvColumns columns_;
-  DataDims dims_;
   size_t feature_count_ = 0, response_count_ = 0;
   std::vector<double> features_, responses_;
   std::vector<int32_t> labels_;

@@ -8,7 +8,6 @@ namespace weft::runtime {
 class ImageDataset : public Dataset {
  public:
   int64_t size() const final { return std::ssize(labels_); }
-  const DataDims& dims() const final { return dims_; }
   void Read(int64_t index, uint64_t draw, const SampleBuffers& into) const final;
 
  protected:
@@ -30,7 +29,6 @@ class ImageDataset : public Dataset {
   std::vector<ImageTransform> transforms_, steady_transforms_;
   bool gives_rgb_;
   std::vector<int64_t> labels_;
-  DataDims dims_;
 };
 
 }  // namespace weft::runtime

@@ -115,10 +115,11 @@ class PythonStream final : public SampleStream {
 
 class PythonDataset final : public Dataset {
  public:
-  explicit PythonDataset(Source source) : source_(std::move(source)) { facts.has_doubles = source_.numbers->IsWide(); }
+  explicit PythonDataset(Source source) : Dataset(source.dims), source_(std::move(source)) {
+    facts.has_doubles = source_.numbers->IsWide();
+  }
 
   int64_t size() const override { return source_.size; }
-  const DataDims& dims() const override { return source_.dims; }
 
   bool HasWorkers() const override { return true; }
 

@@ -12,10 +12,9 @@ namespace {
 // Sample i is the number i.
 class Counting final : public runtime::Dataset {
  public:
-  explicit Counting(int64_t broken) : broken_(broken) {}
+  explicit Counting(int64_t broken) : Dataset({.samples = {{1}}}), broken_(broken) {}
 
   int64_t size() const override { return 100; }
-  const DataDims& dims() const override { return dims_; }
   void Read(int64_t index, uint64_t, const SampleBuffers& into) const override {
     if (index == broken_) throw Error({}, "a broken sample");
     into.samples[0] = static_cast<float>(index);
@@ -23,7 +22,6 @@ class Counting final : public runtime::Dataset {
 
  private:
   int64_t broken_;
-  DataDims dims_ = {.samples = {{1}}};
 };
 
 class BatchQueue : public ::testing::TestWithParam<int> {
