@@ -75,22 +75,18 @@ RunOutputs::RunOutputs(Job& job, const TrainOptions& options)
 }
 
 std::string RunOutputs::FreshWeightsFile() const {
-  const Communicator& world = job_.trainers().world();
-  std::filesystem::path folder;
-  world.OnFirstRank(
-      [&] {
-        // Making a folder claims it, so jobs that end together get one each.
-        std::error_code failure;
-        std::filesystem::create_directories(kFinishedRuns, failure);
-        for (int number = 1; folder.empty(); ++number) {
-          const std::filesystem::path next = absl::StrCat(kFinishedRuns, "/", number);
-          if (std::filesystem::create_directory(next, failure)) folder = next;
-          if (failure && failure != std::errc::file_exists)
-            throw Error({}, absl::StrCat("cannot make the folder ", Quoted(next), ": ", failure.message()));
-        }
-      },
-      kWaitForOutputs);
-  return std::filesystem::path(world.AllGather(folder, kWaitForOutputs)[0]) / kWeightsFile;
+  const auto claim = []() -> std::string {
+    // Creating a folder is atomic, so jobs that end together get one each.
+    std::error_code failure;
+    std::filesystem::create_directories(kFinishedRuns, failure);
+    for (int number = 1;; ++number) {
+      const std::filesystem::path next = absl::StrCat(kFinishedRuns, "/", number);
+      if (std::filesystem::create_directory(next, failure)) return next / kWeightsFile;
+      if (failure && failure != std::errc::file_exists)
+        throw Error({}, absl::StrCat("cannot make the folder ", Quoted(next), ": ", failure.message()));
+    }
+  };
+  return job_.trainers().world().FromFirstRank(claim, kWaitForOutputs);
 }
 
 void RunOutputs::SaveWeights() const {

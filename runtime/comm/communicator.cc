@@ -20,6 +20,13 @@ Handle FromBits(std::intptr_t bits) {
   }
 }
 
+std::optional<Error> ErrorFrom(absl::FunctionRef<void()> work) try {
+  work();
+  return std::nullopt;
+} catch (const std::exception& exception) {
+  return AsError(exception);
+}
+
 }  // namespace
 
 void CheckMpi(int status) {
@@ -134,12 +141,7 @@ std::vector<std::string> Communicator::AllGather(const std::string& text, const 
 }
 
 void Communicator::Agree(absl::FunctionRef<void()> work, const char* what) const {
-  std::optional<Error> own;
-  try {
-    work();
-  } catch (const std::exception& exception) {
-    own = AsError(exception);
-  }
+  const std::optional<Error> own = ErrorFrom(work);
   const std::vector<std::string> outcomes = AllGather(own ? SerializeError(*own) : "", what);
   const auto failure = std::ranges::find_if(outcomes, [](const std::string& outcome) { return !outcome.empty(); });
   if (failure == outcomes.end()) return;
@@ -149,12 +151,7 @@ void Communicator::Agree(absl::FunctionRef<void()> work, const char* what) const
 }
 
 void Communicator::OnFirstRank(absl::FunctionRef<void()> work, const char* what) const {
-  std::optional<Error> own;
-  try {
-    if (rank() == 0) work();
-  } catch (const std::exception& exception) {
-    own = AsError(exception);
-  }
+  const std::optional<Error> own = rank() == 0 ? ErrorFrom(work) : std::nullopt;
   const std::string outcome = AllGather(own ? SerializeError(*own) : "", what)[0];
   if (!outcome.empty()) throw SharedError(own ? *own : DeserializeError(outcome));
 }

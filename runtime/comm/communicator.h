@@ -63,6 +63,12 @@ class Communicator {
   void Agree(absl::FunctionRef<void()> work, const char* what = "the allgather of errors") const;
   // Likewise, but only the first rank runs it.
   void OnFirstRank(absl::FunctionRef<void()> work, const char* what) const;
+  // As `OnFirstRank`, and gives all ranks the text that `work` returns.
+  std::string FromFirstRank(absl::FunctionRef<std::string()> work, const char* what) const {
+    std::string text;
+    OnFirstRank([&] { text = work(); }, what);
+    return AllGather(text, what)[0];
+  }
 
  private:
   struct Mpi;

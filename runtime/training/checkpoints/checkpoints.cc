@@ -143,13 +143,8 @@ void Checkpoints::MentionOthers() const {
 
 // The weights go on with the statistics and the classes that they have been trained with, even if the data has grown.
 void Checkpoints::FollowPreprocessing() {
-  std::string stored;
-  ranks_.OnFirstRank(
-      [&] {
-        if (start_) stored = SafetensorsFile(start_->path / kWeightsFile).preprocessing();
-      },
-      kWaitForDisk);
-  if (job_.Follow(ranks_.AllGather(stored, kWaitForDisk)[0])) signatures_.reset();
+  const auto read = [&] { return start_ ? SafetensorsFile(start_->path / kWeightsFile).preprocessing() : ""; };
+  if (job_.Follow(ranks_.FromFirstRank(read, kWaitForDisk))) signatures_.reset();
 }
 
 void Checkpoints::CheckUnchanged() {
@@ -188,13 +183,10 @@ bool Checkpoints::IsOverdue() const {
 }
 
 std::optional<Experiment> Checkpoints::Evolved() {
-  std::string text;
-  ranks_.OnFirstRank(
-      [&] {
-        if (start_ && start_->manifest.files.contains(kEvolvedFile)) text = ReadFile(start_->path / kEvolvedFile);
-      },
-      kWaitForDisk);
-  text = ranks_.AllGather(text, kWaitForDisk)[0];
+  const auto read = [&] {
+    return start_ && start_->manifest.files.contains(kEvolvedFile) ? ReadFile(start_->path / kEvolvedFile) : "";
+  };
+  const std::string text = ranks_.FromFirstRank(read, kWaitForDisk);
   if (text.empty()) return std::nullopt;
   return WithModelOf(job_.experiment(), Experiment::FromText(text, kEvolvedFile), Rates::kCount);
 }
