@@ -20,6 +20,11 @@ inline constexpr std::array kDataFields = {std::pair{"samples", &DataDims::sampl
 // The product of non-negative `dims`; nothing if that many doubles could not be addressed.
 std::optional<int64_t> CheckedProduct(std::span<const int64_t> dims);
 
+// The number of entries of a field whose dims have been checked; 0 if the data lacks the field.
+inline int64_t EntryCount(const std::optional<std::vector<int64_t>>& dims) {
+  return dims ? CheckedProduct(*dims).value() : 0;
+}
+
 // Whether a field can have them: there are some, all are positive, and so many doubles can be addressed.
 bool ArePossibleDims(std::span<const int64_t> dims);
 

@@ -109,8 +109,6 @@ void CheckHandleInGraph(const Graph& graph, const Handle& handle, const char* ki
 
 }  // namespace
 
-std::string Bracketed(const Dims& dims) { return absl::StrCat("[", absl::StrJoin(dims, ", "), "]"); }
-
 Layer BuildLayer(const Graph& graph, const Draft& parameters, const std::vector<Layer>& parents,
                  const LayerOptions& options) {
   const std::source_location at = parameters.at();

@@ -12,9 +12,6 @@ namespace weft::internal {
 
 using Dims = std::vector<int64_t>;
 
-// "[2, 3]".
-std::string Bracketed(const Dims& dims);
-
 // Adds a layer whose type and fields are those of `parameters`: a layer's or an operator's message. Its shapes are
 // checked if those of its inputs are known. If this throws `Error`, no layer was added.
 Layer BuildLayer(const Graph& graph, const Draft& parameters, const std::vector<Layer>& parents,

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 
+#include "base/dims.h"
 #include "compiler/model/layers/infer_dims.h"
 #include "compiler/model/layers/initializers.h"
 #include "graph/generated/writers.h"
@@ -61,7 +62,7 @@ std::map<int, compiler::Initializer> InitializersOfLayers(const std::vector<Laye
 }
 
 std::string DescribeDeclaration(const LayerNode& input) {
-  return absl::StrCat(compiler::DescribeLayer(input.message), " declares dims ", Bracketed(input.outputs.front()));
+  return absl::StrCat(compiler::DescribeLayer(input.message), " declares dims ", DescribeDims(input.outputs.front()));
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "base/dims.h"
 #include "graph/build_layer.h"
 #include "graph/graph_state.h"
 
@@ -62,7 +63,7 @@ const char* FieldName(DataField field) {
 
 Layer Input(const Graph& graph, DataField field, const InputOptions& options, std::source_location at) {
   if (std::ranges::any_of(options.dims, [](int64_t dim) { return dim < 1; })) {
-    throw Error(SourcePosition::Of(at), "an input needs positive dims, but got " + internal::Bracketed(options.dims))
+    throw Error(SourcePosition::Of(at), "an input needs positive dims, but got " + DescribeDims(options.dims))
         .Hint("leave them out if they are not known");
   }
   Draft input("lbann_data.Layer.Input", at);

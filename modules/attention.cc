@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/dims.h"
 #include "graph/build_layer.h"
 #include "modules/module_state.h"
 #include "weft/error.h"
@@ -12,7 +13,6 @@
 namespace weft {
 namespace {
 
-using internal::Bracketed;
 using internal::Dims;
 using internal::ModuleCall;
 
@@ -32,8 +32,8 @@ Layer FitMask(Layer mask, Layer scores, const ModuleCall& call, std::source_loca
   if (!has || has->size() >= 3) return mask;
   if (wanted && !std::equal(has->rbegin(), has->rend(), wanted->rbegin())) {
     throw Error(SourcePosition::Of(at),
-                absl::StrCat(call.context().origin, " has the scores [heads, queries, keys] = ", Bracketed(*wanted),
-                             ", which a mask of ", Bracketed(*has), " does not fit"))
+                absl::StrCat(call.context().origin, " has the scores [heads, queries, keys] = ", DescribeDims(*wanted),
+                             ", which a mask of ", DescribeDims(*has), " does not fit"))
         .Hint("give the mask those dims, the last two, or the last");
   }
   Dims padded(3 - has->size(), 1);

@@ -3,6 +3,7 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
+#include "base/dims.h"
 #include "graph/build_layer.h"
 #include "weft/error.h"
 #include "weft/layers.h"
@@ -71,8 +72,8 @@ void ModuleState::CheckState(Layer layer, const std::vector<int64_t>& dims, std:
   CheckInGraph(graph_, layer, at);
   const std::optional<Dims> actual = layer.dims();
   if (!actual || *actual == dims) return;
-  throw Error(SourcePosition::Of(at),
-              absl::StrCat(description_, " needs a state of dims ", Bracketed(dims), ", but got ", Bracketed(*actual)))
+  throw Error(SourcePosition::Of(at), absl::StrCat(description_, " needs a state of dims ", DescribeDims(dims),
+                                                   ", but got ", DescribeDims(*actual)))
       .Hint("pass what this cell's ZeroState() or its previous step returned");
 }
 

@@ -10,6 +10,7 @@
 
 #include "base/check.h"
 #include "base/spelling.h"
+#include "proto/names.h"
 
 namespace weft::proto {
 namespace {
@@ -99,8 +100,6 @@ constexpr auto kNewRows = std::to_array<NewRow>({
     {"Reader", "fraction_of_data_to_use tournament_fraction validation_fraction", 104},
 });
 
-std::vector<std::string> Words(const char* list) { return absl::StrSplit(list, ' '); }
-
 const Descriptor* TypeNamed(const std::string& name) {
   const Descriptor* type =
       google::protobuf::DescriptorPool::generated_pool()->FindMessageTypeByName("lbann_data." + name);
@@ -131,20 +130,21 @@ struct Tables {
 
   Tables() {
     for (const auto& [types, names, last, fate, detail] : kRows) {
-      for (const std::string& type : Words(types)) {
-        for (const std::string& name : Words(names)) old_fields[TypeNamed(type)].push_back({name, last, fate, detail});
+      for (const std::string& type : SplitList(types)) {
+        for (const std::string& name : SplitList(names))
+          old_fields[TypeNamed(type)].push_back({name, last, fate, detail});
       }
     }
-    for (const std::string& name : Words(kOperatorLayers)) {
+    for (const std::string& name : SplitList(kOperatorLayers)) {
       old_fields[TypeNamed("Layer")].push_back({name, kLastWithStringLists, kOperator, OperatorOf(name)});
     }
-    for (const std::string& path : Words(kStringLists)) {
+    for (const std::string& path : SplitList(kStringLists)) {
       const size_t dot = path.rfind('.');
       string_lists.insert(FieldNamed(path.substr(0, dot), path.substr(dot + 1)));
     }
     for (const auto& [types, names, first] : kNewRows) {
-      for (const std::string& type : Words(types)) {
-        for (const std::string& name : Words(names)) new_fields[FieldNamed(type, name)] = first;
+      for (const std::string& type : SplitList(types)) {
+        for (const std::string& name : SplitList(names)) new_fields[FieldNamed(type, name)] = first;
       }
     }
   }

@@ -16,6 +16,7 @@
 
 #include "base/spelling.h"
 #include "proto/io/override.h"
+#include "proto/names.h"
 
 namespace weft::runtime {
 namespace {
@@ -112,8 +113,6 @@ constexpr auto kFlags = std::to_array<Flag>({
 constexpr std::array kVariables = {std::pair{"LBANN_RANDOM_SEED", "random_seed"},
                                    std::pair{"LBANN_PROCS_PER_TRAINER", "procs_per_trainer"}};
 
-std::vector<std::string> Words(const char* list) { return absl::StrSplit(list, ' '); }
-
 struct Spelling {
   size_t row;
   bool takes_value;
@@ -124,7 +123,7 @@ const std::map<std::string, Spelling>& Spellings() {
   static const auto kSpellings = [] {
     std::map<std::string, Spelling> spellings;
     for (size_t row = 0; row < kFlags.size(); ++row) {
-      for (const std::string& name : Words(kFlags[row].names)) {
+      for (const std::string& name : proto::SplitList(kFlags[row].names)) {
         spellings[absl::StrCat("--", absl::StripSuffix(name, "="))] = {row, name.ends_with('=')};
       }
     }
@@ -161,7 +160,7 @@ std::vector<std::string> FieldsSetBy(const Flag& flag, const lbann_data::LbannPB
   std::vector<std::string> paths;
   if (flag.effect == kLoadsModel) return paths;
   if (flag.effect == kSetsReaders) {
-    const std::vector<std::string> words = Words(flag.detail);
+    const std::vector<std::string> words = proto::SplitList(flag.detail);
     for (int i = 0; i < root.data_reader().reader_size(); ++i) {
       if (std::ranges::count(words, root.data_reader().reader(i).role()) == 0) continue;
       paths.push_back(absl::StrCat("data_reader.reader[", i, "].", words.back()));
@@ -242,7 +241,7 @@ void LbannFlags::Add(size_t row, const std::string& name, const std::string& val
     if (std::ranges::count(ignored_[row], name) == 0) ignored_[row].push_back(name);
     return;
   }
-  const bool is_switch = !Words(flag.names)[0].ends_with('=');
+  const bool is_switch = !proto::SplitList(flag.names)[0].ends_with('=');
   if (const std::optional<std::string> text = is_switch ? "true" : ReadValue(name, value, flag.kind)) {
     given_[row] = {*text, written};
   } else {
@@ -261,7 +260,7 @@ std::string LbannFlags::Help() {
   std::string help = "LBANN's flags:", line;
   for (const Flag& flag : kFlags) {
     if (flag.effect == kNone || flag.effect == kRefused) continue;
-    const std::string name = Words(flag.names)[0];
+    const std::string name = proto::SplitList(flag.names)[0];
     const char* value = !name.ends_with('=') ? "" : flag.kind == Kind::kText ? "PATH" : "N";
     if (line.size() + name.size() > kWidth) absl::StrAppend(&help, "\n ", std::exchange(line, ""));
     absl::StrAppend(&line, " --", name, value);

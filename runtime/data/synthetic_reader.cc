@@ -13,6 +13,7 @@
 #include "base/counter_random.h"
 #include "base/dims.h"
 #include "base/spelling.h"
+#include "proto/names.h"
 #include "runtime/data/reader.h"
 
 namespace weft::runtime {
@@ -52,7 +53,7 @@ class SyntheticDataset final : public Dataset {
 
 std::vector<int64_t> ParseDims(const ReaderSpec& spec, const std::string& field, const std::string& text) {
   std::vector<int64_t> dims;
-  for (const absl::string_view word : absl::StrSplit(text, absl::ByAnyChar(" \t\r\n"), absl::SkipEmpty())) {
+  for (const std::string& word : proto::SplitList(text)) {
     int64_t dim = 0;
     if (!absl::SimpleAtoi(word, &dim) || dim <= 0) {
       throw Error(spec.At(field), absl::StrCat(field, " must be positive whole numbers, but is ", Quoted(text)))

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "base/spelling.h"
+#include "proto/names.h"
 #include "proto/reflection.h"
 
 namespace weft::runtime {
@@ -25,10 +26,9 @@ FloatStep Scale(const lbann_data::Transform::Scale& params, const proto::SourceM
 FloatStep Normalize(const auto& params, int64_t channels, const proto::SourceMap& sources) {
   const auto parse = [&](const std::string& field, const std::string& list) {
     std::vector<double> numbers;
-    for (const auto word : absl::StrSplit(list, absl::ByAnyChar(" \t\r\n"), absl::SkipEmpty())) {
+    for (const std::string& word : proto::SplitList(list)) {
       if (!absl::SimpleAtod(word, &numbers.emplace_back()) || !std::isfinite(numbers.back()))
-        throw Error(sources.Of(params, field),
-                    absl::StrCat(field, " has ", Quoted(std::string(word)), ", which is no number"))
+        throw Error(sources.Of(params, field), absl::StrCat(field, " has ", Quoted(word), ", which is no number"))
             .Hint("separate the numbers with blanks");
     }
     if (std::ssize(numbers) == channels) return numbers;

@@ -35,8 +35,7 @@ ir::AllToAllAttr PlanMoves(const std::vector<double>& counts, int64_t total, con
 
 EvenBatch EvenOut(const OwnSamples& own, const DataDims& dims, const Communicator& ranks) {
   const auto width_of = [stored = StoredDims(dims)](const char* field) {
-    const std::optional<std::vector<int64_t>> field_dims = compiler::DimsOfField(stored, field);
-    return field_dims ? CheckedProduct(*field_dims).value() : 0;
+    return EntryCount(compiler::DimsOfField(stored, field));
   };
   ranks.Agree([&] {
     for (const char* field : kFieldNames) {

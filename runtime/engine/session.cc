@@ -81,7 +81,7 @@ class Session::State {
     batch.responses = responses_;
     for (int64_t i = 0; i < count; ++i) {
       const auto row = [&](std::span<float> all, const std::optional<std::vector<int64_t>>& dims) {
-        const int64_t width = dims ? *CheckedProduct(*dims) : 0;
+        const int64_t width = EntryCount(dims);
         return std::ssize(all) == count * width ? all.subspan(i * width, width) : std::span<float>();
       };
       if (preprocessing->dims.has_lengths && std::ssize(batch.lengths) != count)

@@ -32,10 +32,9 @@ struct Distinct {
 
 // So that 1.0 is the class 1. Codes such as 007, 1E1 and 1,000 stay as they are.
 std::string LabelText(const CsvTable& table, size_t column) {
-  std::string text(table.Text(column)), pointed = text;
+  std::string text(table.Text(column));
   if (text.find_first_of(".,") == std::string::npos || text.ends_with(",000")) return text;
-  std::ranges::replace(pointed, ',', '.');
-  const std::optional<double> number = ParseCsvNumber(pointed);
+  const std::optional<double> number = ParseCsvNumber(text);
   if (!number || std::abs(*number) > kMostIntegerLabels) return text;
   if (*number == std::floor(*number)) return absl::StrCat(static_cast<int64_t>(*number));
   throw table

@@ -3,6 +3,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/charconv.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_replace.h>
 
 #include <cmath>
 #include <limits>
@@ -34,13 +35,6 @@ std::optional<double> ParseNonFinite(std::string_view cell) {
   return word == "inf" ? std::optional(HUGE_VAL) : word == "-inf" ? std::optional(-HUGE_VAL) : std::nullopt;
 }
 
-std::optional<double> ParseWithEitherMark(std::string_view cell) {
-  if (cell.find(',') == std::string_view::npos) return ParseCsvNumber(cell);
-  std::string pointed(cell);
-  std::ranges::replace(pointed, ',', '.');
-  return ParseCsvNumber(pointed);
-}
-
 // Such as 1,234.
 bool MayGroupThousands(std::string_view number, char mark) {
   number.remove_prefix(number.find_first_not_of("+-"));
@@ -52,6 +46,8 @@ bool MayGroupThousands(std::string_view number, char mark) {
 }  // namespace
 
 std::optional<double> ParseCsvNumber(std::string_view cell) {
+  if (cell.find(',') != std::string_view::npos)
+    return ParseCsvNumber(absl::StrReplaceAll(std::string(cell), {{",", "."}}));
   if (cell.starts_with('+') && !cell.starts_with("+-")) cell.remove_prefix(1);
   if (cell.find_first_of("xX") != std::string_view::npos) return std::nullopt;
   double number = 0;
@@ -97,7 +93,7 @@ void CsvTable::FindHeader() {
   while (rows_->Next() && !is_header(rows_->cells()) && titles < kMostTitleRows) ++titles;
   const std::vector<std::string_view>& cells = rows_->cells();
   const auto numbers =
-      std::ranges::count_if(cells, [](std::string_view cell) { return ParseWithEitherMark(cell).has_value(); });
+      std::ranges::count_if(cells, [](std::string_view cell) { return ParseCsvNumber(cell).has_value(); });
   if (!is_header(cells) || (titles > 0 && numbers > 0)) {
     throw Fault(absl::StrCat("has no header that names all its ", Counted(width_, "column")))
         .Hint(separator_ == ','
@@ -150,7 +146,7 @@ double CsvTable::Number(size_t column) {
     if (const auto kept = ParseNonFinite(column < rows_->cells().size() ? rows_->cells()[column] : "")) return *kept;
   }
   const std::string_view cell = Text(column);
-  const std::optional<double> number = ParseWithEitherMark(cell);
+  const std::optional<double> number = ParseCsvNumber(cell);
   if (!number) {
     std::string hint =
         names_.empty() ? "" : "if that column is no feature, name it in columns { label, series or ignored }";

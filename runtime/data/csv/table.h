@@ -47,7 +47,7 @@ class CsvTable {
   bool has_rounded_ = false;
 };
 
-// The finite number that a cell with a decimal point holds, if it holds one.
+// The finite number that a cell holds, with a decimal point or comma. Nothing if it holds none.
 std::optional<double> ParseCsvNumber(std::string_view cell);
 
 }  // namespace weft::runtime

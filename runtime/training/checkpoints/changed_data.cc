@@ -25,9 +25,8 @@ const lbann_data::Reader* ReaderOf(const proto::Document& document, const std::s
 std::vector<double> Probe(const Dataset& dataset) {
   constexpr int64_t kProbes = 8;
   const int64_t count = std::min(kProbes, dataset.size());
-  const auto size = [](const auto& dims) { return dims ? CheckedProduct(*dims).value() : 0; };
-  const int64_t samples = size(dataset.dims().samples), labels = size(StoredDims(dataset.dims()).labels);
-  std::vector<float> values(samples + labels + size(dataset.dims().responses));
+  const int64_t samples = EntryCount(dataset.dims().samples), labels = EntryCount(StoredDims(dataset.dims()).labels);
+  std::vector<float> values(samples + labels + EntryCount(dataset.dims().responses));
   const std::span all(values);
   std::vector<double> sums;
   for (int64_t probe = 0; probe < count; ++probe) {
@@ -57,7 +56,7 @@ bool ProbesAgree(const std::vector<double>& then, const std::vector<double>& now
 // Checkpoints of weft 0.1 hold probes that were centred in float32.
 double RoundingOfProbes(const compiler::Preprocessing& steps) {
   constexpr double kRoundingsInBothSums = 4;
-  const auto entries = [](const auto& dims) { return static_cast<double>(dims ? CheckedProduct(*dims).value() : 0); };
+  const auto entries = [](const auto& dims) { return static_cast<double>(EntryCount(dims)); };
   return kRoundingsInBothSums * (steps.Float32ErrorOfSamples() * entries(steps.dims.samples) +
                                  steps.Float32ErrorOfResponses() * entries(steps.dims.responses));
 }
