@@ -67,14 +67,13 @@ FileSum WriteNewFile(const std::filesystem::path& path, std::string_view content
 
 FileSum SumOfFile(const std::filesystem::path& path, int64_t most_bytes) {
   constexpr int64_t kBlockBytes = 1 << 20;
-  const int descriptor = Open(path, O_RDONLY, "read");
-  const absl::Cleanup close_it = [descriptor] { close(descriptor); };
-  const int64_t size = lseek(descriptor, 0, SEEK_END);
+  const Descriptor file(Open(path, O_RDONLY, "read"));
+  const int64_t size = lseek(file.get(), 0, SEEK_END);
   const int64_t gap = size <= most_bytes ? 0 : size / (most_bytes / kBlockBytes) - kBlockBytes;
   FileSum sum;
   std::string block(kBlockBytes, '\0');
   for (int64_t start = 0; start < size;) {
-    const ssize_t count = pread(descriptor, block.data(), block.size(), start);
+    const ssize_t count = pread(file.get(), block.data(), block.size(), start);
     if (count < 0) throw SystemError("read", path);
     if (count == 0) break;
     sum.Add({block.data(), static_cast<size_t>(count)});
@@ -91,25 +90,21 @@ bool Exists(const std::filesystem::path& path) {
 }
 
 void SyncDirectory(const std::filesystem::path& path) {
-  const int descriptor = Open(path, O_RDONLY | O_DIRECTORY, "open");
-  const absl::Cleanup close_it = [descriptor] { close(descriptor); };
+  const Descriptor directory(Open(path, O_RDONLY | O_DIRECTORY, "open"));
   // Some file systems cannot sync a directory, and say so with EINVAL.
-  if (fsync(descriptor) != 0 && errno != EINVAL) throw SystemError("write", path);
+  if (fsync(directory.get()) != 0 && errno != EINVAL) throw SystemError("write", path);
 }
 
 FileLock::FileLock(const std::filesystem::path& path) : descriptor_(Open(path, O_RDWR | O_CREAT, "write")) {
   using namespace std::chrono_literals;
   const auto deadline = std::chrono::steady_clock::now() + 5s;
-  while (flock(descriptor_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+  while (flock(descriptor_.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
     if (std::chrono::steady_clock::now() > deadline) {
-      close(descriptor_);
       throw Error({}, "another job is writing to " + Quoted(path.parent_path()))
           .Hint("wait until it ends, or give this one another directory");
     }
     std::this_thread::sleep_for(50ms);
   }
 }
-
-FileLock::~FileLock() { close(descriptor_); }
 
 }  // namespace weft::runtime

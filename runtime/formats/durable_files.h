@@ -4,6 +4,8 @@
 #include <filesystem>
 #include <string_view>
 
+#include "base/process.h"
+
 // Files that must outlast a crash. Each function throws `Error` with the file and the system's reason.
 namespace weft::runtime {
 
@@ -50,12 +52,9 @@ class FileLock {
  public:
   // Waits a little, since the holder may be a job that is just ending.
   explicit FileLock(const std::filesystem::path& path);
-  FileLock(const FileLock&) = delete;
-  FileLock& operator=(const FileLock&) = delete;
-  ~FileLock();
 
  private:
-  int descriptor_;
+  Descriptor descriptor_;
 };
 
 }  // namespace weft::runtime

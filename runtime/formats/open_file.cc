@@ -25,16 +25,17 @@ Error FileHasChanged(const std::filesystem::path& path, const SourcePosition& na
 }
 
 OpenFile::OpenFile(std::filesystem::path path, SourcePosition named_at)
-    : path_(std::move(path)), named_at_(std::move(named_at)), descriptor_(open(path_.c_str(), O_RDONLY | O_CLOEXEC)) {
-  if (descriptor_ < 0) throw Unreadable();
-  stamp_ = Stamp();
-}
+    : path_(std::move(path)), named_at_(std::move(named_at)), descriptor_(Open()), stamp_(Stamp()) {}
 
-OpenFile::~OpenFile() { close(descriptor_); }
+Descriptor OpenFile::Open() const {
+  const int number = open(path_.c_str(), O_RDONLY | O_CLOEXEC);
+  if (number < 0) throw Unreadable();
+  return Descriptor(number);
+}
 
 void OpenFile::Read(size_t offset, std::span<char> into) const {
   while (!into.empty()) {
-    const ssize_t count = pread(descriptor_, into.data(), into.size(), static_cast<off_t>(offset));
+    const ssize_t count = pread(descriptor_.get(), into.data(), into.size(), static_cast<off_t>(offset));
     if (count < 0 && errno == EINTR) continue;
     if (count <= 0) throw count == 0 ? FileHasChanged(path_, named_at_) : Unreadable();
     offset += count;
@@ -53,7 +54,7 @@ Error OpenFile::Unreadable() const {
 
 FileStamp OpenFile::Stamp() const {
   struct stat status = {};
-  return fstat(descriptor_, &status) == 0 ? StampOf(status) : FileStamp();
+  return fstat(descriptor_.get(), &status) == 0 ? StampOf(status) : FileStamp();
 }
 
 }  // namespace weft::runtime

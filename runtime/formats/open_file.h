@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <span>
 
+#include "base/process.h"
 #include "weft/error.h"
 
 namespace weft::runtime {
@@ -22,21 +23,19 @@ Error FileHasChanged(const std::filesystem::path& path, const SourcePosition& na
 class OpenFile {
  public:
   OpenFile(std::filesystem::path path, SourcePosition named_at);
-  OpenFile(const OpenFile&) = delete;
-  OpenFile& operator=(const OpenFile&) = delete;
-  ~OpenFile();
 
   // These throw `Error`.
   void Read(size_t offset, std::span<char> into) const;
   void CheckUnchanged() const;
 
  private:
+  Descriptor Open() const;
   Error Unreadable() const;
   FileStamp Stamp() const;
 
   std::filesystem::path path_;
   SourcePosition named_at_;
-  int descriptor_;
+  Descriptor descriptor_;
   FileStamp stamp_;
 };
 
