@@ -1,7 +1,5 @@
 // The commands that use a model instead of training it.
 
-#include <absl/strings/str_cat.h>
-
 #include "base/dims.h"
 #include "base/files.h"
 #include "compiler/model/compile.h"

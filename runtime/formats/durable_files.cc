@@ -1,6 +1,5 @@
 #include "runtime/formats/durable_files.h"
 
-#include <absl/cleanup/cleanup.h>
 #include <absl/strings/str_cat.h>
 #include <fcntl.h>
 #include <sys/file.h>

@@ -9,7 +9,6 @@
 #include <absl/strings/strip.h>
 
 #include <algorithm>
-#include <array>
 #include <optional>
 #include <ranges>
 #include <string>

@@ -1,7 +1,5 @@
 #include "runtime/cli/selftest/checks.h"
 
-#include <absl/strings/str_cat.h>
-
 #include <array>
 #include <cmath>
 #include <numeric>

@@ -1,7 +1,6 @@
 #include "runtime/data/images/operations.h"
 
 #include <algorithm>
-#include <cmath>
 #include <numeric>
 
 namespace weft::runtime {

@@ -1,7 +1,6 @@
 #include "runtime/formats/onnx/function_writer.h"
 
 #include <absl/strings/ascii.h>
-#include <absl/strings/str_cat.h>
 
 namespace weft::runtime {
 namespace {

@@ -3,7 +3,6 @@
 #include <absl/strings/str_cat.h>
 
 #include "base/counter_random.h"
-#include "base/spelling.h"
 #include "compiler/model/structure/callback_effects.h"
 #include "proto/document.h"
 #include "proto/reflection.h"

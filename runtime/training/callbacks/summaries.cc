@@ -2,7 +2,6 @@
 
 #include <absl/strings/str_cat.h>
 
-#include <cmath>
 #include <numeric>
 
 #include "base/spelling.h"

@@ -2,7 +2,6 @@
 
 #include <absl/strings/str_cat.h>
 
-#include "base/spelling.h"
 #include "compiler/model/structure/callback_effects.h"
 #include "proto/document.h"
 #include "runtime/training/callback_context.h"

@@ -1,6 +1,5 @@
 #include "runtime/backends/cuda/autotuning/verification.h"
 
-#include <algorithm>
 #include <list>
 #include <numeric>
 
