@@ -31,7 +31,7 @@ bool ArePossibleDims(std::span<const int64_t> dims);
 // "[3, 4]".
 std::string DescribeDims(std::span<const int64_t> dims);
 
-// Batches are f32, which holds every whole number up to this.
+// Mini-batches are float32, which represents integers exactly up to this value.
 inline constexpr int64_t kMostIntegerLabels = int64_t{1} << 24;
 
 // The dims that the fields have in a batch, where an integer label is one number.

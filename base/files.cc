@@ -61,7 +61,7 @@ void ReplaceFile(const std::filesystem::path& path, std::string_view content) {
   const std::filesystem::path& target = resolved.empty() ? path : resolved;
   const std::string temporary = absl::StrCat(target.string(), ".", getpid(), ".tmp");
   const File file(std::fopen(temporary.c_str(), "wb"));
-  // A private file stays private. Some file systems have no permissions, so this may fail.
+  // Keep the old file's permissions. Some file systems have none, so a failure is ignored.
   if (struct stat earlier{}; file && stat(target.c_str(), &earlier) == 0) {
     fchmod(fileno(file.get()), earlier.st_mode & ACCESSPERMS);
   }

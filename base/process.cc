@@ -80,7 +80,7 @@ pid_t Spawn(ChildProcess child) {
     posix_spawnattr_destroy(&attributes);
   };
 
-  // Each is copied above all the targets first, so that placing one overwrites no other.
+  // Duplicate each descriptor above all targets first, so that dup2 cannot overwrite one that is still needed.
   const int end = static_cast<int>(child.descriptors.size());
   std::vector<Descriptor> copies;
   for (int target = 0; target < end; ++target) {

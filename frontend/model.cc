@@ -42,7 +42,7 @@ void ExportChoice(const internal::Choice& choice, proto::Message& message, Sourc
   sources.RecordTree(message, SourcePosition::Of(DraftOf(choice)->at()));
 }
 
-// In a file a scale of 0 means 1, so a term that counts for nothing is left out.
+// Omits terms whose scale is 0, because an experiment file reads a scale of 0 as 1.
 void ExportObjective(const Model& model, lbann_data::ObjectiveFunction& objective, SourceMap& sources) {
   for (const LayerTerm& term : model.objective) {
     if (term.scale == 0) continue;
@@ -91,12 +91,12 @@ void ExportReader(const Reader& reader, lbann_data::Reader& message, SourceMap& 
   sources.RecordTree(message, SourcePosition::Of(reader.at));
 }
 
-// Written out, since LBANN takes the highest of any metric for the best.
+// Sets ascending_ordering explicitly, because LBANN assumes that higher is better for every metric.
 void SettleRanking(lbann_data::Callback& callback, const lbann_data::Model& model, const SourceMap& sources) {
   if (!callback.has_save_topk_models() || callback.save_topk_models().has_ascending_ordering()) return;
   const std::string& metric = callback.save_topk_models().metric();
   const auto is_named = [&](const lbann_data::Metric& each) { return each.layer_metric().name() == metric; };
-  if (std::ranges::none_of(model.metric(), is_named)) return;  // Training lists those that there are.
+  if (std::ranges::none_of(model.metric(), is_named)) return;  // Training reports the unknown metric.
   if (!compiler::IsLoss(model, metric)) {
     throw Error(sources.Of(callback),
                 absl::StrCat("save_topk_models cannot tell whether more or less of ", Quoted(metric), " is better"))

@@ -44,7 +44,7 @@ void InferNumDims(Convolution& convolution, Layer x) {
                                                          convolution.padding_size(), convolution.dilation_size()})));
 }
 
-// The same for a type that has either lists or single values, and a flag that says which.
+// As above, for layer types with both list and scalar fields, where `has_vectors` selects between them.
 template <typename Window>
 void InferNumDims(Window& window, Layer x, int longest_list) {
   if (longest_list > 0) window.set_has_vectors(true);
@@ -126,7 +126,7 @@ Layer BuildLayer(const Graph& graph, const Draft& parameters, const std::vector<
   CompleteFields(node.message, parents, options.hint_layer);
   node.outputs = InferOutputs(node, parents, options.hint_layer);
 
-  // Nothing fails from here on.
+  // Nothing below throws, so a failed call leaves the graph unchanged.
   const int id = static_cast<int>(state.layers.size());
   for (const Weights& weights : options.weights) node.weights.push_back(Handles::Id(weights));
   if (options.hint_layer) {

@@ -100,7 +100,7 @@ const Draft* DraftOf(const Choice& choice) { return choice.draft_.get(); }
 void Write(const Choice& choice, FieldWriter writer) { DraftOf(choice)->CopyTo(*writer.message_); }
 
 Draft::Draft(const char* type, std::source_location at) : at_(at) {
-  // Going through the root message makes the linker keep the whole schema.
+  // Look the type up through the root message, so that the linker keeps the whole schema.
   const auto* descriptor = lbann_data::LbannPB::descriptor()->file()->pool()->FindMessageTypeByName(type);
   Check(descriptor != nullptr, "no message has this name");
   message_.reset(google::protobuf::MessageFactory::generated_factory()->GetPrototype(descriptor)->New());

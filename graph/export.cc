@@ -43,12 +43,12 @@ void ExportLayer(const GraphState& state, const LayerNode& node, lbann_data::Lay
   for (const int id : node.children) layer.add_children(state.layers[id].message.name());
   for (const int id : node.weights) layer.add_weights(state.weights[id].message.name());
   if (node.hint) layer.set_hint_layer(state.layers[*node.hint].message.name());
-  // Once a vector is known to arrive, the file needs no mark that only weft reads.
+  // If the shape is known, drop needs_vector: it has been checked, and LBANN cannot read that field.
   if (!node.outputs.empty()) layer.clear_needs_vector();
   ExportAttributes(node, layer);
 }
 
-// By the id of each weights object: what the first layer with an opinion would start it from.
+// Maps each weights id to the default initializer of the first layer that has one for it.
 std::map<int, compiler::Initializer> InitializersOfLayers(const std::vector<Layer>& layers) {
   std::map<int, compiler::Initializer> initializers;
   for (const Layer& layer : layers) {
@@ -86,7 +86,7 @@ void ExportGraph(const std::vector<Layer>& layers, const std::vector<Weights>& w
   for (const Weights& each : weights) {
     const WeightsNode& node = Handles::Node(each);
     lbann_data::Weights& message = *model.add_weights() = node.message;
-    // In a file, weights without an initializer are zeros.
+    // Write the layer's default explicitly, because a file's weights without an initializer start at zero.
     if (const auto own = initializers.find(Handles::Id(each)); own != initializers.end() && !message.has_initializer())
       *message.mutable_initializer() = *own->second;
     sources.RecordTree(message, SourcePosition::Of(node.at));

@@ -20,7 +20,7 @@ void GraphState::ForgetDims(int id) {
   for (std::vector<int> pending = {id}; !pending.empty();) {
     LayerNode& node = layers[pending.back()];
     pending.pop_back();
-    if (node.outputs.empty()) continue;  // Nothing can have been derived from it.
+    if (node.outputs.empty()) continue;  // Its descendants' dims are unknown already.
     node.outputs.clear();
     pending.insert(pending.end(), node.children.begin(), node.children.end());
     pending.insert(pending.end(), node.hinted.begin(), node.hinted.end());

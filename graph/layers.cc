@@ -104,7 +104,7 @@ Layer Select(Layer condition, const Branch& if_true, const Branch& if_false, Sel
 }
 
 Layer Gru(Layer sequence, const GruOptions& options, std::source_location at) {
-  if (options.has_lengths) return Gru(std::vector{std::move(sequence)}, options, at);  // To be told what it lacks.
+  if (options.has_lengths) return Gru(std::vector{std::move(sequence)}, options, at);  // Throws: lengths are missing.
   const Dims dims = {options.num_layers.value_or(1), options.hidden_size};
   if (std::ranges::min(dims) < 1) {
     throw Error(SourcePosition::Of(at), absl::StrCat("Gru needs a positive num_layers and hidden_size, but got ",

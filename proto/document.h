@@ -16,7 +16,7 @@ inline constexpr unsigned kFormatVersion = 1;
 
 // LBANN's procs_per_trainer, which is a flag and was a field up to v0.101.
 struct TrainerSize {
-  int64_t ranks;  // Below 1, all of them.
+  int64_t ranks;  // Below 1 means all ranks.
   SourcePosition position;
 };
 
@@ -33,7 +33,7 @@ struct Document {
 
   lbann_data::LbannPB root;
   SourceMap sources;
-  std::vector<std::filesystem::path> files;  // That it was read from.
+  std::vector<std::filesystem::path> files;  // The files that it was read from.
   // A line for each field or flag that was given and has no effect.
   std::vector<std::string> notices;
   std::optional<TrainerSize> trainer_size;

@@ -24,7 +24,7 @@ const Field* ChosenField(const Message& message);
 // The same bytes for the same message, whatever the order of its maps in memory. Throws `Error` beyond the 2 GiB
 // that the binary form can hold.
 std::string SerializeInOrder(const Message& message);
-// Packs `message` as those bytes.
+// Packs `message` using `SerializeInOrder`.
 google::protobuf::Any AsAny(const Message& message);
 
 // The full names of the messages that an `Any` may hold: the operators, and the parts of training algorithms.

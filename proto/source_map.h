@@ -25,7 +25,7 @@ class SourceMap {
   // Gives `message` and everything inside it that has no position yet the same one.
   void RecordTree(const Message& message, const SourcePosition& position);
   void RecordField(const Message& message, int field_number, int index, const SourcePosition& position);
-  // The position is a flag's, not a file's.
+  // Records that the position is a command-line flag, not a file.
   void MarkAsOverride(const SourcePosition& position) { overrides_.push_back(position.file); }
   bool IsOverride(const SourcePosition& position) const { return std::ranges::count(overrides_, position.file) > 0; }
 

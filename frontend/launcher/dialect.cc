@@ -17,7 +17,7 @@ const std::map<std::string, Scheduler>& SchedulersByName() {
 
 Scheduler ChooseScheduler(Scheduler wanted, const Site& site) {
   if (wanted != Scheduler::kAuto) return wanted;
-  // Flux comes first, since it is often started inside another's allocation.
+  // Check Flux first, since it often runs inside a Slurm or LSF allocation.
   for (const Scheduler scheduler : {Scheduler::kFlux, Scheduler::kSlurm, Scheduler::kLsf}) {
     if (!Variable(DialectOf(scheduler).facts().allocation_variable).empty()) return scheduler;
   }

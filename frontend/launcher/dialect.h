@@ -20,11 +20,11 @@ struct Request {
 // One parallel command.
 struct Step {
   Placement placement;
-  Words variables;  // Those that the script sets for it.
+  Words variables;  // The environment variables that the script sets for it.
   bool exits_together;
 };
 
-// How a scheduler is spoken to.
+// The commands, flags and variables of one scheduler.
 class Dialect {
  public:
   struct Facts {
@@ -49,7 +49,7 @@ class Dialect {
   virtual Flags AllocationFlags(const Request&) const { return {}; }
   // Variables for a step, where neither the user nor the environment sets them.
   virtual std::map<std::string, std::string> DefaultVariables(const Placement&) const { return {}; }
-  // From what the submitter printed; empty if that names no job.
+  // Parses the job id from the submit command's output. Empty if there is none.
   virtual std::string JobId(const std::string&) const { return ""; }
 
  private:
@@ -63,7 +63,7 @@ const Dialect& Mpiexec();
 
 const std::map<std::string, Scheduler>& SchedulersByName();
 
-// Never `kAuto`.
+// Resolves `kAuto` from the environment, the site and PATH.
 Scheduler ChooseScheduler(Scheduler wanted, const Site& site);
 const Dialect& DialectOf(Scheduler scheduler);
 

@@ -15,7 +15,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// In any callback and in the summarizer, these say where it writes.
+// The fields that name an output, in any callback or in the summarizer.
 constexpr std::array kOutputFields = {"checkpoint_dir", "checkpoint_basedir", "per_rank_dir", "dir",
                                       "directory",      "basename",           "prefix",       "image_prefix"};
 

@@ -41,7 +41,7 @@ Words Folders() {
   return folders;
 }
 
-// In the order of precedence. A profile hides later ones of its name.
+// In order of precedence. A profile shadows later ones of the same name.
 std::vector<Profile> Profiles() {
   std::vector<Profile> profiles;
   const auto add = [&](const Profile& profile) {
@@ -63,7 +63,7 @@ std::vector<Profile> Profiles() {
   return profiles;
 }
 
-// Many login nodes call themselves "login01", so only the full name tells the machine.
+// Many login nodes are named "login01", so the fully qualified name is needed to identify the machine.
 Words HostNames() {
   std::array<char, 256> name{};
   if (gethostname(name.data(), name.size() - 1) != 0) return {};

@@ -55,7 +55,7 @@ void CheckCommand(const Words& words, const Variables& variables, const std::fil
 }
 
 std::chrono::seconds WarningTime(const JobOptions& options, const SourcePosition& at) {
-  constexpr std::chrono::seconds kUsual = 5min, kLongest = 65535s;  // The most that Slurm takes.
+  constexpr std::chrono::seconds kUsual = 5min, kLongest = 65535s;  // Slurm's maximum.
   constexpr std::chrono::minutes kLongestLimit = std::chrono::days(36500);
   const std::chrono::minutes limit = options.time_limit.value_or(kLongestLimit);
   if (limit < 1min || limit > kLongestLimit) {
@@ -73,7 +73,7 @@ std::chrono::seconds WarningTime(const JobOptions& options, const SourcePosition
 Job::Job(const JobOptions& options, const SourcePosition& at) : site_(FindSite(options.site, at)) {
   const Scheduler scheduler = ChooseScheduler(options.scheduler, site_);
   dialect_ = &DialectOf(scheduler);
-  if (site_.scheduler != Scheduler::kAuto && site_.scheduler != scheduler) {  // These are in another's terms.
+  if (site_.scheduler != Scheduler::kAuto && site_.scheduler != scheduler) {  // Meant for another scheduler.
     site_.scheduler_args = site_.launcher_args = {};
     site_.partition = site_.account = "";
   }
@@ -93,7 +93,7 @@ Job::Job(const JobOptions& options, const SourcePosition& at) : site_(FindSite(o
   if (filled.partition.empty()) filled.partition = site_.partition;
   if (filled.account.empty()) filled.account = site_.account;
   filled.scheduler_args = Flattened(Overridden(Overridden({}, site_.scheduler_args), options.scheduler_args));
-  Text(ProposeWorkDirectory(filled, placement()));  // The header may be refused.
+  Text(ProposeWorkDirectory(filled, placement()));  // Throws now if the scheduler cannot express the options.
 }
 
 std::optional<std::string> ObstacleOfAnyBuild(int compute_capability) {
@@ -203,7 +203,7 @@ void Job::Check(LaunchMode mode) const {
       throw Error(at, absl::StrCat(facts.launcher[0], " runs only inside an allocation of ", facts.name))
           .Hint("submit it as a batch job");
     }
-    // The script may bring the launcher itself.
+    // The user's shell code or PATH may provide the launcher, so look for it only without those.
     if (!has_shell_code_ && !request_.options.environment.contains("PATH")) need(facts.launcher);
   }
   Words names = {kScriptName};
@@ -233,7 +233,7 @@ std::string Job::Text(const std::filesystem::path& work_dir) const {
   return ScriptText(*dialect_, request_, work_dir, {request_.options.environment, site_.environment}, body_);
 }
 
-// The reply is kept out of the logs, which the job may be writing by then.
+// The submit command's output is kept out of the logs, since the job may already be writing to them.
 std::string Job::Submit(const std::filesystem::path& work_dir, const std::string& text, const Streams& streams) const {
   Words command = dialect_->facts().submitter;
   const std::string name = command[0];

@@ -24,7 +24,7 @@ class Job {
   const Site& site() const { return site_; }
   // Nothing if the job can use the site's GPUs, or nothing is known of them.
   std::optional<std::string> WhyNoGpus(const GpuObstacle& obstacle) const;
-  // For the user, on the site and on options that have no effect.
+  // The site's notice, and warnings about options that have no effect.
   Words Notices(const GpuObstacle& obstacle = ObstacleOfAnyBuild) const;
 
   void AddCommand(const Words& words, const CommandOptions& options, const SourcePosition& at);

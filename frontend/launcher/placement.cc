@@ -20,7 +20,7 @@ void CheckFits(const char* what, int64_t wanted, std::optional<int> present, con
       .Hint("for other nodes than the profile describes, choose the site \"none\"");
 }
 
-// Nodes have more cores than any integer has bits.
+// Builds a hexadecimal CPU mask digit by digit, since a node can have more than 64 cores.
 std::string MaskOf(int first_core, int count) {
   std::vector<int> digits((first_core + count + 3) / 4);
   for (int core = first_core; core < first_core + count; ++core) digits[core / 4] |= 1 << (core % 4);

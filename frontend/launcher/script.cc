@@ -6,7 +6,7 @@
 namespace weft::launcher {
 namespace {
 
-// Its names begin with "weft_", to stay clear of the user's variables.
+// The script's helpers. Their names begin with "weft_" to avoid clashes with the user's variables.
 constexpr const char* kFunctions = R"bash(
 set -e
 weft_child='' weft_stopping=''

@@ -70,7 +70,7 @@ struct Value {
     return words;
   }
 
-  // yaml-cpp keeps both of a repeated key, and finds the first.
+  // Rejects duplicate keys, which yaml-cpp would accept, silently using the first.
   std::vector<Value> Entries() const {
     if (!node.IsMap()) throw Expected("lines of the form \"key: value\"");
     std::vector<Value> entries;
@@ -187,7 +187,7 @@ YAML::Node LoadDocument(const std::string& yaml, const std::string& file) {
   }
 }
 
-// Before any other key, which a newer version may have added.
+// Runs before the other keys are read, since a newer format may have keys that this version lacks.
 void CheckVersion(const std::vector<Value>& entries, const std::string& file) {
   const auto version = std::ranges::find(entries, "format_version", &Value::key);
   if (version == entries.end()) {

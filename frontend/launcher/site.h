@@ -17,7 +17,7 @@ enum class CpuBinding { kNone, kCores, kMasks };
 // What a profile says of a machine. The defaults are those of a machine without one.
 struct Site {
   std::string name{};
-  Words hosts{};  // Patterns, as for file names.
+  Words hosts{};  // Glob patterns for host names.
   std::string notice{};
   Scheduler scheduler = Scheduler::kAuto;
   std::optional<int> cores_per_node{}, gpus_per_node{}, procs_per_node{}, threads_per_proc{};

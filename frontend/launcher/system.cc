@@ -27,12 +27,12 @@ Error SystemError(const std::string& action, int code = errno) {
 // An open file that a child process reads or writes.
 class SharedFile {
  public:
-  // In memory.
+  // Creates a temporary file in memory.
   explicit SharedFile(const std::string& content = "") try : descriptor_(FileHolding(content)) {
   } catch (const std::system_error& failure) {
     throw SystemError("make a temporary file", failure.code().value());
   }
-  // To be appended to.
+  // Opens a file for appending.
   explicit SharedFile(const fs::path& path) try
       : descriptor_(open(path.c_str(), O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC, 0666)),
         offset_(lseek(descriptor(), 0, SEEK_END)) {
@@ -66,7 +66,7 @@ pid_t SpawnIn(const fs::path& directory, const Words& command, std::vector<int> 
   throw SystemError("start " + command[0], failure.code().value());
 }
 
-// The status as a shell gives it; none while the child runs.
+// Returns the exit status as a shell reports it, or nothing if the child is still running.
 std::optional<int> Wait(pid_t child, int options) {
   int status = 0;
   pid_t ended = 0;

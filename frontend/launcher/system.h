@@ -29,7 +29,7 @@ struct Reply {
 // Runs a short command in `directory` to its end.
 Reply Ask(const Words& command, const std::filesystem::path& directory, const std::string& input = "");
 
-// Asked again and again while a script runs, if it is not empty.
+// Polled while a script runs; true asks the script to stop. May be empty.
 using StopRequest = std::function<bool()>;
 
 // Runs a work directory's script to its end, and tells it to stop once `stop` is true. The script writes to the logs

@@ -45,12 +45,12 @@ void CheckExperiment(const Experiment& experiment, const LaunchOptions& options)
   compiler::CheckModel(experiment, {});
 }
 
-// The readers and callbacks belong to the runtime, which this library does not link.
+// Runs `weft check`, because readers and callbacks are part of the runtime, which this library does not link.
 void CheckWithExecutable(const fs::path& weft, const Experiment& experiment, Words flags, const SourcePosition& at) {
   flags.insert(flags.begin(), {weft, "check", kInput, "--device=cpu"});
   const Reply reply = Ask(flags, ".", experiment.ToText());
   if (reply.status == 0) return;
-  // Its positions are in a text that the user has never seen.
+  // Strip the line numbers, which refer to generated text that the user has never seen.
   std::string report = reply.err;
   for (size_t place = 0; (place = report.find(kInput)) != std::string::npos;) {
     report.erase(place, report.find_first_not_of(":0123456789 ", place + std::strlen(kInput)) - place);
@@ -64,7 +64,7 @@ void CheckWithExecutable(const fs::path& weft, const Experiment& experiment, Wor
 }
 
 Words TrainerFlags(const Experiment& experiment, const LaunchOptions& options, int procs, const SourcePosition& at) {
-  // It is a flag, so the saved experiment would lose it.
+  // procs_per_trainer is a flag, not a field, so it must be passed on: the saved experiment does not hold it.
   const auto& declared = DocumentOf(experiment).trainer_size;
   if (!options.procs_per_trainer && (!declared || declared->ranks < 1 || declared->ranks >= procs)) return {};
   const int64_t size = options.procs_per_trainer ? *options.procs_per_trainer : declared->ranks;
@@ -75,7 +75,7 @@ Words TrainerFlags(const Experiment& experiment, const LaunchOptions& options, i
   return {absl::StrCat("--procs_per_trainer=", size)};
 }
 
-// A report for each process, which its id keeps apart from those of the job's earlier runs.
+// Each process writes its own report. The process id in the name keeps reruns from overwriting it.
 Words NsysCommand(const std::string& output, const Dialect& dialect, const SourcePosition& at) {
   if (output.empty()) throw Error(at, "the profiler's output needs a name");
   return {"nsys", "profile",
@@ -99,7 +99,7 @@ Job TrainingJob(const Experiment& experiment, const LaunchOptions& options, cons
                                     {executable, "--prototext=" + file},
                                     trainer_flags,
                                     options.arguments}),
-                         // Profilers take their own time to write their reports.
+                         // Do not kill the other ranks when one exits: profilers need time to write their reports.
                          {.exits_together = !options.nsys}, at);
   job.Check(options.mode);
   if (options.check_data && options.executable.empty()) {

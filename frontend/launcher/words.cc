@@ -12,7 +12,7 @@
 namespace weft::launcher {
 namespace {
 
-// Each use of these adds a setting.
+// Flags that may be repeated, so that a later use adds to an earlier one instead of replacing it.
 constexpr std::array kRepeatable = {"--setopt", "--setattr", "--env", "--mca", "-mca", "-x", "-R"};
 
 bool IsAlphanumericOr(char c, std::string_view others) {

@@ -31,7 +31,7 @@ fs::path ProposeWorkDirectory(const JobOptions& options, const Placement& placem
     path /= absl::StrCat(absl::FormatTime("%Y%m%d_%H%M%S_", absl::Now(), absl::LocalTimeZone()),
                          ForFileName(options.job_name), "_n", placement.nodes, "_ppn", placement.procs_per_node);
   }
-  // ".." stays, since it may follow a link.
+  // Drop "." but keep "..", which cannot be resolved lexically after a symlink.
   fs::path tidy;
   for (const fs::path& part : fs::absolute(path)) {
     if (!part.empty() && part != ".") tidy /= part;
@@ -53,7 +53,7 @@ WorkDirectory::WorkDirectory(const JobOptions& options, const Placement& placeme
   try {
     fs::path parent;
     for (const fs::path& part : path_.parent_path()) MakeDirectory(parent /= part);
-    // Launches in the same second get a directory each.
+    // Add a number if the name is taken, as when two jobs are launched in the same second.
     const std::string name = path_;
     for (int number = 2; !MakeDirectory(path_) && options.work_dir.empty(); ++number) {
       path_ = absl::StrCat(name, "_", number);

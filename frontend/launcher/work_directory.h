@@ -33,10 +33,10 @@ class WorkDirectory {
  private:
   struct Change {
     std::filesystem::path path;
-    std::filesystem::path backup{};  // Of the file that was there before.
+    std::filesystem::path backup{};  // Where the replaced file was moved, if there was one.
   };
 
-  // False if it exists.
+  // Returns false if the directory already exists.
   bool MakeDirectory(const std::filesystem::path& path);
   void Undo() noexcept;
 

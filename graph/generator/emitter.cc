@@ -208,7 +208,7 @@ void Emitter::WriteFile(const std::string& path, const std::string& content) con
   const std::string text = (path.ends_with(".md") ? "" : "// Generated from weft's schema. Do not edit.\n") + content;
   const std::filesystem::path target = root_ / path;
   std::filesystem::create_directories(target.parent_path());
-  // An unchanged file keeps its time, so that what includes it is not rebuilt.
+  // Do not rewrite an unchanged file, so that its dependents are not rebuilt.
   std::ostringstream old;
   old << std::ifstream(target).rdbuf();
   if (old.str() == text) return;

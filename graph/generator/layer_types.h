@@ -12,9 +12,9 @@ struct LayerType {
   const google::protobuf::Descriptor* message;
   std::string name;     // As a file spells it: "fully_connected", "TanhOperator".
   std::string builder;  // "FullyConnected", "Tanh".
-  int inputs;           // -1 is one or more.
+  int inputs;           // -1 means one or more.
   bool is_operator;
-  bool is_generated;  // Or else its builder is in weft/layers.h.
+  bool is_generated;  // If false, its builder is written by hand in weft/layers.h.
 };
 
 // Throws if one of them lacks its `inputs` option or its comment.

@@ -66,7 +66,7 @@ std::string TypeInWords(const Field& field) {
       return std::string(field.enum_type()->name());
     case Field::CPPTYPE_MESSAGE:
       if (field.message_type()->file()->package() == "lbann_data") return std::string(field.message_type()->name());
-      return "optional " + TypeInWords(*field.message_type()->field(0));  // A wrapper.
+      return "optional " + TypeInWords(*field.message_type()->field(0));  // A protobuf wrapper type.
     default:
       return "integer" + plural;
   }

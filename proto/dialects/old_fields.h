@@ -30,7 +30,7 @@ struct OldField {
   Fate fate;
   std::string detail;
 
-  // What took its place, as a sentence.
+  // A sentence that says what replaces the field.
   std::string Advice() const;
 };
 

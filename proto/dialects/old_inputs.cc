@@ -25,7 +25,7 @@ bool IsOldInput(const TextField& input) {
   return input.is_closed && (input.Find("target_mode") != nullptr || std::ranges::all_of(input.fields, is_old));
 }
 
-// True unless the file has a reader that is known to give none.
+// False only if the file has a reader that is known to give no labels.
 bool MayHaveLabels(const TextField& root, const Rewrite& rewrite) {
   for (const TextField* readers : root.Messages("data_reader")) {
     for (const TextField* reader : readers->Messages("reader")) {
@@ -81,7 +81,7 @@ class InputSplitter {
                                children.size()))
           .Hint("pass each output on through an identity layer, which may have any number of children");
     }
-    // A dummy marks a target that is not wanted, and that the reader may well lack.
+    // A dummy child means that the target is unused, and the reader may not provide it.
     const TextField* child = by_name_.contains(children[1]) ? by_name_.at(children[1]) : nullptr;
     if (target == "samples" || child == nullptr || child->Find("dummy") != nullptr) return;
 

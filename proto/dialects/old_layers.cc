@@ -10,7 +10,7 @@ namespace {
 
 using Form = TextField::Form;
 
-// The parser cannot object to a repeated old field once it has become a list.
+// Rejects a duplicate old field here, since the parser accepts duplicates once the field has become a list.
 const TextField* FindSingle(const TextField& message, const std::string& name, const Rewrite& rewrite) {
   const TextField* first = message.Find(name);
   for (const TextField& field : message.fields) {
@@ -25,7 +25,7 @@ bool HasVectors(const TextField& params, const Rewrite& rewrite) {
   return field != nullptr && rewrite.Boolean(*field);
 }
 
-// With has_vectors, the length of the window's list counted, and num_dims did not.
+// With has_vectors, old releases took the number of axes from the window's list and ignored num_dims.
 void CountAxes(const TextField& params, const std::string& window_name, Rewrite& rewrite) {
   const TextField* window = params.Find(window_name);
   if (window == nullptr || window->form != Form::kString || !HasVectors(params, rewrite)) return;
@@ -73,7 +73,7 @@ void RewriteConvolution(const TextField& params, Rewrite& rewrite) {
     if (rewrite.Integer(*groups) == 0) rewrite.editor.Remove(*groups);
   }
   const TextField* bias = params.Find("has_bias");
-  if (bias == nullptr) {  // That meant no bias, and now means one.
+  if (bias == nullptr) {  // Unset used to mean no bias; now it means a bias.
     if (params.Find("num_output_channels") != nullptr)
       rewrite.editor.Append(params, "has_bias { value: false }", params);
   } else if (bias->form == Form::kMessage) {

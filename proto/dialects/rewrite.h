@@ -30,7 +30,7 @@ class Rewrite {
   // Writes `values` as the field's list, or removes the field if there are none.
   void SetList(const TextField& field, const std::vector<std::string>& values);
 
-  // A notice that comes again is only counted.
+  // Repeats of a notice are counted, not printed again.
   void Notice(const TextField& field, const std::string& text);
   std::vector<std::string> Notices() const;
 
@@ -38,7 +38,7 @@ class Rewrite {
   void SawOld(const TextField& field, Release last, const std::string& what, const std::string& advice);
   void SawNew(const TextField& field, Release first, const std::string& what);
   bool IsNoNewerThan(Release release) const { return oldest_ && oldest_->release <= release; }
-  // Set if no release could have read the whole file.
+  // An error if the file mixes fields that no single release accepted together.
   std::optional<Error> Mixture() const;
 
   TextEditor editor;

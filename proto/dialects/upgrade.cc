@@ -47,7 +47,7 @@ void RewriteList(const TextField& field, const Field& known, bool is_first, Rewr
   if (known.cpp_type() == Field::CPPTYPE_STRING) {
     const std::string list = field.Unquoted();
     values = SplitList(list);
-    if (values.size() == 1 && values[0] == list) return;  // One name reads the same in every dialect.
+    if (values.size() == 1 && values[0] == list) return;  // A single name needs no rewriting.
     std::ranges::transform(values, values.begin(), Quoted);
   } else {
     values = rewrite.Numbers(field, /*whole=*/known.cpp_type() == Field::CPPTYPE_INT64);
@@ -66,7 +66,7 @@ const Descriptor* PackedType(const TextField& field, const Descriptor& holder) {
   return words.empty() ? nullptr : holder.file()->pool()->FindMessageTypeByName(words[0]);
 }
 
-// Rewrites the fields that can be judged alone, and notes the age of each.
+// Rewrites the fields that need no context, and records which releases had each.
 void RewriteFields(const TextField& message, const Descriptor& type, Rewrite& rewrite) {
   absl::flat_hash_set<const Field*> lists_seen;
   for (const TextField& field : message.fields) {
@@ -86,7 +86,7 @@ void RewriteFields(const TextField& message, const Descriptor& type, Rewrite& re
   }
 }
 
-// Removes a message that is nothing without its dropped `field`.
+// Removes a message that has no meaning once its `field` is dropped.
 void RemoveHusks(const TextField& parent, std::string_view name, std::string_view field, Rewrite& rewrite) {
   const auto is_lost = [&](const TextField& part) { return part.name == field || part.name == "name"; };
   for (const TextField* message : parent.Messages(name)) {
@@ -130,7 +130,7 @@ void KeepDoubleValues(const TextField& weights, Rewrite& rewrite) {
   }
 }
 
-// What depends on the age of the whole file.
+// Applies the rewrites that depend on which release the whole file was written for.
 void ApplyAge(const TextField& model, Rewrite& rewrite) {
   if (!rewrite.IsNoNewerThan(kLastWithStringLists + 1)) return;
   for (const TextField* weights : model.Messages("weights")) KeepDoubleValues(*weights, rewrite);

@@ -66,7 +66,7 @@ std::shared_ptr<Document> Parse(std::string_view text, const std::string& name, 
   try {
     ParseText(text, name, document->root, document->sources, upgrade.edited ? &*upgrade.edited : nullptr);
   } catch (const Error&) {
-    // A field from a later version is no misspelling.
+    // Check the format version first, so that a field of a newer format is not reported as a typo.
     ParseTextLeniently(text, document->root);
     CheckVersion(document->root, name);
     throw;

@@ -41,7 +41,7 @@ PathStep ResolveStep(const std::string& step, const Message& message, const Sour
   return {field, index};
 }
 
-// Setting one field of SGD would otherwise swap a tuned Adam for an SGD that has nothing else set.
+// Rejects an override that switches a oneof: setting a field of SGD would replace a tuned Adam by a bare SGD.
 void RefuseOtherKind(const Message& message, const Field& field, const std::string& path, const SourcePosition& at) {
   if (field.containing_oneof() == nullptr) return;
   const Field* present = message.GetReflection()->GetOneofFieldDescriptor(message, field.containing_oneof());

@@ -57,7 +57,7 @@ struct Source {
   const std::string& file;
   const EditedText* upgraded;
 
-  // The user's line for one that the parser counts, both from 0.
+  // Maps a line of the parsed text to the user's line. Both count from 0.
   int LineOf(int parsed_line) const {
     if (upgraded == nullptr) return parsed_line;
     const std::vector<int>& lines = upgraded->original_lines;

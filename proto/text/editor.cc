@@ -27,7 +27,7 @@ void TextEditor::Replace(std::string_view part, std::string text) {
 }
 
 void TextEditor::Remove(const TextField& field) {
-  if (!field.is_closed) return;  // The parser is to find what is wrong with it.
+  if (!field.is_closed) return;  // Leave the error for the parser to report.
   size_t begin = OffsetOf(field.Whole()), end = SkipBlanks(begin + field.Whole().size());
   if (end < text_.size() && (text_[end] == ',' || text_[end] == ';')) {
     end = SkipBlanks(end + 1);

@@ -26,7 +26,7 @@ std::shared_ptr<float> Backend::AllocateForFeeding(int64_t count) {
 
 namespace {
 
-// Collective. `auto` takes the CPU only where a rank has no GPU at all.
+// Collective. `auto` falls back to the CPU only if some rank has no GPU.
 bool RunsOnCuda(Device device, const Communicator& communicator) {
   if (device == Device::kCpu) return false;
   const std::optional<std::string> own = WhyNoCuda();

@@ -42,7 +42,7 @@ class Backend {
 
   virtual std::string Description() const = 0;
   virtual compiler::Target target() const = 0;
-  // Of the host, for this rank.
+  // The number of host threads of this rank.
   virtual int threads() const { return 1; }
   virtual std::unique_ptr<Executable> Load(compiler::Plan plan) = 0;
   // Collective. The candidates that loading has rejected on any rank since the last call. From then on all ranks leave
@@ -67,23 +67,23 @@ class Backend {
   virtual std::shared_ptr<float> AllocateForFeeding(int64_t count);
   virtual void Synchronize() {}
 
-  // In bytes, by all processes. Nothing if the device is no GPU.
+  // GPU memory in bytes, counting all processes.
   struct Memory {
     int64_t used, total;
   };
   virtual std::optional<Memory> GpuMemory() const { return std::nullopt; }
 };
 
-// Whether a GPU takes the word of earlier runs that a candidate is right.
+// Whether the GPU backend trusts cached verification results, or verifies each candidate again.
 enum class Verification { kCached, kFresh };
 
 // Collective; throws on all ranks or on none.
 std::unique_ptr<Backend> MakeBackend(const RunOptions& options, const Communicator& communicator,
                                      Verification verification = Verification::kCached);
 
-// Nothing if there is a GPU to run on.
+// Why CUDA cannot be used, or nothing if it can.
 std::optional<std::string> WhyNoCuda();
-// Of the first GPU, if there is one to run on.
+// The target for the first GPU, if one is usable.
 std::optional<compiler::Target> LocalGpu();
 
 // A line for each backend and for MPI, with the versions of their libraries.

@@ -16,7 +16,7 @@ std::unique_ptr<Backend> MakeCpuBackend(int threads, Precision precision, const 
 std::unique_ptr<Backend> MakeCudaBackend(const RunOptions& options, int threads, const Communicator& communicator,
                                          Verification verification);
 
-// Of its libraries. Needs no GPU.
+// The versions of the CUDA libraries. Needs no GPU.
 std::string CudaVersions();
 // Of the driver, and of all libraries that compute, exactly as they are loaded.
 std::string LoadedCudaVersions();

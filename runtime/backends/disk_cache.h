@@ -6,9 +6,9 @@
 
 namespace weft::runtime {
 
-// Keeps what is slow to make between runs: one file for each key, which appears whole or not at all. So any number of
-// processes may share a folder, and be killed. A damaged entry is a miss, and a folder that cannot be written keeps
-// nothing. Safe to use from several threads.
+// Caches slow results between runs, with one file per key that is written atomically. So any number of processes may
+// share a folder, and be killed at any time. A damaged entry is a miss, and an unwritable folder caches nothing. Safe
+// to use from several threads.
 class DiskCache {
  public:
   // `WEFT_CACHE_DIR`, or else `weft` in `XDG_CACHE_HOME` or `~/.cache`. An empty `WEFT_CACHE_DIR` means none.
@@ -20,7 +20,7 @@ class DiskCache {
   void Prune(uintmax_t most_bytes = uintmax_t{1} << 30) const;
 
   std::optional<std::string> Find(const std::string& key) const;
-  // Returns whether it could.
+  // Returns false if the entry could not be written.
   bool Keep(const std::string& key, const std::string& value) const;
   // The same folder, with `scope` before each key.
   DiskCache Within(const std::string& scope) const;

@@ -11,9 +11,9 @@ std::atomic<bool> is_abandoned = false;
 
 }  // namespace
 
-// CUDA's runtime cannot tell: under a driver that is too old for it, it says only that, GPU or not.
+// Asks the driver, because under a driver that is too old the CUDA runtime fails alike with or without a GPU.
 bool HasNvidiaGpu() {
-  constexpr int kStubLibrary = 34, kNoDevice = 100;  // Of CUresult.
+  constexpr int kStubLibrary = 34, kNoDevice = 100;  // Values of CUresult.
   void* driver = dlopen("libcuda.so.1", RTLD_LAZY);
   const auto start = reinterpret_cast<int (*)(unsigned)>(driver == nullptr ? nullptr : dlsym(driver, "cuInit"));
   const int status = start == nullptr ? kNoDevice : start(0);

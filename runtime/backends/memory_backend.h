@@ -4,7 +4,7 @@
 
 namespace weft::runtime {
 
-// Where a plan's buffers are. Keeps them alive.
+// The device addresses of a plan's buffers. Keeps the memory alive.
 struct Addresses {
   std::vector<std::byte*> of_buffer;
   std::vector<std::shared_ptr<std::byte>> owned;

@@ -12,7 +12,7 @@
 namespace weft::runtime {
 namespace {
 
-// A layer's name may hold any character, so each field follows its length.
+// Each field is prefixed with its length, since a layer's name may hold any character.
 std::string Encoded(const std::vector<Rejection>& rejections) {
   std::string text;
   for (const auto& [candidate, layers, reason, detail, is_fault, is_for_all_layers] : rejections) {
@@ -66,7 +66,7 @@ void Rejections::Add(const Rejection& rejection) {
 }
 
 bool Rejections::Bans(const std::string& candidate, const std::string& layers) const {
-  // A rank on its own has no need to: it checks each of its kernels.
+  // Shared rejections matter only with several ranks: a lone rank verifies each of its kernels itself.
   return BansForAllLayers(candidate) || (revision_ > 0 && shared_.contains({candidate, layers}));
 }
 

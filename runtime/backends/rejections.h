@@ -8,15 +8,15 @@
 
 namespace weft::runtime {
 
-// In place of a candidate, for a step that has none left.
+// Stands in for the candidate's name when a step has no GPU candidate left.
 inline constexpr const char* kWholeGpu = "the GPU";
 
-// A way to run a step that a GPU will not use.
+// A candidate implementation of a step that the GPU backend has ruled out.
 struct Rejection {
   std::string candidate;  // As in "the persistent kernel".
   std::string layers;
   std::string reason, detail{};
-  bool is_fault = true;  // Otherwise it is only unavailable.
+  bool is_fault = true;  // False if it is merely unsupported.
   bool is_for_all_layers = false;
 };
 

@@ -74,7 +74,7 @@ class CommandLine {
     }
     if (!words.empty() && words[0] == "launch") arguments_.launch.options.arguments = TakeExecutableArguments(words);
     if (!words.empty() && words[0] != "upgrade" && words[0] != "selftest" && words[0][0] != '-') TakeLbannFlags(words);
-    std::ranges::reverse(words);  // As CLI11 takes them.
+    std::ranges::reverse(words);  // CLI11 expects them in reverse order.
     app_.parse(words);
     arguments_.run.device = kDevices.at(device_);
     if (arguments_.command == Command::kSelftest) return arguments_;
@@ -134,7 +134,7 @@ class CommandLine {
                   [](const std::string& word) { return word.starts_with("--") && word.find('=') == word.size() - 1; });
   }
 
-  // Those that are no part of the experiment. A mistake in them should not wait in the queue.
+  // Forwards the flags that are not saved in the experiment, and parses them now so that a typo fails before queueing.
   void HandFlagsToJob() {
     LaunchOptions& options = arguments_.launch.options;
     std::vector<std::string> flags = arguments_.lbann_flags.RunFlags();

@@ -14,7 +14,7 @@ struct TrainOptions {
   std::string stop_file = "weft.stop";
   std::string results;        // A JSON file for the objective and the metrics of every pass.
   std::string weights;        // A safetensors file for the final weights.
-  bool keeps_weights = true;  // Even if neither that file nor a callback is given.
+  bool keeps_weights = true;  // Saves them under weft-runs/ if nothing else does.
 };
 
 // What `predict`, `export` and `draw` take beside the experiment.
@@ -47,14 +47,14 @@ std::string VersionText();
 int TrainCommand(Job& job, const TrainOptions& options);
 void CheckCommand(const Experiment& experiment, const PlanOptions& options);
 void PlanCommand(const Experiment& experiment, const PlanOptions& options, PlanFormat format);
-// `start` is when set-up began.
+// `start` is the time at which set-up began.
 void BenchCommand(Job& job, std::chrono::steady_clock::time_point start, bool as_json, bool profiles);
 void PredictCommand(const Experiment& experiment, const ModelOptions& options, const RunOptions& run);
 void ExportCommand(const Experiment& experiment, const ModelOptions& options, const RunOptions& run);
 void DrawCommand(const Experiment& experiment, const ModelOptions& options);
 // Collective. Runs the checks that have `only` in their group, name or precision, and throws if one fails.
 void SelftestCommand(const RunOptions& options, const std::string& only, bool as_json);
-// Several files only in place.
+// Several files are allowed only with `in_place`.
 void UpgradeCommand(const std::vector<std::filesystem::path>& files, const UpgradeOptions& options);
 
 }  // namespace weft::runtime

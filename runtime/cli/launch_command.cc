@@ -23,7 +23,7 @@ class Launcher {
  public:
   Launcher(LaunchOptions options, ExperimentLoader load, ExperimentChecker check)
       : options_(std::move(options)), load_(std::move(load)), check_(std::move(check)) {
-    // The check is made here instead, where errors have the lines of the user's files.
+    // Check in this process rather than in a child, so that errors cite the lines of the user's files.
     checks_ = std::exchange(options_.check_data, false) && options_.executable.empty();
     std::error_code unknown;
     const fs::path self = fs::read_symlink("/proc/self/exe", unknown);
@@ -46,7 +46,7 @@ class Launcher {
     const auto options_of = [&](const fs::path& root, size_t run) {
       LaunchOptions options = options_;
       options.job.work_dir = root / sweep.runs[run].directory;
-      options.job.overwrite |= options_.job.work_dir.empty();  // `proposed` may be taken, but the real one is new.
+      options.job.overwrite |= options_.job.work_dir.empty();  // The real one is new.
       options.arguments.push_back(absl::StrCat("--results=", kResultsFile));
       return options;
     };
@@ -88,7 +88,7 @@ class Launcher {
     return job;
   }
 
-  // Empty until the run writes it, so that no table shows the results of a run that was overwritten.
+  // Starts the results file empty, so that a table never shows stale results from an overwritten run.
   static launcher::Job AddResultsFile(launcher::Job job) {
     job.AddFile(kResultsFile, "", {});
     return job;
@@ -110,7 +110,7 @@ class Launcher {
   static void Begin(const launcher::Job& job, const Experiment& experiment) {
     for (const std::string& notice : DocumentOf(experiment).notices) std::cerr << notice << "\n";
     for (const std::string& notice : job.Notices(WhyNoKernelsFor)) std::cerr << notice << "\n";
-    // These are in the saved experiment now, and would override it there.
+    // The saved experiment already reflects these variables. Unset them, or they would override it in the job.
     for (const char* variable : {"LBANN_RANDOM_SEED", "LBANN_PROCS_PER_TRAINER"}) unsetenv(variable);
     CatchStopSignals();
   }

@@ -23,10 +23,10 @@ namespace {
 enum class Effect {
   kSetsField,       // `detail` is the field's path.
   kSetsReaders,     // `detail` is the roles, then the field of the readers that have them.
-  kSetsFolders,     // Of the callbacks that store weights.
+  kSetsFolders,     // Sets the folders of the callbacks that store weights.
   kSetsCheckpoint,  // `detail` is a field of that callback, which is added if there is none.
   kLoadsModel,
-  kSetsTrainers,  // Their size.
+  kSetsTrainers,  // Sets the number of ranks per trainer.
   kSetsRun,       // How the job runs, not what it computes.
   kNone,          // `detail` says why.
   kRefused,       // `detail` says why.

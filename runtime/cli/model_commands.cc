@@ -27,7 +27,7 @@ class LoadedWeights {
     if (!set_.preprocessing.empty()) return;
     RefuseLostStatistics(experiment);
     const compiler::Preprocessing of_reader = PreprocessingOfReader();
-    // Only now can LBANN's files, which have no shapes of their own, be matched.
+    // Load again now that the dims are known: LBANN's weights files can only be read given the model's shapes.
     if (set_.tensors.empty())
       Load(compiler::LowerModel(experiment, {.data = of_reader.dims, .mode = Mode::kTest, .purpose = Purpose::kPredict})
                .summary.weights);
@@ -57,8 +57,8 @@ class LoadedWeights {
     }
   }
 
-  // The targets' dims and names come from the experiment's own data, if no other input stands in for it, and it has
-  // any that suit the model.
+  // The targets' dims and names come from the experiment's own data, unless --input replaces it or it does not fit the
+  // model.
   compiler::Preprocessing PreprocessingOfReader() const {
     compiler::Preprocessing of_input = OpenRawSamples(experiment_, options_.input, {}, settings_).preprocessing;
     if (!options_.input.empty()) return of_input;

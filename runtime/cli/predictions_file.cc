@@ -20,7 +20,7 @@ std::string CsvCell(const std::string& text) {
                                                             : "\"" + absl::StrReplaceAll(text, {{"\"", "\"\""}}) + "\"";
 }
 
-// The fewest digits that give it back.
+// The shortest text that parses back to the same value.
 std::string ShortestText(auto value) {
   std::array<char, 32> text{};
   return {text.data(), std::to_chars(text.begin(), text.end(), value).ptr};

@@ -17,7 +17,8 @@
 namespace weft::runtime {
 namespace {
 
-// The first rank's abort should come first. Unlike sleep(), sleep_for outlasts the SIGTERM that announces it.
+// Other ranks wait this long so that the first rank's error is printed first. Unlike sleep(), sleep_for is not cut
+// short by the SIGTERM of its abort.
 constexpr std::chrono::seconds kTimeForFirstRank(5);
 
 struct TaskCount {
@@ -25,7 +26,7 @@ struct TaskCount {
   int count;
 };
 
-// By the innermost launcher: Open MPI, MPICH and others that speak PMI, srun, jsrun, Flux.
+// Reads the variables of Open MPI, PMI (MPICH), srun, jsrun and Flux, innermost launcher first.
 std::optional<TaskCount> TasksLaunched() {
   for (const char* variable :
        {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS", "JSM_NAMESPACE_SIZE", "FLUX_JOB_SIZE"}) {
@@ -75,7 +76,7 @@ void Process::Report(const std::exception& exception) const {
   if (size_ == 1 || dynamic_cast<const SharedError*>(&exception) != nullptr) {
     if (IsFirstRank()) std::cerr << absl::StrCat(AsError(exception).what(), "\n");
     if (!IsGpuAbandoned()) return;
-    // An orderly end could wait for the GPU for ever.
+    // Abort, because a normal shutdown could wait forever for the hung GPU.
     if (!IsFirstRank()) std::this_thread::sleep_for(kTimeForFirstRank);
     Abort();
   }

@@ -25,7 +25,7 @@ class Process {
 
   // Prints an error once. If other ranks may not know of it, it ends them all and does not return.
   void Report(const std::exception& exception) const;
-  // Ends all ranks with this status. For any thread.
+  // Ends all ranks with this status. May be called from any thread.
   [[noreturn]] void Abort(int status = 1) const;
 
  private:

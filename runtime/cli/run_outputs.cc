@@ -56,7 +56,7 @@ RunOutputs::RunOutputs(Job& job, const TrainOptions& options)
     needs_fresh_folder_ = options.weights.empty() && options.keeps_weights && WouldDropWeights(job);
     if (job.trainers().own()->rank() != 0) return;
     const auto of_trainer = [&](const std::string& path) { return path.empty() ? path : path + suffix_; };
-    // A stop file is deleted, but its folder need not be writable.
+    // Check the stop file only if it exists or clashes with an output: its folder need not be writable otherwise.
     const std::string stop_file =
         Exists(options.stop_file) || options.stop_file == options.weights || options.stop_file == options.results
             ? options.stop_file

@@ -8,7 +8,7 @@ namespace weft::runtime {
 // are collective, and throw on all ranks or on none.
 class RunOutputs {
  public:
-  // Refuses a destination that would fail, or cost an input.
+  // Throws if an output cannot be written, or would overwrite an input.
   RunOutputs(Job& job, const TrainOptions& options);
 
   // Where the flag says; or in a fresh folder, if nothing else would keep what was trained.

@@ -32,7 +32,7 @@ void SelftestCommand(const RunOptions& options, const std::string& only, bool as
   });
   if (checks.empty()) throw SharedError(Error({}, "no check has " + Quoted(only) + " in its group, name or precision"));
   std::ostream discard(nullptr);
-  // Line by line, so that it shows how far it got if the job is ended.
+  // Print each line at once, so that a killed job still shows how far it got.
   std::ostream& table = ranks.rank() == 0 && !as_json ? std::cout : discard;
   table << VersionText() << "\nrunning on " << device << ", " << Counted(ranks.size(), "rank") << "\n\n"
         << CheckLine("Group", "Check", "Precision", "Result");

@@ -19,7 +19,7 @@ std::atomic<int> noted = 0;
 std::array<struct sigaction, kStopSignals.size()> inherited;
 
 void Note(int signal) {
-  if (signal == SIGPIPE) return;  // It may be of any socket. Ignoring it would pass that on to child processes.
+  if (signal == SIGPIPE) return;  // Caught, not ignored: child processes would inherit SIG_IGN.
   noted = signal;
   if (signal != SIGINT) return;
   constexpr std::string_view kNotice = "\nweft: stopping after a checkpoint; a second Ctrl-C ends it at once\n";
@@ -39,7 +39,7 @@ void CatchStopSignals() {
     // Under nohup, a run is meant to outlive its terminal.
     if (kStopSignals[i] == SIGHUP && inherited[i].sa_handler == SIG_IGN) sigaction(SIGHUP, &inherited[i], nullptr);
   }
-  std::signal(SIGXFSZ, SIG_IGN);  // A limit on the size of files is then an error like a full disk.
+  std::signal(SIGXFSZ, SIG_IGN);  // Exceeding the file size limit then fails like a full disk.
 }
 
 bool HasStopSignal() { return noted != 0; }

@@ -23,7 +23,7 @@ namespace {
 namespace fs = std::filesystem;
 using Json = nlohmann::json;
 
-// Of the sweep's file and of the results.
+// The version of both sweep.json and results.json.
 constexpr int kFormatVersion = 1;
 constexpr size_t kMostRuns = 10000;
 constexpr std::array kModes = {"validation", "test", "training"};

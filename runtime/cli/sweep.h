@@ -7,7 +7,7 @@
 // The runs of `weft launch --sweep`, and the table of their results.
 namespace weft::runtime {
 
-// In the sweep's directory, and in each run's.
+// The first lies in the sweep's directory, the second in each run's.
 inline constexpr const char* kSweepFile = "sweep.json";
 inline constexpr const char* kResultsFile = "results.json";
 

@@ -22,7 +22,7 @@ std::string TextOf(const proto::UpgradedFile& upgraded) {
   return upgraded.text ? *upgraded.text : MakeExperiment(upgraded.document).ToText();
 }
 
-// Under a name that nothing has yet.
+// Copies the file to the first free name among FILE.orig, FILE.orig2, ...
 fs::path KeepCopy(const fs::path& path) {
   std::error_code error;
   for (int number = 1;; ++number) {
@@ -34,7 +34,7 @@ fs::path KeepCopy(const fs::path& path) {
 }
 
 void UpgradeInPlace(const std::vector<fs::path>& files) {
-  std::vector<proto::UpgradedFile> upgraded;  // A mistake in any file leaves all of them as they are.
+  std::vector<proto::UpgradedFile> upgraded;  // Parse all first, so that an error changes no file.
   std::ranges::transform(files, std::back_inserter(upgraded), Upgrade);
   for (size_t i = 0; i < files.size(); ++i) {
     if (!upgraded[i].has_changed) {

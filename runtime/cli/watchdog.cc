@@ -18,16 +18,16 @@ namespace {
 
 using Seconds = std::chrono::duration<double>;
 
-// It counts ticks instead of reading a clock, so the time for which a scheduler suspends the job does not count.
+// The watchdog counts ticks instead of reading a clock, so that time spent suspended by a scheduler is ignored.
 constexpr Seconds kTick(0.1);
-// When one rank stalls, all others wait. Higher ones hold their tongue for longer, so that few of them speak.
+// When one rank stalls, all others time out. Higher ranks wait longer, so that only a few print the error.
 constexpr double kSecondsPerDoubling = 1;
 
 // Compiling a large model's kernels is one long wait, which a limit that is meant for steps would cut short.
 constexpr double kLeastSecondsForTuning = 600;
-// A kernel has its own limit, with a better message. But that cannot end a launch that blocks.
+// Lets a kernel's own time limit, with its better message, fire first. That limit cannot end a blocked launch.
 constexpr double kExtraSecondsForKernel = 2;
-// A scheduler's signal leaves little time, so after one a kernel that takes this long counts as hung.
+// A scheduler's stop signal leaves little time, so after one a kernel counts as hung once it runs this long.
 constexpr double kSecondsForKernelAfterSignal = 3;
 
 double LimitOf(const Waiting::Report& wait, double seconds, int rank) {
@@ -43,7 +43,7 @@ double LimitOf(const Waiting::Report& wait, double seconds, int rank) {
   }
 }
 
-// Not through a stream, whose lock the stalled thread may hold.
+// Writes directly to the descriptor, since the stalled thread may hold the stream's lock.
 void Say(const std::string& text) {
   [[maybe_unused]] const ssize_t ignored = write(STDERR_FILENO, text.data(), text.size());
 }
@@ -62,12 +62,12 @@ Error Complaint(const Process& process, const Waiting::Report& wait, double seco
                           .Hint(absl::StrCat(is_collective ? "another rank has stalled or died. " : "",
                                              "--watchdog=SECONDS sets this limit"));
   Say(absl::StrCat(error.what(), "\n"));
-  // The rank that is at fault lets another one name the collective.
+  // The stalled rank delays its abort, so that a waiting rank can report which collective it is in.
   if (!is_collective && process.size() > 1) std::this_thread::sleep_for(Seconds(2 * kSecondsPerDoubling));
   process.Abort();
 }
 
-// The training loop answers a signal between two steps. These are the waits that would keep it from getting there.
+// The training loop handles a stop signal between steps. This handles the waits that would keep it from getting there.
 void AnswerStopSignal(const Process& process, const Waiting::Report& wait, double waited) {
   if (wait.kind == Waiting::kForKernel && waited > kSecondsForKernelAfterSignal) {
     Say(absl::StrCat(Complaint(process, wait, kSecondsForKernelAfterSignal).what(), "\n"));

@@ -10,7 +10,7 @@ namespace weft::runtime {
 // It also answers a stop signal that comes while a GPU is being tuned, or hangs.
 class Watchdog {
  public:
-  // A limit of 0 is none.
+  // A limit of 0 disables the timeout.
   Watchdog(const Process& process, double seconds);
 
  private:

@@ -26,7 +26,7 @@ struct Collective {
   };
   std::vector<Message> Sends() const;
   std::vector<Message> Receives() const;
-  // A literal, for the watchdog.
+  // A string literal, for the watchdog's message.
   const char* Description() const;
 };
 

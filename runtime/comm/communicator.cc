@@ -104,7 +104,7 @@ void Communicator::Broadcast(std::span<std::byte> bytes, int root, const char* w
 
 std::string Communicator::Pass(const std::string& bytes, const std::vector<int>& receivers, std::optional<int> sender,
                                const char* what) const {
-  constexpr int kTag = 32767;  // The highest that every MPI has.
+  constexpr int kTag = 32767;  // The largest tag that the MPI standard guarantees.
   if (!mpi_) return sender ? bytes : "";
   const Waiting waiting(what);
   const auto transfer = [&](std::span<const std::byte> from, std::span<std::byte> to) {

@@ -26,7 +26,7 @@ class Communicator {
   // The ranks that share this one's memory, ascending.
   const std::vector<int>& node_ranks() const { return node_ranks_; }
 
-  // Among all the ranks on this node, those outside a split too.
+  // This rank's index among all ranks on its node, including those outside this communicator.
   int place_on_node() const { return place_on_node_; }
 
   // The ranks that give the same `group`, in their present order.
@@ -34,7 +34,7 @@ class Communicator {
   // This rank's group, as in `ir::AllReduceAttr`. It is split off when it is first asked for, and then kept.
   const Communicator& Among(const ir::Dims& groups) const;
 
-  // By rank.
+  // Returns every rank's text, indexed by rank.
   std::vector<std::string> AllGather(const std::string& text, const char* what = "an allgather") const;
   // The size must be the same on all ranks.
   void Broadcast(std::span<std::byte> bytes, int root, const char* what) const;

@@ -36,7 +36,7 @@ int QuotaInCores() {
 }  // namespace
 
 int ShareOfCores(const std::vector<bool>& own, const std::vector<std::vector<bool>>& all_on_node) {
-  double share = 1e-6;  // Keeps three thirds from rounding down.
+  double share = 1e-6;  // So that 3 * (1 / 3) does not truncate to 0.
   for (size_t core = 0; core < own.size(); ++core) {
     const auto has_core = [&](const std::vector<bool>& mask) { return core < mask.size() && mask[core]; };
     if (own[core]) share += 1 / static_cast<double>(std::ranges::count_if(all_on_node, has_core));

@@ -24,12 +24,12 @@ class TrainerError : public Error {
   bool is_first_rank_;
 };
 
-// Anything that was thrown, as a message for the user.
+// Converts any exception to an error for the user.
 Error AsError(const std::exception& exception);
 // The same error at another position, with `preface` before its message.
 Error Retold(const Error& error, const SourcePosition& position, const std::string& preface = "");
 
-// For another rank. The text is never empty.
+// Encodes an error to send to another rank. The text is never empty.
 std::string SerializeError(const Error& error);
 Error DeserializeError(const std::string& text);
 

@@ -9,7 +9,7 @@
 // What the parts of `Communicator` share.
 namespace weft::runtime {
 
-inline constexpr int64_t kMostElements = int64_t{1} << 28;  // MPI counts in `int`.
+inline constexpr int64_t kMostElements = int64_t{1} << 28;  // MPI's counts are `int`s.
 
 void CheckMpi(int status);
 
@@ -19,7 +19,7 @@ void InPieces(size_t count, absl::FunctionRef<void(size_t, int)> use);
 struct Communicator::Mpi {
   struct Pending {
     std::vector<MPI_Request> requests;
-    std::vector<int> counts, starts;  // MPI may read them until it is done.
+    std::vector<int> counts, starts;  // Must outlive the non-blocking call.
   };
 
   MPI_Comm comm = MPI_COMM_NULL;

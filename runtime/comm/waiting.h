@@ -7,14 +7,14 @@
 // What the process is waiting for. The runtime only keeps the note; ending a job that stalls is up to the program.
 namespace weft::runtime {
 
-// Notes a wait for as long as it lives. `what` must outlive it.
+// Records what the process waits for, while it is in scope. `what` must outlive it.
 class Waiting {
  public:
   enum Kind {
     kForRanks,
     kForItself,
-    kForTuning,  // It may take long, and changes nothing that a checkpoint holds.
-    kForKernel,  // For one launch on a GPU, which may never end.
+    kForTuning,  // Autotuning, which may be slow and is safe to interrupt.
+    kForKernel,  // One GPU kernel launch, which may hang.
   };
   // Is called on another thread if the job is ended during the wait. Returns a hint for the user.
   using OnGivingUp = std::function<std::string()>;
@@ -27,12 +27,12 @@ class Waiting {
   struct Report {
     std::string what{};  // Empty while it is not waiting.
     Kind kind = kForItself;
-    uint64_t serial = 0;         // Tells one wait from the next.
+    uint64_t serial = 0;         // Changes whenever a wait begins or ends.
     const char* mode = nullptr;  // Of the latest step; null before the first.
     int64_t step = 0;
   };
 
-  // These two are for any thread.
+  // These two may be called from any thread.
   static Report Current();
   // Calls the wait's `OnGivingUp`, if it has one and has not ended. Otherwise the hint is empty.
   static std::string GiveUp(const Report& wait);

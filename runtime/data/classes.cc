@@ -18,7 +18,7 @@ std::optional<int64_t> WholeNumber(const std::string& name) {
 using Describe = absl::FunctionRef<std::string(size_t)>;
 using Fail = absl::FunctionRef<Error(const std::string&)>;
 
-// Nobody could tell a typing mistake from two classes.
+// Rejects class names that differ only in case, which may be a typo or two classes.
 void RefuseOtherCase(const std::vector<std::string>& names, Describe describe, Fail fail) {
   absl::flat_hash_map<std::string, size_t> first_of;
   for (size_t i = 0; i < names.size(); ++i) {

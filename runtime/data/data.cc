@@ -42,7 +42,7 @@ std::map<std::string, const lbann_data::Reader*> ReadersByRole(const proto::Docu
     if (std::ranges::count(roles, role) == 0) {
       const std::string complaint = role.empty() ? "the reader has no role" : Quoted(role) + " is not a reader's role";
       const std::string hint = SuggestName(role, roles);
-      // Some of LBANN's applications have a "validation" reader, which it never uses. Not to train is another matter.
+      // Some LBANN applications have an unused "validation" reader, so only warn, unless there is no train reader.
       if (std::ranges::count(document.root.data_reader().reader(), "train", &lbann_data::Reader::role) == 0)
         throw Error(at, complaint).Hint(hint);
       notices.push_back(
@@ -88,7 +88,7 @@ void CheckSameDims(const ReaderSpec& spec, const DataDims& dims, const Split& fi
   }
 }
 
-// The reader, reading `input` instead of its own file or folder.
+// Makes the reader read `input` instead of its own file or folder.
 void Redirect(lbann_data::Reader& reader, const std::string& input) {
   std::error_code ignored;
   const bool is_folder =
@@ -184,7 +184,7 @@ Data OpenData(const Experiment& experiment, uint64_t seed, const ReaderSettings&
     if (first == nullptr) context.first = &(data.preprocessing = steps);
     const bool shuffle = spec.params.shuffle();
     data.*role.split = Split{dataset, std::move(own), shuffle, key, spec.At()};
-    // A `validate` or `tournament` reader comes later, and replaces its share.
+    // A `validate` or `tournament` reader is opened later, and replaces the split that is held out here.
     if (!validation.empty()) {
       data.validation = Split{dataset, std::move(validation), shuffle, MixName(key, "validation"), spec.At(), true};
     }
@@ -222,7 +222,7 @@ RawSamples OpenRawSamples(const Experiment& experiment, const std::string& input
   }
   if (trained) trained->CheckImageLayout(PreprocessingOf(reader), spec.At());
   compiler::Preprocessing preprocessing = trained.value_or(PreprocessingOf(reader));
-  // That factor depends on the type of the file, which the training's need not have had.
+  // The int16 scaling depends on the file's type, which may differ from that of the training data.
   if (std::ranges::any_of(readers, [](const auto& entry) { return entry.second->scaling_factor_int16() != 0; }))
     preprocessing.of_samples = reader.steps;
   const int64_t size = reader.raw->size();

@@ -39,20 +39,20 @@ struct ImageLayout {
   bool is_transposed = false, has_blue_first = false;
 };
 
-// What a reader knows beyond its samples.
+// What a reader knows about its data, besides the samples.
 struct DataFacts {
-  std::vector<std::string> features{}, classes{}, responses{};  // Names, where it has any.
-  std::vector<int64_t> series{};                                // For each sample; a series is never split up.
-  std::vector<compiler::FloatStep> first_steps{};               // Still to be applied, before any float transforms.
-  std::map<std::string, std::filesystem::path> files{};         // By the field that names each.
+  std::vector<std::string> features{}, classes{}, responses{};  // Their names, if the data has any.
+  std::vector<int64_t> series{};                                // Each sample's series. No split divides a series.
+  std::vector<compiler::FloatStep> first_steps{};               // Applied before the reader's float transforms.
+  std::map<std::string, std::filesystem::path> files{};         // Keyed by the reader's field that names each.
   int64_t overlap = 0;                  // How many of the next samples in its series share rows with one.
   std::optional<ImageLayout> images{};  // Set if the samples are images.
-  bool has_doubles = false;             // It fills a sample's wide buffers, and not the others.
-  bool has_features_last = false;       // Whatever the model makes of them.
-  bool is_finite = false;               // By the nature of its format.
-  bool augments = false;                // Unless the draw is `kWithoutAugmentation`.
+  bool has_doubles = false;             // It fills the wide (double) buffers, not the float ones.
+  bool has_features_last = false;       // Features are on the last axis, whatever the model does.
+  bool is_finite = false;               // The format cannot hold NaNs or infinities.
+  bool augments = false;                // It augments, unless the draw is `kWithoutAugmentation`.
   std::shared_ptr<const OpenFile> file_in_use{};
-  bool is_slow = false;  // So that several threads should read it.
+  bool is_slow = false;  // Reading is slow enough to be worth several threads.
 };
 
 // The samples of one reader, with its transforms applied. Safe to read from several threads.
@@ -67,7 +67,7 @@ class Dataset {
   virtual std::unique_ptr<SampleStream> Stream(std::vector<int64_t> indices, uint64_t draw, int64_t batch_size) const;
   // Whether a stream has workers of its own, so that several streams would gain nothing.
   virtual bool HasWorkers() const { return false; }
-  // What a user knows the sample by, such as its file; or nothing.
+  // A name for the sample in messages, such as its file. Empty if it has none.
   virtual std::string NameOf(int64_t /*index*/) const { return ""; }
   // An error about the file, or the part of it, that the sample comes from; nothing if the reader has no better name.
   virtual std::optional<Error> FaultInFile(int64_t /*index*/, bool /*in_responses*/,
@@ -101,8 +101,8 @@ struct Split {
   std::vector<int64_t> indices;  // Never empty.
   bool shuffle = false;
   uint64_t key = 0;          // Of its shuffles and draws; from the experiment's seed, and the same on every rank.
-  SourcePosition position;   // Of its reader.
-  bool is_held_out = false;  // From the training data, whose augmentation it does not get.
+  SourcePosition position;   // Where its reader is declared.
+  bool is_held_out = false;  // Held out from the training data, and so not augmented.
 
   // The order of pass number `pass`, from 0.
   std::vector<int64_t> Order(int64_t pass) const;
@@ -112,9 +112,9 @@ struct Split {
 // What the readers of an experiment hold.
 struct Data {
   std::optional<Split> training, validation, test, tournament;
-  compiler::Preprocessing preprocessing;  // That of the first reader.
+  compiler::Preprocessing preprocessing;  // The first reader's.
   std::shared_ptr<const FirstWarning> warning;
-  std::vector<std::string> notices;  // On readers and fields that have no effect.
+  std::vector<std::string> notices;  // About readers and fields that have no effect.
 
   const std::optional<Split>& operator[](Mode mode) const;
   // The first split that exists, which fixes the dims for all of them; null if there is none.
@@ -125,10 +125,10 @@ struct ReaderSettings {
   int workers = 1;  // The processes that make the samples of Python readers.
   bool keeps_in_memory = false;
   std::map<std::string, std::shared_ptr<const DataSource>> sources{};
-  // That of the weights that the model starts from, which the readers follow. It lacks the dims of the fields for which
-  // the model has new layers.
+  // The preprocessing of the loaded weights, which the readers follow. It lacks the dims of fields for which the model
+  // has new layers.
   std::optional<compiler::Preprocessing> trained{};
-  // What the model makes of data of these dims. Finding that takes time, so it is asked only if `takes_indices`, or for
+  // Finds how the model uses data of these dims. That is slow, so it is called only if `takes_indices`, or for
   // standardization.
   std::function<compiler::DataUse(const DataDims&)> find_use = [](const DataDims&) { return compiler::DataUse(); };
   bool takes_indices = false;

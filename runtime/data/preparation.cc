@@ -11,7 +11,7 @@
 namespace weft::runtime {
 namespace {
 
-// Arrays may hold the pixels of images, already scaled to [0, 1].
+// Ignores a leading `PixelScaling`, since an array may hold pixels that are already scaled to [0, 1].
 bool AreSameTransforms(std::span<const compiler::FloatStep> a, std::span<const compiler::FloatStep> b) {
   const auto after_pixels = [](auto steps) {
     return !steps.empty() && steps[0] == PixelScaling() ? steps.subspan(1) : steps;
@@ -97,7 +97,7 @@ void Preparation::CheckFollowsWeights(const ReaderSpec& spec, const compiler::Pr
   statistics.of_samples.clear();
   statistics.CheckFits(own.dims, spec.At());
   trained_.CheckImageLayout(own, spec.At());
-  // That factor depends on the type of the file.
+  // Skip the comparison if the reader has scaling_factor_int16, whose effect depends on the file's type.
   if (!trained_.dims.samples || AreSameTransforms(own.of_samples, trained_.of_samples) ||
       spec.params.scaling_factor_int16() != 0)
     return;
@@ -108,7 +108,7 @@ void Preparation::CheckFollowsWeights(const ReaderSpec& spec, const compiler::Pr
 
 void Preparation::CheckFollowsFirstReader(const ReaderSpec& spec, const OpenedReader& reader) {
   compiler::Preprocessing own = PreprocessingOf(reader);
-  // What the format brings may differ.
+  // Ignore the steps that come from the file format, which may differ between readers.
   own.of_samples.erase(own.of_samples.begin(), own.of_samples.begin() + std::ssize(reader.raw->facts.first_steps));
   if (!first_) first_.emplace(spec.At(), own);
   first_->second.CheckImageLayout(own, spec.At());

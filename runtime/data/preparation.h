@@ -8,7 +8,7 @@ namespace weft::runtime {
 bool WantsDoubles(const Experiment& experiment, const ReaderSettings& settings,
                   const std::optional<compiler::Preprocessing>& trained);
 
-// Without statistics.
+// The reader's preprocessing, without standardization statistics.
 compiler::Preprocessing PreprocessingOf(const OpenedReader& reader);
 
 // Settles the statistics that all of an experiment's readers use: those that its weights were trained with, or else

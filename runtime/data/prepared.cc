@@ -11,7 +11,7 @@
 namespace weft::runtime {
 namespace {
 
-// Without an early exit, so that it vectorizes.
+// Whether all values are finite as floats. Has no early exit, so that the loop vectorizes.
 template <class Number>
 bool FitFloats(std::span<Number> values) {
   int fit = 1;
@@ -88,7 +88,7 @@ class PreparedDataset final : public Dataset {
     return true;
   }
 
-  // Has the source fill this thread's room for its own kind of number instead.
+  // Redirects the read into thread-local buffers of the source's own precision.
   template <class Wanted, class Own>
   static void Substitute(std::span<Wanted>& samples, std::span<Wanted>& responses, std::span<Own>& own_samples,
                          std::span<Own>& own_responses) {

@@ -19,7 +19,7 @@ namespace {
 struct ReaderType {
   std::string name;
   std::unique_ptr<Dataset> (*open)(const ReaderSpec&);
-  std::vector<std::string> fields;  // Those it takes besides `kCommonFields`.
+  std::vector<std::string> fields;  // The fields that it accepts besides `kCommonFields`.
   bool gives_images = false;
 };
 
@@ -68,7 +68,7 @@ constexpr std::array kCommonFields = {"name",
                                       "data_filedir",
                                       "data_local_filedir"};
 
-// LBANN sets these on any reader, and those that have no use for them never look.
+// LBANN accepts these on any reader, and ignores them where they do not apply.
 constexpr std::array kHarmlessFields = {"data_filename", "label_filename", "num_labels", "disable_labels",
                                         "disable_responses"};
 

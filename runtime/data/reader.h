@@ -31,7 +31,7 @@ struct ReaderContext {
   bool wants_targets = true;
   // Of the first reader, or of the training that the weights come from. Later readers follow its names and dims.
   const compiler::Preprocessing* first = nullptr;
-  // Whether anything centres the numbers or takes them for indices, so that their digits beyond a float's count.
+  // Whether the data is centred or used as indices, in which case float32 would lose significant digits.
   bool wants_doubles = false;
   std::shared_ptr<FirstWarning> warning = std::make_shared<FirstWarning>();
   std::map<std::string, std::shared_ptr<python::Interpreter>> interpreters{};  // By `module_dir`.
@@ -54,7 +54,7 @@ struct ReaderSpec {
   void RefuseNegative(const std::string& field, int64_t value) const;
   // Whether it is loaded weights, not an earlier reader, that fix its names and dims.
   bool FollowsWeights() const;
-  // Empty unless it does.
+  // A hint on how to train on new classes or responses. Empty unless `FollowsWeights`.
   std::string HintOnNewTargets() const;
 };
 

@@ -18,7 +18,7 @@ int64_t Share(const ReaderSpec& spec, const std::string& field, double fraction,
               const std::string& counted) {
   const bool is_fraction = fraction >= 0 && fraction <= 1;
   if (!is_fraction) throw Error(spec.At(field), absl::StrCat(field, " must be from 0 to 1, but is ", fraction));
-  // As a double, a large count may round up, and even out of range.
+  // Treat 1 separately: converting a large count to double may round it up, even beyond int64.
   const int64_t share = fraction == 1 ? count : static_cast<int64_t>(fraction * static_cast<double>(count));
   if (fraction > 0 && share == 0) {
     throw Error(spec.At(field), absl::StrCat(field, " ", fraction, " of ", counted, " rounds down to none"));
@@ -57,7 +57,7 @@ Selection ShareOut(const ReaderSpec& spec, const std::vector<int64_t>& items, co
   return {{items.begin(), first_cut}, {second_cut, items.end()}, {first_cut, second_cut}};
 }
 
-// Validation gets the end of it. A share loses those of its last windows that reach into the next.
+// Validation gets the end of the series. Each part drops its last windows if they overlap the next part.
 Selection ShareOutOneSeries(const ReaderSpec& spec, std::vector<int64_t> windows, int64_t overlap) {
   std::ranges::sort(windows);
   const std::string counted = Counted(windows.size(), "window");

@@ -16,7 +16,7 @@ std::vector<int64_t> FirstIndices(const ReaderSpec& spec, int64_t count, int64_t
 
 // The samples that a reader uses.
 struct Selection {
-  std::vector<int64_t> own;                     // For its role. Never empty.
+  std::vector<int64_t> own;                     // For the reader's own role. Never empty.
   std::vector<int64_t> validation, tournament;  // What a training reader sets aside.
 };
 

@@ -54,7 +54,7 @@ compiler::FloatStep Standardization(const ReaderSpec& spec, const Dataset& datas
   std::vector<float> length(is_padded ? 1 : 0);
   SampleBuffers buffers = {.lengths = length};
   (of_responses ? buffers.wide_responses : buffers.wide_samples) = values;
-  // Welford's method, which a large mean does not upset.
+  // Welford's algorithm, which stays accurate when the mean is large.
   std::vector<double> seen(count), means(count), squares(count);
   const std::unique_ptr<SampleStream> stream = dataset.Stream(indices, 0, kBatch);
   for (size_t sample = 0; sample < indices.size(); ++sample) {

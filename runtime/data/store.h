@@ -7,7 +7,7 @@
 
 namespace weft::runtime {
 
-// Keeps what has been read of each sample, if it is to. Safe to use from several threads.
+// Caches each sample's data after its first read, if `keeps` is set. Safe to use from several threads.
 template <class Value>
 class SampleStore {
  public:

@@ -39,7 +39,7 @@ class SyntheticDataset final : public Dataset {
   int64_t size() const override { return size_; }
 
   void Read(int64_t index, uint64_t draw, const SampleBuffers& into) const override {
-    // A stream for each field, so that none depends on which others are wanted.
+    // Each field has its own random stream, so that its values do not depend on which other fields are read.
     const uint64_t key = Mix(draw, index);
     FillNormal(Mix(key, 0), into.samples);
     FillNormal(Mix(key, 1), into.responses);

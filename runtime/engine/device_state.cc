@@ -11,7 +11,7 @@ namespace {
 
 constexpr const char* kHostPrefix = "host/";
 
-// The reference backend holds every float in 64 bits, and must get them all back.
+// The reference backend computes all floats in 64 bits, so store them as such to restore them exactly.
 ir::Type StoredType(Engine& engine, ir::Type type) {
   if (engine.backend().target().backend == compiler::Backend::kReference && ir::IsFloat(type.dtype))
     type.dtype = ir::DType::kF64;
@@ -30,7 +30,7 @@ std::vector<double> ReadFrom(int rank, Engine& engine, const Variable& variable)
   return values;
 }
 
-// What each rank stored for itself goes back to it. If the ranks are others now, they all start from the mean.
+// Each rank gets back its own stored tensor. If the number of ranks has changed, all start from the mean.
 std::optional<Tensor> FindFor(const Variable& variable, const Communicator& ranks, const TensorFinder& state) {
   if (std::optional<Tensor> shared = state(variable.name)) return shared;
   std::optional<Tensor> own, mean;

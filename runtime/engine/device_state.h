@@ -6,7 +6,7 @@
 // An engine's variables as named tensors, which do not depend on the device. All of this is collective.
 namespace weft::runtime {
 
-// What each rank has of its own is named "rank<r>/<name>".
+// A tensor that differs between ranks is named "rank<r>/<name>".
 inline constexpr const char* kRankPrefix = "rank";
 
 // The tensor of this name, the same on all ranks; nothing if there is none.
@@ -16,7 +16,7 @@ using TensorFinder = std::function<std::optional<Tensor>(const std::string& name
 std::vector<TensorSource> WeightsTensors(Engine& engine);
 // All else that the plans so far carry from step to step, such as the optimizers' moments, and what `host` shows.
 std::vector<TensorSource> StateTensors(Engine& engine, absl::FunctionRef<void(const StateVisitor&)> host);
-// Gives the host its part of those back.
+// A visitor that restores the host's state from the tensors of `StateTensors`.
 StateVisitor RestoringVisitor(TensorFinder state, bool is_foreign = false);
 
 // Whatever is absent or has another shape keeps its values. Returns the names of such weights.

@@ -62,7 +62,7 @@ class Engine {
 
   // Compiles the next step's plan, unless it already has. Does not communicate.
   const LoadedPlan& Prepare(Purpose purpose, Mode mode, int64_t batch_size, const Watched& watched = {});
-  // Likewise for every phase of the averaging, if there is any.
+  // Compiles the training plan for every phase of the averaging schedule, if there is one.
   void PrepareAllPhases(int64_t batch_size, const Watched& watched);
   // Compiles work on the variables that is no part of a step. It must not involve samples. Running it is
   // collective if it touches sharded ones.
@@ -78,14 +78,14 @@ class Engine {
   // Collective. Also resets the totals.
   PassResult FinishPass(Mode mode);
 
-  // In the pass so far. It waits for the device.
+  // The solvers' residuals in the pass so far. Waits for the device.
   std::vector<Convergence> ReadConvergence(Mode mode);
 
   // A step whose objective, weights or optimizer state would not have been finite. Later ones have changed none of
   // them.
   struct Fault {
     Mode mode;
-    int64_t steps_since;  // In that mode.
+    int64_t steps_since;  // Steps of that mode since the faulty one.
   };
   // On this rank. It does not wait for the device, so it may notice a few steps late.
   bool MayHaveFault();
@@ -123,17 +123,17 @@ class Engine {
   // By name, the other variables besides the weights that the plans so far carry from step to step.
   const std::map<std::string, Variable>& carried() const { return carried_; }
   int64_t training_steps() const { return training_steps_; }
-  // By this engine, which knows nothing of those before a restart.
+  // The steps that this engine has run, not counting those before a restart.
   int64_t steps_run(Mode mode) { return steps_run_[mode]; }
   int64_t samples_in_pass(Mode mode) { return samples_in_pass_[mode]; }
 
   // Nothing unless the ranks train replicas of the model.
   const std::optional<compiler::Averaging>& averaging() const { return averaging_; }
-  // False where waiting for all ranks, after the last training step, would cost what averaging saves.
+  // False if synchronizing all ranks after the last training step would forfeit the time that averaging saves.
   bool RanksMayMeet() const { return !averaging_ || averaging_->MeetsAfter(training_steps_); }
 
   const Experiment& experiment() const { return experiment_; }
-  // Whether that is this very experiment or a copy of it. One that only has the same content is another.
+  // Compares by identity: true for the same experiment or a copy of its handle, false for one that is merely equal.
   bool Runs(const Experiment& experiment) const { return &DocumentOf(experiment) == &DocumentOf(experiment_); }
   const DataDims& data() const { return data_; }
   uint64_t seed() const { return seed_; }
@@ -167,7 +167,7 @@ class Engine {
   std::chrono::steady_clock::duration start_up_time_{};
   std::ostream* warnings_;
   bool has_new_plans_ = false;              // Since the ranks last agreed on kernels. The same on all of them.
-  std::set<std::string> constant_weights_;  // Whose values the plans rely on.
+  std::set<std::string> constant_weights_;  // The weights that the plans treat as constants.
   std::map<PlanKey, LoadedPlan> plans_;
   std::optional<compiler::Averaging> averaging_;
   std::unique_ptr<Executable> take_mean_;

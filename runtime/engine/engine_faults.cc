@@ -36,7 +36,7 @@ void Engine::Examine(const Fault& fault, const std::optional<Batch>& batch) {
   AgreeOnKernels();
   UpdateMean();
   if (batch) Feed(*last_plan_, *batch);
-  // So that it draws the same random numbers.
+  // Rewind the step counter, so that the repeated step draws the same random numbers.
   const std::vector<double> steps = backend_->Read(variable::Step());
   if (trains) backend_->Write(variable::Step(), std::vector{steps[0] - 1 - static_cast<double>(fault.steps_since)});
   last_plan_->executable->Run();

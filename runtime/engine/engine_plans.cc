@@ -46,7 +46,7 @@ compiler::Request Engine::RequestFor(const PlanKey& key) {
           .constant_values =
               [this](const compiler::WeightsInfo& weights) {
                 constant_weights_.insert(weights.name);
-                // No plan looks into weights that lie on several ranks.
+                // Sharded weights are never treated as constants, so this rank's part is the whole.
                 return backend_->Read(PartOf(weights.variable(), communicator_->mesh()));
               },
           .averaging_phase = phase};
@@ -66,11 +66,10 @@ Engine::LoadedPlan Engine::CompileAndLoad(const compiler::Request& request) try 
   loaded.executable = backend_->Load(std::move(plan));
   return loaded;
 } catch (const NoFusedAttention&) {
-  return CompileAndLoad(request);  // The backend's target has none any more.
+  return CompileAndLoad(request);  // Retry: the backend has now disabled fused attention.
 }
 
-// Fused attention draws other dropout masks, and its plan may order the collectives otherwise. So if one rank cannot
-// have it, none has.
+// Fused attention draws different dropout masks and may reorder collectives, so all ranks must use it or none.
 void Engine::AgreeOnKernels() {
   while (std::exchange(has_new_plans_, false)) {
     const std::vector<Rejection> rejections = backend_->ShareRejections();

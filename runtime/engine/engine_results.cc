@@ -25,7 +25,7 @@ Tensor Engine::GatherOutput(const compiler::LayerInfo& layer, size_t output) {
   const ir::Dims dims = ir::Joined({last_batch_size_}, layer.outputs[output]);
   const int64_t width = ir::ElementCount(layer.outputs[output]);
   const compiler::Mesh& mesh = communicator_->mesh();
-  // Adding a negative zero changes no value, not even a zero's sign.
+  // Fill with -0.0, so that the allreduce preserves every value exactly, even the sign of a zero.
   std::vector<double> all(last_batch_size_ * width, -0.0);
   for (int64_t i = 0; i < mesh.ShareOf(last_batch_size_); ++i)
     std::copy_n(own.begin() + i * width, width, all.begin() + (i * mesh.ranks + mesh.rank) * width);

@@ -68,7 +68,7 @@ void Engine::VisitState(const StateVisitor& visit) {
     VisitTotals(mode, visit.Within(NameOf(mode)));
 }
 
-// Each rank's own addend is kept, since their sum would round differently from here on.
+// Saves each rank's partial total, because restoring only their sum would change the rounding after a restart.
 void Engine::VisitTotals(Mode mode, const StateVisitor& visit) {
   visit("samples", samples_in_pass_[mode]);
   const int rank = communicator_->rank(), ranks = communicator_->size();

@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::array kFieldNames = {"samples", "labels", "responses", "lengths"};
 
-// In samples. Each rank's surplus goes to the first ranks that still lack some.
+// Counts the samples to send and to receive. Each rank's surplus goes to the first ranks that have too few.
 ir::AllToAllAttr PlanMoves(const std::vector<double>& counts, int64_t total, const compiler::Mesh& mesh) {
   std::vector<int64_t> surplus(mesh.ranks);
   for (int rank = 0; rank < mesh.ranks; ++rank)

@@ -17,13 +17,13 @@ namespace variable = compiler::variable;
 
 constexpr const char* kLowerRate = "if the objective had been growing, lower the learning rate, or clip the gradients";
 
-// Looks through what an examined step has kept. Its methods are collective.
+// Traces a NaN or an infinity through the tensors that `Engine::Examine` kept. Its methods are collective.
 class Diagnosis {
  public:
   explicit Diagnosis(Engine& engine)
       : engine_(engine), summary_(engine.summary()), document_(DocumentOf(engine.experiment())) {}
 
-  // In the order in which a step computes. `preface` begins the message.
+  // Searches in the order in which a step computes. `preface` begins the message.
   Error FindOrigin(const std::string& preface) const {
     std::optional<Finding> finding = InForwardPass();
     if (!finding) finding = InBackwardPass();
@@ -64,7 +64,7 @@ class Diagnosis {
     return fault;
   }
 
-  // By layer: whether it depends on data or on training, unlike a mask, whose infinities are meant.
+  // For each layer, whether it depends on data or on trained weights. A constant mask may hold infinities on purpose.
   std::vector<bool> FindVarying() const {
     std::vector<bool> varies(summary_.layers.size());
     for (const int index : summary_.order) {
@@ -76,7 +76,7 @@ class Diagnosis {
     return varies;
   }
 
-  // Only a fault that is handed on, layer by layer, to the objective counts.
+  // Only a non-finite value that propagates all the way to the objective counts.
   std::optional<Finding> InForwardPass() const {
     const std::vector<bool> varies = FindVarying();
     std::vector<bool> is_suspect(summary_.layers.size());
@@ -110,7 +110,7 @@ class Diagnosis {
     return std::nullopt;
   }
 
-  // With all of them finite, it is the largest that has made an optimizer overflow.
+  // If all gradients are finite, blames the largest for overflowing the optimizer.
   std::optional<Finding> InGradients() const {
     std::optional<Finding> largest;
     double size = 0;
@@ -131,7 +131,7 @@ class Diagnosis {
     return size > kHuge ? largest : std::nullopt;
   }
 
-  // An examined step stores no running statistics, but its outputs show whose variance would overflow.
+  // An examined step stores no running statistics, so look for inputs large enough to overflow a variance.
   std::optional<Finding> InStatistics() const {
     for (const int index : summary_.order) {
       const compiler::LayerInfo& layer = summary_.layers[index];

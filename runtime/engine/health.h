@@ -6,7 +6,7 @@ namespace weft::runtime {
 
 struct FaultyStep {
   std::string name;            // Such as "training step 12".
-  std::optional<Batch> batch;  // Nothing for the one that is on the device.
+  std::optional<Batch> batch;  // Nothing if the mini-batch is still on the device.
 };
 
 // Collective, and waits for the device. If a step has met a NaN or an infinity since the last call, throws a

@@ -28,7 +28,7 @@ void InheritFromSet(const WeightsSet& set, const Experiment& experiment, compile
   std::optional<compiler::Preprocessing> trained = ParsePreprocessing(set.preprocessing);
   if (!trained) return;
   std::optional<compiler::ModelSummary> summary = SummaryIfItFits(experiment, trained->dims);
-  if (!summary) {  // Its last layer has another size.
+  if (!summary) {  // The last layer may have another size, so retry without the targets.
     trained->dims.labels = trained->dims.responses = std::nullopt;
     summary = SummaryIfItFits(experiment, trained->dims);
   }
@@ -82,7 +82,7 @@ std::optional<compiler::Preprocessing> PreprocessingToInherit(const Experiment& 
   const DataDims& dims = inherited.dims;
   return dims.samples || dims.labels || dims.responses ? std::optional(inherited) : std::nullopt;
 } catch (const Error&) {
-  return std::nullopt;  // The callback reports it, at its own line.
+  return std::nullopt;  // The load_model callback reports the error later, with its position.
 }
 
 }  // namespace weft::runtime

@@ -125,7 +125,8 @@ std::vector<double> InitialValues(const WeightsInfo& weights, uint64_t seed, con
                                   int threads, const compiler::Mesh& mesh) {
   const Stretches own = StretchesOf(weights.variable(), mesh);
   std::vector<double> values = RunInitializer(weights, {MixName(seed, weights.variable().name), own, threads}, sources);
-  for (double& value : values) value = ir::RoundTo(weights.type.dtype, value);  // The reference backend would not.
+  // The reference backend keeps doubles, so round to the weights' type here.
+  for (double& value : values) value = ir::RoundTo(weights.type.dtype, value);
   const int64_t height = weights.type.dims.back();
   for (int64_t i = 0; !weights.zeroed_columns.empty() && i < own.size(); ++i) {
     if (std::ranges::count(weights.zeroed_columns, own[i] / height) > 0) values[i] = 0;

@@ -44,7 +44,7 @@ class Predictor::State {
       backend_->Write(info.variable(), values.at(info.variable().name));
   }
 
-  // Null if they have the preprocessing that it was compiled for, or none.
+  // A new state if `weights` bring other preprocessing than this one was compiled for; otherwise null.
   std::unique_ptr<State> RemadeFor(const WeightsSet& weights) const {
     const auto brought = runtime::ParsePreprocessing(weights.preprocessing);
     if (!brought || runtime::ToJson(*brought) == runtime::ToJson(model_.preprocessing())) return nullptr;
@@ -97,7 +97,7 @@ class Predictor::State {
     std::unique_ptr<runtime::Executable> executable;
   };
 
-  // A batch runs in the smallest plan that holds it, whose other rows it leaves as they are.
+  // Compiles plans for several batch sizes. A batch runs in the smallest that fits, and unused rows are ignored.
   void CompilePlans() {
     constexpr int64_t kSizeRatio = 8;
     compiler::Program program = model_.inference().program;

@@ -26,7 +26,7 @@ void RateGroup::ChangeTo(float rate) const {
   std::vector<double> rates = engine_.ReadLearningRates();
   const double leading = rates[leader_];
   if (leading == 0) return ResetTo(rate);
-  // No rate is in proportion to one that began at 0.
+  // If the leading rate began at 0, there is no proportion to keep, so change only the rates that also began at 0.
   for (const size_t i : members_) {
     if (first_rate() != 0 || first_rates_[i] == 0) rates[i] = rates[i] / leading * rate;
   }

@@ -13,17 +13,17 @@ class RateGroup {
   static RateGroup OfAll(Engine& engine);
 
   bool empty() const { return members_.empty(); }
-  // These two are of the leading rate, and 0 for an empty group.
+  // The leading rate's initial and current values. 0 for an empty group.
   float first_rate() const { return empty() ? 0 : static_cast<float>(first_rates_[leader_]); }
   float Rate() const;
   void ChangeTo(float rate) const;
-  // Also restores the proportions that they began with.
+  // As `ChangeTo`, and also restores the rates' initial proportions.
   void ResetTo(float rate) const;
 
  private:
   Engine& engine_;
   std::vector<size_t> members_;
-  std::vector<double> first_rates_;  // Of all weights.
+  std::vector<double> first_rates_;  // For all weights, not only the members.
   size_t leader_ = 0;
 };
 

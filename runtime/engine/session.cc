@@ -37,7 +37,7 @@ class Session::State {
         (!preprocessing->of_samples.empty() || preprocessing->of_features || preprocessing->of_responses))
       Preprocess(batch);
     engine.Step(mode, batch);
-    // Several ranks would have to vote in every step.
+    // Check after each step only on a single rank: with several, that would need a collective per step.
     if (engine.communicator().size() == 1 && engine.MayHaveFault()) CheckHealth();
   }
 
@@ -54,7 +54,7 @@ class Session::State {
       if (!next) next.emplace();
       runtime::Inherit(*trained, runtime::NamesThatFit(weights, engine.weights()), engine.summary(), *next);
       next->CheckFits(engine.data(), {});
-      // A session that is given no responses still hands their statistics on.
+      // Keep the dims of fields that this session does not feed, so that saved weights still carry their statistics.
       const DataDims& own = engine.data();
       next->dims = {own.samples ? own.samples : trained->dims.samples, own.labels ? own.labels : next->dims.labels,
                     own.responses ? own.responses : next->dims.responses, own.integer_labels, own.has_lengths};
@@ -69,7 +69,7 @@ class Session::State {
 
   runtime::Engine engine;
   runtime::RateGroup rates = runtime::RateGroup::OfAll(engine);
-  std::optional<compiler::Preprocessing> preprocessing;  // Once loaded weights have brought any.
+  std::optional<compiler::Preprocessing> preprocessing;  // Set if loaded weights brought any.
 
  private:
   // A field of the wrong size is left for the engine to refuse.

@@ -32,7 +32,7 @@ Variable PartOf(const Variable& variable, const compiler::Mesh& mesh) {
   return part;
 }
 
-// Block by block, so that only one is ever held twice.
+// Broadcasts one rank's part at a time, to limit the extra memory to one part.
 std::vector<double> GatherParts(const Variable& variable, std::span<const double> part, const Communicator& ranks) {
   std::vector<double> whole(ir::ElementCount(variable.type.dims)), block;
   for (int rank = 0; rank < ranks.size(); ++rank) {

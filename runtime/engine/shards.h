@@ -16,7 +16,7 @@ struct Stretches {
 };
 
 Stretches StretchesOf(const Variable& variable, const compiler::Mesh& mesh);
-// As a backend knows it.
+// This rank's shard of the variable, as the backend stores it.
 Variable PartOf(const Variable& variable, const compiler::Mesh& mesh);
 
 // Collective. The whole of a sharded variable, from each rank's part.

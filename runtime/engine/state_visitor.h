@@ -8,17 +8,17 @@
 
 namespace weft::runtime {
 
-// Is shown the numbers that the host keeps between steps, so that one function both saves and restores them: saving
-// reads each, and restoring replaces those that the checkpoint has. They must be the same on all ranks, which must all
-// show the same names in the same order. The names are part of the checkpoint format.
+// Visits the numbers that the host keeps between steps, so that one function both saves and restores them: saving reads
+// each, and restoring replaces those that the checkpoint has. The numbers must be the same on all ranks, and all must
+// visit the same names in the same order. The names are part of the checkpoint format.
 class StateVisitor {
  public:
   using Visit = std::function<void(const std::string& name, std::vector<double>& values)>;
 
-  // Numbers from another trainer replace a `Setting` wherever that one started from.
+  // `is_foreign` means that the numbers come from another trainer, and replace a `Setting` whatever its first value.
   explicit StateVisitor(Visit visit, bool is_foreign = false) : visit_(std::move(visit)), is_foreign_(is_foreign) {}
 
-  // Restoring may change their number.
+  // Restoring may resize `values`.
   void operator()(const std::string& name, std::vector<double>& values) const { visit_(prefix_ + name, values); }
 
   template <class Number>
@@ -29,8 +29,8 @@ class StateVisitor {
     number = static_cast<Number>(values.at(0));
   }
 
-  // For a number that training has taken from its `first` value to its `present` one. If the first value is no longer
-  // the checkpoint's, the user has changed it, and that counts.
+  // For a setting that training has changed from `first` to `present`. If `first` differs from the checkpoint's, the
+  // user has edited the setting, and the edit wins.
   void Setting(const std::string& name, double first, double& present) const {
     constexpr double kRounding = 1e-6;
     std::vector values = {first, present};

@@ -21,7 +21,7 @@ namespace {
 namespace fs = std::filesystem;
 using compiler::WeightsInfo;
 
-// LBANN keeps whatever is no matrix as one column.
+// Also accepts a single column, which is how LBANN stores all weights that are not matrices.
 bool Fits(const Tensor& tensor, const WeightsInfo& weights) {
   const auto squeezed = [](const auto& dims) {
     std::vector<int64_t> rest;
@@ -37,7 +37,7 @@ bool Fits(const Tensor& tensor, const WeightsInfo& weights) {
 
 // Nothing if the directory has no files of LBANN's save_model.
 std::optional<WeightsSet> ReadMatrices(const fs::path& directory, const std::vector<WeightsInfo>& all) {
-  std::map<std::string, fs::path> files;  // By their names without the size.
+  std::map<std::string, fs::path> files;  // Keyed by the file name without its size suffix.
   std::error_code ignored;
   for (const fs::directory_entry& entry : fs::directory_iterator(directory, ignored)) {
     const std::string name = entry.path().filename();
@@ -94,7 +94,7 @@ std::vector<RenameRule> RulesOf(const lbann_data::Callback::CallbackLoadModel& s
   return rules;
 }
 
-// Running statistics have no optimizer either, but another kind of layer.
+// Running statistics also have no optimizer, but they belong to a layer other than a weights layer.
 bool IsFixed(const WeightsInfo& weights, const compiler::ModelSummary& summary) {
   const auto computes_with = [&](const compiler::LayerInfo& layer) {
     return !layer.message->has_weights_layer() &&

@@ -14,7 +14,7 @@ namespace weft::runtime {
 // Where a model's weights may lie: a safetensors file, what save_model wrote here or in LBANN, or checkpoints.
 struct WeightsPlace {
   std::filesystem::path path;
-  std::string trainer, model;  // As parts of file names.
+  std::string trainer, model;  // Escaped for use in file names.
 };
 
 std::string ModelName(const proto::Document& document);
@@ -32,7 +32,7 @@ inline bool LoadsWeights(const lbann_data::Callback* callback) {
 }
 std::vector<RenameRule> RulesOf(const lbann_data::Callback::CallbackLoadModel& settings);
 
-// Whether an initializer sets them for good, as it does a mask.
+// Whether the weights are constants that their initializer defines, such as a mask.
 bool IsFixed(const compiler::WeightsInfo& weights, const compiler::ModelSummary& summary);
 
 // Throws `Error` for a tensor that could not be read, or that no sound training leaves. A mask may hold minus infinity.

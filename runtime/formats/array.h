@@ -18,7 +18,7 @@ class Array {
   virtual void ReadRow(int64_t row, int64_t first, std::span<float> into) const = 0;
   virtual void ReadRow(int64_t row, int64_t first, std::span<double> into) const = 0;
   virtual Error Fault(const std::string& predicate) const = 0;
-  // The same, of the file that holds this row.
+  // As `Fault`, but names the file that holds this row.
   virtual Error FaultInRow(int64_t /*row*/, const std::string& predicate) const { return Fault(predicate); }
 
   // Those of a row, which has at least one axis. Throws `Error` if the array is empty.

@@ -18,12 +18,12 @@ class Bytes {
   virtual ~Bytes() = default;
 
   virtual size_t size() const = 0;
-  // Of a range within it. The result may lie in `scratch`.
+  // Reads a range, which must be in bounds. The result may point into `scratch`.
   virtual std::string_view Read(size_t offset, size_t count, std::string& scratch) const = 0;
 
-  // All of it, if it is in memory.
+  // The whole content, if it is in memory.
   virtual std::optional<std::string_view> Held() const { return std::nullopt; }
-  // A copy that is.
+  // Returns an in-memory copy.
   std::shared_ptr<const Bytes> Hold() const;
 
   Error Fault(const std::string& predicate) const { return Error(named_at_, subject_ + " " + predicate); }
@@ -33,7 +33,7 @@ class Bytes {
   SourcePosition named_at_;
 };
 
-// Data of up to this size is read once and held.
+// Data of up to this size is always read into memory.
 inline constexpr int64_t kLargestAlwaysHeld = 64 << 20;
 
 // A large plain file is read in place, so that it may be larger than memory. One that is gzipped or `is_kept` is held.

@@ -30,7 +30,7 @@ struct DataSignature {
 
 using DataSignatures = std::map<std::string, DataSignature>;  // By role.
 
-// Where in a run a checkpoint was taken, in LBANN's words.
+// The point in a run at which a checkpoint was taken, named as in LBANN.
 struct Moment {
   std::string hook;
   int64_t epoch = 0, step = 0;
@@ -46,7 +46,7 @@ struct Manifest {
   Moment moment;
   int ranks = 1, trainers = 1;
   std::string device;
-  std::string restart_dir;  // That of the run which wrote it.
+  std::string restart_dir;  // The restart_dir of the run that wrote it.
   DataSignatures data;
   std::map<std::string, FileSum> files{};
 };
@@ -57,9 +57,9 @@ class NewerFormat : public Error {
   explicit NewerFormat(const Error& error) : Error(error) {}
 };
 
-// Into a checkpoint's directory, with a checksum of its own.
+// Writes the manifest into a checkpoint's directory, with its own checksum.
 void WriteManifest(const std::filesystem::path& directory, const Manifest& manifest);
-// These throw `Error` for damage.
+// These throw `Error` if the checkpoint is damaged.
 Manifest ReadManifest(const std::filesystem::path& directory);
 void VerifyFiles(const std::filesystem::path& directory, const Manifest& manifest);
 

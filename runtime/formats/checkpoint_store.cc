@@ -152,7 +152,7 @@ fs::path CheckpointStore::Commit(Manifest manifest) {
   WriteNewFile(directory_ / kNextMarker, LatestMarkerText(manifest.moment));
 
   fs::path path = directory_ / manifest.moment.DirectoryName();
-  // A run that went back to an earlier checkpoint passes the same moments again.
+  // A run that restarted from an earlier checkpoint reaches the same moments again, so make the name unique.
   if (Exists(path)) path += absl::StrCat(".", manifest.serial);
   Rename(directory_ / kIncoming, path);
   earlier.push_front({path, std::move(manifest)});
@@ -184,7 +184,7 @@ void CheckpointStore::Remove() const {
   for (const fs::path& path : {directory_ / kLatestMarker, directory_ / kLock, directory_}) fs::remove(path, ignored);
 }
 
-// By way of another name, so that a kill leaves no half of a checkpoint.
+// Renames before removing, so that a kill cannot leave a partly deleted checkpoint.
 void CheckpointStore::Discard(const fs::path& checkpoint) const {
   Rename(checkpoint, directory_ / kOutgoing);
   std::error_code failure;

@@ -24,7 +24,7 @@ struct StoredCheckpoint {
 std::optional<StoredCheckpoint> FindCheckpoint(const std::filesystem::path& path, const std::string& trainer,
                                                std::ostream& warnings, int64_t most_tournaments = INT64_MAX);
 
-// Whether a `CheckpointStore` has been there.
+// Whether a `CheckpointStore` has written to the directory.
 bool HoldsStore(const std::filesystem::path& directory);
 
 // A trainer's directory, which this job alone writes to.
@@ -38,7 +38,7 @@ class CheckpointStore {
 
   // An empty directory for the next checkpoint's files.
   std::filesystem::path Begin() const;
-  // Makes them a checkpoint, all at once. Returns its path.
+  // Atomically turns the files written since `Begin` into a checkpoint. Returns its path.
   std::filesystem::path Commit(Manifest manifest);
   void Abandon() const;
   // Among those of the runs that started where the latest did. What another line of runs wrote stays.
@@ -54,7 +54,7 @@ class CheckpointStore {
   std::filesystem::path directory_;
   int64_t keep_;
   std::optional<FileLock> lock_;
-  std::optional<std::deque<StoredCheckpoint>> held_;  // The latest first. The lock keeps it true.
+  std::optional<std::deque<StoredCheckpoint>> held_;  // Latest first. The lock keeps it current.
 };
 
 }  // namespace weft::runtime

@@ -31,7 +31,7 @@ int Open(const std::filesystem::path& path, int flags, const char* verb) {
 }  // namespace
 
 void FileSum::Add(std::string_view content) {
-  if (content.empty()) return;  // zlib takes a null pointer for the start of a new sum.
+  if (content.empty()) return;  // Given a null pointer, zlib would reset the checksum.
   bytes += std::ssize(content);
   crc32 = crc32_z(crc32, reinterpret_cast<const Bytef*>(content.data()), content.size());
 }
@@ -53,7 +53,7 @@ void NewFile::Write(std::string_view content) {
 }
 
 FileSum NewFile::Finish() {
-  // A network file system may report a full disk only now.
+  // A network file system may report a full disk only at fsync or close.
   if (fsync(descriptor_) != 0 || close(std::exchange(descriptor_, -1)) != 0) throw SystemError("write", path_);
   return sum_;
 }

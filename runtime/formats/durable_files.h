@@ -40,14 +40,14 @@ FileSum WriteNewFile(const std::filesystem::path& path, std::string_view content
 // Of a file larger than `most_bytes`, the checksum covers that much, in evenly spaced blocks.
 FileSum SumOfFile(const std::filesystem::path& path, int64_t most_bytes = INT64_MAX);
 
-// Throws `Error` if that cannot be told.
+// Throws `Error` if existence cannot be determined.
 bool Exists(const std::filesystem::path& path);
 
 // Makes the directory's entries durable.
 void SyncDirectory(const std::filesystem::path& path);
 
-// Keeps other processes that ask for it out, until this one lets go or dies. A file system without locks keeps none
-// out.
+// An exclusive advisory lock, held until this object is destroyed or the process dies. It has no effect on a file
+// system without locks.
 class FileLock {
  public:
   // Waits a little, since the holder may be a job that is just ending.

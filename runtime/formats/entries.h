@@ -21,10 +21,10 @@ struct EntryType {
   static const EntryType* OfSafetensors(std::string_view name);
 
   bool IsInt16() const { return code == "i2" || code == "u2"; }
-  // Whether a float may round them.
+  // Whether converting to float may lose precision.
   bool IsWide() const { return size >= sizeof(float) && code != "f4"; }
 
-  // With `swaps` they are big-endian.
+  // `swaps` means that the data is big-endian.
   void Decode(std::span<const char> from, bool swaps, std::span<float> into) const {
     to_floats(from.data(), swaps, into);
   }

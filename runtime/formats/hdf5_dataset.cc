@@ -27,7 +27,7 @@ hid_t OpenHdf5File(const std::string& path) {
   return H5Fopen(path.c_str(), H5F_ACC_RDONLY, access);
 }
 
-// In the places where the library looks.
+// Looks for a virtual dataset's source file in the places where HDF5 searches.
 bool HasSource(std::filesystem::path file, const std::string& key, const std::filesystem::path& beside) {
   std::vector<std::filesystem::path> places = {file};
   if (file.is_absolute()) places.push_back(file = file.filename());
@@ -148,7 +148,7 @@ Error Hdf5Dataset::WhyNotOpen(const std::string& key) const {
       .Hint("h5py writes for older libraries unless it is given libver=\"latest\"");
 }
 
-// The library reads a source that it cannot find as zeros.
+// Throws if a source file is missing, which HDF5 would silently read as zeros.
 void Hdf5Dataset::CheckVirtualSources(const std::filesystem::path& path) const {
   const Hdf5Id creation(H5Dget_create_plist(dataset_));
   size_t count = 0;

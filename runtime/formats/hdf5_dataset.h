@@ -45,13 +45,13 @@ class Hdf5Id {
   hid_t id_;
 };
 
-// One open dataset. Open it during a turn.
+// One open dataset. Construct it while holding an `Hdf5Turn`.
 class Hdf5Dataset {
  public:
   Hdf5Dataset(const std::string& path, const std::string& key, const SourcePosition& named_at);
 
   const std::vector<int64_t>& dims() const { return dims_; }
-  // The nearest to the stored one that weft decodes.
+  // The decodable type that is nearest to the stored one.
   const EntryType& type() const { return *type_; }
   int64_t bytes() const;
   // The indices along axis 0 that the library unpacks at a time; 0 if it reads any part by itself.

@@ -8,7 +8,7 @@
 #include <cstring>
 
 #include "runtime/formats/image.h"
-// After it.
+// Must come after jpeglib.h.
 #include <jerror.h>
 #include <libexif/exif-data.h>
 #include <png.h>
@@ -32,7 +32,7 @@ namespace {
 void JudgeJpegMessage(j_common_ptr jpeg, int level) {
   constexpr int kUsualPadding = 8;
   const int code = jpeg->err->msg_code;
-  // Damage often shows only as bytes that are left over, but so do the habits of some cameras.
+  // Leftover bytes are often the only sign of damage, but some cameras also write a few as padding.
   if (const int left = jpeg->err->msg_parm.i[0]; code == JWRN_EXTRANEOUS_DATA && left > kUsualPadding)
     *static_cast<std::string*>(jpeg->client_data) =
         absl::StrCat("may be damaged: ", left, " of its bytes belong to nothing");
@@ -40,7 +40,7 @@ void JudgeJpegMessage(j_common_ptr jpeg, int level) {
     FailOnJpeg(jpeg);
 }
 
-// As Adobe stores them, the inks are inverted.
+// Converts from CMYK, whose values Adobe stores inverted.
 Image FromInks(const Image& inks) {
   Image image = Image::Blank(3, inks.height, inks.width);
   for (size_t pixel = 0; pixel < image.pixels.size() / 3; ++pixel) {
@@ -51,7 +51,7 @@ Image FromInks(const Image& inks) {
   return image;
 }
 
-// From 1, which is upright, to 8.
+// The EXIF orientation, from 1 (upright) to 8.
 int OrientationOf(const jpeg_decompress_struct& jpeg) {
   for (jpeg_saved_marker_ptr marker = jpeg.marker_list; marker != nullptr; marker = marker->next) {
     const std::unique_ptr<ExifData, void (*)(ExifData*)> exif(

@@ -12,7 +12,7 @@ namespace weft::runtime {
 namespace {
 
 std::string EncodeJpeg(const Image& image) {
-  constexpr int kQuality = 95;  // That of OpenCV, which writes LBANN's.
+  constexpr int kQuality = 95;  // OpenCV's default, which LBANN uses.
   jpeg_error_mgr errors{};
   jpeg_compress_struct jpeg{};
   jpeg.err = jpeg_std_error(&errors);

@@ -90,7 +90,7 @@ class NpyFile final : public Array {
     dims_ = ParseShape(ValueOf(dictionary, "shape"), *bytes_);
     if (const auto mismatch = SizeMismatch(dims_, type_->size, bytes_->size() - start_)) throw bytes_->Fault(*mismatch);
     if (!dims_.empty() && dims_[0] > 0) width_ = *CheckedProduct(dims_) / dims_[0];
-    // A row's entries lie all over the file.
+    // In Fortran order a row is scattered over the whole file, so load the file into memory if it fits.
     if (is_fortran_ && !bytes_->Held() && !MemoryShortfall(static_cast<int64_t>(bytes_->size())))
       bytes_ = bytes_->Hold();
   }
@@ -153,7 +153,7 @@ NpyArray ReadNpy(const std::filesystem::path& path, const SourcePosition& named_
 
 void CheckGzippedNpyFits(const std::filesystem::path& path, const SourcePosition& named_at) {
   constexpr size_t kSmallFile = 1 << 16;
-  // Looking into a pipe would use up its start.
+  // Skip pipes, since peeking would consume their first bytes.
   if (std::error_code unknown; !std::filesystem::is_regular_file(path, unknown)) return;
   DataFile file(path, named_at);
   if (file.size_on_disk() < 2 * kSmallFile || !file.IsCompressed()) return;

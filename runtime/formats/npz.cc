@@ -23,7 +23,7 @@ ZipArchive OpenArchive(const DataFile& file) {
   return archive;
 }
 
-// With an archive of its own, since libzip's are not for several threads.
+// Each member opens its own archive handle, since libzip's are not thread-safe.
 class ZipMember final : public Bytes {
  public:
   ZipMember(ZipArchive archive, const zip_stat_t& status, std::string subject, const SourcePosition& named_at)
@@ -68,7 +68,7 @@ class ZipMember final : public Bytes {
 };
 
 void CheckZip(bool succeeded) {
-  // All of it happens in memory.
+  // The archive is built in memory, so a failure means that memory ran out.
   if (!succeeded) throw std::bad_alloc();
 }
 

@@ -8,7 +8,7 @@
 
 namespace weft::runtime {
 
-// What tells a file from the same one after it has been written to.
+// A file's size and modification time, to detect that it has changed.
 struct FileStamp {
   int64_t size = -1, seconds = 0, nanoseconds = 0;
 
@@ -18,8 +18,8 @@ struct FileStamp {
 
 Error FileHasChanged(const std::filesystem::path& path, const SourcePosition& named_at);
 
-// A data file that is read for as long as the run lasts, by any thread. Giving its name to another file does no harm.
-// It is not mapped, since a mapped file that is cut short kills the process.
+// A data file that stays open for the whole run and may be read by any thread. Renaming another file over it is
+// harmless. It is not memory-mapped, since truncating a mapped file kills the process.
 class OpenFile {
  public:
   OpenFile(std::filesystem::path path, SourcePosition named_at);

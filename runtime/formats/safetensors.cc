@@ -28,7 +28,7 @@ constexpr const char* kMetadata = "__metadata__";
 constexpr const char *kVersionKey = "weft_format_version", *kVersion = "1";
 constexpr const char* kPreprocessing = "weft_preprocessing";
 constexpr int64_t kLengthBytes = 8;
-constexpr int64_t kLongestHeader = 100'000'000;  // As in the format's own library.
+constexpr int64_t kLongestHeader = 100'000'000;  // The reference library's limit.
 
 // In the order of `ir::DType`.
 constexpr std::array kDTypeNames = {"BOOL", "I32", "I64", "BF16", "F32", "F64"};
@@ -74,7 +74,7 @@ std::string NameOfKey(const std::string& key) {
 
 void WriteSafetensors(std::vector<TensorSource> tensors, absl::FunctionRef<void(std::string_view)> write,
                       const std::string& preprocessing) {
-  // The widest first, which aligns them all.
+  // Sort by decreasing element size, which keeps every tensor aligned.
   std::ranges::sort(tensors, {}, [](const TensorSource& tensor) {
     return std::pair(-ir::SizeOf(tensor.type.dtype), std::string_view(tensor.name));
   });

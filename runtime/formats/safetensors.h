@@ -43,7 +43,7 @@ class SafetensorsFile {
   struct Entry {
     std::string dtype;
     std::vector<int64_t> dims;
-    int64_t begin, end;  // In the file.
+    int64_t begin, end;  // Byte offsets in the file.
   };
 
   void ReadHeader();

@@ -82,7 +82,7 @@ void BatchQueue::ReadSteps(const std::stop_token& stop, const std::vector<int64_
   const auto samples = split_.dataset->Stream(std::move(own), split_.Draw(pass), mesh_.ShareOf(batching_.batch_size));
   for (; step < batching_.steps(); step += reader_count_) {
     std::unique_lock lock(mutex_);
-    // The batch that was taken last is still in use.
+    // Wait for a free slot. The slot of the batch that was taken last is still in use.
     if (!changed_.wait(lock, stop, [&] { return step < taken_ - 1 + std::ssize(slots_); })) return;
     lock.unlock();
     for (int64_t i = 0; i < mesh_.ShareOf(batching_.SizeOf(step)); ++i) {

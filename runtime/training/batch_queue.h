@@ -41,7 +41,7 @@ class BatchQueue {
 
   struct Slot {
     std::array<std::shared_ptr<float>, kFields> fields;
-    int64_t step = -1;  // That has been read into it.
+    int64_t step = -1;  // The step whose batch it holds.
   };
 
   // Readers take the steps in turn. `step` is this one's first, and follows its progress.
@@ -59,9 +59,9 @@ class BatchQueue {
   std::optional<int64_t> pass_;
   std::mutex mutex_;
   std::condition_variable_any changed_;
-  int64_t taken_ = 0;  // Steps.
+  int64_t taken_ = 0;  // The number of steps taken by `Next`.
   std::exception_ptr failure_;
-  int64_t failed_step_ = 0;  // The first that will never be read.
+  int64_t failed_step_ = 0;  // The first step that could not be read.
   std::vector<std::jthread> readers_;
 };
 

@@ -12,10 +12,10 @@ struct Pass {
   Mode mode;
   int64_t epochs = 0, steps = 0;  // Finished in this mode, earlier passes included.
   int64_t step = 0, length = 0;   // Among the data's mini-batches: where this pass stands, and where it ends.
-  bool is_timed = false;          // So it may end before its length.
+  bool is_timed = false;          // A time limit may end it early.
   bool is_extra = false;          // It interrupts an epoch, and as in LBANN counts from 0.
-  bool is_resumed = false;        // Its first steps came before a restart.
-  int64_t earlier_epochs = 0, earlier_steps = 0;  // Those of LTFB's earlier rounds, each of which counts from 0.
+  bool is_resumed = false;        // It continues after a restart.
+  int64_t earlier_epochs = 0, earlier_steps = 0;  // From LTFB's earlier rounds; each restarts at 0.
   // How often the data have been read to their end, and how many samples the passes since then have taken. An epoch
   // that a limit cuts short leaves the rest to the next.
   int64_t readings = 0, samples_taken = 0;
@@ -39,8 +39,7 @@ class Callback {
   // After a restart, this may come in the middle of a pass.
   virtual void OnPassBegin(const Pass&) {}
   virtual void OnStepBegin(const Pass&) {}
-  // Adds what `OnStepEnd` will read. Each different answer is a plan of its own, so steps that nobody watches lose
-  // nothing.
+  // Declares the tensors that `OnStepEnd` will read. Each distinct set gets its own plan, so other steps pay nothing.
   virtual void Watch(const Pass&, Watched&) const {}
   // The device may still be working on the step.
   virtual void OnStepEnd(const Pass&) {}
@@ -48,7 +47,7 @@ class Callback {
   virtual void OnPassEnd(const Pass&, const PassResult&) {}
   // After the test, when all trainers are done: the only hook in which they may communicate with each other.
   virtual void OnRunEnd(const TrainingResult&) {}
-  // What a checkpoint must hold of it.
+  // Saves or restores the callback's state for a checkpoint.
   virtual void VisitState(const StateVisitor&) {}
 
  protected:

@@ -37,7 +37,7 @@ struct CallbackContext {
   }
 
   void Warn(const SourcePosition& position, const std::string& warning) const;
-  // For the names that LBANN passes over in silence. Warns unless `name` is among the `known` ones of its kind.
+  // Warns unless `name` is among the `known` ones of its kind. For names that LBANN silently ignores.
   bool IsKnown(const std::string& name, const std::vector<std::string>& known, const std::string& kind,
                const SourcePosition& position) const;
 };

@@ -28,7 +28,7 @@ std::vector<path> InputsOf(const proto::Document& document) {
   return inputs;
 }
 
-// A folder of saved models or checkpoints stands for the weights in it.
+// Whether `file` is `input`, or a weights or checkpoint file inside the folder `input`.
 bool IsPartOf(const path& file, const path& input) {
   std::error_code absent;
   if (std::filesystem::equivalent(file, input, absent)) return true;
@@ -47,7 +47,7 @@ bool MatchesPatternOf(const path& file, const lbann_data::Reader& reader) {
   return fnmatch(pattern.lexically_normal().c_str(), name.c_str(), FNM_PATHNAME) == 0;
 }
 
-// An HDF5 file may take its data from any other.
+// An HDF5 dataset may link to any other HDF5 file, so treat all of them as possible inputs.
 bool MayBeSourceOf(const path& file, const lbann_data::Reader& reader) {
   std::string start(4, '\0');
   return !reader.hdf5_key_data().empty() && std::ifstream(file).read(start.data(), std::ssize(start)) &&

@@ -19,7 +19,7 @@ void CheckFolder(const Destination& folder);
 
 // A file that the experiment reads, at any depth of the folder; empty if there is none.
 std::filesystem::path InputInside(const std::filesystem::path& folder, const proto::Document& document);
-// For a folder whose files the run replaces.
+// Throws if the folder, whose files the run replaces, holds an input.
 void RefuseInputInside(const Destination& folder, const proto::Document& document);
 
 // Each file can be written, and is neither another of them, nor one of `inputs`, nor a file that the experiment reads.

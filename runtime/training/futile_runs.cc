@@ -51,7 +51,7 @@ const proto::Message& ParametersOf(const lbann_data::Optimizer& optimizer) {
   return proto::Child(optimizer, *proto::ChosenField(optimizer));
 }
 
-// LBANN's own tests hold their weights still with a bare `sgd {}`.
+// Allows a bare `sgd {}`, which LBANN's own tests use to keep weights fixed.
 void RefuseRatesOfZero(const proto::Document& document, const ModelSummary& summary) {
   const auto may_raise_rates = [](const lbann_data::Callback* callback) {
     return callback->has_set_learning_rate() || callback->has_linear_growth_learning_rate() ||
@@ -112,7 +112,7 @@ void RefuseOverrideOfReplacedRate(const lbann_data::Callback::CallbackCosineDeca
       return;
     }
   }
-  // The others follow the leading optimizer in proportion, so their own rates do count.
+  // Only the leading optimizer's rate is replaced. The others scale in proportion, so overriding them has an effect.
   const auto* leader = scaled.size() == 1 ? *scaled.begin() : &document.root.optimizer();
   if (schedule.lr_max() == 0 || !scaled.contains(leader) || leader->has_hypergradient_adam()) return;
   const SourcePosition at = sources.Of(ParametersOf(*leader), "learn_rate");

@@ -38,7 +38,7 @@ void PrintLine(const Line& line, const std::vector<double>& values, std::ostream
 }  // namespace
 
 void GlobalStatistics::Add(const std::string& model, const std::string& phase, const PassResult& result) {
-  // By its bits, since JSON has no NaN.
+  // Send each value as its bits, since JSON has no NaN.
   const auto add = [&](const std::string& subject, const std::string& unit, bool is_metric, double value) {
     const json entry = {json::array({model, absl::StrCat(phase, " ", subject), unit, is_metric}),
                         std::bit_cast<uint64_t>(value)};

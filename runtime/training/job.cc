@@ -55,7 +55,7 @@ void Job::FormTrainers() {
     throw SharedError(Error({}, "the ranks disagree on procs_per_trainer: " + absl::StrJoin(sizes, ", ")));
   communicator_ = trainers_.emplace(world, size).own();
   if (trainers_->count() == 1) return;
-  // The cores are shared with the other trainers' ranks, too.
+  // Divide the cores among the ranks of all trainers, not only this one's.
   options_.threads = options_.threads.value_or(DefaultThreadCount(*world));
   if (options_.global_statistics) global_statistics.emplace(*trainers_);
   // LBANN's users' scripts look for this line.
@@ -73,7 +73,7 @@ bool Job::Follow(const std::string& preprocessing) {
     const compiler::Preprocessing& own = workload_->data().preprocessing;
     const std::optional<compiler::Preprocessing> trained = ParsePreprocessing(preprocessing);
     const auto is_alike = [&](const auto& field) { return trained->dims.*field.second == own.dims.*field.second; };
-    // With other dims it is another model, to which the user has allowed the change.
+    // Different dims mean a different model, a change that the user has allowed, so keep the new preprocessing.
     differs = trained && ToJson(*trained) != ToJson(own) && std::ranges::all_of(kDataFields, is_alike);
     if (!differs) return;
     queues_.clear();
@@ -112,7 +112,7 @@ void Job::OpenQueues() {
   }
 }
 
-// Otherwise they would disagree on the number of steps, and wait for each other for ever.
+// Ranks with different data would disagree on the number of steps, and deadlock.
 void Job::CheckRanksSeeSameData() const {
   std::vector<int64_t> counts;
   counts.reserve(kAllModes.size());

@@ -38,20 +38,20 @@ class Job {
   BatchQueue& batches(Mode mode) { return queues_.at(mode); }
   // Collective. Prints the first warning that a reader has raised on any rank, once in a job.
   void ReportReaderWarning();
-  // For all modes, and not during a pass.
+  // Applies to all modes. Must not be called during a pass.
   void SetBatchSize(int64_t size);
 
-  // These discard on all ranks but each trainer's first.
+  // These streams discard their output except on each trainer's first rank.
   std::ostream& log() { return OnFirstRank(streams_.log); }
   std::ostream& warnings() { return OnFirstRank(streams_.warnings); }
-  // For what all trainers would say alike.
+  // For messages that are the same on all trainers; only the first prints them.
   std::ostream& notices() { return trainer() == 0 ? warnings() : discard_; }
   std::ostream* progress() const { return trainers_->world().rank() == 0 ? streams_.progress : nullptr; }
 
   bool stops_early = false;
-  bool resumes = false;  // From a checkpoint, or with another engine.
+  bool resumes = false;  // It continues from a checkpoint, or a tournament rebuilt the engine.
   std::optional<GlobalStatistics> global_statistics;
-  std::shared_ptr<SummaryFiles> summary_files;  // Once a callback has opened them.
+  std::shared_ptr<SummaryFiles> summary_files;  // Null until a callback opens them.
   // Makes a pass over other data in the midst of an epoch, with all callbacks.
   std::function<PassResult(Mode)> run_extra_pass;
 

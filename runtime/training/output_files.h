@@ -22,7 +22,7 @@ class OutputFiles {
   void RefuseReplacingByInitialWeights(Job& job, const std::string& rest = "") const;
   // Collective; `content` runs on the first rank only. A failure leaves an earlier file as it was.
   void Write(Job& job, const std::string& rest, absl::FunctionRef<std::string()> content) const;
-  // For a file that each rank has of its own.
+  // Not collective: writes a file from the calling rank.
   void WriteHere(const std::string& rest, const std::string& content) const;
 
  private:

@@ -16,7 +16,7 @@ void AddTerms(Flags& flags, const JobOptions& options) {
   flags.push_back({absl::StrCat("--signal=USR1@", options.warning_time->count(), "s")});
 }
 
-// With backslashes, because three quotation marks in a row would begin a string of many lines.
+// Escapes with backslashes, because Flux reads three quotes in a row as the start of a multi-line string.
 std::string Escaped(const std::string& value) {
   std::string text = value.empty() ? "\"\"" : "";
   for (const char c : value) {
@@ -60,7 +60,7 @@ class FluxDialect : public Dialect {
     } else if (placement.cores_per_proc > 0) {
       flags.push_back({"--setopt=cpu-affinity=per-task"});
     }
-    // Flux by itself ends a job soon after its first task has gone.
+    // By default Flux kills a job soon after its first task exits.
     if (!step.exits_together) flags.push_back({"--setopt=exit-timeout=none"});
     return flags;
   }

@@ -41,13 +41,13 @@ class LsfDialect : public Dialect {
     add("-q", options.partition);
     add("-P", options.account);
     add("-U", options.reservation);
-    // Whole minutes, which must leave some time to run.
+    // LSF takes whole minutes, and the warning must come after the job has started.
     const auto warning = std::chrono::ceil<std::chrono::minutes>(*options.warning_time);
     if (!options.time_limit || warning < *options.time_limit) {
       add("-wa", "USR1");
       add("-wt", absl::StrCat(warning.count()));
     }
-    // Without it the job starts where bsub was run, which is the same place.
+    // If the path cannot be quoted, omit -cwd: bsub is run in the work directory, so the job starts there anyway.
     if (!HasAnyOf(work_dir, absl::StrCat(kUnquotable, "%"))) add("-cwd", work_dir);
     add("-o", kOutputLog);
     add("-e", kErrorLog);

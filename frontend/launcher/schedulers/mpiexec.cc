@@ -5,7 +5,7 @@
 namespace weft::launcher {
 namespace {
 
-// Open MPI's.
+// Uses the flags of Open MPI's mpiexec.
 class MpiexecDialect : public Dialect {
  public:
   MpiexecDialect() : Dialect({.name = "mpiexec", .launcher = {"mpiexec"}, .rank_variable = "OMPI_COMM_WORLD_RANK"}) {}
@@ -15,16 +15,16 @@ class MpiexecDialect : public Dialect {
   Flags LauncherFlags(const Step& step) const override {
     const int cores = step.placement.cores_per_proc;
     const std::string mapping = absl::StrCat("ppr:", step.placement.procs_per_node, ":node");
-    // Left to itself, it gives each of one or two processes a single core.
+    // Always set the binding: by default Open MPI pins each process to one core if there are at most two.
     Flags flags = {{"-n", absl::StrCat(step.placement.procs())},
                    {"--map-by", cores > 0 ? absl::StrCat(mapping, ":PE=", cores) : mapping},
                    {"--bind-to", cores > 0 ? "core" : "none"}};
-    // Other nodes inherit nothing.
+    // Processes on other nodes do not inherit the environment, so export each variable.
     for (const std::string& variable : step.variables) flags.push_back({"-x", variable});
     return flags;
   }
 
-  // No scheduler hands out the GPUs.
+  // Without a scheduler to assign GPUs, CUDA_VISIBLE_DEVICES limits them.
   std::map<std::string, std::string> DefaultVariables(const Placement& placement) const override {
     if (!placement.gpus_per_node) return {};
     std::string list;

@@ -20,7 +20,7 @@ constexpr const char* kRequeue = R"(  # A job that was cancelled also ends with 
   fi
 )";
 
-// For the other processes to follow the first one out.
+// How long srun waits for the other processes after the first one exits.
 constexpr int kSecondsToExit = 20;
 
 Flags CountFlags(const Placement& placement) {
@@ -86,7 +86,7 @@ class SlurmDialect : public Dialect {
       flags.push_back({"--cpu-bind=cores"});
     }
     if (step.exits_together) {
-      // Killing the others at the first status 75 would make the step's status theirs.
+      // If srun killed the other tasks when one exits with 75, it would report their status instead of 75.
       flags.push_back({"--kill-on-bad-exit=0"});
       flags.push_back({absl::StrCat("--wait=", kSecondsToExit)});
     }

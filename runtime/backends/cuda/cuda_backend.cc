@@ -36,7 +36,7 @@ compiler::Target TargetOf(const cudaDeviceProp& properties, Precision precision)
           properties.multiProcessorCount};
 }
 
-// All that a candidate's verdict and time depend on, besides its step.
+// The cache, scoped by everything besides the step that affects a candidate's correctness and speed.
 DiskCache CacheFor(const cudaDeviceProp& properties, const RunOptions& options) {
   return DiskCache().Within(absl::StrCat(properties.name, ", ", properties.multiProcessorCount, " SMs, precision ",
                                          static_cast<int>(options.precision.value_or(Precision::kFp32)),
@@ -52,7 +52,7 @@ struct Inbox {
   size_t turn = 0;
 };
 
-// A copy of a variable that travels to the host beside the steps.
+// A copy of a variable that is transferred to the host asynchronously, without stalling the steps.
 struct Glimpse {
   Stream stream = NewStream();
   std::shared_ptr<std::byte> landing = AllocatePinned(sizeof(int64_t));
@@ -178,7 +178,7 @@ class CudaBackend final : public MemoryBackend {
   }
 
   void Upload(std::span<const std::byte> from, std::byte* to) override {
-    Synchronize();  // Otherwise the copy would wait, unseen by the watchdog.
+    Synchronize();  // Wait here, where the watchdog can see it, not inside the copy.
     CopyAndWait(to, from.data(), std::ssize(from), stream());
   }
 

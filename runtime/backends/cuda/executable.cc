@@ -16,7 +16,7 @@ using compiler::Dispatch;
 using compiler::Launch;
 using compiler::Step;
 
-// CUDA's own switch for finding the launch at fault, which a graph would ignore.
+// Honours CUDA_LAUNCH_BLOCKING, the switch for finding a faulty launch, which a CUDA graph would ignore.
 bool IsLaunchBlocking() {
   const char* setting = std::getenv("CUDA_LAUNCH_BLOCKING");
   return setting != nullptr && std::string_view(setting) == "1";
@@ -34,7 +34,7 @@ class CudaExecutable final : public Executable {
     if (revision_ != context_.rejections.revision()) Tune();
     const Waiting waiting("the launch of a step on the GPU, with its collectives");
     if (!graphs_.empty()) return Replay();
-    // This can wait for other ranks, so it cannot be part of loading, which may fail on one alone.
+    // Connect here, not while loading: it waits for the other ranks, and loading may fail on one rank alone.
     if (context_.nccl) context_.nccl->Connect(plan_);
     RunLaunchByLaunch();
     if (IsLaunchBlocking()) return;
@@ -46,7 +46,7 @@ class CudaExecutable final : public Executable {
     Run();
     std::vector<StepTime> profile;
     ForEachLaunch(plan_.steps, 1, [&](const Step& step, int64_t runs) {
-      // Ranks could not agree on how often to repeat a collective, and the GPU's clock cannot time the host.
+      // Skip collectives, since ranks could repeat them unequally often, and host steps, which GPU events cannot time.
       if (step.IsCollective() || DispatchOf(step) == Dispatch::kOnHost) return;
       const Choice& choice = tuner_->ChoiceFor(step);
       const double seconds = tuner_->SupervisorFor(step).Seconds([&] { choice.operation(0); });
@@ -60,7 +60,7 @@ class CudaExecutable final : public Executable {
   cudaStream_t stream() const { return context_.stream(); }
 
   void Tune() {
-    Synchronize();  // So that no candidate is blamed for earlier work.
+    Synchronize();  // Finish earlier work, so that its faults are not blamed on a candidate.
     graphs_.clear();
     revision_ = context_.rejections.revision();
     tuner_.emplace(plan_, addresses_, context_);
@@ -143,7 +143,7 @@ class CudaExecutable final : public Executable {
   compiler::Plan plan_;
   Addresses addresses_;
   CudaContext& context_;
-  int revision_ = 0;  // Of the rejections that the tuner knew.
+  int revision_ = 0;  // `Rejections::revision` when it was last tuned.
   std::optional<Tuner> tuner_;
   std::vector<compiler::Segment> segments_;
   std::vector<GraphExec> graphs_;

@@ -11,12 +11,12 @@ struct Check {
   std::string group, name;
   Precision precision = Precision::kFp32;
   bool plain_kernels = false;
-  std::string arithmetic{};  // As the user is told it.
+  std::string arithmetic{};  // The precision, as shown to the user.
   std::function<compiler::Plan(const compiler::Target&)> compile{};
   std::function<Arrays(const compiler::Program&)> reads{};
   double tolerance = 0;
   bool measures_changes = false;
-  std::string obstacle{};  // Why it cannot run, if so.
+  std::string obstacle{};  // Why it cannot run; empty if it can.
 };
 
 // In the order of their options, so that each backend is opened once.

@@ -8,7 +8,7 @@ namespace weft::selftest {
 struct ModelCase {
   std::string name;
   Experiment experiment;
-  std::vector<int64_t> dims;  // Of a sample.
+  std::vector<int64_t> dims;  // The dims of one sample.
   int64_t batch_size = 5;
   bool has_kinks = false;  // Such as ReLU's, at which rounding can flip an entry of a gradient on or off.
 };

@@ -18,7 +18,7 @@ Result ResultOf(const std::vector<runtime::Rejection>& rejections) {
                        shown.detail.empty() ? "" : " (" + shown.detail + ")")};
 }
 
-// Its first line, without the hints.
+// Keeps only the error's first line, without the hints.
 Result ResultOf(const Error& error) { return {Kind::kFailed, error.message().substr(0, error.message().find('\n'))}; }
 
 }  // namespace
@@ -73,7 +73,7 @@ Result Examiner::Compare(const Check& check) {
     try {
       executable = backend_->Load(step.plan);
     } catch (const runtime::NoFusedAttention&) {
-      executable = nullptr;  // A rejection says why.
+      executable = nullptr;  // The rejection gives the reason.
     }
   });
   const std::vector<runtime::Rejection> rejections = backend_->ShareRejections();

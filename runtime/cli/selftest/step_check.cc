@@ -138,7 +138,7 @@ Arrays FirstReads(const ModelCase& model, const compiler::Program& step, const c
 Arrays RunOn(runtime::Backend& backend, runtime::Executable& executable, const compiler::Program& program,
              const Arrays& reads) {
   const std::vector<compiler::Variable> parameters = program.ConcreteReads(), results = program.ConcreteWrites();
-  // So that an earlier run's results cannot pass for this one's.
+  // Overwrite the results, so that stale values from an earlier run cannot pass the check.
   for (const compiler::Variable& result : results)
     backend.Write(result,
                   std::vector(ir::ElementCount(result.type.dims), ir::IsFloat(result.type.dtype) ? std::nan("") : 1));

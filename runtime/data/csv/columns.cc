@@ -38,7 +38,7 @@ class ColumnAssigner {
   }
 
  private:
-  // A later file may have its columns in another order, and its reader may list them so.
+  // Whether to use the first reader's column order: a later file or reader may list the same columns differently.
   static bool Follows(const std::vector<std::string>& first, const auto& listed) {
     return !first.empty() && (listed.empty() || std::ranges::is_permutation(first, listed));
   }
@@ -105,7 +105,7 @@ class ColumnAssigner {
     }
   }
 
-  // Without the loaded weights it would be a feature.
+  // Rejects a column that the loaded weights were not trained on, rather than silently ignoring a feature.
   void RefuseNewFeatures() const {
     for (size_t column = 0; column < table_.width() && spec_.context.wants_targets; ++column) {
       const std::string& name = table_.names()[column];

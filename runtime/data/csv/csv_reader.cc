@@ -30,7 +30,7 @@ struct Distinct {
   }
 };
 
-// So that 1.0 is the class 1. Codes such as 007, 1E1 and 1,000 stay as they are.
+// Normalizes a numeric label, so that 1.0 is class 1. Codes such as 007, 1E1 and 1,000 stay as they are.
 std::string LabelText(const CsvTable& table, size_t column) {
   std::string text(table.Text(column));
   if (text.find_first_of(".,") == std::string::npos || text.ends_with(",000")) return text;
@@ -55,7 +55,7 @@ class CsvDataset final : public Dataset {
       facts.features.push_back(table.names()[column]);
     for (const size_t column : table.names().empty() ? std::vector<size_t>() : roles.responses)
       facts.responses.push_back(table.names()[column]);
-    // Names that repeat could not find their columns in another file, so these go by their places.
+    // Duplicate names cannot identify columns in another file, so match these features by position.
     if (std::set(facts.features.begin(), facts.features.end()).size() < facts.features.size()) facts.features.clear();
     facts.files["data_filename"] = spec.DataPath();
     facts.has_doubles = facts.has_features_last = true;

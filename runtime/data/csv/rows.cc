@@ -34,7 +34,7 @@ void CsvRows::ReadRow() {
     text_ = has_more ? text_.substr(1) : AfterLine(text_);
   }
   written_width_ = cells_.size();
-  if (cells_.size() == 1 && !unquoted_.empty()) return;  // pandas writes a missing value so, where there is one column.
+  if (cells_.size() == 1 && !unquoted_.empty()) return;  // "" is pandas' missing value in a one-column file.
   while (!cells_.empty() && cells_.back().empty()) cells_.pop_back();
 }
 
@@ -52,7 +52,7 @@ std::string_view CsvRows::ReadQuoted() {
     if (close == std::string_view::npos) throw fail("a quote that never closes");
     cell += text_.substr(1, close);
     text_.remove_prefix(close + 1);
-  } while (text_.starts_with('"'));  // Two stand for one.
+  } while (text_.starts_with('"'));  // A doubled quote is an escaped quote.
   cell.pop_back();
   SkipBlanks();
   if (!text_.empty() && !EndsCell(text_.front())) throw fail("text after a closing quote");
@@ -80,7 +80,7 @@ char GuessSeparator(std::string_view text, const Bytes& file) {
       const UsualWidth usual = FindUsualWidth({text, separator, file});
       if (usual.cells > 1 && usual.rows > most_rows) best = separator, most_rows = usual.rows;
     } catch (const Error&) {
-      continue;  // Its quotes do not fit this separator.
+      continue;  // The quoting is invalid with this separator.
     }
   }
   return best;

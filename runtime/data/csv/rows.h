@@ -20,7 +20,7 @@ class CsvRows {
 
   // Without blanks around them, and without the empty ones at the row's end. Valid until the next row.
   const std::vector<std::string_view>& cells() const { return cells_; }
-  // With those empty ones.
+  // The number of cells, including trailing empty ones.
   size_t written_width() const { return written_width_; }
   // From 1, as a spreadsheet shows it.
   int64_t number() const { return next_number_ - 1; }
@@ -43,7 +43,7 @@ class CsvRows {
 
 struct UsualWidth {
   size_t cells = 0;
-  int rows = 0;  // That have it.
+  int rows = 0;  // How many rows have this width.
 };
 
 // The most common number of cells among the first rows; the larger of two that are as common.

@@ -28,14 +28,14 @@ std::shared_ptr<const Bytes> ReadAsText(const ReaderSpec& spec) {
   return HoldBytes(std::move(text), file.Subject(), spec.At("data_filename"));
 }
 
-// As pandas, R and NumPy write them.
+// Parses NaN and infinity as pandas, R and NumPy write them.
 std::optional<double> ParseNonFinite(std::string_view cell) {
   const std::string word = absl::AsciiStrToLower(std::string(cell));
   if (word.empty() || word == "nan" || word == "na") return NAN;
   return word == "inf" ? std::optional(HUGE_VAL) : word == "-inf" ? std::optional(-HUGE_VAL) : std::nullopt;
 }
 
-// Such as 1,234.
+// Whether `mark` could be a thousands separator, as in 1,234.
 bool MayGroupThousands(std::string_view number, char mark) {
   number.remove_prefix(number.find_first_not_of("+-"));
   const size_t before = number.find(mark);
@@ -64,7 +64,7 @@ CsvTable::CsvTable(const ReaderSpec& spec) : spec_(spec), file_(ReadAsText(spec)
   for (; first_row <= spec.params.skip_rows() && !text.empty(); ++first_row) text = AfterLine(text);
 
   std::string separator = spec.params.separator().substr(0, 1);
-  if (text.starts_with("sep=") && text.size() > 4) {  // Excel's own way to say it, which it shows as no row.
+  if (text.starts_with("sep=") && text.size() > 4) {  // Excel's separator line, which is not a row.
     separator = text.substr(4, 1);
     text = AfterLine(text);
   }
@@ -76,14 +76,14 @@ CsvTable::CsvTable(const ReaderSpec& spec) : spec_(spec), file_(ReadAsText(spec)
   if (spec.params.has_header() || spec.params.has_columns()) FindHeader();
 }
 
-// It is the first row that is as wide as the table and has no gap, but for a first column without a name.
+// The header is the first row as wide as the table with no empty cell, except perhaps in the first column.
 void CsvTable::FindHeader() {
   constexpr int kMostTitleRows = 20;
   const auto is_header = [&](const std::vector<std::string_view>& cells) {
     return cells.size() >= width_ && std::count(cells.begin() + 1, cells.end(), "") == 0;
   };
   int titles = 0;
-  // A title may be as wide as the table, but does not name the columns that are asked for.
+  // Skip title rows. A title may be as wide as the table, so look for the row that names a wanted column.
   for (CsvRows ahead = *rows_; titles < kMostTitleRows && ahead.Next(); ++titles) {
     if (!is_header(ahead.cells()) || !NamesWantedColumn(ahead.cells())) continue;
     for (; titles > 0; --titles) rows_->Next();
@@ -123,7 +123,7 @@ bool CsvTable::NamesWantedColumn(const std::vector<std::string_view>& cells) con
 bool CsvTable::NextRow() {
   if (!rows_->Next()) return false;
   ++rows_read_;
-  // A cell too many may have pushed an empty last one out of the table.
+  // Also count trailing empty cells: an unquoted separator may have shifted an empty last cell past the table.
   const size_t cells = rows_->cells().size();
   if (cells < width_ || (cells == width_ && rows_->written_width() <= written_width_)) return true;
   throw Fault(absl::StrCat("has ", cells > width_ ? cells : rows_->written_width(), " cells in row ", rows_->number(),

@@ -28,8 +28,8 @@ class CsvTable {
 
  private:
   struct MarkUse {
-    std::string first;        // The first number with it, and its place.
-    bool is_certain = false;  // Otherwise it could always be a separator of thousands.
+    std::string first;        // The first number with this mark, and its place.
+    bool is_certain = false;  // False while every use could be a thousands separator.
   };
 
   void FindHeader();

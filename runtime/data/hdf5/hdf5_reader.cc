@@ -93,7 +93,7 @@ class FileForEachRow final : public Array {
   Hdf5Dataset first_;
   std::vector<int64_t> dims_;
   SampleStore<Row> store_;
-  mutable std::vector<std::optional<FileStamp>> stamps_;  // As each was first read. Used during a turn.
+  mutable std::vector<std::optional<FileStamp>> stamps_;  // At each file's first read. Guarded by `Hdf5Turn`.
 };
 
 std::vector<std::string> FilesMatching(const ReaderSpec& spec) {

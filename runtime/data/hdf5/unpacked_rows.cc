@@ -15,10 +15,10 @@
 namespace weft::runtime {
 namespace {
 
-// From here on, a call to the library costs less than the bytes that it brings.
+// From this size on, the overhead of an HDF5 call is small beside the transfer.
 constexpr int64_t kLongRead = 256 << 10;
 
-// Null if that fails.
+// Maps `bytes` of memory or of a file. Null on failure.
 std::shared_ptr<char> MapRoom(int64_t bytes, int flags, int descriptor) {
   void* const start = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, flags, descriptor, 0);
   if (start == MAP_FAILED) return nullptr;
@@ -36,12 +36,12 @@ std::shared_ptr<char> RoomOnDisk(int64_t bytes) {
   if (descriptor < 0) return nullptr;
   const absl::Cleanup closer = [descriptor] { close(descriptor); };
   unlink(name.c_str());
-  // Without all its blocks, a full disk would kill the process.
+  // Reserve the blocks first: writing to a mapped sparse file on a full disk raises SIGBUS.
   return posix_fallocate(descriptor, 0, bytes) == 0 ? MapRoom(bytes, MAP_SHARED, descriptor) : nullptr;
 }
 
 std::shared_ptr<char> RoomFor(const Hdf5Dataset& dataset, bool is_kept) {
-  constexpr int64_t kShareOfMemory = 32;  // A node may have many ranks, and a rank several datasets.
+  constexpr int64_t kShareOfMemory = 32;  // Several ranks and datasets share a node.
   const int64_t bytes = dataset.bytes();
   const bool is_small = is_kept || bytes <= std::max(kLargestAlwaysHeld, HostMemoryLeft() / kShareOfMemory);
   std::shared_ptr<char> room = is_small ? RoomInMemory(bytes) : RoomOnDisk(bytes);
@@ -53,7 +53,7 @@ std::shared_ptr<char> RoomFor(const Hdf5Dataset& dataset, bool is_kept) {
       .Hint("name a larger folder in TMPDIR, or store it with one sample in each chunk, or without chunks");
 }
 
-// Whole chunks, and enough of them to be worth a call.
+// A band is the rows that are read in one call: whole chunks, and about `kLongRead` bytes if they are small.
 int64_t RowsPerBand(const Hdf5Dataset& dataset, int64_t row_bytes) {
   const int64_t chunk = std::clamp<int64_t>(dataset.rows_per_chunk(), 1, dataset.dims()[0]);
   return chunk * std::max<int64_t>(1, kLongRead / (chunk * row_bytes));

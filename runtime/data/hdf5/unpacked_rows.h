@@ -22,7 +22,7 @@ class UnpackedRows {
   const Hdf5Dataset& dataset_;
   int64_t row_bytes_, rows_per_band_;
   mutable std::vector<std::atomic<bool>> has_band_;
-  mutable std::shared_ptr<char> room_;  // From the first read on.
+  mutable std::shared_ptr<char> room_;  // Allocated on the first read.
   bool is_kept_;
 };
 

@@ -18,7 +18,7 @@ class ImageDataset : public Dataset {
   void SetSamples(const ReaderSpec& spec, std::vector<int64_t> labels, int64_t classes);
 
  private:
-  // Grey, or blue, green and red. May throw `BadImage`.
+  // Returns a greyscale or BGR image. May throw `BadImage`.
   virtual Image Load(int64_t index) const = 0;
 
   Image Transformed(int64_t index, uint64_t draw) const;

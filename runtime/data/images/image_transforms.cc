@@ -19,7 +19,7 @@ struct Extent {
 
 int Rounded(double value) { return static_cast<int>(std::lround(value)); }
 
-// Centred, or anywhere.
+// Places a crop at random, or in the centre if `draws` is null.
 Rectangle Within(const Image& image, Extent crop, Draws* draws) {
   const int spare_rows = image.height - crop.height, spare_columns = image.width - crop.width;
   if (spare_rows < 0 || spare_columns < 0) {
@@ -32,10 +32,10 @@ Rectangle Within(const Image& image, Extent crop, Draws* draws) {
 
 class ImageTransformReader {
  public:
-  // Unless it `augments`, what would vary the images is left out, and crops are central.
+  // Without `augments`, random transforms are skipped and crops are centred.
   ImageTransformReader(const proto::SourceMap& sources, bool augments) : sources_(sources), augments_(augments) {}
 
-  // Null for one that does not lead to an image.
+  // Null for a transform that is skipped, or whose result is not an image.
   ImageTransform Read(const TransformParams& transform) const {
     const bool only_varies = transform.has_color_jitter() || transform.has_cutout() || transform.has_random_affine() ||
                              (transform.has_horizontal_flip() && transform.horizontal_flip().p() < 1) ||
@@ -192,7 +192,7 @@ class ImageTransformReader {
     };
   }
 
-  // The crop that there would be after resizing to at least height x width, but taken first.
+  // Equivalent to resizing to at least height x width and then cropping, but crops first.
   ImageTransform ZoomedCrop(const auto& params, bool is_random) const {
     const Extent size = ExtentOf(params);
     const Extent crop = {Size(params, "crop_height", params.crop_height()),

@@ -11,7 +11,7 @@ uint8_t Level(float value) {
   return static_cast<uint8_t>(static_cast<int>(std::min(std::max(value, 0.0F), 255.0F) + 0.5F));
 }
 
-// Two neighbours along one axis, and the share of the second.
+// Linear interpolation along one axis: two neighbouring pixels, and the weight of the second.
 struct Tap {
   int first, second;
   float share;

@@ -103,7 +103,7 @@ void Interpreter::Serve(const std::stop_token& stop, const Channel& worker) {
     try {
       worker.Send(Kind::kRead, task->request);
       while ((reply = worker.Receive()) && reply->kind == Kind::kWarning) warning = reply->payload;
-      // The first process has seen how the worker ended, and says so once.
+      // The parent Python process reports how the worker died. Only one thread reads that report.
       if (!reply && !stop.stop_requested()) std::call_once(mourned_, [&] { death = ReceiveFromFirstProcess(); });
     } catch (const std::exception& exception) {
       death = Failure(absl::StrCat("cannot take samples from a Python worker: ", exception.what()));

@@ -31,7 +31,7 @@ ProcessGroup::ProcessGroup(Command command, std::pair<Descriptor, Descriptor> li
 
 ProcessGroup::~ProcessGroup() {
   AwaitEnd();
-  // Until the program is reaped, no other group can have its number.
+  // Signal the group only while its leader is unreaped: after that, its id may be reused.
   if (siginfo_t info{}; waitid(P_PID, pid_, &info, WEXITED | WNOHANG | WNOWAIT) != 0) return;
   kill(-pid_, SIGKILL);
   while (waitpid(pid_, nullptr, 0) < 0 && errno == EINTR) {
@@ -42,7 +42,7 @@ std::optional<std::string> ProcessGroup::AwaitEnd() const {
   using namespace std::chrono_literals;
   for (const auto deadline = std::chrono::steady_clock::now() + 2s; std::chrono::steady_clock::now() < deadline;) {
     siginfo_t info{};
-    if (waitid(P_PID, pid_, &info, WEXITED | WNOHANG | WNOWAIT) != 0) return "ended";  // The caller reaps children.
+    if (waitid(P_PID, pid_, &info, WEXITED | WNOHANG | WNOWAIT) != 0) return "ended";  // Reaped elsewhere.
     if (info.si_pid != 0) {
       return info.si_code == CLD_EXITED ? absl::StrCat("exited with status ", info.si_status)
                                         : absl::StrCat("was killed by a signal (", strsignal(info.si_status), ")");

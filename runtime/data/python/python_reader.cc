@@ -43,7 +43,7 @@ struct Failure {
 struct Source {
   std::shared_ptr<Interpreter> interpreter;
   std::shared_ptr<FirstWarning> warning;
-  SourcePosition position;  // For what goes wrong in reading.
+  SourcePosition position;  // Where errors in reading a sample are reported.
   const EntryType* numbers;
   int64_t number = 0, size = 0;
   DataDims dims{};
@@ -56,7 +56,7 @@ class PythonStream final : public SampleStream {
  public:
   PythonStream(const Source& source, std::vector<int64_t> indices, uint64_t draw, int64_t batch_size)
       : source_(source), indices_(std::move(indices)), draw_(draw) {
-    // All workers help with each mini-batch, and each has a second run waiting for it.
+    // Split each mini-batch into one run per worker, and keep at least two runs queued for each.
     const size_t workers = source.interpreter->workers();
     run_length_ = std::max<size_t>(1, (batch_size + workers - 1) / workers);
     const size_t samples_per_worker = std::min<size_t>(source.prefetch_factor, indices_.size());
@@ -109,7 +109,7 @@ class PythonStream final : public SampleStream {
   uint64_t draw_;
   size_t run_length_, most_runs_, submitted_ = 0;
   std::deque<std::shared_ptr<Interpreter::Task>> runs_;
-  std::string values_;  // Of the run that is being handed out.
+  std::string values_;  // The values of the current run.
   size_t offset_ = 0;
 };
 

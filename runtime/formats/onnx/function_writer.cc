@@ -87,7 +87,7 @@ class FunctionWriter {
     return !result.name.empty();
   }
 
-  // ONNX's Round goes to the even side, and adding a half would round before the floor does.
+  // ONNX's Round rounds halves to even, and floor(x + 0.5) suffers rounding in the addition.
   std::string RoundAwayFromZero(const std::string& x) {
     const std::string size = out_.Op("Abs", {x}), whole = out_.Op("Floor", {size});
     const std::string goes_up = out_.Op("GreaterOrEqual", {out_.Op("Sub", {size, whole}), Number(0.5)});
@@ -99,7 +99,7 @@ class FunctionWriter {
     return out_.Op("Div", {Number(1), out_.Op("Add", {Number(1), out_.Op("Exp", {out_.Op("Neg", {x})})})});
   }
 
-  // Near 0 the difference would lose its digits, so there it takes the series.
+  // Uses the Taylor series near 0, where exp(x) - 1 would cancel.
   std::string ExpMinusOne(const std::string& x) {
     constexpr int kTerms = 8;
     std::string series = Number(1);
@@ -143,7 +143,7 @@ class FunctionWriter {
       default: break;
         // clang-format on
     }
-    // The others have ONNX's names.
+    // The remaining operations have the same names in ONNX.
     std::string type(ir::InfoOf(op).name);
     type[0] = absl::ascii_toupper(type[0]);
     return out_.Op(type.c_str(), x);
@@ -331,7 +331,7 @@ class FunctionWriter {
     return OutputsOf(node);
   }
 
-  // The exact result, which the cycles only approach. Nothing reads the report.
+  // Exports the sequential scan, whose result the multigrid cycles approximate. The convergence report is unused.
   Names ScanInOrder(const ir::ParallelScanAttr& scan) {
     const auto body = std::make_shared<ir::Function>(*scan.step);
     body->set_results(ir::Joined(body->results(), body->results()));

@@ -88,7 +88,7 @@ class CheckNan final : public Callback {
     ranks.Sum(all);
     const auto first =
         static_cast<size_t>(std::ranges::find_if(all, [](double count) { return count > 0; }) - all.begin());
-    if (first == all.size()) return;  // Another check_nan finds the gradients at another moment.
+    if (first == all.size()) return;  // Another check_nan saw it, at a different point in the step.
 
     const auto prefix = [&](const auto& rank) {
       return absl::StrCat("model", job_.trainer(), "-rank", rank, "-epoch", pass.epochs, "-step", pass.steps, "-");

@@ -76,10 +76,10 @@ class CheckGradients final : public Callback {
 
     const double objective = Objective(with_gradients);
     const double epsilon = std::pow(std::numeric_limits<float>::epsilon(), 0.9), noise = epsilon * std::abs(objective);
-    // LBANN's step grows with the objective until the tolerance lets anything pass, so it stops where that is least.
+    // LBANN's step grows with the objective until the tolerance is meaningless, so cap it where the tolerance is
+    // smallest.
     const double usual = std::abs(objective) * std::sqrt(epsilon), best = std::pow(4.5 * noise, 0.2);
-    // There, and at a negative objective, LBANN passes anything, so no file's step has been tried against its
-    // tolerance.
+    // With such a step, or a negative objective, LBANN's check always passes, so its tolerance is untested there.
     const bool is_untried = objective < 0 || (settings_.step_size() <= 0 && usual > best);
     const double step = std::max(settings_.step_size() > 0 ? settings_.step_size() : std::min(usual, best),
                                  std::numeric_limits<double>::epsilon());
@@ -112,8 +112,8 @@ class CheckGradients final : public Callback {
       };
       const double estimate = estimate_with(step);
       double difference = std::abs(estimate - gradient[entry]);
-      // Half the step shows how far higher derivatives move the estimate. A long one escapes the rounding of an
-      // objective whose terms cancel.
+      // Retry with half the step to estimate the truncation error, and with a long step, which avoids the rounding
+      // error of an objective whose terms cancel.
       if (is_step_untried && difference > tolerance) {
         constexpr double kMargin = 8, kShareOfGradient = 1e-3, kLongStep = 3e-3;
         difference = std::min(difference - kMargin * std::abs(estimate - estimate_with(step / 2)),

@@ -173,7 +173,7 @@ class SaveImages final : public Callback {
  private:
   static bool Saves(const Pass& pass) { return pass.mode == Mode::kTraining || pass.mode == Mode::kTest; }
 
-  // The first rank holds it. As in LBANN, three channels are blue, green and red.
+  // The mini-batch's first sample, which lies on the first rank. As in LBANN, three channels are BGR.
   Image FirstSample(const compiler::LayerInfo& layer) const {
     std::vector<double> values = job_.engine().ReadKept(compiler::variable::Output(layer.name)).value();
     values.resize(ir::ElementCount(layer.outputs[0]));

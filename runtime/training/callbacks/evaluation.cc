@@ -50,7 +50,7 @@ class EvaluateProgress final : public Callback {
  public:
   EvaluateProgress(Job& job, std::string model, Mode mode, int64_t interval, std::string metric)
       : Callback(job), model_(std::move(model)), mode_(mode), interval_(interval), metric_(std::move(metric)) {
-    // The plans of the other modes are made ready anyway.
+    // Only the tournament plan needs compiling here; the training loop compiles the other modes' plans.
     if (mode == Mode::kTournament)
       job.engine().Prepare(PurposeOf(mode), mode, job.workload().BatchingOf(mode)->batch_size);
   }

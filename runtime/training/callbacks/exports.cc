@@ -12,7 +12,7 @@ namespace {
 
 class OnnxExport final : public Callback {
  public:
-  // What cannot be exported should be found before the training, not after it.
+  // Exports once with zero weights, so that a model which ONNX cannot express fails before training.
   OnnxExport(Job& job, OutputFiles model, std::optional<OutputFiles> text)
       : Callback(job),
         model_file_(std::move(model)),
@@ -61,7 +61,7 @@ class ModelGraphDump final : public Callback {
   bool prints_;
 };
 
-// Each trainer after the first puts its name before the file's.
+// Trainers after the first prefix the file name with their own name.
 OutputFiles FileOfTrainer(std::filesystem::path path, const char* otherwise, const SourcePosition& position,
                           const CallbackContext& context) {
   if (path.empty()) path = otherwise;

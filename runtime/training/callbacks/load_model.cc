@@ -37,7 +37,7 @@ class LoadModel final : public Callback {
     if (is_alone && !job.workload().Trains() && job.workload().data().test) RefusePartOfAModel();
   }
 
-  // Each rank has read the files by itself.
+  // Each rank read the files itself, so check that all loaded the same values.
   void OnTrainingBegin() override {
     const std::vector<std::string> sums = job_.engine().communicator().AllGather(std::to_string(sum_.crc32));
     if (std::ranges::count(sums, sums[0]) == std::ssize(sums)) return;
@@ -73,7 +73,7 @@ class LoadModel final : public Callback {
     unused_.insert(unused_.end(), report.unused.begin(), report.unused.end());
   }
 
-  // Without training, the test would pass off another model's score as that of the stored one.
+  // A run that only tests must load the whole model, or it would report the score of a different one.
   void RefusePartOfAModel() const {
     const Engine& engine = job_.engine();
     for (const WeightsInfo& weights : engine.weights()) {
@@ -92,7 +92,7 @@ class LoadModel final : public Callback {
   SourcePosition position_;
   std::map<std::string, bool> found_;  // The weights that have a stored tensor, and whether one was loaded.
   std::vector<std::string> unused_;
-  FileSum sum_;  // Of all that was loaded.
+  FileSum sum_;  // A checksum of all loaded values.
 };
 
 }  // namespace

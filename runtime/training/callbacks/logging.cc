@@ -149,7 +149,7 @@ class AveragingLog final : public Callback {
   void VisitState(const StateVisitor& visit) override { visit("logged", logged_); }
 
  private:
-  // The sum of the epoch's losses and its samples, as far as they are in the log.
+  // The epoch's loss total and sample count when the last line was logged.
   std::vector<double> logged_ = {0, 0};
 };
 
@@ -157,7 +157,7 @@ class ConvergenceLog final : public Callback {
  public:
   using Callback::Callback;
 
-  // A pass can take hours, which is too long to wait for a warning.
+  // Warn after the first step already, since a pass can take hours.
   void OnStepEnd(const Pass& pass) override {
     if (!std::exchange(has_stepped_, true)) Warn(job_.engine().ReadConvergence(pass.mode));
   }

@@ -23,7 +23,7 @@ class Noise {
 
   compiler::ProgramBuilder& program() { return program_; }
 
-  // Each call gives other numbers, in f64.
+  // Each call draws new f64 numbers.
   ir::Value Uniform(const ir::Dims& dims) {
     const ir::Value entry =
         ir::Reshape(ir::Iota(program_.builder(), {ir::DType::kI64, {ir::ElementCount(dims)}}, 0), dims);
@@ -59,7 +59,7 @@ class Noise {
 
 class Perturbation final : public Callback {
  public:
-  // One that acts at set-up does not act again before the first step.
+  // A perturbation that runs at set-up is skipped before step 0.
   Perturbation(Job& job, compiler::Program program, bool at_set_up, std::optional<int64_t> interval)
       : Callback(job),
         program_(job.engine().Load(std::move(program))),
@@ -97,7 +97,7 @@ class PerturbDropout final : public Callback {
   }
 };
 
-// The selected weights that have an optimizer, and one that `suits`. Naming others is an error.
+// The selected weights whose optimizer `suits`. Explicitly naming any others is an error.
 std::vector<size_t> Optimizers(const auto& settings, const CallbackContext& context, const char* kind,
                                bool (*suits)(const lbann_data::Optimizer&)) {
   std::vector<size_t> selected = context.SelectedWeights(settings);
@@ -144,7 +144,7 @@ CallbackFactory Read(const Settings::CallbackPerturbAdam& settings, const Callba
   for (const size_t i : selected) {
     const auto& adam = context.summary.weights[i].optimizer->adam();
     std::ranges::copy(own_factors, &factors[3 * i]);
-    // A beta stops at 0.
+    // Limit the shifts so that neither beta falls below 0.
     limits[3 * i] = -std::log1p(-adam.beta1());
     limits[3 * i + 1] = -std::log1p(-adam.beta2());
   }

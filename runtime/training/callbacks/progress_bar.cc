@@ -52,7 +52,7 @@ class TerminalBar final : public Callback {
 
   static constexpr const char* kEraseLine = "\r\x1b[K";
 
-  // The mean so far of the first rank's samples, which needs no message.
+  // The running mean over the first rank's samples only, to avoid communication.
   double Loss(const Pass& pass) const {
     Engine& engine = job_.engine();
     const int64_t batch_size = job_.workload().BatchingOf(pass.mode)->batch_size,
@@ -89,7 +89,7 @@ class ProgressBar final : public Callback {
 
   void OnStepEnd(const Pass& pass) override {
     if (pass.mode != Mode::kTraining) return;
-    const std::string terms = Draws(pass) ? Terms() : "";  // Waits for the step, so it comes before the clock.
+    const std::string terms = Draws(pass) ? Terms() : "";  // Waits for the step, so read the clock after it.
     recent_.push_back(Clock::now());
     if (std::ssize(recent_) - 1 > settings_.moving_average_length()) recent_.pop_front();
     if (!Draws(pass)) return;

@@ -17,7 +17,7 @@ std::string Describe(const Settings& callback) {
   return absl::StrCat("the callback ", proto::ChosenField(callback)->name());
 }
 
-// Leaves one notice for all callbacks of a type.
+// Skips a callback, with one notice per callback type.
 CallbackFactory Ignore(const Settings& callback, const CallbackContext& context, const char* reason) {
   const std::string notice = absl::StrCat("notice: ", Describe(callback), " does nothing here: ", reason);
   if (std::ranges::none_of(context.messages, [&](const std::string& given) { return given.ends_with(notice); }))
@@ -25,7 +25,7 @@ CallbackFactory Ignore(const Settings& callback, const CallbackContext& context,
   return nullptr;
 }
 
-// The fate of every callback. There is no default, so one that the schema gains fails to compile.
+// Dispatches on the callback's type. There is no default case, so a type added to the schema fails to compile.
 CallbackFactory ReadOne(const Settings& callback, const CallbackContext& context) {
   const Data& data = context.workload.data();
   switch (callback.callback_type_case()) {

@@ -31,7 +31,7 @@ class ModelFolders {
     files_.RefuseReplacingByInitialWeights(job, absl::StrCat(model_, ending, "/", kWeightsFile));
   }
 
-  // Of the models that an earlier run has saved beside the final one.
+  // The name suffixes of the models that earlier runs saved beside the final one.
   std::vector<std::string> EndingsOnDisk() const {
     std::vector<std::string> endings;
     std::error_code absent;
@@ -45,7 +45,7 @@ class ModelFolders {
   void Save(Job& job, const std::string& ending = "") const {
     Engine& engine = job.engine();
     const std::string folder = model_ + ending + "/";
-    // A run that only tests the saved model has nothing to add to it.
+    // A run that only tests must not overwrite the saved model that it loaded.
     if (!job.workload().Trains() && engine.communicator().Any(!InputInside(directory_ + folder, job.document()).empty(),
                                                               "the allreduce before a model is saved"))
       return;
@@ -109,7 +109,7 @@ class SaveTopModels final : public Callback {
     visit("epochs", epochs_);
     visit("best_scores/" + settings_.metric(), best_scores_);
     visit("best_epochs/" + settings_.metric(), best_epochs_);
-    // The run that was stopped may have ranked them the other way.
+    // The run that wrote the checkpoint may have had the opposite ascending_ordering.
     if (!best_scores_.empty() && Beats(best_scores_.back(), best_scores_.front())) {
       std::ranges::reverse(best_scores_);
       std::ranges::reverse(best_epochs_);

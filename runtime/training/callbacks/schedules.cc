@@ -37,11 +37,11 @@ class Schedule : public Callback {
   }
 
  private:
-  // What lies on the device while the schedule stands at this rate.
+  // The value that the device stores when the schedule's rate is `rate`.
   virtual float StoredRate(float rate) const { return rate; }
 
   RateGroup rates_;
-  double first_rate_;  // That at set-up, unless a tournament has brought another trainer's.
+  double first_rate_;  // The initial rate. A tournament may replace it by another trainer's.
 };
 
 class EpochSchedule : public Schedule {
@@ -82,7 +82,7 @@ class StepSchedule final : public Schedule {
   // The rate, given the one at set-up and the number of steps finished.
   using Rule = std::function<double(double first_rate, double steps)>;
 
-  // `stand_in` takes the place of a first rate of 0, which no factor could move.
+  // `stand_in` replaces an initial rate of 0, which no factor could scale.
   StepSchedule(Job& job, const std::vector<size_t>& selected, int index, float stand_in, Rule rule)
       : Schedule(job, selected),
         variable_(variable::RateFactor(index)),
@@ -212,7 +212,7 @@ float Finite(const proto::Message& settings, const char* field, const CallbackCo
   return static_cast<float>(context.InRange(settings, field, {-kLargest, kLargest, "a finite number"}));
 }
 
-// A field that is left out is 0, which would end the learning or leave the rate as it is.
+// An unset field reads as 0, which would stop the learning or have no effect, so require a positive value.
 float Positive(const proto::Message& settings, const char* field, const CallbackContext& context) {
   using Limits = std::numeric_limits<float>;
   return static_cast<float>(
@@ -303,7 +303,7 @@ CallbackFactory Read(const Settings::CallbackCosineDecayLearningRate& settings, 
   });
 }
 
-// The step itself scales each rate.
+// The compiled step scales each rate, so this callback only keeps the schedule's state.
 CallbackFactory Read(const Settings::CallbackOptimizerwiseAdaptiveLearningRate& settings,
                      const CallbackContext& context) {
   Positive(settings, "scale", context);

@@ -13,7 +13,7 @@
 namespace weft::runtime {
 namespace {
 
-// Its steps are those of the training, in every mode.
+// Summaries of every mode are indexed by the training step.
 class SummaryCallback : public Callback {
  public:
   explicit SummaryCallback(Job& job) : Callback(job), files_(SummaryFiles::Of(job)) {}
@@ -139,7 +139,7 @@ class ImageSummaries final : public SummaryCallback {
            (hit != 0) == (by_accuracy().match_type() == ByAccuracy::MATCH);
   }
 
-  // What has the samples' dims is taken to have their layout too.
+  // An output with the samples' dims is assumed to have their image layout too.
   Image Picture(std::span<const double> values) const {
     const Dataset& data = *job_.workload().data().validation->dataset;
     const ImageLayout layout = data.facts.images.value_or(ImageLayout());

@@ -20,7 +20,7 @@ std::string AsLine(const nlohmann::ordered_json& line) {
   return line.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) + "\n";
 }
 
-// What is the same if a pass is made again.
+// The line without its timestamp, to recognize a pass that is repeated after a restart.
 std::string Essence(nlohmann::ordered_json line) {
   line.erase("time");
   return AsLine(line);

@@ -16,13 +16,14 @@ class SummaryFiles {
   static SummaryFiles& Of(Job& job);
   explicit SummaryFiles(Job& job);
 
-  // Sets aside what other runs wrote after this training step, or with none all of it, so that each step appears once.
+  // Sets aside what earlier runs wrote after this step (everything, if there is no step), so that each step appears
+  // once.
   void GoOnFrom(std::optional<int64_t> step);
 
   void AddScalar(const std::string& tag, int64_t step, double value);
   void AddHistogram(const std::string& tag, int64_t step, std::span<const double> values);
   void AddImage(const std::string& tag, int64_t step, const Image& image);
-  // The scalars of a pass, and its line.
+  // Writes a pass's scalars for TensorBoard, and its line of metrics.jsonl.
   void AddPass(Mode mode, int64_t epochs, int64_t step, const PassResult& result);
 
  private:
@@ -31,7 +32,7 @@ class SummaryFiles {
   Job& job_;
   std::filesystem::path directory_;
   std::ofstream events_, lines_;
-  std::vector<std::string> passes_of_first_step_;  // As `Essence` has them; a restart may make them again.
+  std::vector<std::string> passes_of_first_step_;  // Lines that a restart may repeat; see `Essence`.
 };
 
 }  // namespace weft::runtime

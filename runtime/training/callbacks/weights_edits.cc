@@ -26,7 +26,7 @@ class SetWeightsValue final : public Callback {
   uint64_t step_;
 };
 
-// The copies are a program of their own, so they stay on the device.
+// The copies are compiled as a separate program, so that the weights stay on the device.
 class ReplaceWeights final : public Callback {
  public:
   ReplaceWeights(Job& job, compiler::Program copies, int64_t interval)

@@ -71,7 +71,7 @@ DataSignature Sign(const Dataset& dataset) {
     if (std::error_code ignored; std::filesystem::is_regular_file(path, ignored))
       signature.files[field] = SumOfFile(path, kMostBytesSummed);
   }
-  // A reader that gives other samples each time it is asked has nothing to compare.
+  // Store the probes only if two reads agree, since a reader with random samples cannot be compared.
   if (dataset.HasWorkers() || dataset.facts.is_slow) {
     if (std::vector<double> probes = Probe(dataset); probes == Probe(dataset)) signature.probes = std::move(probes);
   }
@@ -94,7 +94,7 @@ std::vector<Change> ChangedData(const DataSignatures& then, const DataSignatures
                                 const proto::Document& document) {
   std::vector<Change> changes;
   for (const auto& [role, signature] : now) {
-    if (!then.contains(role)) continue;  // That is a changed setting.
+    if (!then.contains(role)) continue;  // A new reader is reported as a changed setting.
     const DataSignature& old = then.at(role);
     const lbann_data::Reader& reader = *ReaderOf(document, role);
     const std::string subject = absl::StrCat("the data set of the ", role, " reader ");

@@ -72,7 +72,7 @@ struct LinePrinter : google::protobuf::TextFormat::Printer {
   }
 };
 
-// Leaves what a training algorithm does, without how long it goes on.
+// Clears the stopping criteria, so that changing a run's length does not count as a change.
 void ClearLength(lbann_data::TrainingAlgorithm& algorithm) {
   if (algorithm.parameters().Is<lbann_data::SGD>()) algorithm.Clear();
   if (lbann_data::LTFB ltfb; algorithm.parameters().UnpackTo(&ltfb)) {

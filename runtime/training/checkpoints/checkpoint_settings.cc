@@ -23,7 +23,7 @@ CheckpointSettings ReadCheckpointSettings(const proto::Document& document) {
        {"checkpoint_epochs", "checkpoint_steps", "checkpoint_secs", "ckpt_dist_epochs", "ckpt_dist_steps", "keep"})
     proto::InRange(*given, field, proto::kNotNegative, sources);
 
-  // LBANN's copies per rank become the one shared checkpoint, at the shorter of the two intervals.
+  // LBANN's per-rank checkpoints map to the one shared checkpoint, at the shorter of the two intervals.
   const auto shorter = [](int64_t a, int64_t b) { return a == 0 || b == 0 ? a + b : std::min(a, b); };
   CheckpointSettings settings = {
       .position = sources.Of(*given, "checkpoint_dir"),

@@ -16,7 +16,7 @@
 namespace weft::runtime {
 namespace {
 
-// For experiments that name no directory. Each has its own inside, so none meets another's checkpoint.
+// Used if the experiment names no directory. Each experiment gets a subfolder named by its fingerprint.
 constexpr const char* kStoppedRuns = "weft-stopped";
 constexpr const char* kWaitForDisk = "the allgather that follows the first rank's work on a checkpoint";
 
@@ -36,7 +36,7 @@ Checkpoints::Checkpoints(Job& job, bool can_be_stopped) : job_(job), ranks_(job.
   resumes_ = ranks_.Any(start_.has_value(), kWaitForDisk);
 }
 
-// A kill can leave some trainers a checkpoint ahead of others. Those between the same two tournaments fit together.
+// A kill can leave some trainers one checkpoint ahead. Checkpoints match if they follow the same tournament.
 void Checkpoints::FindWithAllTrainers(bool can_be_stopped) {
   const Trainers& trainers = job_.trainers();
   for (int64_t most = INT64_MAX;;) {
@@ -101,10 +101,10 @@ void Checkpoints::Find(bool can_be_stopped, int64_t most_tournaments) {
   const bool may_exist =
       !settings_.directory.empty() || (can_be_stopped && std::filesystem::exists(kStoppedRuns, ignored));
   if (settings_.HasInterval() || (may_exist && std::filesystem::exists(Directory(), ignored))) {
-    Signatures();  // Now, while the files still hold what the readers took from them.
+    Signatures();  // Compute them now, before the data files can change.
     start_ = Store().Recover(job_.warnings(), most_tournaments);
   }
-  // A job that started from restart_dir and is run again goes on from what it wrote itself.
+  // A rerun of a job that began from restart_dir continues from its own checkpoints, not from restart_dir.
   const std::string& restart = settings_.restart_directory;
   const bool is_same_directory = std::filesystem::equivalent(restart, settings_.directory, ignored);
   origin_ = start_ ? start_->manifest.restart_dir : "";
@@ -128,7 +128,7 @@ void Checkpoints::Find(bool can_be_stopped, int64_t most_tournaments) {
   }
 }
 
-// A run that starts afresh beside them may have been meant to continue.
+// Points out other checkpoints nearby, in case the user meant to continue from one of them.
 void Checkpoints::MentionOthers() const {
   if (job_.trainers().count() > 1) return;
   const std::filesystem::path own = settings_.directory.empty() ? Directory().parent_path() : Directory();
@@ -141,7 +141,7 @@ void Checkpoints::MentionOthers() const {
   }
 }
 
-// The weights go on with the statistics and the classes that they have been trained with, even if the data has grown.
+// Keep the statistics and classes that the checkpoint's weights were trained with, even if the data has grown.
 void Checkpoints::FollowPreprocessing() {
   const auto read = [&] { return start_ ? SafetensorsFile(start_->path / kWeightsFile).preprocessing() : ""; };
   if (job_.Follow(ranks_.FromFirstRank(read, kWaitForDisk))) signatures_.reset();
@@ -219,7 +219,7 @@ void Checkpoints::Save(const Moment& moment, HostState host) {
               .Hint("the earlier checkpoints are intact, and the same command continues from the last one"));
     }
   });
-  // Only now that every trainer has a new one.
+  // Drop old checkpoints only after every trainer has written its new one.
   trainers.world().Agree(
       [&] {
         if (writes && store_) store_->DropOldest();

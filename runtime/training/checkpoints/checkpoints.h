@@ -12,7 +12,7 @@ namespace weft::runtime {
 // trainers construct it and save together.
 class Checkpoints {
  public:
-  // Shows a visitor all that the host keeps between steps.
+  // Visits all state that the host keeps between steps.
   using HostState = absl::FunctionRef<void(const StateVisitor&)>;
 
   // Finds the checkpoint to continue from, and refuses one of another experiment. A job that `can_be_stopped` also
@@ -21,8 +21,8 @@ class Checkpoints {
 
   const CheckpointSettings& settings() const { return settings_; }
   bool resumes() const { return resumes_; }
-  // Without training data there is no optimizer's state to store, and a checkpoint that lacks it would hide those that
-  // have it.
+  // Without training data there is no optimizer state, and a checkpoint without it would hide earlier ones that have
+  // it.
   bool CanSave() const { return job_.workload().data().training.has_value(); }
   // Whether checkpoint_secs have passed, by this rank's clock.
   bool IsOverdue() const;
@@ -33,11 +33,11 @@ class Checkpoints {
   void Restore(HostState host);
   // Writes nothing if it cannot, or if the latest checkpoint is of this moment.
   void Save(const Moment& moment, HostState host);
-  // After the run's end, removes what only a stop had written.
+  // At the end of a run, removes the checkpoints that were written only because of a stop.
   void CleanUp();
 
  private:
-  // These are for the first rank.
+  // These run on the first rank only.
   std::filesystem::path Directory() const;
   CheckpointStore& Store();
   const DataSignatures& Signatures();
@@ -55,12 +55,12 @@ class Checkpoints {
   bool resumes_ = false;
   std::chrono::steady_clock::time_point last_saved_ = std::chrono::steady_clock::now();
 
-  // The first rank's.
+  // These are set on the first rank only.
   std::optional<CheckpointStore> store_;
   std::optional<DataSignatures> signatures_;
   std::optional<StoredCheckpoint> start_;
-  std::string origin_;            // The restart_dir from which this line of runs began.
-  std::optional<Moment> latest_;  // In the store.
+  std::string origin_;            // The restart_dir that this chain of runs began from.
+  std::optional<Moment> latest_;  // The moment of the store's latest checkpoint.
 };
 
 }  // namespace weft::runtime

@@ -18,7 +18,7 @@ FileSum WriteTensors(const Communicator& ranks, const std::filesystem::path& pat
                      const std::string& preprocessing) {
   std::optional<NewFile> file;
   std::exception_ptr failure;
-  // Fetching a tensor may take all ranks, so the first one goes on fetching after a failure.
+  // Fetching a tensor may be collective, so after a write error the first rank must keep fetching.
   WriteSafetensors(
       std::move(tensors),
       [&](std::string_view piece) {

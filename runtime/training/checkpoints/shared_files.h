@@ -8,13 +8,13 @@
 // function is collective, and throws on all ranks or on none.
 namespace weft::runtime {
 
-// The sum is the first rank's alone.
+// The returned checksum is valid on the first rank only.
 FileSum WriteTensors(const Communicator& ranks, const std::filesystem::path& path, std::vector<TensorSource> tensors,
                      const std::string& preprocessing = "");
 
 class SharedTensors {
  public:
-  // Only the first rank's `path` counts.
+  // Only the first rank's `path` is used.
   SharedTensors(const Communicator& ranks, const std::filesystem::path& path);
 
   std::optional<Tensor> Read(const std::string& name);

@@ -31,7 +31,7 @@ CallbackRunner::CallbackRunner(Job& job) : job_(job) {
   if (workload.Trains() && data.validation) PreparePlans(Mode::kValidation);
   if (data.test) PreparePlans(Mode::kTest);
   if (checked.has_tournaments) PreparePlans(Mode::kTournament);
-  // A run that only tests must still hand the optimizers' state on to its own checkpoints.
+  // A run that only tests still needs the training plan, so that its checkpoints keep the optimizers' state.
   if (job.resumes && !workload.Trains() && data.training)
     engine.Prepare(Purpose::kTrain, Mode::kTraining, workload.BatchingOf(Mode::kTraining)->batch_size);
 }
@@ -47,7 +47,7 @@ void CallbackRunner::Place(Pass& pass) const {
   const int64_t samples = job_.engine().samples_in_pass(pass.mode);
   pass.is_resumed = samples > 0;
   pass.length = batching.steps();
-  // By samples, because a restart may have been allowed another mini-batch size.
+  // Count in samples, since the mini-batch size may have changed at a restart.
   pass.step = std::min((pass.samples_taken + samples) / batching.batch_size, pass.length - 1);
   if (pass.mode != Mode::kTraining) return;
   pass.length = pass.step + std::min(pass.length - pass.step, limits.steps - pass.steps);
@@ -66,7 +66,7 @@ void CallbackRunner::Step(const Pass& pass) {
 
 void CallbackRunner::CheckHealth() {
   runtime::CheckHealth(job_.engine(), [&](const Engine::Fault& fault) {
-    // Every pass ends with a check, so the step is one of the latest pass.
+    // Every pass ends with a health check, so the faulty step belongs to the latest pass.
     const Pass& last = last_steps_.at(fault.mode);
     BatchQueue& batches = job_.batches(fault.mode);
     batches.Start(last.readings, last.step - fault.steps_since);
@@ -83,7 +83,7 @@ Watched CallbackRunner::WatchedIn(const Pass& pass) const {
   return watched;
 }
 
-// Those of the first pass's first, second and last step. Any other differs only in what it keeps.
+// Compiles the plans for the first, second and last step. Other steps differ only in the tensors that they keep.
 void CallbackRunner::PreparePlans(Mode mode) const {
   Pass pass = {mode};
   Place(pass);

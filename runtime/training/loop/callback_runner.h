@@ -15,7 +15,7 @@ class CallbackRunner {
   }
   void VisitState(const StateVisitor& visit) const;
 
-  // Sets where the pass starts or goes on, and where it ends.
+  // Sets the step at which the pass starts or resumes, and the step at which it ends.
   void Place(Pass& pass) const;
   void Step(const Pass& pass);
   // Collective, and waits for the device. Throws if a step has met a NaN or an infinity.

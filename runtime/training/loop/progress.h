@@ -9,7 +9,7 @@ namespace weft::runtime {
 struct Progress {
   Pass training = {Mode::kTraining}, validation = {Mode::kValidation}, test = {Mode::kTest};
   bool validation_is_due = false;
-  double seconds = 0;  // Of this round's training, if they are limited.
+  double seconds = 0;  // Training time in this round; counted only under a time limit.
   int64_t tournaments = 0;
   TrainingResult result{};
 

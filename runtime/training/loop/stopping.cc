@@ -6,7 +6,7 @@ namespace weft::runtime {
 
 Ballot::Outcome Ballot::Hold(const Vote& own) {
   const auto vote = [](bool is_for) { return is_for ? 1.0 : 0.0; };
-  // A run that has nothing left to do just ends.
+  // A lone trainer that has finished ignores stop requests.
   const bool asks = own.need != Need::kEnd || trainers_.count() > 1;
   std::array votes = {vote(asks && SeesStopFile()),  vote(asks && stopping_.is_requested && stopping_.is_requested()),
                       vote(own.wants_checkpoint),    vote(own.has_statistics),
@@ -34,7 +34,7 @@ Ballot::Outcome Ballot::Hold(const Vote& own) {
 }
 
 bool Ballot::SeesStopFile() {
-  // On a parallel file system each look is a request to a server that all users share.
+  // Poll rarely, since on a parallel file system each check loads a shared metadata server.
   constexpr std::chrono::milliseconds kPeriod(250);
   const auto now = std::chrono::steady_clock::now();
   if (trainers_.world().rank() != 0 || stopping_.file.empty() || now < next_look_) return false;

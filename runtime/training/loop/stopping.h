@@ -7,8 +7,8 @@
 
 namespace weft::runtime {
 
-// Lets all ranks of all trainers come to the same decision between two steps, although each has its own clock and
-// signals. A trainer that waits for the others keeps voting, so none is ever left alone in a collective.
+// A vote between steps, so that all ranks of all trainers decide alike although each has its own clock and signals. A
+// trainer that waits for the others keeps voting, so no rank is left alone in a collective.
 class Ballot {
  public:
   enum class Need { kStep, kTournament, kEnd };  // What a trainer would do next.
@@ -21,7 +21,7 @@ class Ballot {
   struct Outcome {
     std::optional<Ending> stop;
     bool wants_checkpoint, has_statistics, may_have_fault;
-    Need next;                 // The first that any trainer has.
+    Need next;                 // The earliest need, in the enum's order, among all trainers.
     std::vector<int> players;  // The trainers that wait for a tournament.
   };
 
@@ -30,7 +30,7 @@ class Ballot {
   bool CanStop() const { return stopping_.is_requested || !stopping_.file.empty(); }
   // Collective.
   Outcome Hold(const Vote& own);
-  // So that the next run does not stop at once.
+  // Removes the stop file, so that the next run does not stop at once.
   void RemoveStopFile(std::ostream& warnings) const;
 
  private:

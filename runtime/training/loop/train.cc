@@ -50,7 +50,7 @@ class TrainingLoop {
   ~TrainingLoop() { job_.run_extra_pass = nullptr; }
 
   TrainingResult Run() {
-    // A run that only tests adds to the curves that are there.
+    // A run that only tests appends to the existing summaries instead of setting them aside.
     if (job_.summary_files && (job_.resumes || workload_.Trains())) {
       const auto step = job_.resumes ? std::optional(job_.engine().training_steps()) : std::nullopt;
       ranks().Agree([&] { job_.summary_files->GoOnFrom(step); });
@@ -94,7 +94,7 @@ class TrainingLoop {
     counted_until_ = Clock::now();
     if (!Validate()) return false;
     while (HasEpochsLeft() && !TimeIsUp()) {
-      // A test that was stopped is void once training goes on.
+      // Discard a partial test from the checkpoint, since further training makes it stale.
       if (std::exchange(progress_.test, {Mode::kTest}).steps > 0) job_.engine().FinishPass(Mode::kTest);
       if (!RunPass(progress_.training, progress_.result.training)) return false;
       progress_.validation_is_due = true;
@@ -115,7 +115,8 @@ class TrainingLoop {
     progress_.validation_is_due = false;
     return true;
   } catch (const SharedError&) {
-    // Like the test, the last validation must not cost the finished training. Other trainers would not join in.
+    // If the last validation fails, save the trained weights first. Skip that if other trainers would have to take
+    // part.
     if (!HasEpochsLeft() && !tournaments_ && job_.trainers().count() == 1) KeepWeights(/*has_test_begun=*/false);
     throw;
   }
@@ -150,7 +151,7 @@ class TrainingLoop {
     }
   }
 
-  // Otherwise a shorter run would pass off the weights of a longer one as its own.
+  // Rejects a checkpoint past this run's end, whose weights would be reported as those of the shorter run.
   void RefuseGoingBack() {
     const TrainingLimits& limits = workload_.limits();
     const int64_t epochs = progress_.training.epochs + (job_.engine().samples_in_pass(Mode::kTraining) > 0 ? 1 : 0);
@@ -216,13 +217,14 @@ class TrainingLoop {
       if (!may_meet && !is_due && !plays) return true;
       has_rebuilt_ = false;
       if (!Meet(plays ? Need::kTournament : Need::kStep, pass, is_due)) return false;
-      if (!is_first_step && has_rebuilt_) is_first_step = pass.is_resumed = true;  // For the new callbacks, it is.
+      if (!is_first_step && has_rebuilt_) is_first_step = pass.is_resumed = true;  // New callbacks begin a pass.
     }
     if (is_first_step) runner_->Each(&Callback::OnPassBegin, pass);
     return true;
   }
 
-  // Votes with all other ranks until this trainer may do what it needs to. A tournament is played here.
+  // Votes with all ranks until this trainer may do what it needs, saving checkpoints and playing tournaments on the
+  // way.
   bool Meet(Need need, const Pass& next, bool is_checkpoint_due = false) {
     std::optional<GlobalStatistics>& statistics = job_.global_statistics;
     while (true) {
@@ -272,7 +274,7 @@ class TrainingLoop {
   bool has_rebuilt_ = false;
 };
 
-// Weights that move from trainer to trainer must meet the same statistics everywhere.
+// Tournaments move weights between trainers, so all must use the first trainer's preprocessing statistics.
 void ShareFirstTrainersPreprocessing(Job& job) {
   if (job.trainers().count() == 1) return;
   const std::string first = job.trainers().world().AllGather(ToJson(job.workload().data().preprocessing))[0];

@@ -10,7 +10,7 @@ namespace {
 
 constexpr const char* kWeightsPrefix = "weights/";
 
-// `name` is that of a tensor in a checkpoint.
+// Whether the checkpoint tensor `name` is sent to the other trainer in an exchange.
 bool Travels(const std::string& name, const TournamentSettings& settings) {
   const bool with_optimizers = settings.exchange != Exchange::kSendRecvWeights;
   const auto moves = [&](const std::string& weights) {
@@ -31,7 +31,7 @@ bool Travels(const std::string& name, const TournamentSettings& settings) {
   if (kind != "host" || !with_optimizers) return false;
   const auto [owner, subject] = split(rest);
   if (owner == "learning_rate" || owner.starts_with("adam_shift")) return moves(subject);
-  // Or else a schedule would put the trainer's own rate back.
+  // Send the schedules' state too, or they would restore the receiver's old learning rate.
   return owner == "callback" && split(subject).first.ends_with("_learning_rate") && settings.weights.empty();
 }
 

@@ -4,7 +4,7 @@
 
 namespace weft::runtime {
 
-// A model outside its engine.
+// A serialized model.
 struct Snapshot {
   std::string experiment;  // As text.
   std::string tensors;     // As safetensors.
@@ -13,7 +13,7 @@ struct Snapshot {
 // A trainer's model, as tournaments see it. Each method is collective within the trainer.
 class Contestant {
  public:
-  // Shows a visitor all that the host keeps between steps.
+  // Visits all state that the host keeps between steps.
   using HostState = std::function<void(const StateVisitor&)>;
   // Replaces the engine and the callbacks by new ones, in their initial state.
   using Rebuild = std::function<void(const Experiment&)>;

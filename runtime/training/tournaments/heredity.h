@@ -6,7 +6,7 @@
 #include "weft/experiment.h"
 #include "weft/tournaments.h"
 
-// How one trainer's experiment takes after another's. Readers, callbacks and the trainer always stay its own.
+// Copies parts of one trainer's experiment into another's. Readers, callbacks and trainer settings are never copied.
 namespace weft::runtime {
 
 // Learning rates are not compiled in, so a difference in them alone needs no other experiment.

@@ -14,7 +14,7 @@ namespace {
 
 using lbann_data::Layer;
 
-// Each call draws afresh.
+// Makes random choices; each call draws a new number.
 class Dice {
  public:
   explicit Dice(uint64_t key) : key_(key) {}
@@ -62,7 +62,7 @@ bool IsReplaceableConvolution(const Layer& layer) {
          layer.convolution().kernel_size_size() > 0;
 }
 
-// Puts a convolution of size 1 behind the layer, which gives all that read it the channels they had.
+// Inserts a 1x1 convolution after the layer, so that its consumers keep their number of input channels.
 void AddShim(lbann_data::Model& model, Layer& layer) {
   const std::string name = layer.name() + kShim;
   if (std::ranges::count(model.layer(), name, &Layer::name) > 0) return;

@@ -13,7 +13,7 @@ using Strategy = TournamentSettings::Strategy;
 
 int64_t Count(uint64_t count) { return static_cast<int64_t>(std::min<uint64_t>(count, INT64_MAX)); }
 
-// By name, since a map has no order.
+// Sorts the scores by name, since a protobuf map has no order.
 std::vector<Score> ScoresOf(const auto& strategies) {
   std::vector<Score> scores;
   for (const auto& entry : strategies) scores.push_back({entry.first, entry.second != 0});

@@ -13,10 +13,10 @@ struct TournamentSettings {
   SourcePosition position;
   Strategy strategy = Strategy::kPairs;
   std::vector<Score> scores{};
-  int64_t count = 0;     // Under the algorithm, which plays them between its rounds.
-  int64_t interval = 0;  // Under the callback: the steps between them.
+  int64_t count = 0;     // For the algorithm: the number of tournaments.
+  int64_t interval = 0;  // For the callback: the steps between tournaments.
   Exchange exchange = Exchange::kCheckpointBinary;
-  std::vector<std::string> weights{};  // That move; empty means all.
+  std::vector<std::string> weights{};  // The weights to exchange; empty means all.
   std::string directory{};
   Mutation mutation = Mutation::kNone;
   int64_t selection = 0;  // How many trainers stay, or how many are sampled.

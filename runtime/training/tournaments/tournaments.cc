@@ -1,4 +1,4 @@
-// Users' scripts parse the lines that this file logs, so they are LBANN's.
+// The log lines match LBANN's, because users' scripts parse them.
 
 #include "runtime/training/tournaments/tournaments.h"
 
@@ -29,7 +29,7 @@ bool Beats(double score, double other, const Score& rule) {
   return rule.higher_is_better ? score > other : score < other;
 }
 
-// What must be the same on all trainers, or else they would wait for each other or misread each other's models.
+// The settings that must match on all trainers, or they would deadlock or misread each other's models.
 std::map<std::string, std::string> Rules(const std::optional<TournamentSettings>& settings, const Engine& engine) {
   std::string tournaments, metrics, weights;
   if (settings) {
@@ -223,7 +223,7 @@ Snapshot Tournaments::TradeThroughFiles(const Round& round, const Snapshot& offe
   const std::string directory = AsDirectory(settings_.directory);
   const std::string prefix = absl::StrCat(InFileName(model_), "_trainer", job_.trainer(), "_step"),
                     name = absl::StrCat(prefix, round.step, "/");
-  // The earlier ones have been read: every trainer has come to this tournament.
+  // Remove this trainer's earlier files. They have been read, since every trainer has reached this tournament.
   ranks.OnFirstRank(
       [&] {
         std::error_code ignored;

@@ -20,7 +20,7 @@ class Tournaments {
  private:
   struct Round {
     int64_t number, step;
-    std::vector<int> order;  // The players, shuffled alike on all of them.
+    std::vector<int> order;  // The players, in the same shuffled order on every trainer.
   };
 
   Tournaments(Job& job, Contestant contestant, TournamentSettings settings, uint64_t key);

@@ -17,7 +17,7 @@ using compiler::View;
 // For each result of a call, the entries of the rows that are checked.
 using Excerpts = std::vector<std::vector<double>>;
 
-// The first, the last, and others evenly between them.
+// Picks up to `most` indices below `count`: the first, the last, and others evenly spaced between them.
 std::set<int64_t> SomeOf(int64_t count, int64_t most) {
   std::set<int64_t> some;
   for (int64_t i = 0; i < most; ++i) some.insert(i * (count - 1) / (most - 1));
@@ -66,7 +66,7 @@ class AttentionCheck {
     sandbox.Upload(images_);
   }
 
-  // Without dropout.
+  // The expected results, without dropout.
   Excerpts Wanted() {
     Excerpts wanted(call_.results.size());
     for (const int64_t head : heads_)
@@ -74,7 +74,7 @@ class AttentionCheck {
     return wanted;
   }
 
-  // The mean of so many runs, each with another seed for its dropout.
+  // Averages `runs` runs, each with a different dropout seed.
   Excerpts MeanOf(int64_t runs, const Trial& trial) {
     Excerpts mean(call_.results.size());
     for (int64_t run = 0; run < runs; ++run) {
@@ -160,7 +160,7 @@ class AttentionCheck {
   CudaContext& context_;
   const Call& call_;
   const ir::AttentionAttr& attr_;
-  std::set<int64_t> heads_;  // Counted through all samples.
+  std::set<int64_t> heads_;  // Numbered across all samples.
   Images images_;
 };
 

@@ -25,7 +25,7 @@ CudaOperation PrepareKernel(const KernelLaunch& launch, const Workbench& bench) 
   };
 }
 
-// Two cooperative kernels side by side could each hold multiprocessors that the other waits for.
+// Two concurrent cooperative kernels could deadlock, each holding multiprocessors that the other needs.
 Candidate ByKernel(const KernelLaunch& launch, const Workbench& bench) {
   return {.name = NameOf(launch.family),
           .prepare = [&launch, &bench] { return PrepareKernel(launch, bench); },
@@ -33,7 +33,7 @@ Candidate ByKernel(const KernelLaunch& launch, const Workbench& bench) {
           .dispatch = launch.IsPersistent() ? Dispatch::kExclusive : Dispatch::kConcurrent};
 }
 
-// Its kernels are tried as one, because only the last has the convolution's result.
+// Its kernels form one candidate, because only the last one produces the convolution's result.
 Candidate ByDirectConvolution(const Step& step, const Workbench& bench) {
   const auto prepare = [&step, &bench]() -> CudaOperation {
     std::vector<CudaOperation> kernels;
@@ -68,7 +68,7 @@ std::vector<Candidate> AllCandidates(const Step& step, const Workbench& bench) {
   if (const auto* loop = std::get_if<compiler::Loop>(&step.work)) {
     std::vector<Candidate> candidates = {
         {.name = "the loop's body", .is_plain = true, .dispatch = Dispatch::kUnrolled, .parts = &loop->body}};
-    // It is made of tensor-core kernels, and would crash as they have.
+    // Skip it if tensor-core kernels are banned: it is built from them, and would crash too.
     if (step.launch && !bench.context.rejections.BansForAllLayers(NameOf(Family::kTensorCore)))
       candidates.push_back(ByKernel(*step.launch, bench));
     return candidates;

@@ -10,7 +10,7 @@
 namespace weft::runtime {
 namespace {
 
-// Poison is no valid bool, so those are read as bytes.
+// Reads bools as bytes, because the poison pattern is not a valid bool.
 template <class T>
 using Readable = std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>;
 

@@ -19,7 +19,7 @@ class Evidence {
 
   // Returns whether the candidate is cleared. `magnitudes` may be empty; see `HostStep`.
   bool Add(const Images& got, const Images& want, const Images& magnitudes);
-  // Describes an entry that is off.
+  // Describes one mismatching entry.
   const std::string& example() const { return example_; }
 
  private:

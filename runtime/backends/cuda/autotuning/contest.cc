@@ -46,7 +46,7 @@ class Contest {
 
   struct Entrant {
     Candidate candidate;
-    std::optional<Choice> choice{};  // Once it is prepared.
+    std::optional<Choice> choice{};  // Set once it has been prepared.
   };
   using Entrants = std::vector<Entrant*>;
 
@@ -92,7 +92,7 @@ class Contest {
         [this, &choice = *entrant.choice] { SupervisorOf(choice, place_, context_).Run([&] { choice.operation(0); }); };
   }
 
-  // A library tells only when it is called whether an algorithm can do the job.
+  // Runs it once, since a library reports an unsupported algorithm only when it is called.
   bool Starts(Entrant& entrant) {
     if (!Prepare(entrant)) return false;
     OpenSandbox();
@@ -123,7 +123,7 @@ class Contest {
     }
   }
 
-  // Finds a plain candidate that others can be compared with, and adds it if it is not among them.
+  // Finds a witness, a plain candidate to compare the others with, and adds it to `tried` if it is missing.
   std::optional<size_t> AddWitness(Entrants& tried) {
     const auto is_plain = [](const Entrant* entrant) { return entrant->candidate.is_plain; };
     if (tried.size() == 1 || std::ranges::none_of(tried, is_plain)) {
@@ -147,7 +147,7 @@ class Contest {
       Judge(*tried[i], errors[i].empty() ? Kind::kRight : Kind::kWrong, errors[i]);
   }
 
-  // Null if timing has shown that none of them works after all.
+  // Null if all of them fail while being timed.
   Entrant* Fastest(const Entrants& right) {
     if (right.size() == 1) return right[0];
     std::string field;
@@ -167,7 +167,7 @@ class Contest {
     return fastest;
   }
 
-  // Nothing for one that cannot be captured.
+  // Nothing if the candidate cannot be captured in a CUDA graph.
   std::optional<double> Time(Entrant& entrant) {
     if (!Prepare(entrant)) return std::nullopt;
     const Choice& choice = *entrant.choice;
@@ -194,7 +194,7 @@ class Contest {
   }
 
   Choice LastResort() {
-    // A library may have declined for want of memory, so the next run asks again.
+    // A library may have declined for lack of memory, so the next run asks again.
     std::string refusal = "it offers no algorithm";
     std::erase_if(record_.verdicts, [&](const auto& entry) {
       if (entry.second.kind == Kind::kUnsupported) refusal = entry.second.detail;

@@ -7,13 +7,13 @@ namespace weft::runtime {
 
 // How a step will run.
 struct Choice {
-  std::string name;  // Of the candidate.
+  std::string name;  // The chosen candidate's name.
   CudaOperation operation;
   compiler::Dispatch dispatch;
   std::optional<std::string> key{};  // Of the record in which to note a crash; none if there is nothing to blame.
 };
 
-// The layers of a step, or else what it does.
+// Names a step for messages: by its layers, or else by what it does.
 std::string PlaceOf(const compiler::Step& step, const compiler::Plan& plan);
 Supervisor SupervisorOf(const Choice& choice, const std::string& place, CudaContext& context);
 

@@ -4,9 +4,9 @@
 
 namespace weft::runtime {
 
-// The stretch of a buffer that a step uses.
+// The range of a buffer that a step uses.
 struct Region {
-  std::vector<int> buffers;  // Several, where the step writes one over another.
+  std::vector<int> buffers;  // Several if the step works in place.
   ir::DType dtype;
   int64_t begin, end;  // In entries.
   bool is_read = false, is_written = false;

@@ -98,7 +98,7 @@ void HostStep::Add(const Step& step, Result result) {
   steps_.push_back({std::move(kernel)});
 }
 
-// The CPU's products take no addend.
+// Splits off the addend, which the CPU backend's products do not support.
 void HostStep::AddProduct(Call call) {
   if (call.operands.size() == 2) return steps_.push_back({std::move(call)});
   const View addend = call.operands[2], result = call.results[0];
@@ -109,7 +109,7 @@ void HostStep::AddProduct(Call call) {
   steps_.push_back(SumInto(result, {product, addend}));
 }
 
-// Nor do its convolutions and windows take channels-last tensors.
+// Converts to row-major, since the CPU backend's convolutions and windows do not support channels-last.
 void HostStep::AddRowMajor(Call call) {
   if (!std::exchange(call.channels_last, false)) return steps_.push_back({std::move(call)});
   const auto swap_for_temporary = [&](View& view) {
@@ -144,7 +144,7 @@ CudaOperation PrepareOnHost(const Step& step, const compiler::Plan& plan, const 
     const auto on_device = [&](const Region& region) {
       return addresses.of_buffer[region.buffers[0]] + region.begin * ir::SizeOf(region.dtype);
     };
-    // What it only writes is fetched too, since a view may have gaps.
+    // Also fetch regions that are only written, since a strided view leaves gaps that must keep their values.
     Images images;
     for (const Region& region : regions) {
       std::byte* image = images.emplace_back(region.image_bytes()).data();

@@ -5,7 +5,7 @@ namespace weft::runtime {
 Sandbox::Sandbox(const compiler::Step& step, Workbench& bench, std::vector<Region> regions)
     : step_(step), bench_(bench), regions_(std::move(regions)), spare_before_(bench.spare) {}
 
-// It delegates, so that the destructor undoes its work if memory runs out halfway.
+// Delegates to another constructor, so that the destructor runs if an allocation fails halfway.
 Sandbox::Sandbox(const compiler::Step& step, Workbench& bench) : Sandbox(step, bench, FootprintOf(step, bench.plan)) {
   for (const Region& region : regions_) {
     std::byte* image = images_.emplace_back(Reserve(region.image_bytes()));

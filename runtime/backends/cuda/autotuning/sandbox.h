@@ -28,13 +28,13 @@ class Sandbox {
   // On the device.
   std::byte* image(size_t region) const { return images_[region]; }
 
-  // More memory, for as long as the sandbox lives.
+  // Allocates extra memory, which is freed with the sandbox.
   std::byte* Reserve(int64_t bytes);
   // On a full GPU, some of it is the host's. Candidates then give the same results, but their times mean nothing.
   bool has_spilled() const { return has_spilled_; }
 
   void Upload(const Images& images) const;
-  // Leaves those empty that the step only reads.
+  // Regions that the step only reads come back empty.
   Images DownloadWritten() const;
 
  private:

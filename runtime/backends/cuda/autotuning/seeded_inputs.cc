@@ -14,7 +14,7 @@ namespace {
 
 double PowerOfTwoNear(double number) { return std::exp2(std::round(std::log2(number))); }
 
-// Keeps a product near 1, where an activation does not saturate and a missing bias shows.
+// Scales inputs so that the product is near 1, where activations do not saturate and a missing bias shows.
 void FitToProduct(const compiler::Product& product, const Region& region, Distribution& distribution) {
   if (region.Holds(product.lhs.buffer) || region.Holds(product.rhs.buffer)) distribution.is_positive = false;
   if (!region.Holds(product.rhs.buffer)) return;
@@ -102,7 +102,7 @@ Distribution DistributionOf(const Region& region, const compiler::Step& step, co
     if (const auto* call = std::get_if<compiler::Call>(&part.work)) return FitToCall(*call, region, distribution);
     for (const compiler::Nest& nest : std::get<compiler::Kernel>(part.work).nests) {
       for (const compiler::Product& product : nest.products) FitToProduct(product, region, distribution);
-      // Threads race to raise the alarm, so as in a real step all their marks must be equal.
+      // Threads race to write the NaN alarm, so all must write the same mark, as they do in a real step.
       for (const compiler::Node& node : nest.nodes) {
         if (node.IsGuarded() && region.Holds(nest.nodes[node.arguments[compiler::Node::kMark]].view.buffer))
           distribution.bound = 1;

@@ -23,7 +23,7 @@ struct Distribution {
 
 Distribution DistributionOf(const Region& region, const compiler::Step& step, const Seed& seed);
 
-// What the step does not read is poison.
+// Regions that the step does not read are filled with a poison pattern.
 Images SeededImages(const std::vector<Region>& regions, const compiler::Step& step, const Seed& seed, int threads);
 
 }  // namespace weft::runtime

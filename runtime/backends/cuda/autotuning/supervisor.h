@@ -13,7 +13,7 @@ class GpuLost : public Error {
 // Runs work that may hang or fault, and names it if it does.
 class Supervisor {
  public:
-  // Whom to blame, so that the next run leaves it out.
+  // The candidate to blame for a crash, so that the next run skips it.
   struct Suspect {
     std::string key, candidate;
   };
@@ -24,7 +24,7 @@ class Supervisor {
 
   // Waits for what `enqueue` puts on the stream. Throws `GpuLost`, or else what `enqueue` throws.
   void Run(absl::FunctionRef<void()> enqueue) const;
-  // The least time of several such runs.
+  // The minimum time over several runs.
   double Seconds(absl::FunctionRef<void()> enqueue) const;
 
  private:

@@ -12,7 +12,7 @@
 namespace weft::runtime {
 namespace {
 
-// What a step makes of its inputs, by an oracle.
+// A step's expected results, as an oracle computes them.
 struct Answer {
   Images values, magnitudes{};
 };

@@ -28,7 +28,7 @@ constexpr auto kUpdateCaptureDependencies = cudaStreamUpdateCaptureDependencies_
 
 void CheckCuda(cudaError_t status) {
   if (status == cudaSuccess) return;
-  // A kernel's fault shows in some later call, and leaves the GPU unusable.
+  // A kernel fault is reported by a later call, and leaves the GPU unusable.
   const bool is_fault = std::ranges::count(kKernelFaults, status) > 0;
   if (is_fault) AbandonGpu();
   throw Error({}, absl::StrCat("CUDA failed: ", cudaGetErrorString(status)))

@@ -43,14 +43,14 @@ using GraphExec = Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
 Stream NewStream();
 Event NewEvent(unsigned flags = cudaEventDisableTiming);
 std::shared_ptr<std::byte> AllocateOnDevice(int64_t bytes);
-// Memory of the host that the GPU can reach too.
+// Allocates pinned host memory, which the GPU can access directly.
 std::shared_ptr<std::byte> AllocatePinned(int64_t bytes);
 // Between any two memories, after what the stream holds. Returns when it is done.
 void CopyAndWait(void* to, const void* from, int64_t bytes, cudaStream_t stream);
 
 // Records what `enqueue` puts on the stream, instead of running it.
 GraphExec Capture(cudaStream_t stream, absl::FunctionRef<void()> enqueue);
-// During a capture: the nodes that the next one will follow.
+// During stream capture: the graph nodes that the next node will depend on.
 std::vector<cudaGraphNode_t> LastNodes(cudaStream_t stream);
 void SetLastNodes(cudaStream_t stream, std::vector<cudaGraphNode_t> nodes);
 

@@ -7,7 +7,7 @@
 
 namespace weft::runtime {
 
-// A library has declined a job, which is no fault of its own.
+// A library does not support an operation. This is not a fault.
 class Unsupported : public Error {
  public:
   explicit Unsupported(const std::string& why) : Error({}, why) {}
@@ -17,7 +17,7 @@ inline constexpr const char* kFusedAttention = "cuDNN's fused attention";
 
 // One way to run a step.
 struct Candidate {
-  std::string name;  // Unique within its step, and fit for a message.
+  std::string name;  // Unique within its step; shown in messages.
   // It and its operation may throw `Unsupported`.
   std::function<CudaOperation()> prepare{};
   bool is_plain = false;  // It has the least that could go wrong: no vectors, no fusion with products, no graph API.

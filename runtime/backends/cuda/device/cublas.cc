@@ -72,7 +72,7 @@ class Product {
     PointAtBias(0);
   }
 
-  // Likeliest first.
+  // The heuristic's most promising algorithms come first.
   std::vector<cublasLtMatmulHeuristicResult_t> Algorithms(bool deterministic) const {
     constexpr int kMostAlgorithms = 8;
     constexpr std::array kAlignments = {

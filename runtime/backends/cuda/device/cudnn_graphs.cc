@@ -124,14 +124,14 @@ void Require(const fe::error_t& status) {
                     absl::StrJoin(absl::StrSplit(status.err_msg, absl::ByAnyChar(" \n"), absl::SkipEmpty()), " "));
 }
 
-// Calls that the library cannot tell apart share their graph.
+// Calls with the same key share one cuDNN graph.
 class Graphs final : public CudnnGraphs {
  public:
   Graphs(cudnnHandle_t handle, LibrarySettings settings) : handle_(handle), settings_(std::move(settings)) {}
 
   std::vector<Candidate> ForConvolution(const Call& call, const Addresses& addresses,
                                         int64_t workspace_bytes) override {
-    constexpr size_t kMostEngines = 4;  // The heuristics put the likeliest first, and each takes long to load.
+    constexpr size_t kMostEngines = 4;  // Best first; each is slow to load.
     const auto [entry, is_new] = graphs_.try_emplace(KeyOf(call, workspace_bytes));
     if (is_new) entry->second = ListEngines(call, workspace_bytes);
     const std::shared_ptr<Graph> graph = entry->second;
@@ -170,7 +170,7 @@ class Graphs final : public CudnnGraphs {
   }
 
  private:
-  // Null if there are none. Those that compile at run time would take seconds.
+  // Null if there are none. Omits engines that compile at run time, which takes seconds.
   std::shared_ptr<Graph> ListEngines(const Call& call, int64_t workspace_bytes) const {
     std::shared_ptr<Graph> graph = GraphBuilder(call, settings_.deterministic).graph();
     if (graph->validate().is_bad() || graph->build_operation_graph(handle_).is_bad() ||

@@ -10,7 +10,7 @@ struct LibrarySettings {
   cudaStream_t stream;
   Precision precision;  // Unless it is fp32, f32 operands are rounded to TF32.
   bool deterministic;
-  DiskCache cache;  // For what fits only this kind of GPU and these versions.
+  DiskCache cache;  // For data that is valid only for this GPU model and these library versions.
 };
 
 class Library {

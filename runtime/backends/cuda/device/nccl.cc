@@ -29,7 +29,7 @@ ncclRedOp_t NcclOperation(ir::Reduction kind) {
   return kOperations[static_cast<int>(kind)];
 }
 
-// The calls of a group advance together, so none waits for a later one.
+// Groups NCCL calls so that they progress together, and none deadlocks waiting for a later one.
 void InOneGroup(absl::FunctionRef<void()> enqueue) {
   CheckNccl(ncclGroupStart());
   try {
@@ -41,7 +41,7 @@ void InOneGroup(absl::FunctionRef<void()> enqueue) {
   CheckNccl(ncclGroupEnd());
 }
 
-// While an error unwinds, the other ranks may never come; only an abort does not wait for them.
+// Abort while an exception unwinds: ncclCommDestroy would wait for ranks that may never arrive.
 void Close(ncclComm_t comm) { (std::uncaught_exceptions() > 0 ? ncclCommAbort : ncclCommDestroy)(comm); }
 
 using Comm = Owned<ncclComm_t, Close>;

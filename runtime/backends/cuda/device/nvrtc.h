@@ -14,7 +14,7 @@ std::optional<std::string> WhyNoKernelsFor(int compute_capability);
 
 struct CompiledKernel {
   std::string cubin{};
-  std::string error{};  // The compiler's first complaint, where there is no cubin.
+  std::string error{};  // The first compiler error, if there is no cubin.
 };
 
 // Compiles each source to a cubin for sm_<compute_capability>, on `threads` threads, unless the cache has it. Needs

@@ -7,7 +7,7 @@
 
 namespace weft::runtime {
 
-// What trying a candidate has shown.
+// The outcome of trying a candidate.
 struct Verdict {
   enum class Kind : char {
     kRight = 'r',
@@ -24,7 +24,7 @@ struct Verdict {
 // What is known about the steps that have one key.
 struct Record {
   std::map<std::string, Verdict> verdicts;     // By the candidate's name.
-  std::map<std::string, std::string> fastest;  // By the names of all that were timed.
+  std::map<std::string, std::string> fastest;  // The winner, keyed by the names of all timed candidates.
 };
 
 class Records {
