@@ -25,7 +25,7 @@ inline int64_t EntryCount(const std::optional<std::vector<int64_t>>& dims) {
   return dims ? CheckedProduct(*dims).value() : 0;
 }
 
-// Whether a field can have them: there are some, all are positive, and so many doubles can be addressed.
+// Whether a data field can have these dims: at least one, all positive, and with a product that does not overflow.
 bool ArePossibleDims(std::span<const int64_t> dims);
 
 // "[3, 4]".

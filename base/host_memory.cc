@@ -13,7 +13,7 @@
 namespace weft {
 namespace {
 
-// The lowest of this process's group and those above it, as Slurm and containers set them, in version 2 or 1.
+// The lowest memory limit of this process's cgroup (v1 or v2) and its ancestors, as set by Slurm or a container.
 int64_t ControlGroupLimit() {
   int64_t lowest = INT64_MAX;
   std::ifstream groups("/proc/self/cgroup");

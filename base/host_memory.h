@@ -10,7 +10,7 @@ namespace weft {
 // What other processes hold does not count, since they may yet give it back.
 int64_t HostMemoryLeft();
 
-// Nothing if so many entries may fit. Otherwise "needs 3.0 GiB of memory, but only 1.9 GiB are left".
+// Nothing if `count` entries may fit in memory. Otherwise "needs 3.0 GiB of memory, but only 1.9 GiB are left".
 std::optional<std::string> MemoryShortfall(int64_t count, int64_t entry_bytes = 1);
 
 }  // namespace weft

@@ -11,7 +11,7 @@ namespace weft {
 
 class Descriptor {
  public:
-  // Takes what a system call returned, so a negative number throws.
+  // Takes ownership of a system call's result. A negative number throws with `errno`.
   explicit Descriptor(int number);
   Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
   ~Descriptor();

@@ -32,7 +32,7 @@ std::string AsUtf8(const icu::UnicodeString& text) {
 
 }  // namespace
 
-// ICU's statistical detector takes short files for other languages', so only the mark and validity decide.
+// ICU's charset detector misjudges short files, so only the byte-order mark and UTF-8 validity decide.
 std::string DecodeText(std::string bytes) {
   UErrorCode status = U_ZERO_ERROR;
   int32_t mark = 0;

@@ -5,7 +5,7 @@
 
 namespace weft {
 
-// As UTF-8 without a byte-order mark, from UTF-8, from any encoding that such a mark names, or from Windows-1252.
+// Converts to UTF-8 without a byte-order mark. The input is UTF-8, an encoding named by its mark, or Windows-1252.
 std::string DecodeText(std::string bytes);
 
 // Unicode NFC, so that a letter and its accent compare equal whether joined or apart. Also turns no-break spaces into

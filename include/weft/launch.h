@@ -18,7 +18,7 @@ namespace launcher {
 class Job;
 }
 
-/// `kAuto` is that of the present allocation, else the site's, else the first one installed.
+/// `kAuto` picks the current allocation's scheduler, else the site's, else the first one installed.
 enum class Scheduler { kAuto, kSlurm, kLsf, kFlux, kMpiexec };
 
 enum class LaunchMode {
@@ -53,13 +53,13 @@ struct CommandOptions {
   std::map<std::string, std::string> environment{};  ///< On top of the job's.
 };
 
-/// What is left out is the job's.
+/// Options that are left unset take the job's values.
 struct ParallelCommandOptions {
   std::filesystem::path directory{};
   std::map<std::string, std::string> environment{};
   std::optional<int> nodes{}, procs_per_node{}, gpus_per_node{}, cores_per_proc{};
   std::optional<std::vector<std::string>> launcher_args{};
-  /// True of MPI programs. Slurm then ends the others soon after one process has gone, so that they cannot hang.
+  /// Whether all processes exit together, as in MPI. Slurm then kills the rest soon after one exits, to avoid hangs.
   bool exits_together = false;
 };
 
@@ -86,7 +86,7 @@ class BatchScript {
                           std::source_location at = std::source_location::current());
   /// Goes into the script unquoted, for what needs the shell itself: "module load cuda".
   void AddShellCode(const std::string& code);
-  /// Is written into the work directory, beside the script.
+  /// Adds a file to the work directory, beside the script.
   void AddFile(const std::string& name, std::string content, std::source_location at = std::source_location::current());
 
   /// Writes the work directory and starts the job. What a script prints is appended to `out.log` and `err.log` there
@@ -102,7 +102,8 @@ struct LaunchOptions {
   LaunchMode mode = LaunchMode::kRun;
   std::string prototext_file_name = "experiment.prototext";
   std::optional<int> procs_per_trainer{};
-  /// Takes LBANN's flags. By default the `weft` beside the running program, else the one on `PATH`.
+  /// The training program, which must take LBANN's flags. By default the `weft` beside the running program, else the
+  /// one on `PATH`.
   std::filesystem::path executable{};
   std::vector<std::string> arguments{};  ///< For the executable, which runs in the work directory.
   bool check_data = true;  ///< Has the default executable open the data first. Clear it if only the nodes can.

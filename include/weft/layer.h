@@ -13,7 +13,7 @@
 
 namespace weft {
 
-/// The default of an option that names an axis, which only a vector can do without.
+/// The default of an axis option. Leaving the axis unnamed is valid only if the input is a vector.
 inline constexpr int64_t kUnnamedAxis = INT64_MIN;
 
 enum class DataLayout { kDefault, kDataParallel, kModelParallel };
@@ -66,7 +66,7 @@ class Layer {
 struct LayerOptions {
   std::string name{};                 ///< Empty: the type and a count, as in "relu2".
   std::vector<Weights> weights{};     ///< The layer makes its own for any that are left out at the end.
-  std::optional<Layer> hint_layer{};  ///< Gives its dims to a layer that would otherwise be told them.
+  std::optional<Layer> hint_layer{};  ///< A layer whose output dims are used instead of explicit ones.
   LayerAttributes attributes{};
 };
 

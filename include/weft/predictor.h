@@ -14,9 +14,9 @@
 // statistics its weights were saved with are part of it. Link `weft::runtime`.
 namespace weft {
 
-/// Which function of a model is wanted.
+/// Selects what a trained model computes.
 struct Prediction {
-  /// By default those that the model compares with its labels or responses.
+  /// The output layers. By default those that the model compares with its labels or responses.
   std::vector<std::string> layers{};
   /// Needed only if the weights do not come from `Train` or `weft train`, which store them.
   std::optional<DataDims> data{};
@@ -35,7 +35,7 @@ struct PredictorOptions {
   double kernel_time_limit = RunOptions().kernel_time_limit;
 };
 
-/// Row-major, and on a GPU in the memory of either the host or that device, where all work on them must have ended.
+/// Row-major. On a GPU the buffers may be in host or device memory, and all pending work on them must have finished.
 struct PredictorInput {
   int64_t batch_size = 1;
   std::span<const float> samples{};
@@ -55,7 +55,7 @@ class Predictor {
   struct Output {
     std::string layer;
     std::vector<int64_t> dims;  ///< Of one sample.
-    /// Of the classes or the responses that its entries stand for, if they have any.
+    /// The names of the classes or responses that its entries stand for, if they have any.
     std::vector<std::string> names;
     bool is_class_scores = false;
   };

@@ -63,8 +63,8 @@ struct RunOptions {
   bool use_data_store = false;
   /// For `Train`: a reader that has one of these names takes its samples from that source.
   std::map<std::string, std::shared_ptr<const DataSource>> sources{};
-  /// On a GPU, uses only NVIDIA's basic library calls and weft's simplest kernels. It is slower, and rules out the
-  /// rest.
+  /// On a GPU, uses only NVIDIA's basic library calls and weft's simplest kernels. It is slower, and helps to isolate
+  /// a fault in the other kernels.
   bool plain_kernels = false;
   /// On a GPU, the seconds that a kernel may take when it first runs, before it counts as hung. 0 is no limit.
   double kernel_time_limit = 60;

@@ -29,7 +29,7 @@ enum class Mutation { kNone, kReplaceActivation, kReplaceConvolution, kHybrid };
 struct RandomPairwiseExchange {
   std::vector<Score> scores;
   Exchange exchange = Exchange::kCheckpointBinary;
-  std::vector<std::string> weights{};  ///< The names of those that move. Empty means all.
+  std::vector<std::string> weights{};  ///< The weights to exchange. Empty means all.
   std::string checkpoint_dir{};        ///< For `kCheckpointFile`.
   Mutation mutation = Mutation::kNone;
 };

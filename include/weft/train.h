@@ -21,7 +21,7 @@ struct Streams {
 };
 
 /// How a run can be stopped before its end. All ranks then write a checkpoint at the same step, and the same call
-/// continues from there. Give every rank the same kinds.
+/// continues from there. Every rank must set the same members.
 struct Stopping {
   /// Asked before each step. If it is true on any rank, all stop. A signal handler of yours can set what it reads.
   std::function<bool()> is_requested{};
@@ -42,7 +42,7 @@ struct TrainingResult {
   WeightsSet weights_set() const { return {weights, preprocessing}; }
 };
 
-/// What went wrong once training had ended, such as in the test. It carries all but the test's result.
+/// An error after training has ended, such as in the test. It carries every result but the test's.
 class ErrorAfterTraining : public Error {
  public:
   ErrorAfterTraining(const Error& error, std::shared_ptr<const TrainingResult> result)

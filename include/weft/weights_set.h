@@ -31,14 +31,14 @@ struct WeightsSet {
   /// replaced whole or not at all.
   static WeightsSet Load(const std::filesystem::path& path);
   void Save(const std::filesystem::path& path) const;
-  /// After each rule in turn. Throws `Error` if two tensors get one name.
+  /// A copy with each rule applied in turn. Throws `Error` if two tensors get one name.
   WeightsSet Renamed(const std::vector<RenameRule>& rules) const;
 };
 
 /// What became of each of a model's weights, by name. All but the loaded ones keep their values.
 struct LoadReport {
   std::vector<std::string> loaded, missing, wrong_shape;
-  std::vector<std::string> unused;  ///< Tensors that no weights are named like.
+  std::vector<std::string> unused;  ///< Tensors whose names match no weights.
 };
 
 }  // namespace weft

@@ -11,7 +11,7 @@
 
 namespace weft::proto {
 
-// One file on its way to the current dialect: the edits, the notices, and what it shows of its age.
+// The state of upgrading one file: its edits, its notices, and the evidence of which release it was written for.
 class Rewrite {
  public:
   Rewrite(std::string_view text, std::string file) : editor(text), file_(std::move(file)) {}
@@ -34,7 +34,7 @@ class Rewrite {
   void Notice(const TextField& field, const std::string& text);
   std::vector<std::string> Notices() const;
 
-  // `what` was written in this way up to release `last`, or from release `first`.
+  // Records that `what` is valid only up to release `last`, or only from release `first`.
   void SawOld(const TextField& field, Release last, const std::string& what, const std::string& advice);
   void SawNew(const TextField& field, Release first, const std::string& what);
   bool IsNoNewerThan(Release release) const { return oldest_ && oldest_->release <= release; }

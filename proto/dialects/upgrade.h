@@ -14,7 +14,7 @@ struct Upgrade {
   // The text in the current dialect; none if it already was.
   std::optional<EditedText> edited;
   std::vector<std::string> notices;
-  // Set if the text holds parts of several dialects. `edited` is good even then.
+  // Set if the text mixes several dialects. `edited` is valid even then.
   std::optional<Error> mixture;
   std::optional<TrainerSize> trainer_size;
 };

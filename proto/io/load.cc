@@ -18,7 +18,7 @@
 namespace weft::proto {
 namespace {
 
-// LBANN looks for the word in the whole path. In a folder's name it counts here only for a file that is no text.
+// LBANN looks for "protobin" anywhere in the path. Here a match in a folder's name counts only if the file is not text.
 bool IsBinary(const std::filesystem::path& path, std::string_view content) {
   const auto is_binary = [](char c) { return absl::ascii_iscntrl(c) && !absl::ascii_isspace(c); };
   return NamesBinaryFile(path) ||

@@ -70,7 +70,7 @@ void AssignList(Message& message, const Field& field, const std::string& list, c
   message.MergeFrom(*parsed);
 }
 
-// A new message may lie at the address of the one it replaces, so even the fields that it leaves out are recorded.
+// Records unset fields too, since a new message may reuse the address, and so the positions, of the one it replaces.
 void RecordWhole(const Message& message, const SourcePosition& at, SourceMap& sources) {
   sources.Record(message, at);
   const auto& type = *message.GetDescriptor();

@@ -5,8 +5,8 @@
 
 namespace weft::proto {
 
-// Prototext without what word processors, web pages and old editors make of it: their spaces, quotes, minus signs and
-// line ends become plain ones. Strings and comments keep their content, and lines their numbers.
+// Replaces the typographic spaces, quotes, minus signs and line ends of word processors and web pages by plain ones.
+// Strings and comments keep their content, and line numbers do not change.
 std::string WithPlainPunctuation(std::string_view text);
 
 }  // namespace weft::proto

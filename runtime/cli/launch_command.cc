@@ -46,7 +46,8 @@ class Launcher {
     const auto options_of = [&](const fs::path& root, size_t run) {
       LaunchOptions options = options_;
       options.job.work_dir = root / sweep.runs[run].directory;
-      options.job.overwrite |= options_.job.work_dir.empty();  // The real one is new.
+      // Without --work-dir the sweep gets a new directory, even if `proposed` exists.
+      options.job.overwrite |= options_.job.work_dir.empty();
       options.arguments.push_back(absl::StrCat("--results=", kResultsFile));
       return options;
     };

@@ -21,7 +21,7 @@ class Array {
   // As `Fault`, but names the file that holds this row.
   virtual Error FaultInRow(int64_t /*row*/, const std::string& predicate) const { return Fault(predicate); }
 
-  // Those of a row, which has at least one axis. Throws `Error` if the array is empty.
+  // The dims of one row, with at least one axis. Throws `Error` if the array is empty.
   std::vector<int64_t> RowDims() const;
 };
 

@@ -19,13 +19,13 @@ inline constexpr const char* kEvolvedFile = "evolved.prototext";
 inline constexpr const char* kWeightsFile = "weights.safetensors";
 inline constexpr const char* kStateFile = "state.safetensors";
 
-// Tells one reader's data from other data, wherever the files lie.
+// Identifies a reader's data by its content, wherever the files lie.
 struct DataSignature {
   int64_t samples = 0;
   std::string dims;
   std::map<std::string, FileSum> files{};  // By the field that names each.
   std::vector<double> probes{};            // For a Python reader, two sums for each of a few samples.
-  double rounding = 0;                     // By how much float32 arithmetic may have moved those. It is not stored.
+  double rounding = 0;                     // The float32 rounding that `probes` may have. Not stored.
 };
 
 using DataSignatures = std::map<std::string, DataSignature>;  // By role.

@@ -41,7 +41,7 @@ class CheckpointStore {
   // Atomically turns the files written since `Begin` into a checkpoint. Returns its path.
   std::filesystem::path Commit(Manifest manifest);
   void Abandon() const;
-  // Among those of the runs that started where the latest did. What another line of runs wrote stays.
+  // Drops the oldest checkpoints among the runs with the latest one's restart_dir. Those of other runs stay.
   void DropOldest();
 
   // Removes all checkpoints, and the directory if nothing else is in it.

@@ -80,7 +80,7 @@ std::string DataFile::ReadRest() {
 }
 
 std::vector<uint8_t> DataFile::ReadArray(std::span<const int64_t> dims) {
-  // A header that promises more than the file can hold, even at deflate's best ratio, is better called damaged.
+  // Report a header that promises more than the file can hold, even at deflate's best ratio, as damage.
   constexpr size_t kBestRatio = 1032;
   const int64_t count = CheckedProduct(dims).value_or(0);
   if (const auto shortfall = MemoryShortfall(count, 2);

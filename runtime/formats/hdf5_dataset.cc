@@ -78,7 +78,7 @@ Hdf5Dataset::Hdf5Dataset(const std::string& path, const std::string& key, const 
     rows_per_chunk_ = static_cast<int64_t>(sizes[0]);
 }
 
-// The library reads what was never written as zeros, which only a dataset with a fill value of its own means.
+// Throws for unwritten data, which HDF5 would silently read as zeros, unless the dataset sets its own fill value.
 void Hdf5Dataset::CheckStorage(hid_t space, hid_t creation) const {
   for (int i = 0; i < H5Pget_nfilters(creation); ++i) {
     std::array<char, 64> name{};

@@ -11,7 +11,7 @@
 
 namespace weft::runtime {
 
-// Takes the library, which need not be built for threads, and keeps it from printing its errors.
+// Holds the global lock on HDF5, which may not be thread-safe, and keeps the library from printing its errors.
 class Hdf5Turn {
  public:
   Hdf5Turn() {
@@ -54,7 +54,7 @@ class Hdf5Dataset {
   // The decodable type that is nearest to the stored one.
   const EntryType& type() const { return *type_; }
   int64_t bytes() const;
-  // The indices along axis 0 that the library unpacks at a time; 0 if it reads any part by itself.
+  // The rows in each chunk, which HDF5 unpacks as a whole; 0 if any row can be read on its own.
   int64_t rows_per_chunk() const { return rows_per_chunk_; }
   Error Fault(const std::string& predicate) const { return Error(named_at_, subject_ + " " + predicate); }
 

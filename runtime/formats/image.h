@@ -32,8 +32,8 @@ class BadImage : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// A JPEG or PNG file, as grey or as blue, green and red, which is LBANN's order. It drops transparency, and turns
-// a JPEG as its EXIF says. `doubt` gets words like those of `BadImage` if the pixels may not be what was meant.
+// Decodes a JPEG or PNG file to greyscale or BGR, which is LBANN's order. Drops transparency and applies a JPEG's EXIF
+// orientation. If the pixels may be damaged, `doubt` gets a warning phrased like that of `BadImage`.
 Image DecodeImage(std::string_view content, std::string& doubt);
 bool HasImageName(const std::filesystem::path& path);
 

@@ -17,7 +17,7 @@ struct NpyArray {
 // All of a file. Errors point at `named_at`, the line of the experiment that names it.
 NpyArray ReadNpy(const std::filesystem::path& path, const SourcePosition& named_at);
 
-// Throws `Error` if the file is gzipped, and its header promises more than memory holds. Unpacking it would take long.
+// Throws `Error` if a gzipped file's header promises more than memory holds, before time is spent unpacking it.
 void CheckGzippedNpyFits(const std::filesystem::path& path, const SourcePosition& named_at);
 
 // What comes before the values of a .npy file.

@@ -12,7 +12,7 @@ namespace weft::runtime {
 double SecondsSince1970();
 
 std::string FirstEvent();
-// TensorBoard drops the events that it has read from this step on.
+// Makes TensorBoard discard the events that it has already read from this step on.
 std::string RestartEvent(int64_t step);
 std::string ScalarEvent(const std::string& tag, int64_t step, double value);
 // Of the finite values. Empty if there are none.

@@ -44,7 +44,7 @@ DiskCache CacheFor(const cudaDeviceProp& properties, const RunOptions& options) 
                                          "\n"));
 }
 
-// Two device buffers that take turns receiving one input, so that a batch arrives while the step before it runs.
+// Double buffering for one input, so that a mini-batch is uploaded while the previous step runs.
 struct Inbox {
   std::array<std::shared_ptr<std::byte>, 2> buffers;
   std::array<Event, 2> emptied = {NewEvent(), NewEvent()};

@@ -13,7 +13,7 @@ struct ModelCase {
   bool has_kinks = false;  // Such as ReLU's, at which rounding can flip an entry of a gradient on or off.
 };
 
-// With SGD at the rate 1, so that a step shows its gradients at their own size.
+// An experiment that uses SGD at rate 1, so that a step changes the weights by exactly their gradients.
 Experiment Descending(const Layer& loss);
 
 ModelCase Perceptron(int64_t inputs, int64_t width, int64_t batch_size);

@@ -11,13 +11,13 @@ struct Result {
   std::string detail{};
 };
 
-// Runs checks on a device. It takes no earlier run's word that a kernel is right. All methods are collective.
+// Runs checks on a device, verifying every kernel afresh instead of trusting the cache. All methods are collective.
 class Examiner {
  public:
   Examiner(RunOptions options, const runtime::Communicator& ranks);
 
   const runtime::Backend& backend() const { return *backend_; }
-  // The worst result of any rank. A candidate that a GPU leaves out for a fault fails the check, though the step works.
+  // The worst result of any rank. A candidate that the GPU rejects as faulty fails the check, even if the step works.
   Result Run(const Check& check);
 
  private:
@@ -28,7 +28,7 @@ class Examiner {
   const runtime::Communicator& ranks_;
   std::unique_ptr<runtime::Backend> backend_;
   bool has_lost_gpu_ = false;
-  bool has_rejections_ = false;  // Then the backend would leave candidates out without a word, so it is replaced.
+  bool has_rejections_ = false;  // If so, the backend is replaced, as it would skip candidates silently.
 };
 
 }  // namespace weft::selftest

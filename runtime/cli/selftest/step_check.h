@@ -18,7 +18,7 @@ Arrays RandomArguments(uint64_t key, const std::vector<compiler::Variable>& para
 std::optional<std::string> Mismatch(const std::vector<double>& got, const std::vector<double>& want, double tolerance,
                                     double least_scale = 0);
 
-// The `least_scale` for one of several results of a computation: 0, unless it is nothing but the others' rounding.
+// The `least_scale` for one of a computation's results: 0, unless the result is only rounding noise from the others.
 double LeastScale(const std::vector<double>& want, const Arrays& all);
 
 // The function's parameters become the variables in0, in1, ..., and its results out0, out1, ...
@@ -43,8 +43,7 @@ struct StepCheck {
   bool measures_changes = false;
 };
 
-// The variables that are not as wanted, each with its error. It runs twice, since a GPU replays a graph the second
-// time.
+// The variables that mismatch, each with its error. Runs twice, because a GPU replays a graph the second time.
 std::vector<std::string> Mismatches(const StepCheck& check, runtime::Backend& backend, runtime::Executable& executable);
 
 }  // namespace weft::selftest

@@ -304,7 +304,7 @@ class FunctionWriter {
         DType::kI32);
   }
 
-  // Invariants come from the enclosing graph. ONNX needs something to scan, so the steps' numbers come too.
+  // Invariants come from the enclosing graph. ONNX's Scan needs a scanned input, so the step indices are added as one.
   Names Scan(const ir::ScanAttr& scan) {
     const ir::Function& function = *scan.body;
     const int varying = scan.carried + scan.scanned;

@@ -20,7 +20,7 @@ class GraphWriter {
       : graph_(graph), root_(this), keeps_doubles_(keeps_doubles) {}
   GraphWriter(onnx::GraphProto& body, GraphWriter& outer) : graph_(body), root_(outer.root_) {}
 
-  // A name that nothing has yet: this one, or one that starts with it.
+  // Reserves a unique name: this one, or one that starts with it.
   std::string Claim(const std::string& name);
   std::string Input(const std::string& name, const ir::Type& type);
   void Output(const std::string& value, const std::string& name, const ir::Type& type);

@@ -217,7 +217,8 @@ class TrainingLoop {
       if (!may_meet && !is_due && !plays) return true;
       has_rebuilt_ = false;
       if (!Meet(plays ? Need::kTournament : Need::kStep, pass, is_due)) return false;
-      if (!is_first_step && has_rebuilt_) is_first_step = pass.is_resumed = true;  // New callbacks begin a pass.
+      // Callbacks that a tournament has rebuilt have not seen this pass begin.
+      if (!is_first_step && has_rebuilt_) is_first_step = pass.is_resumed = true;
     }
     if (is_first_step) runner_->Each(&Callback::OnPassBegin, pass);
     return true;

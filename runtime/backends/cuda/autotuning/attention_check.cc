@@ -166,8 +166,8 @@ class AttentionCheck {
 
 }  // namespace
 
-// The host cannot know which shares cuDNN's dropout keeps. But dropout leaves the mean as it is, so the check averages
-// enough runs for its noise to shrink to a twentieth.
+// The host cannot reproduce cuDNN's dropout mask. But dropout preserves the mean, so the check averages enough runs to
+// shrink the noise to a twentieth.
 std::string FindErrorInAttention(Sandbox& sandbox, const Trial& trial) {
   constexpr double kTolerance = 0.03, kWantedNoise = 0.05, kMostRuns = 256, kDeviations = 2;
   const double keep = std::get<ir::AttentionAttr>(std::get<Call>(sandbox.step().work).attributes).keep;

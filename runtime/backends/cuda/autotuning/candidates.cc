@@ -25,7 +25,7 @@ CudaOperation PrepareKernel(const KernelLaunch& launch, const Workbench& bench) 
   };
 }
 
-// Two concurrent cooperative kernels could deadlock, each holding multiprocessors that the other needs.
+// A persistent kernel runs alone: two at once could deadlock, each holding multiprocessors that the other needs.
 Candidate ByKernel(const KernelLaunch& launch, const Workbench& bench) {
   return {.name = NameOf(launch.family),
           .prepare = [&launch, &bench] { return PrepareKernel(launch, bench); },
@@ -68,7 +68,7 @@ std::vector<Candidate> AllCandidates(const Step& step, const Workbench& bench) {
   if (const auto* loop = std::get_if<compiler::Loop>(&step.work)) {
     std::vector<Candidate> candidates = {
         {.name = "the loop's body", .is_plain = true, .dispatch = Dispatch::kUnrolled, .parts = &loop->body}};
-    // Skip it if tensor-core kernels are banned: it is built from them, and would crash too.
+    // Skip the loop's own kernel if tensor-core kernels are banned: it is built from them, and would crash too.
     if (step.launch && !bench.context.rejections.BansForAllLayers(NameOf(Family::kTensorCore)))
       candidates.push_back(ByKernel(*step.launch, bench));
     return candidates;

@@ -19,8 +19,7 @@ std::span<const Readable<T>> EntriesOf(std::span<const std::byte> bytes) {
   return {reinterpret_cast<const Readable<T>*>(bytes.data()), bytes.size() / sizeof(T)};
 }
 
-// Some dozens of units in the last place of the terms that led to an entry. The cap keeps an overflow from excusing
-// anything.
+// Allows a few dozen ulps of the magnitude of an entry's terms. The cap keeps an overflow from excusing any error.
 double RoundingNoise(double magnitude, double tolerance) {
   constexpr double kLargest = 4096, kCoarsestF32 = 1e-5;
   return std::isfinite(magnitude) ? std::min(std::abs(magnitude), kLargest) * std::min(tolerance / 10, kCoarsestF32)

@@ -9,8 +9,8 @@ namespace weft::runtime {
 double ToleranceOf(const compiler::Step& step, Precision precision);
 double TypicalSize(std::span<const std::byte> entries, ir::DType dtype);
 
-// Decides whether a candidate is wrong, from its results for several seeds. One is not enough: near a pole or a kink,
-// rounding can put a right result far off. But such entries are few and move with the seed, and a fault's do not.
+// Decides whether a candidate is wrong from its results for several seeds. Near a pole or a kink, rounding can put a
+// correct result far off; such entries are few and move with the seed, while those of a real fault do not.
 class Evidence {
  public:
   static constexpr int kMostSeeds = 4;

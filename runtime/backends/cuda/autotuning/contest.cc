@@ -185,7 +185,8 @@ class Contest {
                          : kind == Kind::kCrashes ? "it ended an earlier run"
                          : kind == Kind::kFails   ? "it cannot run"
                                                   : "it is not available";
-    // Its kin would probably crash too, and each would cost a run. But most steps have nothing beyond a plain kernel.
+    // After a crash, ban the whole kernel family, since each further crash would cost a run. Plain kernels are exempt,
+    // because most steps have no other candidate.
     const bool condemns_kin =
         kind == Kind::kCrashes && candidate.name != NameOf(compiler::KernelLaunch::Family::kPlain);
     context_.rejections.Add({candidate.name, place_, reason, record_.verdicts.at(candidate.name).detail,

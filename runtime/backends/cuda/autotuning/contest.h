@@ -10,7 +10,7 @@ struct Choice {
   std::string name;  // The chosen candidate's name.
   CudaOperation operation;
   compiler::Dispatch dispatch;
-  std::optional<std::string> key{};  // Of the record in which to note a crash; none if there is nothing to blame.
+  std::optional<std::string> key{};  // The record in which to note a crash; none if no candidate is to blame.
 };
 
 // Names a step for messages: by its layers, or else by what it does.

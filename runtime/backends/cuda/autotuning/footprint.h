@@ -18,8 +18,8 @@ struct Region {
   int64_t bytes() const { return size() * ir::SizeOf(dtype); }
   bool Holds(int buffer) const;
 
-  // A copy of the region is called its image. That keeps the buffer's alignment, and has a margin on either side, in
-  // which a stray access shows.
+  // An image is a copy of the region. It keeps the buffer's alignment, and has guard margins on both sides that reveal
+  // out-of-bounds accesses.
   int64_t image_bytes() const;
   int64_t image_size() const { return image_bytes() / ir::SizeOf(dtype); }
   int64_t margin_bytes() const;
@@ -36,7 +36,8 @@ inline constexpr std::byte kPoison{0xFF};
 // Visits the step, or if it is a loop the steps of its body.
 void ForEachPart(const compiler::Step& step, absl::FunctionRef<void(const compiler::Step&)> visit);
 
-// Without any workspace, and what only its alternative uses. A loop's covers all its iterations.
+// The regions that a step uses, without workspace or buffers that only its alternative needs. For a loop, those of all
+// iterations.
 std::vector<Region> FootprintOf(const compiler::Step& step, const compiler::Plan& plan, int64_t iteration = 0);
 int64_t CountEntries(const std::vector<Region>& regions);
 

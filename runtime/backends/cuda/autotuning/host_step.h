@@ -6,8 +6,8 @@
 
 namespace weft::runtime {
 
-// A step of a GPU's plan, done by the CPU backend's operations. It shares no code with the GPU's candidates, so it is
-// their oracle, and their last resort. Not for loops, collectives and attention.
+// Runs a step of a GPU plan with the CPU backend's operations. It shares no code with the GPU's candidates, so it
+// serves as their oracle and as the last fallback. Does not support loops, collectives or attention.
 class HostStep {
  public:
   enum class Result {

@@ -10,11 +10,11 @@ struct Workbench {
   const compiler::Plan& plan;
   Addresses& addresses;
   CudaContext& context;
-  std::span<std::byte> spare;  // What sandboxes have left of the arena, which holds nothing between two runs.
+  std::span<std::byte> spare;  // The arena's part that no sandbox uses. It is free between runs.
 };
 
-// While it lives, a step's buffers are in memory of its own, so that candidates can run without harm to any variable.
-// Sandboxes may nest.
+// Redirects a step's buffers to scratch memory while it lives, so that trying candidates changes no variable. Sandboxes
+// may nest.
 class Sandbox {
  public:
   Sandbox(const compiler::Step& step, Workbench& bench);
@@ -30,7 +30,7 @@ class Sandbox {
 
   // Allocates extra memory, which is freed with the sandbox.
   std::byte* Reserve(int64_t bytes);
-  // On a full GPU, some of it is the host's. Candidates then give the same results, but their times mean nothing.
+  // Whether a full GPU forced some buffers into host memory. Results are then still valid, but timings are not.
   bool has_spilled() const { return has_spilled_; }
 
   void Upload(const Images& images) const;

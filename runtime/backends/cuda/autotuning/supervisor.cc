@@ -11,8 +11,8 @@
 namespace weft::runtime {
 namespace {
 
-// Gives `cudaErrorNotReady` once the limit has passed. It adds up its naps instead of reading a clock, so the time for
-// which a scheduler suspends the job does not count.
+// Returns `cudaErrorNotReady` after the time limit. It sums its sleeps instead of reading a clock, so that time spent
+// suspended by a scheduler is ignored.
 cudaError_t AwaitWithin(cudaStream_t stream, double seconds) {
   constexpr int kEagerPolls = 64;
   constexpr double kShortestNap = 20e-6, kLongestNap = 0.02;
@@ -77,8 +77,8 @@ double Supervisor::SecondsOnce(absl::FunctionRef<void()> enqueue) const {
   return milliseconds / 1e3;
 }
 
-// Replayed as a graph, because launching short kernels one by one would time the host. The first run is no graph, since
-// it may load kernels, which a capture must not.
+// Times a CUDA graph replay, because launching short kernels one by one would measure the host. The first run is
+// direct, since it may load kernels, which is not allowed during capture.
 double Supervisor::Seconds(absl::FunctionRef<void()> enqueue) const {
   constexpr double kLong = 200e-6, kVeryLong = 2e-3;
   double best = SecondsOnce(enqueue);

@@ -4,7 +4,7 @@
 
 namespace weft::runtime {
 
-// Whether the host would take too long over the step, so that its candidates are first compared with each other.
+// Whether the step is too slow to check on the host, so that its candidates are first compared with each other.
 bool IsLarge(const std::vector<Region>& footprint);
 
 // Runs each trial on seeded inputs, and says what is wrong with its results; empty where nothing is.

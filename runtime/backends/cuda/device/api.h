@@ -45,7 +45,7 @@ Event NewEvent(unsigned flags = cudaEventDisableTiming);
 std::shared_ptr<std::byte> AllocateOnDevice(int64_t bytes);
 // Allocates pinned host memory, which the GPU can access directly.
 std::shared_ptr<std::byte> AllocatePinned(int64_t bytes);
-// Between any two memories, after what the stream holds. Returns when it is done.
+// Copies between any host or device addresses after the stream's pending work, and waits for the copy.
 void CopyAndWait(void* to, const void* from, int64_t bytes, cudaStream_t stream);
 
 // Records what `enqueue` puts on the stream, instead of running it.

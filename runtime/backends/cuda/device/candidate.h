@@ -20,8 +20,8 @@ struct Candidate {
   std::string name;  // Unique within its step; shown in messages.
   // It and its operation may throw `Unsupported`.
   std::function<CudaOperation()> prepare{};
-  bool is_plain = false;  // It has the least that could go wrong: no vectors, no fusion with products, no graph API.
-  // It is tried only while fewer than this many of the candidates before it work. So with 1, it is a reserve.
+  bool is_plain = false;  // The simplest form: no vectors, no fusion with products, no graph API.
+  // It is tried only if fewer than this many earlier candidates work. So a quota of 1 makes it a fallback.
   size_t quota = std::numeric_limits<size_t>::max();
   compiler::Dispatch dispatch = compiler::Dispatch::kConcurrent;
   // In place of `prepare`: steps with candidates of their own, to run in turn.

@@ -13,7 +13,7 @@ struct CudaContext {
   int threads;
   RunOptions options;
   const Communicator& communicator;
-  DiskCache cache;  // For what fits only this kind of GPU, these versions and these options.
+  DiskCache cache;  // For data that is valid only for this GPU model, these versions and options.
   Kernels kernels;
   Records records;
   Rejections rejections{};

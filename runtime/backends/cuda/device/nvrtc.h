@@ -9,7 +9,7 @@
 namespace weft::runtime {
 
 bool HasNvrtc();
-// Nothing if this build can compile kernels for sm_<compute_capability>.
+// Why this build cannot compile kernels for sm_<compute_capability>, or nothing if it can.
 std::optional<std::string> WhyNoKernelsFor(int compute_capability);
 
 struct CompiledKernel {

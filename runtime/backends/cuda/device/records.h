@@ -14,7 +14,7 @@ struct Verdict {
     kUnsupported = 'u',
     kWrong = 'w',
     kCrashes = 'c',  // It hung, or it left the GPU unusable.
-    kFails = 'f',    // To compile or to launch. The cause may pass, so this is not kept on disk.
+    kFails = 'f',    // It did not compile or launch. That may be transient, so it is not cached.
   };
 
   Kind kind;
@@ -29,7 +29,7 @@ struct Record {
 
 class Records {
  public:
-  // Without `trusts_cache`, it takes only crashes from earlier runs.
+  // Without `trusts_cache`, only crashes are remembered from earlier runs.
   Records(DiskCache cache, bool trusts_cache) : cache_(std::move(cache)), trusts_cache_(trusts_cache) {}
 
   // The reference stays valid.
