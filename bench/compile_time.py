@@ -15,6 +15,8 @@ from pathlib import Path
 
 WIDTH = 16
 SIZES = (10_000, 100_000)
+CELL_LAYERS = 4
+STEPS = 25  # So the larger size has 1,000 recurrences.
 
 
 def layer(name: str, parents: list[str], body: str) -> str:
@@ -27,15 +29,35 @@ def dense(name: str, parent: str, weights: str = "") -> str:
     return layer(name, [parent], f"{shared}fully_connected {{ num_neurons: {WIDTH} has_bias: true }}")
 
 
+def cell(name: str, state: str, steps: int) -> Iterator[str]:
+    """A cell of four layers, unrolled over shared weights. Its last state is the layer `name`."""
+    yield f'weights {{ name: "{name}_matrix" }} weights {{ name: "{name}_bias" }}'
+    for i in range(steps):
+        output = name if i == steps - 1 else f"{name}_state{i}"
+        yield dense(f"{name}_product{i}", state, name)
+        yield layer(f"{name}_gate{i}", [f"{name}_product{i}"], "elu {}")
+        yield layer(f"{name}_sum{i}", [f"{name}_gate{i}", state], "sum {}")
+        yield layer(output, [f"{name}_sum{i}"], "relu {}")
+        state = output
+
+
 def recurrence(count: int) -> Iterator[str]:
-    """A cell of four layers, unrolled over shared weights."""
-    yield 'weights { name: "cell_matrix" } weights { name: "cell_bias" }'
-    for i in range(count // 4):
-        yield dense(f"product{i}", f"x{i}", "cell")
-        yield layer(f"gate{i}", [f"product{i}"], "elu {}")
-        yield layer(f"sum{i}", [f"gate{i}", f"x{i}"], "sum {}")
-        yield layer(f"x{i + 1}", [f"sum{i}"], "relu {}")
-    yield layer("last", [f"x{count // 4}"], "identity {}")
+    yield from cell("last", "x0", count // CELL_LAYERS)
+
+
+def parallel_recurrences(count: int) -> Iterator[str]:
+    names = [f"cell{i}" for i in range(count // (CELL_LAYERS * STEPS))]
+    for name in names:
+        yield from cell(name, "x0", STEPS)
+    yield layer("last", names, "sum {}")
+
+
+def serial_recurrences(count: int) -> Iterator[str]:
+    state = "x0"
+    for i in range(count // (CELL_LAYERS * STEPS)):
+        yield from cell(f"cell{i}", state, STEPS)
+        state = f"cell{i}"
+    yield layer("last", [state], "identity {}")
 
 
 def perceptron(count: int) -> Iterator[str]:
@@ -46,7 +68,12 @@ def perceptron(count: int) -> Iterator[str]:
     yield layer("last", [f"x{count // 2}"], "identity {}")
 
 
-GRAPHS: dict[str, Callable[[int], Iterator[str]]] = {"recurrence": recurrence, "perceptron": perceptron}
+GRAPHS: dict[str, Callable[[int], Iterator[str]]] = {
+    "one recurrence": recurrence,
+    "recurrences side by side": parallel_recurrences,
+    "recurrences in series": serial_recurrences,
+    "perceptron": perceptron,
+}
 
 
 def experiment(layers: Iterator[str]) -> str:

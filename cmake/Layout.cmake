@@ -96,11 +96,12 @@ weft_folder(runtime/training/callbacks USES runtime/training/checkpoints LINKS n
 weft_folder(runtime/training/loop USES runtime/training/callbacks)
 weft_library(runtime weft_core)
 
-# The program. It spends its time in the libraries, and the header-only ones that it uses are slow to optimize.
-weft_folder(runtime/cli/selftest USES runtime/engine frontend OPTIONS -O0 NO_PCH)
+# The program. Its header-only libraries are slow to optimize. Not -O0, since the linker keeps the first copy of an
+# inline function that it meets, and the compiler would then run on unoptimized containers.
+weft_folder(runtime/cli/selftest USES runtime/engine frontend OPTIONS -O1 NO_PCH)
 weft_library(selftest weft_runtime weft_frontend)
 weft_folder(runtime/cli USES runtime/cli/selftest runtime/training/loop runtime/backends/cuda/device frontend/launcher
-  LINKS CLI11::CLI11 MPI::MPI_CXX nlohmann_json::nlohmann_json OPTIONS -O0 NO_PCH)
+  LINKS CLI11::CLI11 MPI::MPI_CXX nlohmann_json::nlohmann_json OPTIONS -O1 NO_PCH)
 target_compile_definitions(weft_folder_runtime_cli PRIVATE WEFT_VERSION="${PROJECT_VERSION}")
 add_executable(weft)
 add_executable(weft::weft ALIAS weft)

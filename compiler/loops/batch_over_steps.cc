@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "compiler/ir/rewriter.h"
 #include "compiler/loops/columns.h"
 #include "compiler/loops/passes.h"
 #include "compiler/loops/recurrence.h"
@@ -11,11 +12,12 @@ namespace {
 using namespace ir;
 
 // Absent unless all the work behind the column can be batched.
-Value TryToStack(const Column& column, Rewriter& rewriter) {
+Value TryToStack(Column column, Rewriter& rewriter) {
   const Function& function = rewriter.source();
   const auto differs = [&](ValueId value) { return function.type(value) != function.type(column[0]); };
   if (std::ssize(column) < kFewestSteps || std::ranges::any_of(column, differs)) return {};
-  ColumnStacker stacker(rewriter);
+  for (ValueId& value : column) value = rewriter[value].id();
+  ColumnStacker stacker(rewriter.target());
   const Value stack = stacker.Stack(column);
   return stacker.has_concatenated() ? Value() : stack;
 }

@@ -3,18 +3,16 @@
 #include <vector>
 
 #include "compiler/ir/ops.h"
-#include "compiler/ir/rewriter.h"
 
 namespace weft::compiler {
 
-// Values of one type in the source function, one for each step of a sequence.
+// Values of one type in a function that is being built, one for each step of a sequence.
 using Column = std::vector<ir::ValueId>;
 
 // Computes a column as one value with a new axis 0, by doing each operation behind it once for all steps.
 class ColumnStacker {
  public:
-  // `rewriter` must have mapped the columns' values and their ancestors.
-  explicit ColumnStacker(ir::Rewriter& rewriter) : rewriter_(rewriter) {}
+  explicit ColumnStacker(ir::Builder& builder) : builder_(builder) {}
 
   ir::Value Stack(const Column& column, int depth = 0);
   // Whether some column had no common source, and had to be copied together.
@@ -32,9 +30,10 @@ class ColumnStacker {
   ir::Value StackOperation(const Column& column, int depth);
   ir::Value StackProduct(const Column& column, int depth);
   ir::Value StackGather(const Column& column, int depth);
-  const ir::Function& source() const { return rewriter_.source(); }
+  const ir::Function& function() const { return builder_.function(); }
+  ir::Value ValueOf(ir::ValueId id) const { return {builder_, id}; }
 
-  ir::Rewriter& rewriter_;
+  ir::Builder& builder_;
   absl::flat_hash_map<Column, ir::Value> stacks_;
   absl::flat_hash_map<int, int> step_of_position_;
   bool has_concatenated_ = false;

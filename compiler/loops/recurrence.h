@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <vector>
 
 #include "compiler/ir/function.h"
@@ -12,7 +11,7 @@ inline constexpr int kFewestSteps = 4;
 
 // The positions of products that share their weights, each of which depends on the one before.
 using Anchors = std::vector<int>;
-std::vector<Anchors> FindChains(const ir::Function& function, const ir::Users& users);
+std::vector<Anchors> FindChains(const ir::Function& function);
 
 // Where an operand of a cell's instruction comes from.
 struct CellOperand {
@@ -26,12 +25,10 @@ struct Recurrence {
   // steps[t][j] is the position in the function of the cell's instruction j at step t.
   std::vector<std::vector<int>> steps;
   std::vector<std::vector<CellOperand>> operands;  // For each instruction of the cell.
-  // By position: whether an instruction can run before the first step. All that the steps read from outside can.
-  std::vector<bool> is_earlier;
 };
 
-// Finds a recurrence around a chain of products that share their weights. The cell holds what lies on a path from one
-// product to the next, and no more, so that stacked cells are found one at a time, from the input upwards.
-std::optional<Recurrence> FindRecurrence(const ir::Function& function);
+// Finds recurrences around chains of products that share their weights. A cell holds what lies on a path from one
+// product to the next, and no more, so that stacked cells are separate recurrences, listed from the input upwards.
+std::vector<Recurrence> FindRecurrences(const ir::Function& function);
 
 }  // namespace weft::compiler

@@ -1,6 +1,10 @@
+#include <absl/container/flat_hash_set.h>
+
 #include <algorithm>
 #include <map>
+#include <ranges>
 
+#include "compiler/ir/rewriter.h"
 #include "compiler/loops/columns.h"
 #include "compiler/loops/passes.h"
 #include "compiler/loops/recurrence.h"
@@ -15,7 +19,7 @@ using namespace ir;
 Function SplitChainedProducts(const Function& function) {
   constexpr size_t kMostPieces = 4;  // Each is a launch.
   std::vector<bool> is_chained(function.size());
-  for (const Anchors& chain : FindChains(function, UsersOf(function))) {
+  for (const Anchors& chain : FindChains(function)) {
     for (const int product : chain) is_chained[product] = true;
   }
   const auto applies = [&](const Instruction& step) {
@@ -42,18 +46,18 @@ Function SplitChainedProducts(const Function& function) {
 // work after the last product is repeated in the body, where it fuses with the cell.
 class ColumnImporter {
  public:
-  ColumnImporter(Rewriter& outer, ScanBuilder& scan) : outer_(outer), scan_(scan), stacker_(outer) {}
+  ColumnImporter(Builder& outer, ScanBuilder& scan) : outer_(outer), scan_(scan), stacker_(outer) {}
 
   // The column's value at the current step, in the body.
   Value PerStep(const Column& column, int depth = 0) {
     if (const auto known = imported_.find(column); known != imported_.end()) return known->second;
-    const Instruction& first = outer_.source().definition(column[0]);
+    const Instruction& first = outer_.function().definition(column[0]);
     Value value;
     if (ColumnStacker::IsUniform(column)) {
       // A broadcast bias stays a view in the body, so that its gradient is summed at the bias's size.
-      value = first.Is(Opcode::kBroadcast) ? RepeatInBody(column, depth) : scan_.Invariant(outer_[column[0]]);
+      value = first.Is(Opcode::kBroadcast) ? RepeatInBody(column, depth) : scan_.Invariant({outer_, column[0]});
     } else if (const Value numbers = stacker_.StackNumbers(column)) {
-      value = Broadcast(scan_.Scanned(numbers), outer_.source().type(column[0]).dims, {});
+      value = Broadcast(scan_.Scanned(numbers), outer_.function().type(column[0]).dims, {});
     } else if (!first.Is(Opcode::kDot) && stacker_.IsOneOperation(column, depth)) {
       value = RepeatInBody(column, depth);
     } else {
@@ -64,42 +68,37 @@ class ColumnImporter {
 
  private:
   Value RepeatInBody(const Column& column, int depth) {
-    const Instruction& first = outer_.source().definition(column[0]);
+    const Instruction& first = outer_.function().definition(column[0]);
     Values operands;
     for (size_t i = 0; i < first.operands.size(); ++i)
       operands.push_back(PerStep(stacker_.OperandColumn(column, i), depth + 1));
-    return scan_.body().EmitLike(outer_.source(), first, operands)[column[0] - first.result()];
+    return scan_.body().EmitLike(outer_.function(), first, operands)[column[0] - first.result()];
   }
 
-  Rewriter& outer_;
+  Builder& outer_;
   ScanBuilder& scan_;
   ColumnStacker stacker_;
   absl::flat_hash_map<Column, Value> imported_;
 };
 
+// Writes one recurrence as a scan, after whatever it reads.
 class Roller {
  public:
-  Roller(const Function& function, const Recurrence& recurrence)
-      : function_(function),
+  Roller(Rewriter& outer, const Users& users, const Recurrence& recurrence)
+      : function_(outer.source()),
+        users_(users),
         recurrence_(recurrence),
-        outer_(function, builder_),
-        scan_(builder_, std::ssize(recurrence.steps), /*reverse=*/false),
-        is_in_loop_(function.size()) {
-    for (const auto& step : recurrence.steps) {
-      for (const int position : step) is_in_loop_[position] = true;
-    }
+        outer_(outer),
+        scan_(outer.target(), std::ssize(recurrence.steps), /*reverse=*/false) {
+    for (const int position : std::views::join(recurrence.steps)) in_loop_.insert(position);
   }
 
-  Function Roll() {
-    for (int position = 0; position < function_.size(); ++position) {
-      if (recurrence_.is_earlier[position]) outer_.Copy(function_[position]);
-    }
+  // `is_written` is by position. If an earlier scan needed part of this recurrence, it stays as it is for now.
+  void Roll(std::vector<bool>& is_written) {
+    if (std::ranges::any_of(in_loop_, [&](int position) -> bool { return is_written[position]; })) return;
+    CopyAncestors(is_written);
     WriteBody();
     FinishScan();
-    for (int position = 0; position < function_.size(); ++position) {
-      if (!recurrence_.is_earlier[position] && !is_in_loop_[position]) outer_.Copy(function_[position]);
-    }
-    return builder_.Finish(outer_.Results());
   }
 
  private:
@@ -110,8 +109,24 @@ class Roller {
   }
   Value InBody(const CellValue& value) const { return cell_[value.first][value.second]; }
 
+  void CopyAncestors(std::vector<bool>& is_written) {
+    std::vector<int> needed(in_loop_.begin(), in_loop_.end());
+    for (const int position : needed) is_written[position] = true;
+    for (size_t next = 0; next < needed.size(); ++next) {
+      for (const ValueId operand : function_[needed[next]].operands) {
+        const int position = function_.position(operand);
+        if (!is_written[position]) needed.push_back(position);
+        is_written[position] = true;
+      }
+    }
+    std::ranges::sort(needed);
+    for (const int position : needed) {
+      if (!in_loop_.contains(position)) outer_.Copy(function_[position]);
+    }
+  }
+
   void WriteBody() {
-    ColumnImporter importer(outer_, scan_);
+    ColumnImporter importer(outer_.target(), scan_);
     std::map<std::pair<CellValue, ValueId>, Value> carries;
     for (size_t j = 0; j < recurrence_.operands.size(); ++j) {
       const Instruction& first = At(0, j);
@@ -129,7 +144,7 @@ class Roller {
           operands.push_back(carry);
         } else {
           Column column;
-          for (size_t t = 0; t < recurrence_.steps.size(); ++t) column.push_back(At(t, j).operands[i]);
+          for (size_t t = 0; t < recurrence_.steps.size(); ++t) column.push_back(outer_[At(t, j).operands[i]].id());
           operands.push_back(importer.PerStep(column));
         }
       }
@@ -139,14 +154,13 @@ class Roller {
 
   // The cell's values that are read outside the loop, unless the last carry is all that is read.
   std::vector<CellValue> ValuesToStack() const {
-    const Users users = UsersOf(function_);
-    const auto is_outside = [&](int user) { return user == function_.size() || !is_in_loop_[user]; };
+    const auto is_outside = [&](int user) { return !in_loop_.contains(user); };
     std::vector<CellValue> stacked;
     for (int j = 0; j < std::ssize(cell_); ++j) {
       for (int result = 0; result < std::ssize(cell_[j]); ++result) {
         const size_t end = recurrence_.steps.size() - (std::ranges::count(carried_, CellValue{j, result}) > 0 ? 1 : 0);
         size_t t = 0;
-        while (t < end && std::ranges::none_of(users[At(t, j).result(result)], is_outside)) ++t;
+        while (t < end && std::ranges::none_of(users_[At(t, j).result(result)], is_outside)) ++t;
         if (t < end) stacked.emplace_back(j, result);
       }
     }
@@ -159,7 +173,7 @@ class Roller {
     Values next, slices;
     for (const CellValue& value : carried_) next.push_back(InBody(value));
     for (const CellValue& value : stacked) slices.push_back(InBody(value));
-    builder_.set_origin(At(0, 0).origin);
+    outer_.target().set_origin(At(0, 0).origin);
     const Values results = scan_.Finish(next, slices);
 
     for (size_t k = 0; k < carried_.size(); ++k)
@@ -174,22 +188,38 @@ class Roller {
   }
 
   const Function& function_;
+  const Users& users_;
   const Recurrence& recurrence_;
-  Builder builder_;
-  Rewriter outer_;
+  Rewriter& outer_;
   ScanBuilder scan_;
-  std::vector<bool> is_in_loop_;
+  absl::flat_hash_set<int> in_loop_;
   std::vector<Values> cell_;
   std::vector<CellValue> carried_;
 };
+
+Function RollAll(const Function& function, const std::vector<Recurrence>& recurrences) {
+  const Users users = UsersOf(function);
+  Builder builder;
+  Rewriter rewriter(function, builder);
+  std::vector<bool> is_written(function.size());
+  for (const ValueId parameter : function.parameters()) {
+    rewriter.Copy(function.definition(parameter));
+    is_written[function.position(parameter)] = true;
+  }
+  for (const Recurrence& recurrence : recurrences) Roller(rewriter, users, recurrence).Roll(is_written);
+  for (int position = 0; position < function.size(); ++position) {
+    if (!is_written[position]) rewriter.Copy(function[position]);
+  }
+  return builder.Finish(rewriter.Results());
+}
 
 }  // namespace
 
 Function RollLoops(const Function& function) {
   Function rolled = RemoveDeadCode(SplitChainedProducts(function));
-  while (const std::optional<Recurrence> recurrence = FindRecurrence(rolled)) {
-    rolled = RemoveDeadCode(Roller(rolled, *recurrence).Roll());
-  }
+  // Later rounds find only what overlapped a recurrence of the round before.
+  for (auto found = FindRecurrences(rolled); !found.empty(); found = FindRecurrences(rolled))
+    rolled = RemoveDeadCode(RollAll(rolled, found));
   return rolled;
 }
 
