@@ -5,6 +5,7 @@ set(WEFT_ABSEIL absl::cleanup absl::flat_hash_map absl::flat_hash_set absl::inli
 # For loops over every value of every sample: g++ vectorizes those of unknown length only when it is told to.
 set(vectorize $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)
 
+
 # The core, which needs no device, no MPI and no data.
 weft_folder(base LINKS ICU::uc)
 target_link_libraries(weft_folder_base PUBLIC ${WEFT_ABSEIL})
@@ -71,8 +72,8 @@ if(WEFT_HAS_CUDA)
   if(cudnn_frontend_INCLUDE_DIR)
     target_include_directories(weft_folder_runtime_backends_cuda_device SYSTEM PRIVATE ${cudnn_frontend_INCLUDE_DIR})
   endif()
-  # It runs during set-up only, and its headers take minutes to optimize.
-  set_source_files_properties(runtime/backends/cuda/device/cudnn_graphs.cc PROPERTIES COMPILE_OPTIONS -O0)
+  # It runs during set-up only, and its headers take minutes to optimize fully.
+  set_source_files_properties(runtime/backends/cuda/device/cudnn_graphs.cc PROPERTIES COMPILE_OPTIONS -Og)
   weft_folder(runtime/backends/cuda/autotuning USES runtime/backends/cuda/device runtime/backends/cpu LINKS ${cuda} NO_PCH)
   weft_folder(runtime/backends/cuda USES runtime/backends/cuda/autotuning LINKS ${cuda} NO_PCH)
 else()
@@ -95,17 +96,23 @@ weft_folder(runtime/training/checkpoints USES runtime/training/tournaments)
 weft_folder(runtime/training/callbacks USES runtime/training/checkpoints LINKS nlohmann_json::nlohmann_json)
 weft_folder(runtime/training/loop USES runtime/training/callbacks)
 weft_library(runtime weft_core)
+# Callbacks register themselves too.
+target_link_libraries(weft_runtime INTERFACE $<TARGET_OBJECTS:weft_folder_runtime_training_callbacks>)
 
 # The program. Its header-only libraries are slow to optimize. Not -O0, since the linker keeps the first copy of an
 # inline function that it meets, and the compiler would then run on unoptimized containers.
 weft_folder(runtime/cli/selftest USES runtime/engine frontend OPTIONS -O1 NO_PCH)
 weft_library(selftest weft_runtime weft_frontend)
 weft_folder(runtime/cli USES runtime/cli/selftest runtime/training/loop runtime/backends/cuda/device frontend/launcher
-  LINKS CLI11::CLI11 MPI::MPI_CXX nlohmann_json::nlohmann_json OPTIONS -O1 NO_PCH)
+  LINKS CLI11::CLI11 MPI::MPI_CXX nlohmann_json::nlohmann_json OPTIONS -O1 EXCLUDE allocator NO_PCH)
 target_compile_definitions(weft_folder_runtime_cli PRIVATE WEFT_VERSION="${PROJECT_VERSION}")
 add_executable(weft)
 add_executable(weft::weft ALIAS weft)
 target_link_libraries(weft PRIVATE weft_folder_runtime_cli weft_selftest)
+if(NOT WEFT_SANITIZE) # The sanitizers have an allocator of their own.
+  target_sources(weft PRIVATE runtime/cli/allocator.cc)
+  target_link_libraries(weft PRIVATE mimalloc)
+endif()
 # LBANN's launchers and users' scripts call the program by this name.
 add_custom_command(TARGET weft POST_BUILD
   COMMAND ${CMAKE_COMMAND} -E create_symlink $<TARGET_FILE_NAME:weft> $<TARGET_FILE_DIR:weft>/lbann VERBATIM)

@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <source_location>
-#include <string>
 #include <vector>
 
 #include "graph/draft.h"

@@ -1,7 +1,5 @@
 #include "proto/source_map.h"
 
-#include <algorithm>
-
 #include "base/check.h"
 #include "proto/reflection.h"
 
@@ -24,17 +22,20 @@ void SourceMap::RecordField(const Message& message, int field_number, int index,
   places_[Key{&message, field_number, index}] = {static_cast<int>(file), position.line};
 }
 
-SourcePosition SourceMap::Of(const Message& message) const { return Find({&message, 0, 0}, default_); }
+SourcePosition SourceMap::Of(const Message& message) const { return Find({{&message, 0, 0}}); }
 
 SourcePosition SourceMap::Of(const Message& message, const std::string& field, int index) const {
   const Field* descriptor = message.GetDescriptor()->FindFieldByName(field);
-  Check(descriptor != nullptr, "no such field: " + field);
-  return Find({&message, descriptor->number(), index}, Find({&message, descriptor->number(), 0}, Of(message)));
+  if (descriptor == nullptr) throw InternalError("no such field: " + field);
+  return Find({{&message, descriptor->number(), index}, {&message, descriptor->number(), 0}, {&message, 0, 0}});
 }
 
-SourcePosition SourceMap::Find(const Key& key, const SourcePosition& otherwise) const {
-  const auto found = places_.find(key);
-  return found == places_.end() ? otherwise : SourcePosition{files_[found->second.file], found->second.line};
+SourcePosition SourceMap::Find(std::initializer_list<Key> keys) const {
+  for (const Key& key : keys) {
+    if (const auto found = places_.find(key); found != places_.end())
+      return {files_[found->second.file], found->second.line};
+  }
+  return default_;
 }
 
 }  // namespace weft::proto

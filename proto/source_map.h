@@ -39,7 +39,8 @@ class SourceMap {
     int file, line;
   };
 
-  SourcePosition Find(const Key& key, const SourcePosition& otherwise) const;
+  // Of the first key that has a position.
+  SourcePosition Find(std::initializer_list<Key> keys) const;
 
   SourcePosition default_;
   std::vector<std::string> files_, overrides_;

@@ -2,10 +2,8 @@
 
 #include <algorithm>
 
-#include "compiler/autodiff/gradient_rules.h"
 #include "compiler/ir/collectives.h"
 #include "compiler/ir/rewriter.h"
-#include "compiler/ir/varying.h"
 
 namespace weft::compiler {
 namespace {

@@ -1,11 +1,10 @@
-#include "compiler/autodiff/gradient_rules.h"
-
 #include <algorithm>
 #include <numbers>
 
 #include "base/check.h"
+#include "compiler/autodiff/differentiate.h"
 #include "compiler/ir/collectives.h"
-#include "compiler/simplify/composites.h"
+#include "compiler/simplify/passes.h"
 
 namespace weft::compiler {
 namespace {

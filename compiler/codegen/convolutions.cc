@@ -31,7 +31,7 @@ void WriteOutputPosition(const char* name, const char* input, const char* tap, i
 // whose weights the block holds in shared memory.
 int64_t WriteOverPixels(const Call& call, KernelWriter& out) {
   constexpr int64_t kEnoughThreads = 1 << 16;
-  const auto& attr = std::get<ir::ConvolutionAttr>(call.attributes);
+  const auto& attr = call.attributes.As<ir::ConvolutionAttr>();
   const bool is_forward = call.opcode == ir::Opcode::kConvolution;
   const View &source = call.operands[0], &kernel = call.operands[1], &result = call.results[0];
   const int64_t inputs = source.dims[1], outputs = result.dims[1], taps = kernel.dims[2] * kernel.dims[3];
@@ -76,7 +76,7 @@ int64_t WriteOverPixels(const Call& call, KernelWriter& out) {
 // one input channel, for a tile of output channels, and its lanes share the pixels.
 int64_t WriteKernelGradient(const Call& call, KernelWriter& out) {
   constexpr int64_t kWarps = kThreadsPerBlock / 32;
-  const auto& attr = std::get<ir::ConvolutionAttr>(call.attributes);
+  const auto& attr = call.attributes.As<ir::ConvolutionAttr>();
   const View &x = call.operands[0], &y = call.operands[1], &result = call.results[0];
   const int64_t groups = result.dims[0], outputs = result.dims[1], inputs = result.dims[2], height = result.dims[3],
                 width = result.dims[4];

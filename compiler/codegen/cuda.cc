@@ -145,7 +145,7 @@ class Generator {
 
   void GenerateNests(const Kernel& kernel, Step& step) {
     KernelForm form(kernel, plan_.buffers);
-    const auto [entry, is_new] = by_form_.try_emplace(std::move(form.key));
+    const auto [entry, is_new] = by_form_.try_emplace(form.key);
     std::vector<Written>& written = entry->second;
     if (is_new) {
       for (const Family family :

@@ -62,7 +62,7 @@ int64_t WriteScatterAdd(const Call& call, KernelWriter& out) {
     out.Line("unsigned row = pick < ", geometry.picks, " ? ", row_of("pick"), " : -1;");
     out.Line("const unsigned found = __ballot_sync(~0U, ", is_own, ");");
     out.Line("if (found == 0) continue;");
-    // A frequent index must not make its warp wait for memory once for each use.
+    // Loads are batched, so that an index that occurs often does not stall its warp once per occurrence.
     out.Line(RegisterType(call.results[0].dtype), " values[32];");
     out.Line("unsigned rows[32];");
     out.Line("EACH(32) if (found >> e & 1) pick = first + e, rows[e] = ", row_of("pick"),

@@ -6,14 +6,14 @@
 namespace weft::compiler {
 
 KernelForm::KernelForm(const Kernel& kernel, const std::vector<Buffer>& buffers) {
-  const auto add = [&](auto... numbers) { (key.push_back(static_cast<int64_t>(numbers)), ...); };
+  const auto add = [&](auto... numbers) { key.insert(key.end(), {static_cast<int64_t>(numbers)...}); };
   const auto add_list = [&](const auto& list) {
-    add(list.size());
-    key.insert(key.end(), list.begin(), list.end());
+    key.push_back(std::ssize(list));
+    for (const int64_t number : list) key.push_back(number);
   };
   const auto add_view = [&](const View& view) {
     add(view.source, view.dtype, std::bit_cast<int64_t>(view.constant));
-    add_list(view.dims), add_list(view.strides);
+    add_list(view.strides);
     if (view.buffer < 0) return add(view.offset);
     views.push_back(&view);
     const auto first = [&](auto is_like) { return std::ranges::find_if(views, is_like) - views.begin(); };
@@ -22,6 +22,8 @@ KernelForm::KernelForm(const Kernel& kernel, const std::vector<Buffer>& buffers)
         first([&](const View* other) { return other->buffer == view.buffer && *other == view; }),
         first([&](const View* other) { return MayOverlap(buffers[other->buffer], buffers[view.buffer]); }));
   };
+  constexpr size_t kUsualKey = 512, kUsualViews = 32;
+  key.reserve(kUsualKey), views.reserve(kUsualViews);
   for (const Nest& nest : kernel.nests) {
     add(nest.nodes.size(), nest.products.size());
     add_list(nest.rows), add_list(nest.columns);
@@ -30,7 +32,7 @@ KernelForm::KernelForm(const Kernel& kernel, const std::vector<Buffer>& buffers)
       add_list(node.arguments);
       if (node.HasView()) add_view(node.view);
     }
-    for (const auto& [lhs, rhs] : nest.products) add_view(lhs), add_view(rhs);
+    for (const auto& [lhs, rhs] : nest.products) add_list(lhs.dims), add_view(lhs), add_view(rhs);
   }
 }
 

@@ -36,7 +36,7 @@ class NodeWriter {
   void WriteStore(int node, const char* condition);
   void WriteGuardedStore(int index, const char* condition);
   std::string Each() const { return absl::StrCat("EACH(", vectors_.width, ") "); }
-  // Of point `e`, or else of the first.
+  // For the thread's point `e`, or else for its first point.
   std::string Position(const View& view, bool of_each) const;
 
   const Nest& nest_;

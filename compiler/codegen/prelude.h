@@ -1,6 +1,6 @@
 #pragma once
 
-// CUDA C++ that generated kernels start with. What stands under `__CUDACC__` is what a host must supply to run them.
+// CUDA C++ that generated kernels start with. To run them on a CPU, supply the parts under `__CUDACC__`.
 namespace weft::compiler {
 
 extern const char* const kCommonPrelude;

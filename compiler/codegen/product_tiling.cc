@@ -57,7 +57,7 @@ ProductTiling::Batches ProductTiling::BatchesOf(const Nest& nest, const std::vec
                 per_chunk = 4 * (rows + (is_resident ? 0 : columns * std::ssize(products)));
   const int64_t chunks = DivideUp(nest.products[products[0]].depth(), int64_t{kChunk} * split());
   const int64_t fewest = DivideUp(chunks, std::max<int64_t>(1, registers / per_chunk));
-  // Rather a few more batches than chunks of zeros.
+  // Prefer a few more batches to padding the last one with chunks of zeros.
   int64_t count = fewest;
   while (count < 2 * fewest && chunks % count != 0) ++count;
   if (chunks % count != 0) count = fewest;

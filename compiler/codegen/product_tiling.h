@@ -12,7 +12,7 @@ struct ProductTiling {
   static constexpr int kWarps = kThreadsPerBlock / 32;
   static constexpr int kChunk = 16;  // The inner positions that a warp takes at a time.
 
-  int rows, columns;  // That a lane loads. A warp's part has eight times as many.
+  int rows, columns;  // Loaded by one lane. A warp's part has eight times as many.
   int down, across;   // Warps side by side. The others split the inner dimension.
   bool is_resident;
 

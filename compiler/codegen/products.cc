@@ -46,7 +46,7 @@ class ProductWriter final : public NestWriter {
   void Write(int64_t first_block) override {
     out_.Line("using Index = ", nodes_.index_type(), ";");
     WriteTile(absl::StrCat("blockIdx.x - ", first_block));
-    // With one turn, its loads can be under way during the products.
+    // If the epilogue needs only one round of threads, its loads can overlap the products.
     const int turns = points() / vectors_.width / kThreadsPerBlock;
     if (turns <= 1) WriteReads("threadIdx.x");
     for (size_t group = 0; group < groups_.size(); ++group) WriteProducts(group);

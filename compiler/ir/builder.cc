@@ -12,8 +12,8 @@ size_t HashOf(Opcode opcode, std::span<const ValueId> operands, const Attributes
               const Type& first_result) {
   size_t hash = absl::HashOf(opcode, absl::MakeConstSpan(operands), first_result.dtype, first_result.dims);
   const auto mix = [&](const char*, const auto& field) { hash = absl::HashOf(hash, field); };
-  std::visit([&](const auto& attr) { attr.Fields(attr, mix); }, attributes);
-  if (const auto* scalar = std::get_if<ScalarAttr>(&attributes)) mix("op", scalar->op);
+  std::visit([&](const auto& attr) { attr.Fields(attr, mix); }, attributes.variant());
+  if (const auto* scalar = attributes.Find<ScalarAttr>()) mix("op", scalar->op);
   return hash;
 }
 
@@ -37,7 +37,7 @@ Values Builder::Emit(Opcode opcode, const Values& operands, Attributes attribute
 Values Builder::EmitLike(const Function& source, const Instruction& instruction, const Values& operands) {
   origin_ = instruction.origin;
   // Most copies have operands of the same types as before, and so need no new check.
-  absl::InlinedVector<ValueId, 4> ids;
+  ValueIds ids;
   for (size_t i = 0; operands.size() == instruction.operands.size() && i < operands.size(); ++i) {
     if (operands[i] && &operands[i].builder() == this && operands[i].type() == source.type(instruction.operands[i]))
       ids.push_back(operands[i].id());
@@ -52,7 +52,7 @@ Values Builder::Append(Opcode opcode, std::span<const ValueId> operands, const A
                        std::span<const Type> types) {
   const auto append = [&] {
     const Instruction& added = function_.Append(opcode, operands, attributes, origin_, types);
-    readers_.resize(function_.value_count(), {-1, -1, -1});
+    for (size_t i = 0; i < types.size(); ++i) readers_.push_back({-1, -1, -1});
     return ResultsOf(added);
   };
   // Ranks must agree on their collectives, whatever else turns out to be equal on one of them.

@@ -5,7 +5,7 @@
 namespace weft::ir {
 
 std::optional<double> Function::splat(ValueId value) const {
-  const auto* constant = std::get_if<ConstantAttr>(&definition(value).attributes);
+  const auto* constant = definition(value).attributes.Find<ConstantAttr>();
   if (constant == nullptr || constant->values.size() != 1) return std::nullopt;
   return constant->values[0];
 }
@@ -27,14 +27,8 @@ const Instruction& Function::Append(Opcode opcode, std::span<const ValueId> oper
   for (const Type& type : result_types) code.values.emplace_back(type, Layout{}, size());
   if (opcode == Opcode::kParameter) code.parameters.push_back(first_result);
   code.opcodes |= uint64_t{1} << static_cast<int>(opcode);
-  Instruction& instruction = code.instructions.emplace_back();
-  instruction.opcode = opcode;
-  instruction.operands.assign(operands.begin(), operands.end());
-  instruction.attributes = attributes;
-  instruction.first_result = first_result;
-  instruction.result_count = static_cast<int>(result_types.size());
-  instruction.origin = origin;
-  return instruction;
+  return code.instructions.emplace_back(opcode, ValueIds(operands.begin(), operands.end()), attributes, first_result,
+                                        static_cast<int>(result_types.size()), origin);
 }
 
 Users UsersOf(const Function& function) {

@@ -1,11 +1,11 @@
 #pragma once
 
+#include <deque>
 #include <memory>
 #include <optional>
 #include <vector>
 
 #include "compiler/ir/instruction.h"
-#include "compiler/ir/stable_vector.h"
 
 namespace weft::ir {
 
@@ -13,7 +13,7 @@ namespace weft::ir {
 // instructions until one changes, so a pass with nothing to do costs nothing.
 class Function {
  public:
-  const StableVector<Instruction>& instructions() const { return code_->instructions; }
+  const std::deque<Instruction>& instructions() const { return code_->instructions; }
   const Instruction& operator[](int index) const { return code_->instructions[index]; }
   int size() const { return static_cast<int>(code_->instructions.size()); }
   int value_count() const { return static_cast<int>(code_->values.size()); }
@@ -44,8 +44,8 @@ class Function {
     int position;
   };
   struct Code {
-    StableVector<Instruction> instructions;
-    StableVector<ValueInfo> values;
+    std::deque<Instruction> instructions;
+    std::deque<ValueInfo> values;
     std::vector<ValueId> parameters;
     uint64_t opcodes = 0;  // A bit for each that occurs.
   };

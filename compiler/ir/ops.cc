@@ -1,7 +1,5 @@
 #include "compiler/ir/ops.h"
 
-#include <algorithm>
-
 #include "base/check.h"
 #include "compiler/ir/rewriter.h"
 

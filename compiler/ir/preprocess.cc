@@ -19,7 +19,7 @@ void ApplyStep(const FloatStep& step, std::span<Number> values) {
   if (values.empty()) return;
   if (step.along == FloatStep::Along::kOwnStatistics) {
     const auto size = static_cast<double>(values.size());
-    // From the first value on, so that a constant sample's mean is exact.
+    // Sums the differences from the first value, so that a constant sample's mean is exact.
     double offsets = 0, squares = 0;
     for (const Number value : values) offsets += static_cast<double>(value) - values[0];
     const double mean = values[0] + offsets / size;

@@ -2,7 +2,6 @@
 
 #include <absl/strings/str_cat.h>
 
-#include <algorithm>
 #include <cmath>
 
 #include "compiler/ir/type.h"

@@ -15,7 +15,7 @@ struct Variable {
   // Unassigned: replicated, or with a batch axis sharded by samples. In a partial sum each rank holds its own addend,
   // so that accumulating into it needs no collective.
   ir::Layout layout{};
-  // Of a write: an entry that is not finite raises the `Alarm` instead of being stored.
+  // If written: an entry that is not finite raises the `Alarm` instead of being stored.
   bool is_guarded = false;
   // Whether a checkpoint holds it under its name. Otherwise each step gets it anew, or the runtime stores it by itself.
   bool is_carried = true;
@@ -41,7 +41,7 @@ struct Program {
   // sharded variable counts as rank-varying.
   std::vector<Variable> ConcreteReads() const;
   std::vector<Variable> ConcreteWrites() const;
-  // Among the writes. A program with guarded ones has a mark.
+  // The index of the write that numbers the steps. Every program with guarded writes has one.
   std::optional<size_t> FindMark() const;
 };
 

@@ -124,7 +124,8 @@ class Parser {
     Instruction instruction = Blank(Take());
     while (Peek().starts_with('%')) instruction.operands.push_back(TakeValue(ids));
     const auto take = [&](const char* name, auto& field) { TakeAttribute(name, field); };
-    std::visit([&](auto& attr) { attr.Fields(attr, take); }, instruction.attributes);
+    const auto filled = [&](auto attr) -> Attributes { return attr.Fields(attr, take), attr; };
+    instruction.attributes = std::visit(filled, instruction.attributes.variant());
     Expect(":");
 
     std::vector<Type> types(names.size());
@@ -165,7 +166,7 @@ std::string ToText(const Attributes& attributes) {
   const auto print = [&](const char* name, const auto& field) {
     absl::StrAppend(&text, " ", name, "=", FieldText(field));
   };
-  std::visit([&](const auto& attr) { attr.Fields(attr, print); }, attributes);
+  std::visit([&](const auto& attr) { attr.Fields(attr, print); }, attributes.variant());
   return text;
 }
 

@@ -2,6 +2,7 @@
 
 #include <absl/container/inlined_vector.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -18,7 +19,7 @@ std::string_view NameOf(DType dtype);
 int SizeOf(DType dtype);
 constexpr bool IsFloat(DType dtype) { return dtype >= DType::kBF16; }
 
-using Dims = absl::InlinedVector<int64_t, 5>;
+using Dims = absl::InlinedVector<int64_t, 4>;
 using Axes = absl::InlinedVector<int, 4>;
 
 // The size of the mini-batch axis until partitioning replaces it with one rank's share.
@@ -52,6 +53,9 @@ List Joined(List front, const List& back) {
   front.insert(front.end(), back.begin(), back.end());
   return front;
 }
+
+// std::erase_if, for Abseil's vectors.
+void EraseIf(auto& list, auto goes) { list.erase(std::remove_if(list.begin(), list.end(), goes), list.end()); }
 
 struct Type {
   DType dtype = DType::kF32;

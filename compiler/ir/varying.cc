@@ -1,15 +1,13 @@
-#include "compiler/ir/varying.h"
-
 #include <algorithm>
 
-namespace weft::compiler {
+#include "compiler/ir/collectives.h"
+
+namespace weft::ir {
 namespace {
 
-using namespace ir;
-
 bool StartsToVary(const Instruction& instruction) {
-  if (const auto* reduce = std::get_if<ReduceAttr>(&instruction.attributes)) return reduce->rank_group != kAllRanks;
-  if (const auto* group = std::get_if<GroupAttr>(&instruction.attributes)) return group->rank_group != kAllRanks;
+  if (const auto* reduce = instruction.attributes.Find<ReduceAttr>()) return reduce->rank_group != kAllRanks;
+  if (const auto* group = instruction.attributes.Find<GroupAttr>()) return group->rank_group != kAllRanks;
   return IsCollective(instruction.opcode) || instruction.Is(Opcode::kAsVarying);
 }
 
@@ -49,4 +47,4 @@ std::vector<bool> FindVarying(const Function& function, const std::vector<bool>&
   return varies;
 }
 
-}  // namespace weft::compiler
+}  // namespace weft::ir

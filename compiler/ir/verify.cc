@@ -22,7 +22,7 @@ class TypeRules {
   Types Infer() const {
     const OpcodeInfo& info = InfoOf(instruction_.opcode);
     Require(info.operands < 0 || info.operands == count(), "has the wrong number of operands");
-    Require(info.blank.index() == instruction_.attributes.index(), "has the wrong attributes");
+    Require(info.blank.variant().index() == instruction_.attributes.variant().index(), "has the wrong attributes");
     switch (instruction_.opcode) {
       using enum Opcode;
       case kParameter:

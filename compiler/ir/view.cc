@@ -109,9 +109,9 @@ Axes AxisOrder(int rank, bool channels_last) {
   return order;
 }
 
-std::pair<Dims, std::vector<Dims>> CollapseAxes(const Dims& dims, const Axes& axes, const std::vector<Dims>& strides) {
+std::pair<Dims, StridesOfViews> CollapseAxes(const Dims& dims, const Axes& axes, const StridesOfViews& strides) {
   Dims merged;
-  std::vector<Dims> merged_strides(strides.size());
+  StridesOfViews merged_strides(strides.size());
   for (const int axis : axes) {
     if (dims[axis] == 1) continue;
     bool continues = !merged.empty();
@@ -125,7 +125,7 @@ std::pair<Dims, std::vector<Dims>> CollapseAxes(const Dims& dims, const Axes& ax
     merged.back() *= dims[axis];
     for (size_t i = 0; i < strides.size(); ++i) merged_strides[i].back() = strides[i][axis];
   }
-  return {merged, merged_strides};
+  return {std::move(merged), std::move(merged_strides)};
 }
 
 }  // namespace weft::compiler

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <optional>
-#include <vector>
 
 #include "compiler/ir/type.h"
 
@@ -65,7 +64,8 @@ ir::Axes AxisOrder(int rank, bool channels_last);
 
 // Drops axes of size 1 from `axes` and merges neighbours that every view steps through evenly. Returns what is left:
 // the dims, then each view's strides.
-std::pair<ir::Dims, std::vector<ir::Dims>> CollapseAxes(const ir::Dims& dims, const ir::Axes& axes,
-                                                        const std::vector<ir::Dims>& strides);
+using StridesOfViews = absl::InlinedVector<ir::Dims, 8>;
+std::pair<ir::Dims, StridesOfViews> CollapseAxes(const ir::Dims& dims, const ir::Axes& axes,
+                                                 const StridesOfViews& strides);
 
 }  // namespace weft::compiler

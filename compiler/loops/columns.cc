@@ -14,13 +14,12 @@ Dims Stacked(const Column& column, const Dims& dims) { return Joined({std::ssize
 
 // The attributes of the same operation on operands with one more axis in front; none if it has no such form.
 std::optional<Attributes> WithLeadingAxis(const Instruction& instruction) {
-  Attributes attributes = instruction.attributes;
   switch (instruction.opcode) {
     using enum Opcode;
     case kElementwise:
     case kReshape:
     case kSortOrder:
-      return attributes;
+      return instruction.attributes;
     case kBroadcast:
     case kTranspose:
       return AxesAttr{Joined({0}, Shifted(instruction.axes(), 1))};
@@ -30,14 +29,15 @@ std::optional<Attributes> WithLeadingAxis(const Instruction& instruction) {
     case kSoftmaxCrossEntropy:
       return AxesAttr{Shifted(instruction.axes(), 1)};
     case kSplit:
-      ++std::get<SplitAttr>(attributes).axis;
-      return attributes;
-    case kReduce:
-      std::get<ReduceAttr>(attributes).axes = Shifted(instruction.attr<ReduceAttr>().axes, 1);
-      return attributes;
-    case kLayerNormalize:
-      std::get<LayerNormalizeAttr>(attributes).axes = Shifted(instruction.attr<LayerNormalizeAttr>().axes, 1);
-      return attributes;
+      return SplitAttr{instruction.attr<SplitAttr>().axis + 1, instruction.attr<SplitAttr>().sizes};
+    case kReduce: {
+      const auto& [kind, axes, rank_group] = instruction.attr<ReduceAttr>();
+      return ReduceAttr{kind, Shifted(axes, 1), rank_group};
+    }
+    case kLayerNormalize: {
+      const auto& [axes, epsilon] = instruction.attr<LayerNormalizeAttr>();
+      return LayerNormalizeAttr{Shifted(axes, 1), epsilon};
+    }
     default:
       return std::nullopt;
   }

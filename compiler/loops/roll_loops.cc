@@ -201,10 +201,14 @@ Function RollAll(const Function& function, const std::vector<Recurrence>& recurr
   const Users users = UsersOf(function);
   Builder builder;
   Rewriter rewriter(function, builder);
-  std::vector<bool> is_written(function.size());
-  for (const ValueId parameter : function.parameters()) {
-    rewriter.Copy(function.definition(parameter));
-    is_written[function.position(parameter)] = true;
+  std::vector<ValueId> starts;
+  for (const Recurrence& recurrence : recurrences) {
+    for (const int position : recurrence.steps[0]) starts.push_back(function[position].result());
+  }
+  std::vector<bool> is_written = Dependents(function, starts);
+  is_written.flip();
+  for (int position = 0; position < function.size(); ++position) {
+    if (is_written[position]) rewriter.Copy(function[position]);
   }
   for (const Recurrence& recurrence : recurrences) Roller(rewriter, users, recurrence).Roll(is_written);
   for (int position = 0; position < function.size(); ++position) {

@@ -115,7 +115,7 @@ class Rotation {
     }
   }
 
-  // With whatever else follows from the values that are bound.
+  // Also emits whatever else can be computed from the values that are already mapped.
   void WriteTail(Rewriter& step) const {
     for (const Instruction& instruction : body_.instructions()) {
       const Values operands = step.Operands(instruction);

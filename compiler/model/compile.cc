@@ -8,12 +8,8 @@
 #include "compiler/model/training/known_parameters.h"
 #include "compiler/model/training/step.h"
 #include "compiler/partition/passes.h"
-#include "compiler/plan/allocate.h"
-#include "compiler/plan/alternatives.h"
-#include "compiler/plan/bufferize.h"
-#include "compiler/plan/schedule.h"
+#include "compiler/plan/passes.h"
 #include "compiler/simplify/attention.h"
-#include "compiler/simplify/narrow.h"
 #include "compiler/simplify/passes.h"
 #include "proto/document.h"
 

@@ -116,7 +116,7 @@ class Placer {
       distribution = kSharded;
     } else if (AnyOperandIs(kSharded, instruction)) {  // The samples or the blocks were reduced.
       distribution = kPartial;
-      if (const auto* reduce = std::get_if<ReduceAttr>(&instruction.attributes)) {
+      if (const auto* reduce = instruction.attributes.Find<ReduceAttr>()) {
         if (reduce->kind != Reduction::kSum) {
           Check(!IsWithinGroup(reduce->rank_group), "only a sum can run over a group of ranks");
           results[0] = AllReduce(results[0], {reduce->kind});

@@ -3,7 +3,6 @@
 
 #include "compiler/ir/collectives.h"
 #include "compiler/ir/rewriter.h"
-#include "compiler/ir/varying.h"
 #include "compiler/partition/axis_labels.h"
 #include "compiler/partition/passes.h"
 
@@ -70,7 +69,7 @@ class ShardingChoices {
 
   void PropagatePreferredAxis(int position) {
     const Instruction& instruction = function_[position];
-    if (const auto* shard = std::get_if<ShardAttr>(&instruction.attributes)) {
+    if (const auto* shard = instruction.attributes.Find<ShardAttr>()) {
       if (shard->axis == shard->gradient_axis) values_[instruction.operands[0]].preferred_axis = shard->axis;
       return;
     }
@@ -83,7 +82,7 @@ class ShardingChoices {
     }
   }
 
-  // That of the first operand in blocks. A product follows its weights or their gradient, and nothing else.
+  // The sharded label of the first sharded operand. A product follows only its weights or their gradient.
   int LabelFor(const Instruction& instruction, const AxisLabels& labels) const {
     const bool is_product = instruction.Is(Opcode::kDot);
     if (const int preferred_axis = values_[instruction.result()].preferred_axis; is_product && preferred_axis != kWhole)
@@ -118,7 +117,7 @@ class ShardingChoices {
     if (instruction.result_count > 1 || !(instruction.operands.empty() || IsLight(instruction))) return 0;
     int depth = 0;
     for (const ValueId operand : instruction.operands) {
-      // So an input, such as one-hot labels, is sent once, and not once for each thing that is made of it.
+      // This way an input, such as one-hot labels, is sent once, not once for each value computed from it.
       const bool is_input = function_.definition(operand).Is(Opcode::kParameter) && HasBatch(operand);
       if (values_[operand].free_depth == 0 && !is_input && !instruction.Is(Opcode::kBroadcast)) return 0;
       depth = std::max(depth, values_[operand].free_depth);

@@ -57,7 +57,7 @@ class Specializer {
     if (mesh_.ranks == 1) return x;
     if (collective.Is(Opcode::kAllToAll))
       return Reshard(x, function.type(collective.operands[0]).dims, function.type(collective.result()).dims);
-    if (const auto* blocks = std::get_if<BlocksAttr>(&collective.attributes)) {
+    if (const auto* blocks = collective.attributes.Find<BlocksAttr>()) {
       const bool gathers = collective.Is(Opcode::kAllGather);
       const int64_t whole = function.type(gathers ? collective.result() : collective.operands[0]).dims[0];
       const Dims sizes = blocks->sizes.empty() ? BlockSizes(whole) : blocks->sizes;

@@ -1,10 +1,8 @@
-#include "compiler/plan/allocate.h"
-
 #include <algorithm>
 #include <map>
 
 #include "compiler/plan/packing.h"
-#include "compiler/plan/schedule.h"
+#include "compiler/plan/passes.h"
 
 namespace weft::compiler {
 namespace {
@@ -95,6 +93,7 @@ class Allocator {
       : steps_(steps), buffers_(buffers), own_(std::move(own)), slack_bytes_(slack_bytes), uses_(buffers.size()) {
     for (int step = 0; step < std::ssize(steps); ++step) {
       ForEachBuffer(steps[step], [&](int buffer, bool is_written) {
+        if (!own_[buffer]) return;
         uses_[buffer].users.push_back(step);
         if (is_written) uses_[buffer].writers.push_back(step);
       });
@@ -109,8 +108,8 @@ class Allocator {
     Occupants occupants(steps_);
     for (const auto& [buffer, lifetime] : births_) {
       const int64_t offset = buffers_[buffer].arena_offset = packing.offsets[lifetime];
-      const std::vector<int> earlier =
-          occupants.Replace(offset, offset + lifetimes_[lifetime].bytes, uses_[buffer].users);
+      const std::vector<int> earlier = occupants.Replace(offset, offset + lifetimes_[lifetime].bytes,
+                                                         {uses_[buffer].users.begin(), uses_[buffer].users.end()});
       for (const int writer : uses_[buffer].writers) {
         // A step that writes over what it reads is among them.
         std::ranges::remove_copy(earlier, std::back_inserter(steps_[writer].after), writer);
@@ -123,7 +122,7 @@ class Allocator {
 
  private:
   struct Uses {
-    std::vector<int> users, writers;  // Steps, ascending.
+    absl::InlinedVector<int, 4> users, writers;  // Steps, ascending.
   };
 
   // What one iteration of a loop of loops needs is too much to keep side by side. It gets an arena of its own, for

@@ -1,8 +1,6 @@
-#include "compiler/plan/alternatives.h"
-
 #include <algorithm>
 
-#include "compiler/plan/task.h"
+#include "compiler/plan/passes.h"
 #include "compiler/simplify/gpu_strategy.h"
 
 namespace weft::compiler {
@@ -85,7 +83,7 @@ std::vector<Step> Direct(Call call, std::vector<Buffer>& buffers) {
   constexpr int64_t kPixelsPerGroup = 512, kLargestTensor = 1 << 30;
   if (!ir::IsConvolution(call.opcode) || call.channels_last || call.results[0].dtype == ir::DType::kF64) return {};
   const auto [x, kernel, y] = ConvolutionRoles(call);
-  if (!HasFewChannels(std::get<ir::ConvolutionAttr>(call.attributes), kernel.dims) ||
+  if (!HasFewChannels(call.attributes.As<ir::ConvolutionAttr>(), kernel.dims) ||
       std::max(x.size(), y.size()) > kLargestTensor)
     return {};
   call.workspace = -1;

@@ -1,10 +1,9 @@
-#include "compiler/plan/bufferize.h"
-
 #include <algorithm>
 
 #include "base/check.h"
+#include "compiler/plan/passes.h"
 #include "compiler/simplify/gpu_strategy.h"
-#include "compiler/simplify/narrow.h"
+#include "compiler/simplify/passes.h"
 
 namespace weft::compiler {
 namespace {
@@ -29,28 +28,27 @@ bool SuitsAttention(const View& view) {
 
 // Some axes in the order of a loop, less those of size 1.
 Axes LoopAxes(const Dims& dims, Axes axes) {
-  axes.erase(std::ranges::remove_if(axes, [&](int axis) { return dims[axis] == 1; }).begin(), axes.end());
+  EraseIf(axes, [&](int axis) { return dims[axis] == 1; });
   return axes;
 }
 
 // Gives an element-wise operation or a reduction the axes of its loop, so that tasks fuse whatever their layout.
 void PutInLoopOrder(Call& call, bool channels_last) {
   const Dims dims = call.operands[0].dims;
+  if (!channels_last && std::ranges::count(dims, 1) == 0) return;
   const Axes loop = LoopAxes(dims, AxisOrder(static_cast<int>(dims.size()), channels_last));
-  if (loop == AxisRange(0, static_cast<int>(dims.size()))) return;
   for (View& operand : call.operands) operand = operand.Transpose(loop);
   Axes of_result = loop;
-  if (auto* reduce = std::get_if<ReduceAttr>(&call.attributes)) {
-    const Axes kept = OtherAxes(std::exchange(reduce->axes, {}), static_cast<int>(dims.size()));
+  if (call.opcode == Opcode::kReduce) {
+    ReduceAttr reduce = call.attributes.As<ReduceAttr>();
+    const Axes kept = OtherAxes(std::exchange(reduce.axes, {}), static_cast<int>(dims.size()));
     of_result.clear();
     for (int i = 0; i < std::ssize(loop); ++i) {
       const auto* found = std::ranges::find(kept, loop[i]);
-      found == kept.end() ? reduce->axes.push_back(i) : of_result.push_back(static_cast<int>(found - kept.begin()));
+      found == kept.end() ? reduce.axes.push_back(i) : of_result.push_back(static_cast<int>(found - kept.begin()));
     }
-    if (reduce->axes.empty()) {
-      call.opcode = Opcode::kElementwise;
-      call.attributes = ScalarAttr{ScalarOp::kCast};
-    }
+    if (reduce.axes.empty()) call.opcode = Opcode::kElementwise;
+    call.attributes = reduce.axes.empty() ? Attributes(ScalarAttr{ScalarOp::kCast}) : reduce;
   }
   call.results[0] = call.results[0].Transpose(of_result);
 }
@@ -87,7 +85,7 @@ class Bufferizer {
   // A program's results can overwrite its parameters, so they are written only once all readers are done.
   std::vector<Task> Run(const std::vector<View>& parameters, const std::vector<View>& results,
                         const Guard& guard = {}) {
-    tasks_.reserve(function_.size());
+    tasks_.reserve(function_.size() + results.size());
     for (size_t i = 0; i < parameters.size(); ++i) places_[function_.parameters()[i]].view = parameters[i];
     for (size_t i = 0; in_loop_ && i < results.size(); ++i)
       destinations_[function_.results()[i]] = std::make_unique<View>(results[i]);
@@ -138,7 +136,7 @@ class Bufferizer {
     }
   }
 
-  int AddTask(Opcode opcode, Attributes attributes, const std::vector<Place>& operands, std::vector<View> results,
+  int AddTask(Opcode opcode, Attributes attributes, absl::Span<const Place> operands, std::vector<View> results,
               bool channels_last = false) {
     const auto index = static_cast<int>(tasks_.size());
     Task& task =
@@ -157,8 +155,8 @@ class Bufferizer {
     return index;
   }
 
-  int AddLibraryCall(Opcode opcode, Attributes attributes, const std::vector<Place>& operands,
-                     std::vector<View> results, bool channels_last = false) {
+  int AddLibraryCall(Opcode opcode, Attributes attributes, absl::Span<const Place> operands, std::vector<View> results,
+                     bool channels_last = false) {
     const int task = AddTask(opcode, std::move(attributes), operands, std::move(results), channels_last);
     if (target_.IsCuda() && IsProduct(opcode)) AddWorkspace(tasks_[task].call, buffers_);
     return task;
@@ -245,8 +243,7 @@ class Bufferizer {
 
   void TranslateStrided(const Instruction& instruction) {
     const ValueId result = instruction.result();
-    std::vector<Place> operands;
-    operands.reserve(instruction.operands.size());
+    absl::InlinedVector<Place, 3> operands;
     for (const ValueId operand : instruction.operands) operands.push_back(places_[operand]);
     const View home = Home(result);
     const bool channels_last = is_channels_last_[instruction.Is(Opcode::kReduce) ? instruction.operands[0] : result];
@@ -468,7 +465,7 @@ class Bufferizer {
   std::vector<Place> places_;
   std::vector<std::unique_ptr<View>> destinations_;  // Few values have one.
   absl::flat_hash_map<std::pair<ValueId, bool /*channels last*/>, Place> copies_;
-  absl::flat_hash_map<int /*buffer*/, std::vector<Dependence>> readers_;
+  absl::flat_hash_map<int /*buffer*/, Dependences> readers_;
   int origin_ = kNoOrigin;
 };
 
@@ -492,6 +489,7 @@ Guard GuardOf(const Program& program, std::vector<Buffer>& buffers) {
 
 std::vector<Task> Bufferize(const Program& program, const Target& target, std::vector<Buffer>& buffers) {
   absl::flat_hash_map<std::string, int> buffer_by_name;
+  buffers.reserve(program.function.size());
   const auto views_of = [&](const std::vector<Variable>& variables) {
     std::vector<View> views;
     for (const Variable& variable : variables) {

@@ -7,7 +7,7 @@ namespace {
 
 // Puts the rows' axes before the columns', and makes both as few as the views allow.
 void ShapeLoops(const Group& group, Nest& nest) {
-  std::vector<ir::Dims> strides;
+  StridesOfViews strides;
   for (const Node& node : nest.nodes) {
     if (node.HasView()) strides.push_back(node.view.strides);
   }
@@ -36,8 +36,11 @@ void ShapeLoops(const Group& group, Nest& nest) {
 Nest BuildNest(const std::vector<Task>& tasks, const Fusion& fusion, const Group& group) {
   Nest nest;
   nest.nodes.reserve(4 * group.tasks.size());
-  std::vector<Node> writes;
-  absl::flat_hash_map<int, int> node_of_task;
+  absl::InlinedVector<Node, 4> writes;
+  absl::InlinedVector<int, 16> nodes_of_tasks(group.tasks.size());
+  const auto node_of = [&](int task) -> int& {
+    return nodes_of_tasks[std::ranges::lower_bound(group.tasks, task) - group.tasks.begin()];
+  };
   const auto add = [&](Node node) {
     nest.nodes.push_back(std::move(node));
     return static_cast<int>(nest.nodes.size()) - 1;
@@ -55,10 +58,10 @@ Nest BuildNest(const std::vector<Task>& tasks, const Fusion& fusion, const Group
     const auto store = [&](const View& view) {
       if (fusion.is_stored[index])
         writes.push_back(
-            {.kind = Node::Kind::kWrite, .dtype = view.dtype, .arguments = {node_of_task[index]}, .view = view});
+            {.kind = Node::Kind::kWrite, .dtype = view.dtype, .arguments = {node_of(index)}, .view = view});
     };
     if (task.row_axes) {
-      node_of_task[index] =
+      node_of(index) =
           add({.kind = Node::Kind::kProduct, .dtype = result.dtype, .product = static_cast<int>(nest.products.size())});
       nest.products.push_back({task.call.operands[0], task.call.operands[1]});
       store(result);
@@ -67,8 +70,8 @@ Nest BuildNest(const std::vector<Task>& tasks, const Fusion& fusion, const Group
     Node node = {.kind = Node::Kind::kApply, .dtype = result.dtype};
     node.arguments.assign(task.call.operands.size(), -1);
     for (const Dependence& dependence : task.dependences) {
-      if (dependence.is_overwrite || !node_of_task.contains(dependence.task)) continue;
-      node.arguments[dependence.operand] = node_of_task[dependence.task];
+      if (dependence.is_overwrite || fusion.group_of[dependence.task] != fusion.group_of[index]) continue;
+      node.arguments[dependence.operand] = node_of(dependence.task);
     }
     for (size_t i = 0; i < node.arguments.size(); ++i) {
       const View& operand = task.call.operands[i];
@@ -85,12 +88,12 @@ Nest BuildNest(const std::vector<Task>& tasks, const Fusion& fusion, const Group
     const bool reduces = task.call.opcode == ir::Opcode::kReduce;
     if (reduces) {
       node.kind = Node::Kind::kReduce;
-      node.reduction = std::get<ir::ReduceAttr>(task.call.attributes).kind;
+      node.reduction = task.call.attributes.As<ir::ReduceAttr>().kind;
     } else {
-      node.op = std::get<ir::ScalarAttr>(task.call.attributes).op;
+      node.op = task.call.attributes.As<ir::ScalarAttr>().op;
     }
     const bool is_copy = !reduces && node.op == ir::ScalarOp::kCast && task.call.operands[0].dtype == result.dtype;
-    node_of_task[index] = is_copy ? node.arguments[0] : add(std::move(node));
+    node_of(index) = is_copy ? node.arguments[0] : add(std::move(node));
     store(reduces || fusion.per_row[index] ? OverAllAxes(result, group) : result);
   }
   std::ranges::move(writes, std::back_inserter(nest.nodes));

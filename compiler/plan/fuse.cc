@@ -24,7 +24,7 @@ class Fuser {
       const std::optional<int> row_axes = tasks[task].row_axes;
       Group& group = groups_.emplace_back(Group{.tasks = {task}, .row_axes = row_axes, .products = row_axes ? 1 : 0});
       if (tasks[task].IsFusible()) group.dims = (row_axes ? call.results : call.operands)[0].dims;
-      if (call.opcode == ir::Opcode::kReduce) group.reduced = std::get<ir::ReduceAttr>(call.attributes).axes;
+      if (call.opcode == ir::Opcode::kReduce) group.reduced = call.attributes.As<ir::ReduceAttr>().axes;
       group_of_.push_back(task);
       is_nest_.push_back(tasks[task].IsFusible());
       for (const Dependence& dependence : tasks[task].dependences) consumers_[dependence.task].push_back(task);

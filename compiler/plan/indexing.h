@@ -17,7 +17,7 @@ struct IndexingGeometry {
 
   static IndexingGeometry Of(const Call& call) {
     const View& table = call.opcode == ir::Opcode::kGather ? call.operands[0] : call.results[0];
-    return {table.dims, call.operands[1].dims, std::get<ir::AxesAttr>(call.attributes).axes[0]};
+    return {table.dims, call.operands[1].dims, call.attributes.As<ir::AxesAttr>().axes[0]};
   }
 
  private:

@@ -59,7 +59,7 @@ Packing PackInOrder(const std::vector<Lifetime>& lifetimes, int64_t slack_bytes)
   return packing;
 }
 
-// Small ones then cannot split the room that a later large one needs. This takes quadratic time.
+// Small buffers then cannot fragment the room that a later large one needs. This takes quadratic time.
 Packing PackLargestFirst(const std::vector<Lifetime>& lifetimes) {
   std::vector<size_t> order(lifetimes.size());
   std::iota(order.begin(), order.end(), 0);

@@ -11,7 +11,7 @@ int64_t ElementsSent(const Call& call, const Mesh& mesh) {
   const int64_t operand = call.operands[0].size(), result = call.results[0].size();
   switch (call.opcode) {
     case ir::Opcode::kAllReduce: {
-      const ir::Dims& groups = std::get<ir::AllReduceAttr>(call.attributes).groups;
+      const ir::Dims& groups = call.attributes.As<ir::AllReduceAttr>().groups;
       const int64_t size = groups.empty() ? mesh.ranks : std::ranges::count(groups, groups[mesh.rank]);
       return 2 * operand * (size - 1) / size;
     }
@@ -19,9 +19,9 @@ int64_t ElementsSent(const Call& call, const Mesh& mesh) {
     case ir::Opcode::kReduceScatter:
       return std::abs(result - operand);
     case ir::Opcode::kAllToAll:
-      return operand - std::get<ir::AllToAllAttr>(call.attributes).sent[mesh.rank];
+      return operand - call.attributes.As<ir::AllToAllAttr>().sent[mesh.rank];
     case ir::Opcode::kExchange:
-      return operand * std::ssize(std::get<ir::ExchangeAttr>(call.attributes).destinations);
+      return operand * std::ssize(call.attributes.As<ir::ExchangeAttr>().destinations);
     default:
       return operand;
   }

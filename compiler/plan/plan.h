@@ -110,7 +110,7 @@ struct Plan {
   int64_t arena_bytes = 0;
   std::vector<std::string> kernel_sources{};  // CUDA C++, each defining `kKernelName`.
   std::vector<std::string> layer_names{};
-  std::vector<std::string> weights_without_gradient{};  // Though they have an optimizer.
+  std::vector<std::string> weights_without_gradient{};  // They have an optimizer, but do not affect the objective.
 
   // Kernels, library calls and collectives executed in one step, without alternatives or early stops.
   int64_t CountLaunches() const;

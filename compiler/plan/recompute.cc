@@ -8,7 +8,7 @@ namespace {
 
 using ir::ScalarOp;
 
-ScalarOp OpOf(const Task& task) { return std::get<ir::ScalarAttr>(task.call.attributes).op; }
+ScalarOp OpOf(const Task& task) { return task.call.attributes.As<ir::ScalarAttr>().op; }
 
 // As the bytes that memory would deliver meanwhile. A GPU has some ten instructions to spare for each.
 double CostOf(ScalarOp op, const Target& target) {
@@ -36,7 +36,7 @@ std::optional<View> Reindexed(const View& operand, const View& written, const Vi
   return reshaped ? std::optional(reshaped->Transpose(ir::InversePermutation(to))) : std::nullopt;
 }
 
-// A smaller nest takes the same time whatever it loads.
+// A small nest is bound by latency, so saving its loads gains nothing.
 bool MovesEnough(const Group& group) {
   constexpr int64_t kFewestPoints = 256;
   return ir::ElementCount(group.dims) > kFewestPoints;
@@ -87,7 +87,7 @@ class Recomputer {
   static constexpr size_t kManyReaders = 4;
 
   struct Facts {
-    bool is_stored = false;  // Whatever is decided from here on.
+    bool is_stored = false;  // It is stored whatever this pass decides.
     // Two kernels may round one expression differently, so a value that is tested for equality is computed once.
     bool is_compared = false;
     absl::InlinedVector<int, 2> readers{};  // Other groups.
@@ -173,7 +173,7 @@ class Recomputer {
     return of_loading;
   }
 
-  // With its share of storing, if nothing else needs that.
+  // Includes a share of the cost of storing the value, unless it is stored anyway.
   double CostOfLoading(const View& view, int writer) const {
     double bytes = ir::SizeOf(writer >= 0 && tasks_[writer].may_narrow ? ir::DType::kBF16 : view.dtype);
     for (int axis = 0; axis < view.rank(); ++axis)
@@ -192,7 +192,7 @@ class Recomputer {
       operand = std::move(*reindexed);
     }
     copy.call.results[0] = NewBuffer(buffers_, {view.dtype, view.dims});
-    std::erase_if(copy.dependences, [](const Dependence& dependence) { return dependence.is_overwrite; });
+    ir::EraseIf(copy.dependences, [](const Dependence& dependence) { return dependence.is_overwrite; });
     copy.escapes = false;
     copy.is_recomputation = true;
     tasks_.push_back(std::move(copy));

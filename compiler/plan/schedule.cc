@@ -1,7 +1,6 @@
-#include "compiler/plan/schedule.h"
-
 #include <algorithm>
 
+#include "compiler/plan/passes.h"
 #include "compiler/plan/recompute.h"
 
 namespace weft::compiler {
@@ -64,7 +63,7 @@ std::vector<Step> ScheduleList(std::vector<Task>& tasks, const Fusion& fusion, b
     const int previous = static_cast<int>(steps.size()) - 1;
     if (first.IsFusible()) {
       Nest nest = BuildNest(tasks, fusion, group);
-      for (const int task : group.tasks) tasks[task].call = {};  // The nests can then reuse their memory.
+      for (const int task : group.tasks) tasks[task].call = {};  // Frees memory for the nests that follow.
       auto* open = previous < 0 ? nullptr : std::get_if<Kernel>(&steps.back().work);
       if (open != nullptr && std::ranges::count(step.after, previous) == 0 && CanShareLaunch(*open, nest, in_loop)) {
         step = {std::move(*open), ir::Joined(step.after, steps.back().after),
@@ -79,7 +78,7 @@ std::vector<Step> ScheduleList(std::vector<Task>& tasks, const Fusion& fusion, b
       std::get<Kernel>(step.work).nests.push_back(std::move(nest));
     } else if (first.call.opcode == ir::Opcode::kScan) {
       const Fusion of_body = FuseByLevel(first.body);
-      step.work = Loop{std::get<ir::ScanAttr>(first.call.attributes).length,
+      step.work = Loop{first.call.attributes.As<ir::ScanAttr>().length,
                        ScheduleList(first.body, of_body, /*in_loop=*/true), std::move(first.carried)};
     } else {
       step.work = std::move(first.call);

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "compiler/plan/schedule.h"
+#include "compiler/plan/passes.h"
 
 namespace weft::compiler {
 namespace {

@@ -24,7 +24,7 @@ std::vector<Task> Reordered(std::vector<Task> tasks, const std::vector<int>& ord
   for (int i = 0; i < std::ssize(order); ++i) place[order[i]] = i;
   for (Task& task : tasks) {
     for (Dependence& dependence : task.dependences) dependence.task = place[dependence.task];
-    std::erase_if(task.dependences, [](const Dependence& dependence) { return dependence.task < 0; });
+    ir::EraseIf(task.dependences, [](const Dependence& dependence) { return dependence.task < 0; });
   }
   // In place, since the list may take much of the memory. Those left out go to the end.
   auto next = static_cast<int>(order.size());

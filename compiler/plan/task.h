@@ -11,17 +11,19 @@ struct Dependence {
   bool is_overwrite = false;
 };
 
+using Dependences = absl::InlinedVector<Dependence, 3>;
+
 // An instruction that does work, on views of buffers. Views and concatenations are gone, and a copy is a cast. The axes
 // of a task that can fuse are those of its loop, none of size 1.
 struct Task {
   Call call;
-  std::vector<Dependence> dependences{};
+  Dependences dependences{};
   int origin = ir::kNoOrigin;
   bool escapes = false;           // Its result is read by more than the tasks of its own list.
   bool may_narrow = false;        // Its result has a buffer to itself, which may hold bf16.
   bool is_recomputation = false;  // It repeats another task, for the sake of one nest.
   bool is_guarded = false;        // It is a copy with the arguments of a guarded `Node`.
-  bool stays_early = false;       // Many wait for it, so it must not join a late one of them.
+  bool stays_early = false;       // Many tasks wait for it, so it must not be fused into a late one.
   std::optional<int> row_axes{};  // Of the result of a dot that can fuse; the others are its columns.
   std::vector<Task> body{};       // Of a scan.
   std::vector<View> carried{};    // See `Loop`.

@@ -27,7 +27,7 @@ struct WindowGeometry {
   static WindowGeometry Of(const Call& call) {
     const bool reduces = call.opcode == ir::Opcode::kWindowReduce;
     const ir::Dims &operand = call.operands[0].dims, &result = call.results[0].dims;
-    return {std::get<ir::WindowAttr>(call.attributes), reduces ? operand : result, reduces ? result : operand};
+    return {call.attributes.As<ir::WindowAttr>(), reduces ? operand : result, reduces ? result : operand};
   }
 
   int64_t InputPlane() const { return axes[0].input * axes[1].input * axes[2].input; }

@@ -13,10 +13,10 @@ namespace {
 
 using namespace ir;
 
-// A score this far below the others has no share left.
+// A score this far below the others gets a softmax weight of 0.
 constexpr double kBlocking = -1e4;
 
-// With two samples, which is enough to tell whether they differ.
+// Gives the batch axis two samples, which is enough to tell whether samples differ.
 Dims Concrete(Dims dims) {
   std::ranges::replace(dims, kBatch, 2);
   return dims;

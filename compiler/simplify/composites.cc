@@ -1,5 +1,3 @@
-#include "compiler/simplify/composites.h"
-
 #include <limits>
 #include <ranges>
 

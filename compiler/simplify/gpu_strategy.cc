@@ -71,7 +71,7 @@ std::vector<bool> FindChannelsLast(const Function& function, const Target& targe
   const int convolutions = function.value_count();  // Stands for the region of them all.
   Regions regions(convolutions + 1);
   const std::vector<bool> is_update = FindUpdates(function);
-  // Others bring their own strides.
+  // Any other value is a view or a variable, whose strides are already fixed.
   const auto has_own_buffer = [&](ValueId value) {
     const Instruction& source = function.definition(value);
     if (IsConvolution(source.opcode)) return WantsChannelsLast(function, source);

@@ -1,5 +1,3 @@
-#include "compiler/simplify/narrow.h"
-
 #include <algorithm>
 
 #include "compiler/ir/elements.h"
@@ -25,7 +23,7 @@ bool NeedsEveryDigit(const Function& function, const Instruction& instruction) {
          instruction.Is(Opcode::kSortOrder);
 }
 
-// Where each value leads.
+// What each value is eventually used for.
 struct Uses {
   std::vector<bool> feeds_product, is_exact;
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compiler/ir/function.h"
+#include "compiler/ir/builder.h"
 #include "compiler/ir/target.h"
 
 // The passes that take a function to an equivalent one. Each keeps the parameters and results, and their order.
@@ -34,5 +34,16 @@ ir::Function SplitProductsOfBody(const ir::Function& body);
 
 // Makes an addition part of the library's product before it, where it would otherwise be a launch of its own.
 ir::Function FoldAddends(const ir::Function& function, const Target& target);
+
+// By value: whether it may be rounded to bf16. Those are the f32 tensors that follow from one product element by
+// element and lead to another. Weights, statistics and whatever leads straight to a loss, a metric or an index are not.
+std::vector<bool> FindActivations(const ir::Function& function);
+
+// Gives bf16 operands to the f32 products outside scans. A scan keeps its state, and so its products, in f32.
+ir::Function NarrowProducts(const ir::Function& function);
+
+// The cotangents of a composite's operands, given that of its first result.
+ir::Values CompositeGradient(const ir::Instruction& composite, const ir::Values& operands, const ir::Values& results,
+                             ir::Value cotangent);
 
 }  // namespace weft::compiler

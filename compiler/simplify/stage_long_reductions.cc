@@ -1,4 +1,3 @@
-#include <algorithm>
 
 #include "compiler/ir/ops.h"
 #include "compiler/ir/rewriter.h"

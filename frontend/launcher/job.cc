@@ -11,7 +11,6 @@
 #include "base/spelling.h"
 #include "frontend/launcher/find_site.h"
 #include "frontend/launcher/script.h"
-#include "frontend/launcher/system.h"
 #include "frontend/launcher/work_directory.h"
 
 namespace weft::launcher {

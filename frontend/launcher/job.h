@@ -49,4 +49,7 @@ class Job {
   std::map<std::string, std::string> files_;
 };
 
+// The job that `Run` launches. Throws `Error` for an experiment that it would fail on.
+Job TrainingJob(const Experiment& experiment, const LaunchOptions& options, const SourcePosition& at);
+
 }  // namespace weft::launcher

@@ -1,6 +1,6 @@
 #include "weft/launch.h"
 
-#include "frontend/launcher/training_job.h"
+#include "frontend/launcher/job.h"
 
 namespace weft {
 namespace {

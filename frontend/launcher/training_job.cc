@@ -1,5 +1,3 @@
-#include "frontend/launcher/training_job.h"
-
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_replace.h>
@@ -9,6 +7,7 @@
 #include "base/spelling.h"
 #include "compiler/model/layers/check_model.h"
 #include "frontend/launcher/experiment_paths.h"
+#include "frontend/launcher/job.h"
 #include "frontend/launcher/system.h"
 #include "proto/document.h"
 #include "proto/io/load.h"

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "runtime/backends/devices.h"
-#include "runtime/backends/gpu_presence.h"
 #include "runtime/comm/cores.h"
 
 namespace weft::runtime {

@@ -21,4 +21,11 @@ std::string CudaVersions();
 // Of the driver, and of all libraries that compute, exactly as they are loaded.
 std::string LoadedCudaVersions();
 
+// Whether NVIDIA's driver shows this process a GPU, or has one that it cannot start.
+bool HasNvidiaGpu();
+
+// After a hang or a fault, nothing on the GPU is used or released any more, since that could wait for it for ever.
+void AbandonGpu();
+bool IsGpuAbandoned();
+
 }  // namespace weft::runtime

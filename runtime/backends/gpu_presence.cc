@@ -1,8 +1,8 @@
-#include "runtime/backends/gpu_presence.h"
-
 #include <dlfcn.h>
 
 #include <atomic>
+
+#include "runtime/backends/devices.h"
 
 namespace weft::runtime {
 namespace {

@@ -8,7 +8,7 @@
 
 #include "base/spelling.h"
 #include "frontend/launcher/experiment_paths.h"
-#include "frontend/launcher/training_job.h"
+#include "frontend/launcher/job.h"
 #include "frontend/launcher/work_directory.h"
 #include "proto/document.h"
 #include "runtime/backends/cuda/device/nvrtc.h"

@@ -2,7 +2,7 @@
 
 #include "base/spelling.h"
 #include "frontend/launcher/dialect.h"
-#include "runtime/cli/usage_error.h"
+#include "runtime/cli/process.h"
 
 namespace weft::runtime {
 namespace {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "proto/document.h"
-#include "runtime/cli/usage_error.h"
+#include "runtime/cli/process.h"
 #include "weft/session.h"
 
 namespace weft::runtime {

@@ -6,7 +6,7 @@
 #include "proto/io/load.h"
 #include "proto/io/override.h"
 #include "runtime/backends/cuda/device/nvrtc.h"
-#include "runtime/backends/gpu_presence.h"
+#include "runtime/backends/devices.h"
 #include "runtime/cli/arguments.h"
 #include "runtime/cli/process.h"
 #include "runtime/cli/signals.h"

@@ -8,7 +8,6 @@
 #include <charconv>
 #include <iostream>
 
-#include "base/dims.h"
 #include "base/spelling.h"
 #include "runtime/formats/npy.h"
 

@@ -11,7 +11,7 @@
 #include <iostream>
 #include <thread>
 
-#include "runtime/backends/gpu_presence.h"
+#include "runtime/backends/devices.h"
 #include "runtime/comm/errors.h"
 
 namespace weft::runtime {

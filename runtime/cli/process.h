@@ -2,6 +2,7 @@
 
 #include <exception>
 #include <optional>
+#include <stdexcept>
 
 #include "weft/session.h"
 
@@ -32,6 +33,11 @@ class Process {
   std::optional<MpiComm> comm_;
   int rank_ = 0, size_ = 1;
   bool allows_threads_ = true;
+};
+
+// A mistake on the command line, which ends the program with status 2.
+struct UsageError : std::runtime_error {
+  using std::runtime_error::runtime_error;
 };
 
 }  // namespace weft::runtime

@@ -13,8 +13,8 @@
 #include "base/files.h"
 #include "base/spelling.h"
 #include "frontend/launcher/words.h"
+#include "runtime/cli/process.h"
 #include "runtime/cli/text_table.h"
-#include "runtime/cli/usage_error.h"
 #include "weft/error.h"
 
 namespace weft::runtime {

@@ -159,7 +159,7 @@ const Communicator& Communicator::Among(const ir::Dims& groups) const {
 }
 
 int Communicator::Start(const Collective& collective, const void* from, void* to) const {
-  const auto* all_reduce = std::get_if<ir::AllReduceAttr>(&collective.attributes);
+  const auto* all_reduce = collective.attributes.Find<ir::AllReduceAttr>();
   const Communicator& ranks = all_reduce != nullptr ? Among(all_reduce->groups) : *this;
   const int ticket = mpi_ ? ++mpi_->next_ticket : 0;
   Mpi::Pending* pending = mpi_ ? &mpi_->pending[ticket] : nullptr;
@@ -196,7 +196,7 @@ int Communicator::Start(const Collective& collective, const void* from, void* to
 }
 
 void Communicator::Sum(std::span<double> values, const char* what) const {
-  const ir::Attributes sum(std::in_place_type<ir::AllReduceAttr>);
+  const ir::Attributes sum = ir::AllReduceAttr{};
   Wait(Start({Opcode::kAllReduce, sum, DType::kF64, std::ssize(values), std::ssize(values)}, values.data(),
              values.data()),
        what);

@@ -15,7 +15,7 @@ struct Collective {
 
   template <class Attr>
   const Attr& attr() const {
-    return std::get<Attr>(attributes);
+    return attributes.As<Attr>();
   }
   // Of an allgather or a reduce-scatter: the element at which each rank's block starts in the whole, and then its end.
   std::vector<int64_t> BlockBounds() const;

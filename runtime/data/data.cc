@@ -4,12 +4,9 @@
 
 #include <algorithm>
 #include <array>
-#include <map>
-#include <string>
 #include <utility>
 
 #include "base/counter_random.h"
-#include "base/dims.h"
 #include "base/spelling.h"
 #include "proto/document.h"
 #include "runtime/data/preparation.h"

@@ -4,7 +4,6 @@
 #include <absl/strings/str_cat.h>
 
 #include <cmath>
-#include <utility>
 
 #include "base/spelling.h"
 #include "proto/names.h"

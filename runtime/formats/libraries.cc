@@ -13,14 +13,12 @@
 namespace weft::runtime {
 
 std::string DescribeFileLibraries() {
-  constexpr int kProtobuf = GOOGLE_PROTOBUF_VERSION;
-  std::string text = absl::StrCat("Protocol Buffers ", kProtobuf / 1'000'000, ".", kProtobuf / 1000 % 1000, ".",
-                                  kProtobuf % 1000, ", zlib ", zlibVersion(), ", libzip ", zip_libzip_version());
-  constexpr int kJpeg = LIBJPEG_TURBO_VERSION_NUMBER;
-  absl::StrAppend(&text, ", libjpeg-turbo ", kJpeg / 1'000'000, ".", kJpeg / 1000 % 1000, ".", kJpeg % 1000);
-  absl::StrAppend(&text, ", libpng ", png_get_libpng_ver(nullptr));
-  absl::StrAppend(&text, ", HDF5 ", H5_VERS_MAJOR, ".", H5_VERS_MINOR, ".", H5_VERS_RELEASE);
-  return text;
+  const auto dotted = [](int number) {
+    return absl::StrCat(number / 1'000'000, ".", number / 1000 % 1000, ".", number % 1000);
+  };
+  return absl::StrCat("Protocol Buffers ", dotted(GOOGLE_PROTOBUF_VERSION), ", zlib ", zlibVersion(), ", libzip ",
+                      zip_libzip_version(), ", libjpeg-turbo ", dotted(LIBJPEG_TURBO_VERSION_NUMBER), ", libpng ",
+                      png_get_libpng_ver(nullptr), ", HDF5 ", H5_VERS_MAJOR, ".", H5_VERS_MINOR, ".", H5_VERS_RELEASE);
 }
 
 }  // namespace weft::runtime

@@ -4,7 +4,6 @@
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
 
-#include <bit>
 #include <cstring>
 
 #include "runtime/formats/entries.h"

@@ -4,7 +4,6 @@
 
 #include "compiler/model/inference/data_use.h"
 #include "proto/document.h"
-#include "runtime/engine/engine.h"
 #include "runtime/engine/inheritance.h"
 
 namespace weft::runtime {

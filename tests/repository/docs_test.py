@@ -10,6 +10,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BLOCK = re.compile(r"^ *```(?:cpp|c\+\+|cc|cxx)\n(.*?)^ *```", re.MULTILINE | re.DOTALL | re.IGNORECASE)
 LIBRARY = ["include", "base", "proto", "compiler", "graph", "modules", "frontend", "runtime"]
 FENCED = re.compile(r"^ *```.*?^ *```", re.MULTILINE | re.DOTALL)
+SOURCE_GUIDES = ("architecture.md", "extending.md")
 SOURCE_ENDINGS = ("/", ".cc", ".h", ".def", ".proto", ".cmake", ".py", ".md", ".txt")
 
 
@@ -71,7 +72,7 @@ class DocsTest(unittest.TestCase):
         count = 0
         for page in [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]:
             text = page.read_text("utf-8")
-            sources = examples + library if page.name == "architecture.md" else examples
+            sources = examples + library if page.name in SOURCE_GUIDES else examples
             for block in BLOCK.finditer(text):
                 count += 1
                 line = text.count("\n", 0, block.start()) + 1
@@ -98,7 +99,7 @@ class DocsTest(unittest.TestCase):
                         self.assertIn(anchor, anchors(target.read_text("utf-8")))
 
     def test_every_path_in_the_architecture_exists(self):
-        paths = source_paths((ROOT / "docs/architecture.md").read_text("utf-8"))
+        paths = source_paths("".join((ROOT / "docs" / page).read_text("utf-8") for page in SOURCE_GUIDES))
         self.assertTrue(paths)
         self.assertEqual([path for path in paths if not (ROOT / path).exists()], [])
 

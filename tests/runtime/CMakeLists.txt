@@ -1,5 +1,5 @@
 add_subdirectory(data)
-add_subdirectory(parallel)
+add_subdirectory(comm)
 
 weft_test(runtime
   SOURCES backends/disk_cache_test.cc backends/vector_math_test.cc engine/health_test.cc engine/predictor_test.cc

@@ -118,13 +118,13 @@ std::optional<int> FeatureAxisOf(const Layer& layer, int rank) {
   return works_on_vectors && rank == 2 ? std::optional(1) : std::nullopt;
 }
 
-// Collects the opinions of the nearest layers, downstream or upstream, that have one.
+// Collects the feature axes of the nearest layers, downstream or upstream, that imply one.
 class AxisPoll {
  public:
   AxisPoll(const ModelSummary& summary, int rank) : summary_(summary), rank_(rank) {}
 
   void Ask(const std::vector<int>& layers, bool is_downstream) {
-    // Each with, for each of the axes that it sees, that of the field.
+    // Each entry maps the axes that its layer sees to the axes of the data field.
     std::vector<std::pair<int, ir::Axes>> pending;
     pending.reserve(layers.size());
     for (const int layer : layers) pending.emplace_back(layer, ir::AxisRange(0, rank_));

@@ -123,7 +123,7 @@ class InferenceLowering {
     const Function& function = forward.function;
     const Users users = UsersOf(function);
     ProgramBuilder program;
-    // Whatever the outputs need, the samples tell how many there are.
+    // The samples are read even if no output needs them, since they give the batch size.
     const Value samples = Cast(PreprocessedSamples(preprocessing_, interface_, program), DType::kF32);
     Rewriter inlined(function, program.builder());
     absl::flat_hash_set<std::string> names;

@@ -85,7 +85,7 @@ std::vector<int> Provenance::Heads(Counterpart::Field field) const {
     if (SiblingOf(layer).field == field) outputs.push_back(layer);
   }
   std::vector<int> heads = NearestWithWeights(std::move(outputs), &LayerInfo::parents);
-  // One that takes the targets itself, as arc_face does, comes later still.
+  // A layer that itself reads the targets, as arc_face does, comes after the output, and counts too.
   std::vector<int> takers;
   for (const int layer : summary_.order) {
     const LayerInfo& info = summary_.layers[layer];
@@ -110,7 +110,7 @@ std::vector<int> Provenance::NearestWithWeights(std::vector<int> pending, std::v
   return nearest;
 }
 
-// What has no weights is at most a baseline.
+// A branch without weights is a fixed baseline, not the model's prediction.
 Counterpart Provenance::SiblingOf(int layer) const {
   Counterpart counterpart;
   if (!IsPrediction(layer) || !of_layer_[layer].weights) return counterpart;

@@ -51,7 +51,7 @@ Initializer OwnInitializer(const lbann_data::Layer& layer, size_t place) {
       return ForRecurrence(layer.gru().hidden_size());
     case Layer::kLstm:
       return ForRecurrence(layer.lstm().hidden_size());
-    // Scales and running variances.
+    // Scales and running variances start at 1.
     case Layer::kBatchNormalization:
       return place == 0 || place == 3 ? Filled(1) : nullptr;
     case Layer::kEntrywiseBatchNormalization:

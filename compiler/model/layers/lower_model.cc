@@ -145,7 +145,7 @@ class ModelLowering {
 
   void ListSolvers(const ir::Function& forward) {
     for (const ir::Instruction& instruction : forward.instructions()) {
-      if (const auto* scan = std::get_if<ir::ParallelScanAttr>(&instruction.attributes))
+      if (const auto* scan = instruction.attributes.Find<ir::ParallelScanAttr>())
         summary_.solvers.push_back({instruction.origin, scan->forward.tolerance, scan->adjoint.tolerance});
     }
   }

@@ -6,7 +6,7 @@
 namespace weft::compiler {
 namespace {
 
-// One direction's, with TorchBraid's defaults.
+// The solver's settings for one direction, forward or backward, with TorchBraid's defaults.
 struct Settings {
   int64_t max_levels = 1, max_iters = 10, fine_nrelax = 0;
   std::vector<int64_t> cfactor = {2}, nrelax = {0};

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <absl/strings/str_cat.h>
-
 #include <array>
 
 #include "compiler/ir/ops.h"

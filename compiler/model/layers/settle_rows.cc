@@ -31,11 +31,13 @@ Type WithRows(Type type, int64_t rows) {
 Values EmitWithRows(const Function& source, const Instruction& instruction, const Values& operands, int64_t rows,
                     Builder& builder) {
   Attributes attributes = instruction.attributes;
-  if (auto* scan = std::get_if<ScanAttr>(&attributes)) {
+  if (instruction.Is(Opcode::kScan)) {
+    ScanAttr scan = instruction.attr<ScanAttr>();
     const auto resize = [&](const Instruction& step, Rewriter& rewriter) -> std::optional<Values> {
       return EmitWithRows(rewriter.source(), step, rewriter.Operands(step), rows, rewriter.target());
     };
-    scan->body = std::make_shared<const Function>(Rewrite(*scan->body, resize));
+    scan.body = std::make_shared<const Function>(Rewrite(*scan.body, resize));
+    attributes = scan;
   }
   builder.set_origin(instruction.origin);
   return builder.Emit(instruction.opcode, operands, attributes, WithRows(source.type(instruction.result()), rows));
@@ -82,7 +84,7 @@ class RowSettler {
       rewriter_[instruction.result()] = rewriter_[instruction.operands[0]];
       return rows_[instruction.operands[0]];
     }
-    // Blocks of a layer take all ranks' samples, which here may have met different values.
+    // Weights stay whole here: a sharded layer pools all ranks' samples, which may have met different values.
     if (instruction.Is(Opcode::kShard)) {
       rewriter_[instruction.result()] =
           Shard(rewriter_[instruction.operands[0]], {kWhole, instruction.attr<ShardAttr>().gradient_axis});

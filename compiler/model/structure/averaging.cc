@@ -119,7 +119,7 @@ int64_t Averaging::cycle() const {
 }
 
 bool Averaging::MeetsAfter(int64_t step) const {
-  // Neighbours never meet all others by themselves, but a stop has to reach them.
+  // Neighbour averaging never synchronizes all ranks, so this is done now and then to let a request to stop through.
   constexpr int64_t kStepsBetweenMeetings = 16;
   if (topology_) return step % std::max(kStepsBetweenMeetings, steps_per_round_) == 0;
   return step <= warm_up_ || step % levels_.back().period == 0;

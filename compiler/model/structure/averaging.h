@@ -20,7 +20,7 @@ class Averaging {
 
   // Steps count from 1.
   int PhaseOf(int64_t step) const;
-  // All that occur, ending with the one that sends the most.
+  // All phases that occur, ending with the one that sends the most.
   std::vector<int> Phases() const;
   // The steps of all rounds of the topology, or the longest period.
   int64_t cycle() const;

@@ -153,7 +153,7 @@ void LayerGraph::Sort() {
 }
 
 void LayerGraph::ReportCycle(const std::vector<int>& waiting) const {
-  // Every layer that still waits has a parent or hint that waits too, so walking upwards must come round.
+  // Every layer that still waits has a parent or hint that waits too, so walking upwards must reach a cycle.
   const auto waits = [&](int layer) { return waiting[layer] > 0; };
   std::vector<int> path;
   std::vector<bool> seen(nodes_.size());

@@ -25,7 +25,7 @@ void MakeUniform(Matrix& matrix) {
   }
 }
 
-// Rank r hears itself and r - offset, for each offset.
+// Rank r averages itself with r - offset, for each offset.
 Matrix Circulant(int size, const std::vector<int>& offsets) {
   Matrix matrix(size);
   for (int rank = 0; rank < size; ++rank) {
@@ -163,7 +163,7 @@ void CheckSettings(const std::string& name, const Mixing& mixing, const SourcePo
   }
 }
 
-// All ranks of a group hold the same mean, so each hears only those that have its own place in their groups.
+// All ranks of a group hold the same mean, so each receives only from the ranks at its own position in theirs.
 ir::MixAttr Entries(const Matrix& matrix, int group_size) {
   ir::MixAttr entries;
   for (int rank = 0; rank < std::ssize(matrix) * group_size; ++rank) {

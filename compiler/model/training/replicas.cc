@@ -29,7 +29,7 @@ ReplicaStep::ReplicaStep(Averaging averaging, const Request& request, const Lowe
   if (averaging_.adapts_with_combine()) old_averages_ = Average(old);
 }
 
-// Times the number of ranks, the shares have the whole gradient as their mean even where the samples do not divide.
+// Scaled by the number of ranks, the shares average to the whole gradient even if the ranks' batch sizes differ.
 Value ReplicaStep::Gradient(Value share) const {
   return phase_ == Averaging::kWarmUp ? AllReduce(share) : share * ranks_;
 }

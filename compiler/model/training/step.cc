@@ -1,7 +1,6 @@
 #include "compiler/model/training/step.h"
 
 #include <absl/container/flat_hash_set.h>
-#include <absl/strings/str_cat.h>
 
 #include "compiler/autodiff/differentiate.h"
 #include "compiler/ir/collectives.h"

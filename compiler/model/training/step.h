@@ -7,7 +7,7 @@ namespace weft::compiler {
 
 struct StepProgram {
   Program program;
-  std::vector<std::string> weights_without_gradient;  // Though they have an optimizer.
+  std::vector<std::string> weights_without_gradient;  // They have an optimizer, but do not affect the objective.
 };
 
 // Completes a forward pass into the step that `request` asks for. For training, in LBANN's order: backward pass,

@@ -99,7 +99,7 @@ class Expander {
     return {mesh_, GroupSize(mesh_, scan.rank_group), batch_size_};
   }
 
-  // Of parts that become the results from `first` on, those that something reads. A message is never dead code.
+  // Keeps only the parts, from result `first` on, that are read, since dead-code removal keeps every message.
   Series Used(const Instruction& instruction, int first, Series series) const {
     for (int i = 0; i < std::ssize(series.parts); ++i) {
       if (users_[instruction.result(first + i)].empty()) series.parts[i] = {};

@@ -1,7 +1,5 @@
 #include <oneapi/dnnl/dnnl.hpp>
 
-#include <array>
-
 #include "base/check.h"
 #include "runtime/backends/cpu/operations.h"
 #include "runtime/backends/reference/interpreter.h"
@@ -148,8 +146,8 @@ void ConvolveF64(const Call& call, const Addresses& addresses, int64_t iteration
   const auto at = [&](const View& view) { return reinterpret_cast<double*>(addresses(view, iteration)); };
   const View &first = call.operands[0], &second = call.operands[1], &result = call.results[0];
   std::fill_n(at(result), result.size(), 0);
-  Convolve(call.opcode, std::get<ir::ConvolutionAttr>(call.attributes), {at(first), first.dims},
-           {at(second), second.dims}, at(result), result.dims);
+  Convolve(call.opcode, call.attributes.As<ir::ConvolutionAttr>(), {at(first), first.dims}, {at(second), second.dims},
+           at(result), result.dims);
 }
 
 }  // namespace
@@ -187,7 +185,7 @@ CpuOperation PrepareProduct(const Call& call, const Addresses& addresses, CpuScr
 CpuOperation PrepareConvolution(const Call& call, const Addresses& addresses, CpuScratch& scratch) {
   if (call.results[0].dtype == ir::DType::kF64)
     return [&](int64_t iteration) { ConvolveF64(call, addresses, iteration); };
-  const auto& attr = std::get<ir::ConvolutionAttr>(call.attributes);
+  const auto& attr = call.attributes.As<ir::ConvolutionAttr>();
   const auto [x, kernel, y] = compiler::ConvolutionRoles(call);
   dnnl::memory::dims kernel_dims = ToDnnl(kernel.dims), gaps;
   if (attr.groups > 1) {

@@ -3,7 +3,7 @@
 #include <absl/strings/str_cat.h>
 
 #include "compiler/model/compile.h"
-#include "runtime/backends/gpu_presence.h"
+#include "runtime/backends/devices.h"
 
 namespace weft::selftest {
 namespace {

@@ -121,10 +121,7 @@ class CheckNan final : public Callback {
   SourcePosition position_;
 };
 
+WEFT_CALLBACK(CheckNaN) { return FactoryOf<CheckNan>(context.index, context.document.sources.Of(settings)); }
+
 }  // namespace
-
-CallbackFactory Read(const Settings::CallbackCheckNaN& settings, const CallbackContext& context) {
-  return FactoryOf<CheckNan>(context.index, context.document.sources.Of(settings));
-}
-
 }  // namespace weft::runtime

@@ -136,9 +136,7 @@ class CheckGradients final : public Callback {
   Verdicts verdicts_;
 };
 
-}  // namespace
-
-CallbackFactory Read(const Settings::CallbackCheckMetric& settings, const CallbackContext& context) {
+WEFT_CALLBACK(CheckMetric) {
   const proto::SourceMap& sources = context.document.sources;
   context.RequireMetric(settings.metric(), sources.Of(settings, "metric"));
   if (!(settings.lower_bound() <= settings.upper_bound())) {
@@ -149,8 +147,7 @@ CallbackFactory Read(const Settings::CallbackCheckMetric& settings, const Callba
   return FactoryOf<CheckMetric>(settings, Verdicts(settings, context));
 }
 
-CallbackFactory Read(const Settings::CallbackCheckGradients& settings, const CallbackContext& context) {
-  return FactoryOf<CheckGradients>(settings, Verdicts(settings, context));
-}
+WEFT_CALLBACK(CheckGradients) { return FactoryOf<CheckGradients>(settings, Verdicts(settings, context)); }
 
+}  // namespace
 }  // namespace weft::runtime

@@ -161,10 +161,7 @@ class ModelDescription final : public Callback {
   std::vector<WiredLayer> layers_;
 };
 
+WEFT_CALLBACK(PrintModelDescription) { return FactoryOf<ModelDescription>(context.ModelName()); }
+
 }  // namespace
-
-CallbackFactory Read(const Settings::CallbackPrintModelDescription&, const CallbackContext& context) {
-  return FactoryOf<ModelDescription>(context.ModelName());
-}
-
 }  // namespace weft::runtime

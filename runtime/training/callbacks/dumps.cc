@@ -185,9 +185,7 @@ class SaveImages final : public Callback {
   std::string format_;
 };
 
-}  // namespace
-
-CallbackFactory Read(const Settings::CallbackDumpOutputs& settings, const CallbackContext& context) {
+WEFT_CALLBACK(DumpOutputs) {
   const OutputFiles files(absl::StrCat(AsDirectory(settings.directory()), InFileName(context.trainer_name), "/",
                                        InFileName(context.ModelName()), "/"),
                           context.At(settings, "directory"));
@@ -198,7 +196,7 @@ CallbackFactory Read(const Settings::CallbackDumpOutputs& settings, const Callba
                                 context.OneOf(settings, "format", settings.format(), {"csv", "tsv", "npy", "npz"}));
 }
 
-CallbackFactory Read(const Settings::CallbackDumpWeights& settings, const CallbackContext& context) {
+WEFT_CALLBACK(DumpWeights) {
   const OutputFiles files(absl::StrCat(AsDirectory(settings.directory()), InFileName(context.trainer_name), "/"),
                           context.At(settings, "directory"));
   return FactoryOf<DumpWeights>(
@@ -206,12 +204,12 @@ CallbackFactory Read(const Settings::CallbackDumpWeights& settings, const Callba
       context.OneOf(settings, "format", settings.format(), {"text", "binary", "distributed_binary"}));
 }
 
-CallbackFactory Read(const Settings::CallbackDumpGradients& settings, const CallbackContext& context) {
+WEFT_CALLBACK(DumpGradients) {
   return FactoryOf<DumpGradients>(OutputFiles(settings.basename(), context.At(settings, "basename")), context.index,
                                   settings.interval());
 }
 
-CallbackFactory Read(const Settings::CallbackSaveImages& settings, const CallbackContext& context) {
+WEFT_CALLBACK(SaveImages) {
   const std::string format =
       context.OneOf(settings, "image_format", absl::AsciiStrToLower(settings.image_format()), {"jpg", "jpeg", "png"});
   const std::vector<WiredLayer> layers = NamedLayers(settings, context);
@@ -227,4 +225,5 @@ CallbackFactory Read(const Settings::CallbackSaveImages& settings, const Callbac
                                settings.image_format().empty() ? format : settings.image_format());
 }
 
+}  // namespace
 }  // namespace weft::runtime

@@ -140,9 +140,7 @@ class ConfusionMatrix final : public Callback {
   std::map<Mode, std::vector<double>> counts_;  // Of this rank's samples.
 };
 
-}  // namespace
-
-CallbackFactory Read(const Settings::CallbackEarlyStopping& settings, const CallbackContext& context) {
+WEFT_CALLBACK(EarlyStopping) {
   context.InRange(settings, "patience", proto::kNotNegative);
   if (context.workload.Trains() && !context.workload.data().validation) {
     throw Error(context.document.sources.Of(settings), "early_stopping has no validation data to watch")
@@ -151,7 +149,7 @@ CallbackFactory Read(const Settings::CallbackEarlyStopping& settings, const Call
   return FactoryOf<EarlyStopping>(settings.patience());
 }
 
-CallbackFactory Read(const Settings::CallbackEvaluateProgress& settings, const CallbackContext& context) {
+WEFT_CALLBACK(EvaluateProgress) {
   std::string metric = settings.metric();
   if (!metric.empty() &&
       !context.IsKnown(metric, NamesOf(context.summary.metrics), "metric", context.At(settings, "metric")))
@@ -164,7 +162,7 @@ CallbackFactory Read(const Settings::CallbackEvaluateProgress& settings, const C
   return nullptr;
 }
 
-CallbackFactory Read(const Settings::CallbackConfusionMatrix& settings, const CallbackContext& context) {
+WEFT_CALLBACK(ConfusionMatrix) {
   const auto size_of = [&](const std::string& name, const char* field) {
     const compiler::LayerInfo& layer = context.Layer(name, context.At(settings, field));
     return layer.outputs.empty() ? 0 : ir::ElementCount(layer.outputs[0]);
@@ -180,4 +178,5 @@ CallbackFactory Read(const Settings::CallbackConfusionMatrix& settings, const Ca
                                     settings.prediction(), settings.label(), classes);
 }
 
+}  // namespace
 }  // namespace weft::runtime

@@ -69,9 +69,7 @@ OutputFiles FileOfTrainer(std::filesystem::path path, const char* otherwise, con
   return {path, position};
 }
 
-}  // namespace
-
-CallbackFactory Read(const Settings::CallbackExportOnnx& settings, const CallbackContext& context) {
+WEFT_CALLBACK(ExportOnnx) {
   std::optional<OutputFiles> text;
   if (!settings.debug_string_filename().empty())
     text = FileOfTrainer(settings.debug_string_filename(), "", context.At(settings, "debug_string_filename"), context);
@@ -79,9 +77,10 @@ CallbackFactory Read(const Settings::CallbackExportOnnx& settings, const Callbac
       FileOfTrainer(settings.output_filename(), "lbann.onnx", context.At(settings, "output_filename"), context), text);
 }
 
-CallbackFactory Read(const Settings::CallbackDumpModelGraph& settings, const CallbackContext& context) {
+WEFT_CALLBACK(DumpModelGraph) {
   return FactoryOf<ModelGraphDump>(
       FileOfTrainer(settings.basename(), "model.dot", context.At(settings, "basename"), context), settings.print());
 }
 
+}  // namespace
 }  // namespace weft::runtime

@@ -95,10 +95,9 @@ class LoadModel final : public Callback {
   FileSum sum_;  // A checksum of all loaded values.
 };
 
-}  // namespace
-
-CallbackFactory Read(const Settings::CallbackLoadModel& settings, const CallbackContext& context) {
+WEFT_CALLBACK(LoadModel) {
   return FactoryOf<LoadModel>(settings, InFileName(context.ModelName()), context.At(settings, "dirs"));
 }
 
+}  // namespace
 }  // namespace weft::runtime

@@ -224,16 +224,10 @@ class GpuMemoryUsage final : public Callback {
 std::unique_ptr<Callback> MakeConvergenceLog(Job& job) { return std::make_unique<ConvergenceLog>(job); }
 std::unique_ptr<Callback> MakeAveragingLog(Job& job) { return std::make_unique<AveragingLog>(job); }
 
-CallbackFactory Read(const Settings::CallbackPrint& settings, const CallbackContext& context) {
-  return FactoryOf<Print>(context.ModelName(), settings.print_global_stat_only());
-}
+WEFT_CALLBACK(Print) { return FactoryOf<Print>(context.ModelName(), settings.print_global_stat_only()); }
 
-CallbackFactory Read(const Settings::CallbackTimer& settings, const CallbackContext& context) {
-  return FactoryOf<Timer>(context.ModelName(), settings.skip_steps());
-}
+WEFT_CALLBACK(Timer) { return FactoryOf<Timer>(context.ModelName(), settings.skip_steps()); }
 
-CallbackFactory Read(const Settings::CallbackGPUMemoryUsage&, const CallbackContext&) {
-  return FactoryOf<GpuMemoryUsage>();
-}
+WEFT_CALLBACK(GPUMemoryUsage) { return FactoryOf<GpuMemoryUsage>(); }
 
 }  // namespace weft::runtime

@@ -59,9 +59,7 @@ class Mixup final : public Callback {
   uint64_t key_;
 };
 
-}  // namespace
-
-CallbackFactory Read(const Settings::CallbackMixup& settings, const CallbackContext& context) {
+WEFT_CALLBACK(Mixup) {
   const double alpha = context.InRange(
       settings, "alpha", {std::numeric_limits<float>::denorm_min(), proto::kLargest, "finite and above 0"});
   if (proto::SplitList(settings.layers()).empty())
@@ -69,4 +67,5 @@ CallbackFactory Read(const Settings::CallbackMixup& settings, const CallbackCont
   return FactoryOf<Mixup>(context.index, context.key, alpha);
 }
 
+}  // namespace
 }  // namespace weft::runtime

@@ -117,9 +117,7 @@ CallbackFactory AtSetUpAndMaybeLater(const auto& settings, Noise& noise) {
   return FactoryOf<Perturbation>(noise.program().Finish(), /*at_set_up=*/true, interval);
 }
 
-}  // namespace
-
-CallbackFactory Read(const Settings::CallbackPerturbLearningRate& settings, const CallbackContext& context) {
+WEFT_CALLBACK(PerturbLearningRate) {
   const double factor = context.InRange(settings, "learning_rate_factor", proto::kFinite);
   const std::vector<size_t> selected = Optimizers(settings, context, "optimizer", [](const auto&) { return true; });
   if (selected.empty()) return nullptr;
@@ -128,7 +126,7 @@ CallbackFactory Read(const Settings::CallbackPerturbLearningRate& settings, cons
   return AtSetUpAndMaybeLater(settings, noise);
 }
 
-CallbackFactory Read(const Settings::CallbackPerturbAdam& settings, const CallbackContext& context) {
+WEFT_CALLBACK(PerturbAdam) {
   const double rate_factor = context.InRange(settings, "learning_rate_factor", proto::kFinite);
   const std::array own_factors = {context.InRange(settings, "beta1_factor", proto::kFinite),
                                   context.InRange(settings, "beta2_factor", proto::kFinite),
@@ -156,7 +154,7 @@ CallbackFactory Read(const Settings::CallbackPerturbAdam& settings, const Callba
   return AtSetUpAndMaybeLater(settings, noise);
 }
 
-CallbackFactory Read(const Settings::CallbackPerturbDropout& settings, const CallbackContext& context) {
+WEFT_CALLBACK(PerturbDropout) {
   std::vector<std::string> dropouts;
   for (const compiler::LayerInfo& layer : context.summary.layers) {
     if (layer.message->has_dropout()) dropouts.push_back(layer.name);
@@ -167,7 +165,7 @@ CallbackFactory Read(const Settings::CallbackPerturbDropout& settings, const Cal
   return factor > 0 ? FactoryOf<PerturbDropout>(context.key, settings.layers(), factor) : nullptr;
 }
 
-CallbackFactory Read(const Settings::CallbackPerturbWeights& settings, const CallbackContext& context) {
+WEFT_CALLBACK(PerturbWeights) {
   const Variable weights = context.Weights(settings.output_name(), context.At(settings, "output_name")).variable();
   const double chance = context.InRange(settings, "perturb_probability", proto::kFraction);
   const double scale = context.InRange(settings, "scale", proto::kFinite);
@@ -184,4 +182,5 @@ CallbackFactory Read(const Settings::CallbackPerturbWeights& settings, const Cal
                                  std::optional(settings.batch_interval()));
 }
 
+}  // namespace
 }  // namespace weft::runtime

@@ -132,7 +132,7 @@ std::unique_ptr<Callback> MakeTerminalBar(Job& job, std::ostream& terminal) {
   return std::make_unique<TerminalBar>(job, terminal);
 }
 
-CallbackFactory Read(const Settings::CallbackProgressBar& settings, const CallbackContext& context) {
+WEFT_CALLBACK(ProgressBar) {
   context.InRange(settings, "bar_width", {0, 10000, "from 0 to 10000"});
   context.InRange(settings, "moving_average_length", proto::kNotNegative);
   return FactoryOf<ProgressBar>(settings);

@@ -25,57 +25,20 @@ CallbackFactory Ignore(const Settings& callback, const CallbackContext& context,
   return nullptr;
 }
 
-// Dispatches on the callback's type. There is no default case, so a type added to the schema fails to compile.
-CallbackFactory ReadOne(const Settings& callback, const CallbackContext& context) {
-  const Data& data = context.workload.data();
-  switch (callback.callback_type_case()) {
-      // clang-format off
-    case Settings::kPrint: return Read(callback.print(), context);
-    case Settings::kTimer: return Read(callback.timer(), context);
-    case Settings::kGpuMemoryUsage: return Read(callback.gpu_memory_usage(), context);
-    case Settings::kPrintModelDescription: return Read(callback.print_model_description(), context);
-    case Settings::kProgressBar: return Read(callback.progress_bar(), context);
-    case Settings::kCheckMetric: return Read(callback.check_metric(), context);
-    case Settings::kCheckGradients: return Read(callback.check_gradients(), context);
-    case Settings::kCheckNan: return Read(callback.check_nan(), context);
-    case Settings::kDumpOutputs: return Read(callback.dump_outputs(), context);
-    case Settings::kDumpWeights: return Read(callback.dump_weights(), context);
-    case Settings::kDumpGradients: return Read(callback.dump_gradients(), context);
-    case Settings::kSaveImages: return Read(callback.save_images(), context);
-    case Settings::kConfusionMatrix: return Read(callback.confusion_matrix(), context);
-    case Settings::kEarlyStopping: return Read(callback.early_stopping(), context);
-    case Settings::kEvaluateProgress: return Read(callback.evaluate_progress(), context);
-    case Settings::kStepLearningRate: return Read(callback.step_learning_rate(), context);
-    case Settings::kSetLearningRate: return Read(callback.set_learning_rate(), context);
-    case Settings::kDropFixedLearningRate: return Read(callback.drop_fixed_learning_rate(), context);
-    case Settings::kLinearGrowthLearningRate: return Read(callback.linear_growth_learning_rate(), context);
-    case Settings::kAdaptiveLearningRate: return Read(callback.adaptive_learning_rate(), context);
-    case Settings::kPolyLearningRate: return Read(callback.poly_learning_rate(), context);
-    case Settings::kCosineDecayLearningRate: return Read(callback.cosine_decay_learning_rate(), context);
-    case Settings::kOptimizerwiseAdaptiveLearningRate: return Read(callback.optimizerwise_adaptive_learning_rate(), context);
-    case Settings::kStepMinibatch: return Read(callback.step_minibatch(), context);
-    case Settings::kMinibatchSchedule: return Read(callback.minibatch_schedule(), context);
-    case Settings::kSetWeightsValue: return Read(callback.set_weights_value(), context);
-    case Settings::kReplaceWeights: return Read(callback.replace_weights(), context);
-    case Settings::kComputeModelSize: return Read(callback.compute_model_size(), context);
-    case Settings::kPerturbLearningRate: return Read(callback.perturb_learning_rate(), context);
-    case Settings::kPerturbAdam: return Read(callback.perturb_adam(), context);
-    case Settings::kPerturbDropout: return Read(callback.perturb_dropout(), context);
-    case Settings::kPerturbWeights: return Read(callback.perturb_weights(), context);
-    case Settings::kMixup: return Read(callback.mixup(), context);
-    case Settings::kSaveTopkModels: return Read(callback.save_topk_models(), context);
-    case Settings::kSummary: return Read(callback.summary(), context);
-    case Settings::kExportOnnx: return Read(callback.export_onnx(), context);
-    case Settings::kDumpModelGraph: return Read(callback.dump_model_graph(), context);
-      // clang-format on
+absl::flat_hash_map<std::string, CallbackReader>& CallbackReaders() {
+  static absl::flat_hash_map<std::string, CallbackReader> readers;
+  return readers;
+}
 
+CallbackFactory ReadOne(const Settings& callback, const CallbackContext& context) {
+  switch (callback.callback_type_case()) {
     case Settings::kLoadModel:
       if (!LoadsWeights(&callback)) return Ignore(callback, context, "it names no directory");
-      return Read(callback.load_model(), context);
+      break;
     case Settings::kSaveModel:
       if (callback.save_model().dir().empty() || callback.save_model().disable_save_after_training())
         return Ignore(callback, context, "it has no dir, or saving is disabled");
-      return Read(callback.save_model(), context);
+      break;
 
     // Part of the training loop.
     case Settings::kCheckpoint:
@@ -107,17 +70,24 @@ CallbackFactory ReadOne(const Settings& callback, const CallbackContext& context
       return Ignore(callback, context, "it only inspects LBANN's internals");
 
     case Settings::kSummarizeImages:
-      if (data.validation) return Read(callback.summarize_images(), context);
-      return Ignore(callback, context, "there is no validation data");
-    case Settings::kCustomLearningRate:
+      if (!context.workload.data().validation) return Ignore(callback, context, "there is no validation data");
       break;
     case Settings::CALLBACK_TYPE_NOT_SET:
       throw Error(context.document.sources.Of(callback), "the callback has no type");
+    default:
+      break;
   }
+  const proto::Message& settings = proto::Child(callback, *proto::ChosenField(callback), 0);
+  const auto reader = CallbackReaders().find(settings.GetDescriptor()->name());
+  if (reader != CallbackReaders().end()) return reader->second(settings, context);
   throw Error(context.document.sources.Of(callback), Describe(callback) + " is not supported");
 }
 
 }  // namespace
+
+bool RegisterCallback(const char* message_name, CallbackReader reader) noexcept {
+  return CallbackReaders().emplace(message_name, reader).second;
+}
 
 CheckedCallbacks ReadCallbacks(const proto::Document& document, const compiler::ModelSummary& summary,
                                const Workload& workload, const std::string& trainer_name, int trainer) {

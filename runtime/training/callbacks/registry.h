@@ -27,54 +27,18 @@ std::unique_ptr<Callback> MakePassSummaries(Job& job);
 // What a terminal shows if the experiment has no progress_bar.
 std::unique_ptr<Callback> MakeTerminalBar(Job& job, std::ostream& terminal);
 
-// Each checks the settings. A null factory is a callback that has nothing to do outside the compiled step.
-CallbackFactory Read(const Settings::CallbackCheckNaN&, const CallbackContext&);
-CallbackFactory Read(const Settings::CallbackCheckMetric&, const CallbackContext&);
-CallbackFactory Read(const Settings::CallbackCheckGradients&, const CallbackContext&);
-
-CallbackFactory Read(const Settings::CallbackPrint&, const CallbackContext&);
-CallbackFactory Read(const Settings::CallbackTimer&, const CallbackContext&);
-CallbackFactory Read(const Settings::CallbackGPUMemoryUsage&, const CallbackContext&);
-CallbackFactory Read(const Settings::CallbackPrintModelDescription&, const CallbackContext&);
-CallbackFactory Read(const Settings::CallbackProgressBar&, const CallbackContext&);
-
-CallbackFactory Read(const Settings::CallbackDumpOutputs&, const CallbackContext&);
-CallbackFactory Read(const Settings::CallbackDumpWeights&, const CallbackContext&);
-CallbackFactory Read(const Settings::CallbackDumpGradients&, const CallbackContext&);
-CallbackFactory Read(const Settings::CallbackSaveImages&, const CallbackContext&);
-
-CallbackFactory Read(const Settings::CallbackSummary&, const CallbackContext&);
-CallbackFactory Read(const Settings::CallbackSummarizeImages&, const CallbackContext&);
-CallbackFactory Read(const Settings::CallbackExportOnnx&, const CallbackContext&);
-CallbackFactory Read(const Settings::CallbackDumpModelGraph&, const CallbackContext&);
-
-CallbackFactory Read(const Settings::CallbackSaveModel&, const CallbackContext&);
-CallbackFactory Read(const Settings::CallbackLoadModel&, const CallbackContext&);
-CallbackFactory Read(const Settings::CallbackSaveTopKModels&, const CallbackContext&);
-
-CallbackFactory Read(const Settings::CallbackConfusionMatrix&, const CallbackContext&);
-CallbackFactory Read(const Settings::CallbackEarlyStopping&, const CallbackContext&);
-CallbackFactory Read(const Settings::CallbackEvaluateProgress&, const CallbackContext&);
-
-CallbackFactory Read(const Settings::CallbackStepLearningRate&, const CallbackContext&);
-CallbackFactory Read(const Settings::CallbackSetLearningRate&, const CallbackContext&);
-CallbackFactory Read(const Settings::CallbackDropFixedLearningRate&, const CallbackContext&);
-CallbackFactory Read(const Settings::CallbackLinearGrowthLearningRate&, const CallbackContext&);
-CallbackFactory Read(const Settings::CallbackAdaptiveLearningRate&, const CallbackContext&);
-CallbackFactory Read(const Settings::CallbackPolyLearningRate&, const CallbackContext&);
-CallbackFactory Read(const Settings::CallbackCosineDecayLearningRate&, const CallbackContext&);
-CallbackFactory Read(const Settings::CallbackOptimizerwiseAdaptiveLearningRate&, const CallbackContext&);
-CallbackFactory Read(const Settings::CallbackStepMinibatch&, const CallbackContext&);
-CallbackFactory Read(const Settings::CallbackMinibatchSchedule&, const CallbackContext&);
-
-CallbackFactory Read(const Settings::CallbackSetWeightsValue&, const CallbackContext&);
-CallbackFactory Read(const Settings::CallbackReplaceWeights&, const CallbackContext&);
-CallbackFactory Read(const Settings::CallbackComputeModelSize&, const CallbackContext&);
-
-CallbackFactory Read(const Settings::CallbackPerturbLearningRate&, const CallbackContext&);
-CallbackFactory Read(const Settings::CallbackPerturbAdam&, const CallbackContext&);
-CallbackFactory Read(const Settings::CallbackPerturbDropout&, const CallbackContext&);
-CallbackFactory Read(const Settings::CallbackPerturbWeights&, const CallbackContext&);
-CallbackFactory Read(const Settings::CallbackMixup&, const CallbackContext&);
+using CallbackReader = CallbackFactory (*)(const proto::Message& settings, const CallbackContext& context);
+bool RegisterCallback(const char* message_name, CallbackReader reader) noexcept;
 
 }  // namespace weft::runtime
+
+// Defines the function that checks the `settings`, a message Callback<Type>, against the `context`, and returns a
+// factory. A null one is for a callback that has nothing to do outside the compiled step: WEFT_CALLBACK(Timer) { ... }
+#define WEFT_CALLBACK(Type)                                                                                       \
+  CallbackFactory Read##Type##Settings(const Settings::Callback##Type& settings, const CallbackContext& context); \
+  [[maybe_unused]] const bool k##Type##IsRegistered =                                                             \
+      RegisterCallback("Callback" #Type, [](const proto::Message& settings, const CallbackContext& context) {     \
+        return Read##Type##Settings(static_cast<const Settings::Callback##Type&>(settings), context);             \
+      });                                                                                                         \
+  CallbackFactory Read##Type##Settings([[maybe_unused]] const Settings::Callback##Type& settings,                 \
+                                       [[maybe_unused]] const CallbackContext& context)

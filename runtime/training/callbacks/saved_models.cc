@@ -150,11 +150,9 @@ void WriteWeightsFile(Job& job, const OutputFiles& files, const std::string& res
   files.Write(job, rest, [&] { return std::move(content); });
 }
 
-CallbackFactory Read(const Settings::CallbackSaveModel& settings, const CallbackContext& context) {
-  return FactoryOf<SaveModel>(ModelFolders(settings, context));
-}
+WEFT_CALLBACK(SaveModel) { return FactoryOf<SaveModel>(ModelFolders(settings, context)); }
 
-CallbackFactory Read(const Settings::CallbackSaveTopKModels& settings, const CallbackContext& context) {
+WEFT_CALLBACK(SaveTopKModels) {
   if (settings.dir().empty()) throw Error(context.At(settings, "dir"), "save_topk_models needs a dir");
   if (settings.k() < 1)
     throw Error(context.At(settings, "k"), absl::StrCat("k must be 1 or more, but it is ", settings.k()));

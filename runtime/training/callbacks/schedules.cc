@@ -234,9 +234,7 @@ CallbackFactory ResizeBatches(const auto& settings, const CallbackContext& conte
   return FactoryOf<BatchSchedule>(settings.starting_mbsize(), rule);
 }
 
-}  // namespace
-
-CallbackFactory Read(const Settings::CallbackStepLearningRate& settings, const CallbackContext& context) {
+WEFT_CALLBACK(StepLearningRate) {
   context.InRange(settings, "step", kAtLeastOne);
   const float factor = Positive(settings, "amt", context);
   return EveryEpoch(settings, context, [period = settings.step(), factor](float rate, float, int64_t epochs) {
@@ -244,7 +242,7 @@ CallbackFactory Read(const Settings::CallbackStepLearningRate& settings, const C
   });
 }
 
-CallbackFactory Read(const Settings::CallbackSetLearningRate& settings, const CallbackContext& context) {
+WEFT_CALLBACK(SetLearningRate) {
   context.InRange(settings, "step", kAtLeastOne);
   const float value = Finite(settings, "val", context);
   return EveryEpoch(settings, context, [when = settings.step(), value](float rate, float, int64_t epochs) {
@@ -252,14 +250,14 @@ CallbackFactory Read(const Settings::CallbackSetLearningRate& settings, const Ca
   });
 }
 
-CallbackFactory Read(const Settings::CallbackDropFixedLearningRate& settings, const CallbackContext& context) {
+WEFT_CALLBACK(DropFixedLearningRate) {
   const float factor = Positive(settings, "amt", context);
   const std::set<int64_t> drops(settings.drop_epoch().begin(), settings.drop_epoch().end());
   return EveryEpoch(settings, context,
                     [=](float rate, float, int64_t epochs) { return drops.contains(epochs) ? rate * factor : rate; });
 }
 
-CallbackFactory Read(const Settings::CallbackLinearGrowthLearningRate& settings, const CallbackContext& context) {
+WEFT_CALLBACK(LinearGrowthLearningRate) {
   const float target = Finite(settings, "target", context);
   const double length = context.InRange(settings, "num_epochs", kAtLeastOne);
   const double delay = context.InRange(settings, "delay", proto::kNotNegative);
@@ -269,13 +267,13 @@ CallbackFactory Read(const Settings::CallbackLinearGrowthLearningRate& settings,
   });
 }
 
-CallbackFactory Read(const Settings::CallbackAdaptiveLearningRate& settings, const CallbackContext& context) {
+WEFT_CALLBACK(AdaptiveLearningRate) {
   context.InRange(settings, "patience", proto::kNotNegative);
   return FactoryOf<AdaptiveSchedule>(context.SelectedWeights(settings), settings.patience(),
                                      Positive(settings, "amt", context));
 }
 
-CallbackFactory Read(const Settings::CallbackPolyLearningRate& settings, const CallbackContext& context) {
+WEFT_CALLBACK(PolyLearningRate) {
   if (settings.max_iter() == 0 && settings.num_epochs() == 0)
     throw Error(context.At(settings, "num_epochs"), "poly_learning_rate needs num_epochs or max_iter");
   Positive(settings, "power", context);
@@ -290,7 +288,7 @@ CallbackFactory Read(const Settings::CallbackPolyLearningRate& settings, const C
   });
 }
 
-CallbackFactory Read(const Settings::CallbackCosineDecayLearningRate& settings, const CallbackContext& context) {
+WEFT_CALLBACK(CosineDecayLearningRate) {
   const double first = Finite(settings, "initial_warmup_learning_rate", context);
   const double peak = Finite(settings, "lr_max", context), low = Finite(settings, "lr_min", context);
   if (low == 0) Positive(settings, "decay_steps", context);
@@ -304,13 +302,12 @@ CallbackFactory Read(const Settings::CallbackCosineDecayLearningRate& settings, 
 }
 
 // The compiled step scales each rate, so this callback only keeps the schedule's state.
-CallbackFactory Read(const Settings::CallbackOptimizerwiseAdaptiveLearningRate& settings,
-                     const CallbackContext& context) {
+WEFT_CALLBACK(OptimizerwiseAdaptiveLearningRate) {
   Positive(settings, "scale", context);
   return FactoryOf<Schedule>(context.SelectedWeights(settings));
 }
 
-CallbackFactory Read(const Settings::CallbackStepMinibatch& settings, const CallbackContext& context) {
+WEFT_CALLBACK(StepMinibatch) {
   context.InRange(settings, "step", kAtLeastOne);
   context.InRange(settings, "ramp_time", proto::kNotNegative);
   return ResizeBatches(settings, context, [&settings](int64_t epochs, int64_t size, double rate) {
@@ -319,7 +316,7 @@ CallbackFactory Read(const Settings::CallbackStepMinibatch& settings, const Call
   });
 }
 
-CallbackFactory Read(const Settings::CallbackMinibatchSchedule& settings, const CallbackContext& context) {
+WEFT_CALLBACK(MinibatchSchedule) {
   std::map<int64_t, BatchSchedule::Change> changes;
   for (const auto& step : settings.step()) {
     context.InRange(step, "mbsize", kAtLeastOne);
@@ -331,4 +328,5 @@ CallbackFactory Read(const Settings::CallbackMinibatchSchedule& settings, const 
   });
 }
 
+}  // namespace
 }  // namespace weft::runtime

@@ -167,13 +167,13 @@ class ImageSummaries final : public SummaryCallback {
 
 std::unique_ptr<Callback> MakePassSummaries(Job& job) { return std::make_unique<PassSummaries>(job); }
 
-CallbackFactory Read(const Settings::CallbackSummary& settings, const CallbackContext& context) {
+WEFT_CALLBACK(Summary) {
   context.InRange(settings, "batch_interval", proto::kNotNegative);
   context.InRange(settings, "mat_interval", proto::kNotNegative);
   return FactoryOf<StepSummaries>(settings);
 }
 
-CallbackFactory Read(const Settings::CallbackSummarizeImages& settings, const CallbackContext& context) {
+WEFT_CALLBACK(SummarizeImages) {
   const SourcePosition at = context.At(settings, "image_source_layer_name");
   const auto& strategy = settings.selection_strategy();
   if (strategy.has_categorical_accuracy()) {

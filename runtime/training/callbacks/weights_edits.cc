@@ -88,14 +88,12 @@ void EmitCopies(const compiler::LayerInfo& source, const compiler::LayerInfo& de
   }
 }
 
-}  // namespace
-
-CallbackFactory Read(const Settings::CallbackSetWeightsValue& settings, const CallbackContext& context) {
+WEFT_CALLBACK(SetWeightsValue) {
   return FactoryOf<SetWeightsValue>(context.Weights(settings.weights(), context.At(settings, "weights")),
                                     settings.value(), settings.step());
 }
 
-CallbackFactory Read(const Settings::CallbackReplaceWeights& settings, const CallbackContext& context) {
+WEFT_CALLBACK(ReplaceWeights) {
   const std::vector<std::string> sources = proto::SplitList(settings.source_layers()),
                                  destinations = proto::SplitList(settings.destination_layers());
   const SourcePosition position = context.At(settings, "destination_layers");
@@ -113,10 +111,11 @@ CallbackFactory Read(const Settings::CallbackReplaceWeights& settings, const Cal
   return FactoryOf<ReplaceWeights>(copies, std::max<int64_t>(1, settings.batch_interval()));
 }
 
-CallbackFactory Read(const Settings::CallbackComputeModelSize& settings, const CallbackContext& context) {
+WEFT_CALLBACK(ComputeModelSize) {
   return FactoryOf<ComputeModelSize>(
       context.Weights(settings.output_name(), context.At(settings, "output_name")).variable(),
       settings.batch_interval());
 }
 
+}  // namespace
 }  // namespace weft::runtime

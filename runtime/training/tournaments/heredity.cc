@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "proto/document.h"
 #include "proto/reflection.h"
 
 namespace weft::runtime {

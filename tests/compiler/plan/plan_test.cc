@@ -62,6 +62,19 @@ TEST(Recurrences, StackedCellsBecomeAScanEach) {
   EXPECT_THAT(Loops(plan), ::testing::AllOf(::testing::SizeIs(6), ::testing::Each(std::pair<int64_t, size_t>(20, 2))));
 }
 
+TEST(Recurrences, CellsThatAreStackedStepByStepBecomeAScanEach) {
+  constexpr int kDepth = 30;
+  const Graph graph;
+  std::vector<GruCell> cells;
+  std::vector<Layer> states;
+  for (int i = 0; i < kDepth; ++i) states.push_back(cells.emplace_back(graph, GruCell::Options{.size = 4}).ZeroState());
+  for (Layer x : Steps(graph, 8)) {
+    for (int i = 0; i < kDepth; ++i) x = states[i] = cells[i](x, states[i]);
+  }
+  EXPECT_THAT(Loops(CudaPlan(Minimizing(L2Norm2(states.back())), 8)),
+              ::testing::AllOf(::testing::SizeIs(2 * kDepth), ::testing::Each(std::pair<int64_t, size_t>(8, 2))));
+}
+
 TEST(Recurrences, AnOddFirstStepIsPeeled) {
   const Graph graph;
   const FullyConnectedModule recurrent(graph, {.size = kFeatures});

@@ -2,7 +2,7 @@
 
 #include "base/files.h"
 #include "tests/compiler/models.h"
-#include "tests/runtime/parallel/teams.h"
+#include "tests/runtime/comm/teams.h"
 #include "tests/support/experiments.h"
 #include "tests/support/training.h"
 

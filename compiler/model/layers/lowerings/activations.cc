@@ -41,7 +41,7 @@ WEFT_LAYER(Softmax)(const auto& params, LayerScope& scope) {
   return Softmax(scope.Input(), SoftmaxAxes(params.softmax_mode(), scope));
 }
 
-// A negative one turns dropout off.
+// A negative keep_prob turns dropout off.
 double KeepProbability(double keep, const LayerScope& scope) {
   if (keep == 0 || !(keep <= 1)) {
     throw scope.FailAt("keep_prob", absl::StrCat("needs a keep_prob above 0 and at most 1, but it is ", keep));

@@ -25,7 +25,7 @@ Value OneHotTargets(Value p, Value labels, const LayerScope& scope) {
   return Cast(IsAt(Reshape(labels, positions), p.dims(), 1), p.dtype());
 }
 
-// The class numbers, if the one-hot rows were made from a reader's integer labels. Those need no search, and no row.
+// The class numbers, if the one-hot rows were made from a reader's integer labels. Using them avoids a search.
 Value IntegerLabels(Value one_hot) {
   while (one_hot.definition().Is(ScalarOp::kCast)) one_hot = one_hot.operand(0);
   if (!one_hot.definition().Is(ScalarOp::kEqual) || !one_hot.operand(0).definition().Is(Opcode::kBroadcast)) return {};
@@ -85,7 +85,7 @@ WEFT_LAYER(TopKCategoricalAccuracy)(const auto& params, LayerScope& scope) {
   const Value better = Sum(Select(scores > per_class(own), 1, Where(Equal(scores, per_class(own)), is_earlier)), {1});
   const Value is_labelled =
       IntegerLabels(shares) ? Like(own, 1) : Cast(Reduce(Reduction::kMax, shares, {1}) > 0, scope.dtype());
-  const Value can_hit = Where(Equal(own, own), is_labelled);  // Not with a NaN.
+  const Value can_hit = Where(Equal(own, own), is_labelled);  // A NaN score never counts as a hit.
   return AsScalar(Where(better < static_cast<double>(scope.Positive("k", params.k())), can_hit));
 }
 

@@ -37,7 +37,7 @@ Value WherePresent(Value present, Value sequence) {
   return present ? Where(Broadcast(present, sequence.dims(), {0, 1}) > 0, sequence) : sequence;
 }
 
-// Past its end a sample keeps its states. Of a coarse step, it may have a share.
+// Past its length a sample keeps its states. A coarse step that covers its end changes them in part.
 Values StepOfLayer(const Cell& cell, const Values& states, Value of_input, Value matrix, Value bias, Value present,
                    Stride stride = {}) {
   Values next = Advance(cell, states, of_input, Affine(states[0], matrix, bias), stride);

@@ -140,7 +140,7 @@ WEFT_LAYER(Pooling)(const auto& params, LayerScope& scope) {
 
 // LBANN gives a place the largest offer of the windows that cover it, where one that chose another place offers 0.
 Value LargestOffers(Value x, const WindowAttr& window, absl::FunctionRef<Value(Value)> scatter, Value covers) {
-  // Windows of one colour do not overlap.
+  // Windows are divided into sets (colours) within which none overlap.
   Value colour = Like(x, 0);
   int64_t colours = 1;
   for (int i = 0; i < std::ssize(window.size); ++i) {

@@ -60,7 +60,7 @@ class AttentionCheck {
       : sandbox_(sandbox),
         context_(sandbox.bench().context),
         call_(std::get<Call>(sandbox.step().work)),
-        attr_(std::get<ir::AttentionAttr>(call_.attributes)),
+        attr_(call_.attributes.As<ir::AttentionAttr>()),
         heads_(SomeOf(call_.operands[0].dims[0] * call_.operands[0].dims[1], 3)),
         images_(SeededImages(sandbox.regions(), sandbox.step(), {}, context_.threads)) {
     sandbox.Upload(images_);
@@ -170,7 +170,7 @@ class AttentionCheck {
 // shrink the noise to a twentieth.
 std::string FindErrorInAttention(Sandbox& sandbox, const Trial& trial) {
   constexpr double kTolerance = 0.03, kWantedNoise = 0.05, kMostRuns = 256, kDeviations = 2;
-  const double keep = std::get<ir::AttentionAttr>(std::get<Call>(sandbox.step().work).attributes).keep;
+  const double keep = std::get<Call>(sandbox.step().work).attributes.As<ir::AttentionAttr>().keep;
   const double variance = (1 - keep) / keep;
   const double runs = std::clamp(std::ceil(variance / (kWantedNoise * kWantedNoise)), 1.0, kMostRuns);
   AttentionCheck check(sandbox);

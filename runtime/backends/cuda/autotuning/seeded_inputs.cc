@@ -25,7 +25,7 @@ void FitToProduct(const compiler::Product& product, const Region& region, Distri
 // Gives the softmax scores that differ, and its gradient statistics that could have come from them.
 void FitToAttention(const compiler::Call& call, const Region& region, Distribution& distribution) {
   const ir::Dims& keys = call.operands[1].dims;
-  const double scale = std::abs(std::get<ir::AttentionAttr>(call.attributes).scale);
+  const double scale = std::abs(call.attributes.As<ir::AttentionAttr>().scale);
   if (region.Holds(call.operands[0].buffer) || region.Holds(call.operands[1].buffer))
     distribution.scale = PowerOfTwoNear(std::sqrt(3 / std::max(0.01, scale * std::sqrt(keys[3]))));
   if (call.opcode == ir::Opcode::kAttentionGradient && region.Holds(call.operands.end()[-2].buffer))

@@ -5,7 +5,7 @@
 #include <functional>
 #include <memory>
 
-#include "runtime/backends/gpu_presence.h"
+#include "runtime/backends/devices.h"
 #include "runtime/backends/memory_backend.h"
 
 namespace weft::runtime {

@@ -43,7 +43,7 @@ class Convolution {
         views_(compiler::ConvolutionRoles(call)),
         addresses_(addresses),
         workspace_bytes_(workspace_bytes) {
-    const auto& attr = std::get<ir::ConvolutionAttr>(call.attributes);
+    const auto& attr = call.attributes.As<ir::ConvolutionAttr>();
     const std::vector<int> dims = WithTwoAxes<int>(views_.kernel.dims, 2, 1),
                            padding = WithTwoAxes<int>(attr.padding, 0, 0);
     const bool is_f64 = views_.x.dtype == ir::DType::kF64;

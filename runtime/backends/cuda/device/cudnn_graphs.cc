@@ -67,7 +67,7 @@ class GraphBuilder {
   }
 
   void AddConvolution() const {
-    const auto& attr = std::get<ir::ConvolutionAttr>(call_.attributes);
+    const auto& attr = call_.attributes.As<ir::ConvolutionAttr>();
     const auto with_geometry = [&](auto settings) {
       return settings.set_padding(WithTwoAxes(attr.padding, 0, 0))
           .set_stride(WithTwoAxes(attr.strides, 0, 1))
@@ -85,7 +85,7 @@ class GraphBuilder {
 
   template <class Settings>
   Settings AttentionSettings() const {
-    const auto& attr = std::get<ir::AttentionAttr>(call_.attributes);
+    const auto& attr = call_.attributes.As<ir::AttentionAttr>();
     Settings settings;
     settings.set_attn_scale(static_cast<float>(attr.scale)).set_causal_mask(attr.is_causal);
     if (attr.has_bias) settings.set_bias(Operand(3));

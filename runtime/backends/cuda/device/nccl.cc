@@ -64,7 +64,7 @@ class Nccl final : public CollectiveLibrary {
   void Connect(const compiler::Plan& plan) override {
     compiler::ForEachLeaf(plan.steps, [&](const compiler::Step& step) {
       if (!step.IsCollective()) return;
-      const auto* attr = std::get_if<ir::AllReduceAttr>(&std::get<compiler::Call>(step.work).attributes);
+      const auto* attr = std::get<compiler::Call>(step.work).attributes.Find<ir::AllReduceAttr>();
       if (attr != nullptr && !attr->groups.empty() && !groups_.contains(attr->groups))
         groups_[attr->groups] = Open(communicator_.Among(attr->groups));
     });

@@ -1,7 +1,7 @@
 #include <absl/strings/str_cat.h>
 #include <mpi.h>
 
-#include "tests/runtime/parallel/teams.h"
+#include "tests/runtime/comm/teams.h"
 #include "tests/support/training.h"
 #include "weft/weft.h"
 

@@ -1,6 +1,6 @@
 // What plans for tensor cores launch and store.
 
-#include "tests/compiler/precision/cases.h"
+#include "tests/compiler/simplify/cases.h"
 #include "tests/support/training.h"
 
 namespace weft::testing {

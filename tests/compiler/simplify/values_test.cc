@@ -3,7 +3,7 @@
 #include "compiler/ir/ops.h"
 #include "runtime/cli/selftest/checks.h"
 #include "tests/compiler/nvrtc_check.h"
-#include "tests/compiler/precision/cases.h"
+#include "tests/compiler/simplify/cases.h"
 
 namespace weft::testing {
 namespace {

@@ -1,7 +1,7 @@
 #include <absl/strings/str_replace.h>
 
 #include "runtime/backends/cuda/device/cudnn_check.h"
-#include "tests/compiler/precision/cases.h"
+#include "tests/compiler/simplify/cases.h"
 
 namespace weft::testing {
 namespace {
@@ -17,8 +17,7 @@ std::vector<ir::AttentionAttr> Attentions(const compiler::Plan& plan) {
   std::vector<ir::AttentionAttr> found;
   for (const compiler::Step& step : plan.steps) {
     const auto* call = std::get_if<compiler::Call>(&step.work);
-    if (call != nullptr && ir::IsAttention(call->opcode))
-      found.push_back(std::get<ir::AttentionAttr>(call->attributes));
+    if (call != nullptr && ir::IsAttention(call->opcode)) found.push_back(call->attributes.As<ir::AttentionAttr>());
   }
   return found;
 }

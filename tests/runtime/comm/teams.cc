@@ -1,4 +1,4 @@
-#include "tests/runtime/parallel/teams.h"
+#include "tests/runtime/comm/teams.h"
 
 #include <mpi.h>
 

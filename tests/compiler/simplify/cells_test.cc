@@ -1,7 +1,7 @@
 // Recurrent cells on tensor cores, among them ones that no library has.
 
 #include "tests/compiler/nvrtc_check.h"
-#include "tests/compiler/precision/cases.h"
+#include "tests/compiler/simplify/cases.h"
 
 namespace weft::testing {
 namespace {

@@ -1,4 +1,4 @@
-#include "tests/compiler/precision/cases.h"
+#include "tests/compiler/simplify/cases.h"
 
 namespace weft::testing {
 

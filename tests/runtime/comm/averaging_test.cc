@@ -5,7 +5,7 @@
 
 #include "base/counter_random.h"
 #include "compiler/model/compile.h"
-#include "tests/runtime/parallel/teams.h"
+#include "tests/runtime/comm/teams.h"
 #include "tests/support/training.h"
 #include "weft/weft.h"
 

@@ -2,7 +2,7 @@
 
 #include <sstream>
 
-#include "tests/runtime/parallel/sequence_model.h"
+#include "tests/runtime/comm/sequence_model.h"
 #include "tests/support/experiments.h"
 #include "tests/support/training.h"
 

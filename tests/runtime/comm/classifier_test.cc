@@ -1,7 +1,7 @@
 // Classifiers that are sharded by class, step by step against `PlainClassifier`.
 
-#include "tests/runtime/parallel/plain_classifier.h"
-#include "tests/runtime/parallel/teams.h"
+#include "tests/runtime/comm/plain_classifier.h"
+#include "tests/runtime/comm/teams.h"
 #include "tests/support/experiments.h"
 #include "weft/weft.h"
 

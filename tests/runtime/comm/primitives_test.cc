@@ -10,7 +10,7 @@
 #include "compiler/model/compile.h"
 #include "compiler/model/structure/topology.h"
 #include "proto/schema/common.pb.h"
-#include "tests/runtime/parallel/teams.h"
+#include "tests/runtime/comm/teams.h"
 
 namespace weft::testing {
 namespace {

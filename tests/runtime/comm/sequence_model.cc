@@ -1,4 +1,4 @@
-#include "tests/runtime/parallel/sequence_model.h"
+#include "tests/runtime/comm/sequence_model.h"
 
 #include <absl/strings/str_cat.h>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "tests/runtime/parallel/teams.h"
+#include "tests/runtime/comm/teams.h"
 #include "weft/weft.h"
 
 namespace weft::testing {

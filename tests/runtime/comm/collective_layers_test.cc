@@ -1,5 +1,5 @@
 #include "runtime/engine/engine.h"
-#include "tests/runtime/parallel/teams.h"
+#include "tests/runtime/comm/teams.h"
 #include "tests/support/experiments.h"
 #include "weft/weft.h"
 

@@ -1,4 +1,4 @@
-#include "tests/runtime/parallel/plain_classifier.h"
+#include "tests/runtime/comm/plain_classifier.h"
 
 #include <algorithm>
 #include <cmath>
