@@ -17,6 +17,7 @@ dependencies:
   - libabseil
   - onednn >=3
   - libhwy
+  - sleef
   - mimalloc
   - cli11
   - nlohmann_json

@@ -43,6 +43,7 @@ endfunction()
 
 # Debian's CMake packages of these are missing, or demand what weft does not use, such as OpenCL.
 weft_require_library(oneDNN oneapi/dnnl/dnnl.hpp dnnl libdnnl-dev)
+weft_require_library(sleef sleef.h sleef libsleef-dev)
 weft_require_library(libzip zip.h zip libzip-dev)
 weft_require_library(libexif libexif/exif-data.h exif libexif-dev)
 weft_require_library(onnx onnx/checker.h onnx libonnx-dev)

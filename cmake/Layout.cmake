@@ -54,12 +54,12 @@ weft_folder(runtime/comm USES compiler/ir LINKS ${parallelism} NO_PCH)
 weft_folder(runtime/backends USES runtime/comm compiler/codegen
   LINKS ${parallelism} oneDNN hwy::hwy ZLIB::ZLIB ${CMAKE_DL_LIBS} NO_PCH)
 weft_folder(runtime/backends/reference USES runtime/backends LINKS ${parallelism} NO_PCH)
-weft_folder(runtime/backends/cpu USES runtime/backends/reference LINKS ${parallelism} oneDNN hwy::hwy NO_PCH)
-set_source_files_properties(runtime/backends/cpu/blocks.cc runtime/backends/cpu/nests.cc PROPERTIES
+weft_folder(runtime/backends/cpu USES runtime/backends LINKS ${parallelism} oneDNN hwy::hwy sleef OPTIONS ${vectorize} NO_PCH)
+set_source_files_properties(runtime/backends/cpu/microkernel.cc PROPERTIES
   COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
-# Highway includes the first again for each instruction set, and its header suits no file after it.
+# Highway includes the first two again for each instruction set, and its header suits no file after it.
 target_include_directories(weft_folder_runtime_backends_cpu PRIVATE runtime/backends/cpu)
-set_source_files_properties(runtime/backends/cpu/vector_math.cc runtime/backends/versions.cc PROPERTIES
+set_source_files_properties(runtime/backends/cpu/microkernel.cc runtime/backends/cpu/vector_math.cc runtime/backends/versions.cc PROPERTIES
   SKIP_UNITY_BUILD_INCLUSION ON)
 if(WEFT_HAS_CUDA)
   # None of these links the driver, so the build also runs on a machine without one.
@@ -74,7 +74,7 @@ if(WEFT_HAS_CUDA)
   endif()
   # It runs during set-up only, and its headers take minutes to optimize fully.
   set_source_files_properties(runtime/backends/cuda/device/cudnn_graphs.cc PROPERTIES COMPILE_OPTIONS -Og)
-  weft_folder(runtime/backends/cuda/autotuning USES runtime/backends/cuda/device runtime/backends/cpu LINKS ${cuda} NO_PCH)
+  weft_folder(runtime/backends/cuda/autotuning USES runtime/backends/cuda/device runtime/backends/cpu runtime/backends/reference LINKS ${cuda} NO_PCH)
   weft_folder(runtime/backends/cuda USES runtime/backends/cuda/autotuning LINKS ${cuda} NO_PCH)
 else()
   weft_folder(runtime/backends/cuda/device USES runtime/backends EXCLUDE "[^w/][^/]*|without_cudnn_frontend" NO_PCH)

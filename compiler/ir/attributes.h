@@ -89,7 +89,7 @@ struct ConvolutionAttr {
   bool operator==(const ConvolutionAttr&) const = default;
 };
 
-// dropout(softmax(scale * q * transpose(k) + bias)) * v, which only cuDNN runs. The extras are the bias
+// dropout(softmax(scale * q * transpose(k) + bias)) * v. The extras are the bias
 // [B,heads,queries,keys] if it has one, then for dropout an i64 seed and offset, of which the first entries count.
 struct AttentionAttr {
   double scale = 1;

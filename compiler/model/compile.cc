@@ -54,6 +54,7 @@ void Canonicalize(Program& forward, const Target& target, const PassObserver& ob
   run("form composites", FormComposites);
   if (target.backend == Backend::kReference) return;
   run("simplify the forward pass", Simplify);
+  run("merge shared products", MergeSharedProducts);
   run("roll loops", RollLoops);
   run("batch over steps", BatchOverSteps);
   run("split before element-wise", SplitBeforeElementwise);
@@ -64,9 +65,10 @@ Plan Compile(const Experiment& experiment, const Request& request, const Target&
   LoweredModel model = LowerModel(experiment, request);
   Canonicalize(model.forward, target, observer);
   const PassRunner run = {model.forward, observer};
-  if (target.UsesTensorCores() && target.precision == Precision::kBf16 && target.has_fused_attention) {
-    run("form attention",
-        [&](const auto& function) { return FormAttention(function, DescribeParameters(experiment, model, request)); });
+  if (FusesAttention(target)) {
+    run("form attention", [&](const auto& function) {
+      return FormAttention(function, DescribeParameters(experiment, model, request), target);
+    });
   }
   // Differentiates, and adds the optimizer.
   StepProgram step = BuildStep(experiment, model, request);
@@ -108,8 +110,10 @@ Plan CompileProgram(Program program, const Mesh& mesh, int64_t batch_size, const
     run("split products", SplitProducts);
     run("rotate scans", RotateScans);
   }
-  run("stage long reductions", [&](const auto& function) { return StageLongReductions(function, target); });
-  if (target.IsCuda()) run("fold addends", [&](const auto& function) { return FoldAddends(function, target); });
+  if (target.IsCuda()) {
+    run("stage long reductions", [&](const auto& function) { return StageLongReductions(function, target); });
+    run("fold addends", [&](const auto& function) { return FoldAddends(function, target); });
+  }
   if (precision == Precision::kBf16) run("narrow products", NarrowProducts);
   plan.steps = Schedule(Bufferize(plan.program, target, plan.buffers), target, plan.buffers);
   if (target.IsCuda()) AddAlternatives(plan.steps, plan.buffers);

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "base/check.h"
+#include "compiler/plan/layouts.h"
 #include "compiler/plan/passes.h"
 #include "compiler/simplify/gpu_strategy.h"
 #include "compiler/simplify/passes.h"
@@ -227,6 +228,8 @@ class Bufferizer {
     if (IsView(instruction.opcode)) return TranslateView(instruction);
     if (instruction.Is(Opcode::kDot)) return TranslateDot(instruction);
     if (IsAttention(instruction.opcode)) return TranslateAttention(instruction);
+    if (!target_.IsCuda() && ConvolvesChannelsLast(function_, instruction, target_))
+      return TranslateCpuConvolution(instruction);
     Check(!IsComposite(instruction.opcode), "a composite was not decomposed");
     if (instruction.Is(Opcode::kConcatenate)) {
       places_[instruction.result()] = MovePieces(instruction, Home(instruction.result()));
@@ -252,8 +255,9 @@ class Bufferizer {
   }
 
   void TranslateContiguous(const Instruction& instruction) {
-    const bool channels_last =
-        (IsConvolution(instruction.opcode) || IsWindow(instruction.opcode)) && is_channels_last_[instruction.result()];
+    const bool follows_region = (IsConvolution(instruction.opcode) || IsWindow(instruction.opcode)) &&
+                                (target_.IsCuda() || function_.type(instruction.operands[0]).dtype != DType::kBF16);
+    const bool channels_last = follows_region && is_channels_last_[instruction.result()];
     std::vector<Place> operands;
     std::vector<View> results;
     for (const ValueId operand : instruction.operands) operands.push_back(Contiguous(operand, channels_last));
@@ -265,6 +269,24 @@ class Bufferizer {
     }
     Define(instruction, results,
            AddLibraryCall(instruction.opcode, instruction.attributes, operands, results, channels_last));
+  }
+
+  // It takes any strides, so that it can read from and write to a slice of a concatenation. Only the channels of its
+  // activations must be adjacent, for speed.
+  void TranslateCpuConvolution(const Instruction& instruction) {
+    const auto suits = [](const View& view, bool is_kernel) {
+      return view.InMemory() && (is_kernel || view.strides[1] == 1 || view.dims[1] == 1);
+    };
+    const auto place_of = [&](ValueId value, bool is_kernel) {
+      return suits(places_[value].view, is_kernel) ? places_[value] : Contiguous(value, !is_kernel);
+    };
+    const bool gives_kernel = instruction.Is(Opcode::kConvolutionToKernel);
+    const std::array operands = {place_of(instruction.operands[0], false),
+                                 place_of(instruction.operands[1], !gives_kernel)};
+    View result = Home(instruction.result());
+    if (!suits(result, gives_kernel)) result = NewBuffer(function_.type(instruction.result()), /*channels_last=*/true);
+    Define(instruction, {result},
+           AddTask(instruction.opcode, instruction.attributes, operands, {result}, /*channels_last=*/true));
   }
 
   void TranslateAttention(const Instruction& instruction) {

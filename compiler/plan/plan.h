@@ -39,7 +39,7 @@ struct Kernel {
 
 // Any other operation, with the operands and results that it has in the IR. Those of a dot are `View::AsMatrices`, with
 // a row-major result and addend; an addend may also repeat one row. Those of attention have any strides that cuDNN
-// takes. All others have no gaps.
+// takes, and so have those of a CPU's channels-last convolution. All others have no gaps.
 struct Call {
   ir::Opcode opcode{};
   ir::Attributes attributes;
@@ -118,9 +118,17 @@ struct Plan {
   int64_t CountKernels() const;
   // The variables, tables and arena, which holds the libraries' workspace too.
   int64_t PeakBytes() const;
+  // What the steps read and write, with each view counted once per step, and the multiplications and additions of their
+  // products and convolutions. Both leave out alternatives.
+  int64_t BytesMoved() const;
+  int64_t Flops() const;
   // What the rank sends in one step, if each collective takes the way that needs the least bandwidth.
   int64_t BytesSent(const Mesh& mesh) const;
 };
+
+// For one run of a step.
+int64_t BytesMoved(const Step& step);
+int64_t Flops(const Step& step);
 
 // Visits each use of a buffer by a step, by the steps inside it or by its alternative.
 void ForEachBuffer(const Step& step, absl::FunctionRef<void(int buffer, bool is_written)> visit);

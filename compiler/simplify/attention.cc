@@ -42,9 +42,10 @@ bool IsCausal(const View& mask, const std::vector<double>& values) {
 
 class AttentionFinder {
  public:
-  AttentionFinder(const Function& function, const KnownParameters& parameters)
+  AttentionFinder(const Function& function, const KnownParameters& parameters, const Target& target)
       : function_(function),
         parameters_(parameters),
+        target_(target),
         users_(UsersOf(function)),
         is_trained_(Dependents(function, parameters.trained)) {}
 
@@ -68,7 +69,9 @@ class AttentionFinder {
     Values operands = {ByHead(Unscaled(scores->operands[0], attr.scale, rewriter), of_scores.lhs_contracted[0] != last),
                        ByHead(Unscaled(scores->operands[1], attr.scale, rewriter), of_scores.rhs_contracted[0] != last),
                        ByHead(rewriter[mix.operands[1]], mix.attr<DotAttr>().rhs_contracted[0] == last)};
-    if (!std::ranges::all_of(operands, SuitsCudnn) || attr.scale <= 0) return std::nullopt;
+    // The CPU's dropout stays a layer of its own, so that its mask does not depend on the ranks.
+    const bool is_supported = target_.IsCuda() ? std::ranges::all_of(operands, SuitsCudnn) : random == nullptr;
+    if (!is_supported || attr.scale <= 0) return std::nullopt;
     attr.is_causal = mask && IsConstantCausal(*mask);
     attr.has_bias = mask && !attr.is_causal;
     if (attr.has_bias) operands.push_back(ByHead(rewriter[*mask], false));
@@ -184,15 +187,21 @@ class AttentionFinder {
 
   const Function& function_;
   const KnownParameters& parameters_;
+  const Target& target_;
   Users users_;
   std::vector<bool> is_trained_;
 };
 
 }  // namespace
 
-Function FormAttention(const Function& function, const KnownParameters& parameters) {
+bool FusesAttention(const Target& target) {
+  if (target.backend == Backend::kCpu) return target.precision != Precision::kBf16;
+  return target.UsesTensorCores() && target.precision == Precision::kBf16 && target.has_fused_attention;
+}
+
+Function FormAttention(const Function& function, const KnownParameters& parameters, const Target& target) {
   if (!function.Has(Opcode::kSoftmax)) return function;
-  const AttentionFinder finder(function, parameters);
+  const AttentionFinder finder(function, parameters, target);
   return RemoveDeadCode(Rewrite(function, [&](const Instruction& instruction, Rewriter& rewriter) {
     return finder.Replace(instruction, rewriter);
   }));

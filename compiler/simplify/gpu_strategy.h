@@ -3,7 +3,7 @@
 #include "compiler/ir/function.h"
 #include "compiler/ir/target.h"
 
-// Which work a GPU gets from generated kernels rather than from its libraries, and in what layout.
+// Which work a GPU gets from generated kernels rather than from its libraries.
 namespace weft::compiler {
 
 // Each holds its sums in registers and in shared memory.
@@ -14,9 +14,5 @@ bool GeneratesProduct(const ir::Function& function, const ir::Instruction& dot, 
 
 // Whether a convolution has too few channels to fill the libraries' tiles, so that a direct kernel may beat them.
 bool HasFewChannels(const ir::ConvolutionAttr& attr, const ir::Dims& kernel);
-
-// By value: whether it is laid out [N, spatial..., C]. That holds for the tensors of convolutions on tensor cores, and
-// for all that follow from them or lead to them element by element.
-std::vector<bool> FindChannelsLast(const ir::Function& function, const Target& target);
 
 }  // namespace weft::compiler

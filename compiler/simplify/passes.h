@@ -15,6 +15,9 @@ ir::Function Simplify(const ir::Function& function);
 // Folds a softmax into the cross entropy that reads it, through reshapes and transposes.
 ir::Function FormComposites(const ir::Function& function);
 
+// Makes one large product of a batch of products that share an operand, as when a `matmul` reads a `weights_layer`.
+ir::Function MergeSharedProducts(const ir::Function& function);
+
 // Replaces composites by primitives and drops `stop_gradient`. Runs after differentiation.
 ir::Function Decompose(const ir::Function& function, Precision precision = Precision::kFp32);
 
@@ -24,7 +27,7 @@ ir::Function SplitBeforeElementwise(const ir::Function& function);
 // The same for one body.
 ir::Function SplitBeforeElementwiseOfBody(const ir::Function& body);
 
-// Does a long reduction to few results in two stages, so that it has enough parallel work.
+// Does a long reduction to few results in two stages, so that a GPU has enough parallel work.
 ir::Function StageLongReductions(const ir::Function& function, const Target& target);
 
 // In scan bodies, gives each piece of a product that is split a product of its own, which can join the piece's nest.

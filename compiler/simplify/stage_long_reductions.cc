@@ -17,9 +17,8 @@ bool StarvesThreads(const Dims& dims, const Axes& axes, const Target& target) {
   const bool keeps_last_channels =
       target.UsesTensorCores() && dims.size() >= 3 && !Contains(axes, 1) && Contains(axes, 0);
   const bool reduces_rows = results == 1 || (Contains(axes, static_cast<int>(dims.size()) - 1) && !keeps_last_channels);
-  return reduces_rows
-             ? length > kLongRow && results < kEnoughTeams
-             : length > kLongColumn && results < kEnoughTeams * kColumnsPerTeam * (target.IsCuda() ? kVector : 1);
+  return reduces_rows ? length > kLongRow && results < kEnoughTeams
+                      : length > kLongColumn && results < kEnoughTeams * kColumnsPerTeam * kVector;
 }
 
 std::optional<Values> Stage(const Instruction& instruction, Rewriter& rewriter) {

@@ -16,6 +16,7 @@ struct StepTime {
   std::string what, layers;
   int64_t runs;
   double seconds;
+  int64_t bytes = 0, flops = 0;  // Of one run.
 };
 
 // Loading found that the device's library cannot do a plan's fused attention.

@@ -3,6 +3,7 @@
 
 #include "base/spelling.h"
 #include "runtime/cli/commands.h"
+#include "runtime/cli/peak_rates.h"
 
 namespace weft::runtime {
 
@@ -15,14 +16,17 @@ std::vector<StepTime> Profile(Executable& executable) {
   return profile;
 }
 
-void PrintProfile(const std::vector<StepTime>& profile, std::ostream& out) {
+void PrintProfile(const std::vector<StepTime>& profile, const PeakRates& peak, std::ostream& out) {
   double total = 0;
   size_t width = 0;
   for (const StepTime& step : profile) total += step.seconds, width = std::max(width, step.what.size());
-  out << absl::StrFormat("\n%10s %6s %6s  %-*s  %s\n", "ms", "Share", "Runs", width, "Step", "Layers");
-  for (const auto& [what, layers, runs, seconds] : profile)
-    out << absl::StrFormat("%10.4f %5.1f%% %6d  %-*s  %s\n", 1000 * seconds, 100 * seconds / total, runs, width, what,
-                           layers);
+  out << absl::StrFormat("\nPeak: %.4g GB/s in a large sum, and %.4g GFLOP/s in a large product\n", peak.bytes / 1e9,
+                         peak.flops / 1e9);
+  out << absl::StrFormat("\n%10s %6s %8s %6s  %-*s  %s\n", "ms", "Share", "Of peak", "Runs", width, "Step", "Layers");
+  for (const StepTime& step : profile) {
+    out << absl::StrFormat("%10.4f %5.1f%% %7.0f%% %6d  %-*s  %s\n", 1000 * step.seconds, 100 * step.seconds / total,
+                           100 * peak.ShareOf(step), step.runs, width, step.what, step.layers);
+  }
 }
 
 }  // namespace
@@ -73,20 +77,28 @@ void BenchCommand(Job& job, std::chrono::steady_clock::time_point start, bool as
   const double milliseconds = 1000 * blocks[kBlocks / 2];
 
   const std::vector<StepTime> profile = profiles ? Profile(*plan->executable) : std::vector<StepTime>();
+  const PeakRates peak = profile.empty() ? PeakRates{} : MeasurePeakRates(engine.backend());
   if (as_json) {
     nlohmann::json report = {{"ms_per_step", milliseconds},
                              {"setup_s", setup_seconds},
                              {"peak_bytes", plan->peak_bytes},
                              {"bytes_sent", bytes_per_step},
                              {"device", engine.backend().Description()}};
-    for (const auto& [what, layers, runs, seconds] : profile)
-      report["profile"].push_back({{"step", what}, {"layers", layers}, {"runs", runs}, {"ms", 1000 * seconds}});
+    for (const StepTime& step : profile) {
+      report["profile"].push_back({{"step", step.what},
+                                   {"layers", step.layers},
+                                   {"runs", step.runs},
+                                   {"ms", 1000 * step.seconds},
+                                   {"bytes_moved", step.bytes},
+                                   {"flops", step.flops},
+                                   {"share_of_peak", peak.ShareOf(step)}});
+    }
     job.log() << report.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) << "\n";
   } else {
     job.log() << absl::StrFormat(
         "%.4g ms per step of %d samples (median of %d blocks of %d steps), %.2f s set-up, %s\n", milliseconds,
         batch.size, kBlocks, steps, setup_seconds, FormatBytes(plan->peak_bytes));
-    if (!profile.empty()) PrintProfile(profile, job.log());
+    if (!profile.empty()) PrintProfile(profile, peak, job.log());
   }
 }
 

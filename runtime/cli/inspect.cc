@@ -91,6 +91,8 @@ void PlanCommand(const Experiment& experiment, const PlanOptions& options, PlanF
     std::cout << nlohmann::json{{"launches", plan.CountLaunches()},
                                 {"distinct_kernels", plan.CountKernels()},
                                 {"peak_bytes", plan.PeakBytes()},
+                                {"bytes_moved", plan.BytesMoved()},
+                                {"flops", plan.Flops()},
                                 {"bytes_sent", plan.BytesSent({options.ranks})},
                                 {"scan_lengths", scans}}
               << "\n";

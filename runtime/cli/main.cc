@@ -10,6 +10,7 @@
 #include "runtime/cli/arguments.h"
 #include "runtime/cli/process.h"
 #include "runtime/cli/signals.h"
+#include "runtime/cli/spinning.h"
 #include "runtime/cli/watchdog.h"
 #include "runtime/training/destinations.h"
 #include "runtime/training/loop/train.h"
@@ -146,7 +147,8 @@ int Run(Arguments arguments, const Process& process, std::optional<Job>& job) {
   return 0;
 }
 
-int Main(int argc, const char* const* argv) {
+int Main(int argc, char* const* argv) {
+  RestartWithShortSpinning(argv);
   CatchStopSignals();  // Starting MPI can take long enough to meet one.
   const Process process;
   std::optional<Job> job;

@@ -4,6 +4,7 @@
 
 #include "compiler/ir/ops.h"
 #include "compiler/ir/text.h"
+#include "compiler/simplify/passes.h"
 #include "runtime/engine/engine.h"
 #include "tests/compiler/models.h"
 #include "tests/support/backends.h"
@@ -238,6 +239,26 @@ TEST_P(Property, GradientsOfRandomRecurrentModelsMatchTheReference) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Plans, Property, ::testing::ValuesIn(kOptimizedDevices), ::testing::PrintToStringParamName());
+
+TEST(SharedOperands, KeepTheValuesOfRandomProducts) {
+  EXPECT_TRUE(Holds([] {
+    ir::Builder builder;
+    ir::Values x;
+    const ir::Axes batch = OneOf(std::array{ir::Axes{0}, ir::Axes{1}, ir::Axes{0, 1}});
+    const int shared_side = Choose(2), shared_axis = OneOf(batch), contracted = 2 + Choose(2);
+    const ir::Dims dims = {2, 3, 4, 5};
+    for (int side = 0; side < 2; ++side) {
+      const ir::Axes own = side == shared_side ? ir::OtherAxes({shared_axis}, 4) : ir::AxisRange(0, 4);
+      x.push_back(ir::Tanh(ir::Broadcast(builder.Parameter({ir::DType::kF32, ir::Pick(dims, own)}), dims, own)));
+    }
+    const ir::Function function = builder.Finish({ir::Dot(x[0], x[1], {{contracted}, {contracted}, batch, batch})});
+    const ir::Function merged = compiler::MergeSharedProducts(function);
+    RC_ASSERT(ir::ToText(merged) != ir::ToText(function));
+    FunctionRunner before(function, Device::kReference), after(merged, Device::kReference);
+    const Arrays arguments = RandomArguments(3, before.parameters());
+    ExpectAllNear(after(arguments), before(arguments), 1e-12);
+  }));
+}
 
 // The simulated GPU is slow, so this takes only every fifth case.
 std::vector<StepCheck> SomeChecks(StepCheck (*generate)(const compiler::Target&)) {

@@ -2,10 +2,12 @@ add_subdirectory(data)
 add_subdirectory(comm)
 
 weft_test(runtime
-  SOURCES backends/disk_cache_test.cc backends/vector_math_test.cc engine/health_test.cc engine/predictor_test.cc
+  SOURCES backends/disk_cache_test.cc engine/health_test.cc engine/predictor_test.cc
           training/batch_queue_test.cc training/settings_test.cc training/training_test.cc
           training/callbacks/numbers_test.cc training/callbacks/reports_test.cc
   LIBRARIES weft_test_support)
+
+weft_test(cpu SOURCES backends/cpu_kernels_test.cc backends/vector_math_test.cc LIBRARIES weft_test_support hwy::hwy)
 
 weft_test(checkpoints
   SOURCES training/checkpoints/names_test.cc training/checkpoints/restart_test.cc training/checkpoints/saved_models_test.cc

@@ -1,6 +1,8 @@
 #include "runtime/backends/cpu/blocks.h"
 
+#include <array>
 #include <cmath>
+#include <cstring>
 #include <span>
 
 #include "compiler/ir/elements.h"
@@ -15,17 +17,17 @@ using RegisterOf =
 // Calls `visit(offset, position in the block, length)` for each run of evenly spaced elements.
 template <class Visit>
 void ForEachRun(const Block& block, Visit visit) {
-  for (int64_t done = 0; done < block.count;) {
-    const int64_t length = std::min(block.walk.RunFrom(block.first + done), block.count - done);
-    visit(block.offset + block.walk.OffsetOf(block.first + done), done, length);
-    done += length;
-  }
+  block.walk.ForEachRun(block.first, block.count, [&](int64_t offset, int64_t done, int64_t length) {
+    visit(block.offset + offset, done, length);
+  });
 }
 
 template <class From, class To>
 void CopyRun(const From* from, int64_t from_stride, To* to, int64_t to_stride, int64_t length) {
   if (to_stride == 1 && from_stride == 0) {
     std::fill_n(to, length, static_cast<To>(*from));
+  } else if (to_stride == 1 && from_stride == 1 && std::is_same_v<From, To>) {
+    std::memmove(static_cast<void*>(to), from, length * sizeof(To));
   } else if (to_stride == 1 && from_stride == 1) {
     for (int64_t i = 0; i < length; ++i) to[i] = static_cast<To>(from[i]);
   } else {
@@ -36,7 +38,7 @@ void CopyRun(const From* from, int64_t from_stride, To* to, int64_t to_stride, i
 }  // namespace
 
 BlockFunction BlockFunctionOf(ir::ScalarOp op, bool is_wide) {
-  if (const BlockFunction vectorized = is_wide ? nullptr : VectorizedF32(op)) return vectorized;
+  if (const BlockFunction vectorized = Vectorized(op, is_wide)) return vectorized;
   return WithRegisterType(is_wide, [&]<class T>(T) {
     return ir::WithFormula<T>(op, []<class Formula>(Formula) -> BlockFunction {
       return [](const void* a, const void* b, const void* c, void* result, int64_t count) {
@@ -59,13 +61,6 @@ BlockFunction ConversionTo(ir::DType dtype, bool from_wide) {
       };
     });
   });
-}
-
-Walk::Walk(const compiler::View& view, const ir::Axes& axes) {
-  const auto [dims, strides] = compiler::CollapseAxes(view.dims, axes, {view.strides});
-  if (dims.empty()) return;
-  dims_ = dims;
-  strides_ = strides[0];
 }
 
 const void* ReadBlock(const compiler::View& view, const std::byte* memory, const Block& block, void* spare) {
@@ -101,12 +96,29 @@ void WriteBlock(const compiler::View& view, std::byte* memory, const Block& bloc
   });
 }
 
+void TransposeBlock(ir::DType dtype, const std::byte* from, int64_t from_stride, std::byte* to, int64_t to_stride,
+                    int64_t lines, int64_t entries) {
+  WithRegisterType(IsWide(dtype), [&]<class T>(T) {
+    const auto* source = reinterpret_cast<const T*>(from);
+    auto* target = reinterpret_cast<T*>(to);
+    int64_t i = 0;
+    for (; i + 4 <= lines; i += 4, source += 4 * from_stride) {
+      for (int64_t j = 0; j < entries; ++j) {
+        const std::array four = {source[j], source[from_stride + j], source[2 * from_stride + j],
+                                 source[3 * from_stride + j]};
+        std::memcpy(target + j * to_stride + i, four.data(), sizeof four);
+      }
+    }
+    for (; i < lines; ++i, source += from_stride) CopyRun(source, 1, target + i, to_stride, entries);
+  });
+}
+
 bool WriteFiniteEntries(const compiler::View& view, std::byte* memory, const Block& block, const void* values) {
   return WithRegisterType(IsWide(view.dtype), [&]<class T>(T) {
     const std::span entries(static_cast<const T*>(values), block.count);
     const auto is_finite = [](T entry) { return std::isfinite(entry); };
     // A finite sum is the quickest proof.
-    if ((std::is_same_v<T, float> && std::isfinite(SumF32(static_cast<const float*>(values), block.count))) ||
+    if (std::isfinite(Fold(ir::Reduction::kSum, entries.data(), block.count)) ||
         std::ranges::all_of(entries, is_finite)) {
       WriteBlock(view, memory, block, values);
       return true;

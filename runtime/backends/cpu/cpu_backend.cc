@@ -1,6 +1,7 @@
 #include <absl/cleanup/cleanup.h>
 #include <absl/strings/str_cat.h>
 #include <omp.h>
+#include <sys/mman.h>
 
 #include "runtime/backends/devices.h"
 #ifdef __SSE2__
@@ -66,7 +67,9 @@ class CpuExecutable final : public Executable {
     std::vector<StepTime> profile;
     compiler::ForEachLeaf(plan_.steps, [&](const Step& step) {
       const auto [runs, seconds] = (*times_)[&step];
-      if (runs > 0) profile.push_back({Summary(step), LayerNames(step, plan_), runs / kRuns, seconds / kRuns});
+      if (runs > 0)
+        profile.push_back(
+            {Summary(step), LayerNames(step, plan_), runs / kRuns, seconds / kRuns, BytesMoved(step), Flops(step)});
     });
     times_.reset();
     return profile;
@@ -164,6 +167,10 @@ class CpuBackend final : public MemoryBackend {
   std::shared_ptr<std::byte> Allocate(int64_t bytes) override {
     static constexpr std::align_val_t kAlignment{256};
     auto* memory = static_cast<std::byte*>(::operator new(bytes, kAlignment));
+    // Huge pages spare the products most misses of the TLB. It is only advice, so a failure does not matter.
+    constexpr int64_t kHugePage = 2 << 20;
+    const auto lead = static_cast<int64_t>(-reinterpret_cast<uintptr_t>(memory) % kHugePage);
+    if (bytes >= lead + kHugePage) madvise(memory + lead, (bytes - lead) / kHugePage * kHugePage, MADV_HUGEPAGE);
     std::memset(memory, 0, bytes);
     return {memory, [](std::byte* owned) { ::operator delete(owned, kAlignment); }};
   }

@@ -1,260 +1,326 @@
+// The interpreter of a `NestProgram`.
+
 #include <omp.h>
 
-#include <array>
 #include <atomic>
 #include <cstring>
 
-#include "runtime/backends/cpu/blocks.h"
+#include "runtime/backends/cpu/nest_program.h"
 #include "runtime/backends/cpu/operations.h"
 
 namespace weft::runtime {
 namespace {
 
-using compiler::Nest;
-using compiler::Node;
-using Kind = Node::Kind;
+struct Tile {
+  Interval outer, inner;
 
-struct alignas(64) Register {
-  std::array<double, kBlockSize> storage;
+  int64_t size() const { return outer.count * inner.count; }
 };
 
-// What is worked out about a node before the first run.
-struct Prepared {
-  int slot = 0;  // Its register.
-  Walk rows, columns;
-  BlockFunction function = nullptr;
-  BlockFunction widen_condition = nullptr, narrow_result = nullptr;
-  bool is_constant = false;
-  bool is_written_as_read = false;  // It must be copied to its register, since another write may change its memory.
-  bool feeds_columns = false;       // A per-row value that a pass reads.
-};
+// What a register was last filled with, if that may serve again.
+struct Filling {
+  int64_t source = 0, height = 0, width = 0;
 
-// A nest, with its nodes bound to functions and registers. A block's elements are either neighbouring rows, for which
-// each column is a step, or neighbouring columns of one row.
-struct NestProgram {
-  const Nest& nest;
-  const Addresses& addresses;
-  compiler::RowSchedule schedule = compiler::ScheduleRow(nest);
-  std::vector<Prepared> prepared = std::vector<Prepared>(nest.nodes.size());
-  int slot_count = 1;  // Slot 0 is for conversions.
-  int64_t row_count = nest.RowCount(), column_count = nest.ColumnCount();
-  bool blocks_are_rows = nest.RowsAreAdjacent() || column_count < 32;
-  // Blocks end where a run of rows ends, if runs are long, so that operands are read in place.
-  int64_t run = !nest.rows.empty() && nest.rows.back() >= kBlockSize / 4 ? nest.rows.back() : row_count;
-  int64_t rows_per_block = 1;
-
-  NestProgram(const Nest& nest, const Addresses& addresses) : nest(nest), addresses(addresses) {
-    for (size_t i = 0; i < nest.nodes.size(); ++i) Bind(nest.nodes[i], prepared[i]);
-    AssignSlots();
-    if (!blocks_are_rows) return;
-    constexpr int64_t kVector = 16;
-    const int64_t per_thread = (row_count + omp_get_max_threads() - 1) / omp_get_max_threads();
-    const int64_t limit =
-        IsWorthThreads() ? std::min(kBlockSize, per_thread + kVector) / kVector * kVector : kBlockSize;
-    rows_per_block = std::min(run, limit);
-  }
-
-  bool IsWorthThreads() const { return row_count * column_count * std::ssize(nest.nodes) >= kLeastParallelWork; }
-  int64_t BlocksPerRun() const { return (run + rows_per_block - 1) / rows_per_block; }
-  int64_t BlockCount() const { return row_count / run * BlocksPerRun(); }
-
-  void Bind(const Node& node, Prepared& out) {
-    for (const int argument : node.arguments) {
-      prepared[argument].is_written_as_read |= node.kind == Kind::kWrite;
-      prepared[argument].feeds_columns |= nest.nodes[argument].per_row && (!node.per_row || node.kind == Kind::kReduce);
-    }
-    if (node.HasView()) {
-      const auto row_axes = static_cast<int>(nest.rows.size());
-      out.rows = Walk(node.view, ir::AxisRange(0, row_axes));
-      out.columns = Walk(node.view, ir::AxisRange(row_axes, node.view.rank()));
-      out.is_constant =
-          node.kind != Kind::kWrite && std::ranges::all_of(node.view.strides, [](int64_t s) { return s == 0; });
-      return;
-    }
-    const bool is_wide = IsWide(nest.nodes[node.arguments.back()].dtype);
-    if (node.kind == Kind::kApply && node.op == ir::ScalarOp::kCast) {
-      out.function = ConversionTo(node.dtype, is_wide);
-      return;
-    }
-    out.function = BlockFunctionOf(node.kind == Kind::kReduce ? ir::CombinerOf(node.reduction) : node.op, is_wide);
-    if (is_wide && !IsWide(nest.nodes[node.arguments[0]].dtype))
-      out.widen_condition = ConversionTo(ir::DType::kF64, false);
-    if ((is_wide && !IsWide(node.dtype)) || node.dtype == ir::DType::kBF16)
-      out.narrow_result = ConversionTo(node.dtype, is_wide);
-  }
-
-  // A register is free again after its last reader, unless it must last through the passes or through all blocks.
-  void AssignSlots() {
-    std::vector<size_t> last_reader(nest.nodes.size());
-    for (size_t i = 0; i < nest.nodes.size(); ++i) {
-      for (const int argument : nest.nodes[i].arguments) last_reader[argument] = i;
-    }
-    const auto is_pinned = [&](size_t i) {
-      return prepared[i].is_constant || (nest.nodes[i].per_row && !schedule.passes.empty());
-    };
-    std::vector<int> free_slots;
-    for (size_t i = 0; i < nest.nodes.size(); ++i) {
-      if (nest.nodes[i].kind == Kind::kWrite) continue;
-      if (is_pinned(i) || free_slots.empty()) free_slots.push_back(slot_count++);
-      prepared[i].slot = free_slots.back();
-      free_slots.pop_back();
-      for (const int argument : nest.nodes[i].arguments) {
-        if (is_pinned(argument) || last_reader[argument] != i) continue;
-        last_reader[argument] = 0;  // It may be an argument twice.
-        free_slots.push_back(prepared[argument].slot);
-      }
-    }
+  bool Serves(int64_t wanted, const Tile& tile) const {
+    return source == wanted && height >= tile.outer.count &&
+           (width == tile.inner.count || (tile.outer.count == 1 && width > tile.inner.count));
   }
 };
 
 // One thread's run of a nest.
 class Worker {
  public:
+  using Action = NestProgram::Action;
+  using Order = NestProgram::Order;
+
   Worker(const NestProgram& program, int64_t iteration)
-      : program_(program), nodes_(program.nest.nodes), memory_(nodes_.size()), values_(nodes_.size()) {
-    thread_local std::vector<Register> registers;
-    if (std::ssize(registers) < program.slot_count) registers.resize(program.slot_count);
-    registers_ = registers.data();
+      : program_(program), nodes_(program.nest.nodes), states_(nodes_.size()), values_(2 * nodes_.size()) {
+    thread_local CpuScratch registers, totals;
+    registers_ = registers.Holding<std::byte>(program.slots * program.slot_bytes);
+    totals_ = totals.Holding<double>(program.totals * kLargestTile);
     for (int i = 0; i < std::ssize(nodes_); ++i) {
-      if (nodes_[i].view.buffer >= 0) memory_[i] = program.addresses(nodes_[i].view, iteration);
-      if (!program.prepared[i].is_constant) continue;
-      Read(i, {program.prepared[i].rows, 0, 0, 1});
-      Repeat(i, program.blocks_are_rows ? program.rows_per_block : std::min(kBlockSize, program.column_count));
+      if (nodes_[i].view.buffer >= 0) states_[i].memory = program.addresses(nodes_[i].view, iteration);
+      if (!bound(i).is_constant) continue;
+      values_[i] = ReadBlock(nodes_[i].view, states_[i].memory, {program.adjacent, 0, 0, 1}, Own(i));
+      Fill(i, First(i), program.height * program.width);
     }
   }
 
-  void RunBlock(int64_t block) {
-    const int64_t within_run = block % program_.BlocksPerRun() * program_.rows_per_block;
-    const int64_t row = block / program_.BlocksPerRun() * program_.run + within_run;
-    const int64_t rows = std::min(program_.rows_per_block, program_.run - within_run);
-    const compiler::RowSchedule& schedule = program_.schedule;
-    for (size_t pass = 0; pass < schedule.once.size(); ++pass) {
-      for (const int node : schedule.once[pass]) Execute(node, {program_.prepared[node].rows, 0, row, rows});
-      if (pass == schedule.passes.size()) break;
-      for (const int node : schedule.passes[pass]) {
-        if (nodes_[node].kind == Kind::kReduce) Fill(node, ir::IdentityOf(nodes_[node].reduction), rows);
-      }
-      if (program_.blocks_are_rows) {
-        PassDownColumns(schedule.passes[pass], row, rows);
-      } else {
-        PassAlongRow(pass, row);
-      }
+  const double* totals() const { return totals_; }
+
+  void RunElementwise(Interval tiles) {
+    const int64_t inner_tiles = program_.InnerTiles();
+    for (int64_t outer = tiles.first / inner_tiles, inner = tiles.first % inner_tiles, left = tiles.count; left > 0;
+         --left) {
+      Execute(program_.passes[0], {program_.OuterTile(outer), program_.InnerTile(inner)});
+      if (++inner == inner_tiles) inner = 0, ++outer;
     }
+  }
+
+  // All passes over a tile of rows. `team` has the totals of all threads that share the columns, or is empty.
+  void RunRows(int64_t row_tile, Interval column_tiles, std::span<const double* const> team) {
+    const Interval rows = IsAlongRows() ? program_.OuterTile(row_tile) : program_.InnerTile(row_tile);
+    for (size_t pass = 0; pass < program_.passes.size(); ++pass) {
+      Execute(program_.once[pass], {{0, 1}, rows});
+      RunPass(program_.passes[pass], rows, column_tiles);
+      if (!team.empty()) Synchronize();
+      for (const Action& action : program_.passes[pass]) {
+        if (action.kind == Action::kReduce) FinishReduction(action.node, rows.count, team);
+      }
+      if (!team.empty()) Synchronize();
+    }
+    if (team.empty() || team[0] == totals_) Execute(program_.once.back(), {{0, 1}, rows});
   }
 
  private:
-  void* Own(int node) const { return registers_[program_.prepared[node].slot].storage.data(); }
+  struct State {
+    std::byte* memory = nullptr;
+    Filling read{}, spread{};
+  };
+
+  static void Synchronize() {
+#pragma omp barrier
+  }
+
+  bool IsAlongRows() const { return program_.order == Order::kAlongRows; }
+  const NestProgram::BoundNode& bound(int node) const { return program_.nodes[node]; }
+  std::byte* Register(int slot) const { return registers_ + slot * program_.slot_bytes; }
+  std::byte* Own(int node) const { return Register(bound(node).slot); }
+  double* TotalsOf(int node) const { return totals_ + bound(node).total * kLargestTile; }
+  int64_t ElementBytes(int node) const { return IsWide(nodes_[node].dtype) ? sizeof(double) : sizeof(float); }
+  template <class Use>
+  auto WithTypeOf(int node, Use use) const {
+    return WithRegisterType(IsWide(nodes_[node].dtype), use);
+  }
 
   double First(int node) const {
-    return WithRegisterType(IsWide(nodes_[node].dtype),
-                            [&]<class T>(T) -> double { return *static_cast<const T*>(values_[node]); });
+    return WithTypeOf(node, [&]<class T>(T) -> double { return *static_cast<const T*>(values_[node]); });
   }
 
   void Fill(int node, double value, int64_t count) {
-    WithRegisterType(IsWide(nodes_[node].dtype),
-                     [&]<class T>(T) { std::fill_n(static_cast<T*>(Own(node)), count, static_cast<T>(value)); });
+    WithTypeOf(node, [&]<class T>(T) { Repeat(static_cast<T>(value), reinterpret_cast<T*>(Own(node)), count); });
     values_[node] = Own(node);
   }
 
-  void Repeat(int node, int64_t count) { Fill(node, First(node), count); }
-
-  void Read(int node, const Block& block) {
-    values_[node] = ReadBlock(nodes_[node].view, memory_[node], block, Own(node));
-    if (!program_.prepared[node].is_written_as_read || values_[node] == Own(node)) return;
-    values_[node] = std::memcpy(Own(node), values_[node], block.count * ir::SizeOf(nodes_[node].dtype));
-  }
-
-  void Execute(int index, const Block& block) {
-    const Node& node = nodes_[index];
-    const Prepared& prepared = program_.prepared[index];
-    if (prepared.is_constant) return;
-    if (node.kind == Kind::kRead) return Read(index, block);
-    if (node.IsGuarded()) return WriteGuarded(index, block);
-    const void *a = values_[node.arguments[0]], *b = values_[node.arguments[node.arguments.size() / 2]],
-               *c = values_[node.arguments.back()];
-    if (node.kind == Kind::kWrite) return WriteBlock(node.view, memory_[index], block, a);
-    if (node.kind == Kind::kReduce) return prepared.function(Own(index), a, a, Own(index), block.count);
-    void* spare = registers_[0].storage.data();
-    if (prepared.widen_condition != nullptr) {
-      prepared.widen_condition(a, a, a, spare, block.count);
-      a = spare;
-    }
-    prepared.function(a, b, c, prepared.narrow_result != nullptr ? spare : Own(index), block.count);
-    if (prepared.narrow_result != nullptr) prepared.narrow_result(spare, spare, spare, Own(index), block.count);
-    values_[index] = Own(index);
-  }
-
-  void WriteGuarded(int index, const Block& block) {
-    const Node& node = nodes_[index];
-    if (First(node.arguments[Node::kAlarmState]) < 0) return;
-    if (WriteFiniteEntries(node.view, memory_[index], block, values_[node.arguments[0]])) return;
-    std::atomic_ref(*reinterpret_cast<int64_t*>(memory_[node.arguments[Node::kAlarmPlace]]))
-        .store(-static_cast<int64_t>(First(node.arguments[Node::kMark])), std::memory_order_relaxed);
-  }
-
-  void PassDownColumns(const std::vector<int>& pass, int64_t row, int64_t rows) {
-    for (int64_t column = 0; column < program_.column_count; ++column) {
-      for (const int node : pass) {
-        const Prepared& prepared = program_.prepared[node];
-        Execute(node, {prepared.rows, prepared.columns.OffsetOf(column), row, rows});
+  void RunPass(const std::vector<Action>& pass, Interval rows, Interval column_tiles) {
+    // Sums across rows gather in a register, and move to their f64 totals before rounding errors build up.
+    constexpr int64_t kTilesBetweenFlushes = 64;
+    const auto for_each_reduction = [&](auto visit) {
+      for (const Action& action : pass) {
+        if (action.kind == Action::kReduce) visit(action.node, ir::IdentityOf(nodes_[action.node].reduction));
       }
-    }
-  }
-
-  void PassAlongRow(size_t pass, int64_t row) {
-    // Spreads the row's newest values over a block.
-    const auto spread = [&](int node) {
-      const Prepared& prepared = program_.prepared[node];
-      if (prepared.feeds_columns && !prepared.is_constant) Repeat(node, std::min(kBlockSize, program_.column_count));
     };
-    std::ranges::for_each(program_.schedule.once[pass], spread);
-    for (int64_t column = 0; column < program_.column_count; column += kBlockSize) {
-      const int64_t count = std::min(kBlockSize, program_.column_count - column);
-      for (const int node : program_.schedule.passes[pass]) {
-        const Prepared& prepared = program_.prepared[node];
-        if (nodes_[node].kind == Kind::kReduce) {
-          Fold(node, count);
-        } else {
-          Execute(node, {prepared.columns, prepared.rows.OffsetOf(row), column, count});
-        }
-      }
+    for_each_reduction([&](int node, double identity) { std::fill_n(TotalsOf(node), rows.count, identity); });
+    if (IsAlongRows()) {
+      for (int64_t tile = column_tiles.first; tile < column_tiles.end(); ++tile)
+        Execute(pass, {rows, program_.InnerTile(tile)});
+      return;
     }
-    std::ranges::for_each(program_.schedule.passes[pass], spread);
-  }
-
-  // Folds a block of a reduction's argument into its single value.
-  void Fold(int index, int64_t count) {
-    const Node& node = nodes_[index];
-    WithRegisterType(IsWide(node.dtype), [&]<class T>(T) {
-      const auto* values = static_cast<const T*>(values_[node.arguments[0]]);
-      T& result = *static_cast<T*>(Own(index));
-      if constexpr (std::is_same_v<T, float>) {
-        if (node.reduction == ir::Reduction::kSum) return void(result += SumF32(values, count));
-      }
-      ir::WithFormula<T>(ir::CombinerOf(node.reduction), [&](auto combine) {
-        for (int64_t i = 0; i < count; ++i) result = combine(result, values[i], 0);
+    column_tiles.ForEachPiece(kTilesBetweenFlushes, 1, [&](Interval tiles) {
+      for_each_reduction([&](int node, double identity) { Fill(node, identity, program_.height * rows.count); });
+      for (int64_t tile = tiles.first; tile < tiles.end(); ++tile) Execute(pass, {program_.OuterTile(tile), rows});
+      for_each_reduction([&](int node, double) {
+        WithTypeOf(node, [&]<class T>(T) {
+          for (int64_t line = 0; line < program_.height; ++line)
+            Combine(nodes_[node].reduction, TotalsOf(node), reinterpret_cast<const T*>(Own(node)) + line * rows.count,
+                    rows.count);
+        });
       });
     });
   }
 
+  template <class T>
+  static void Combine(ir::Reduction reduction, double* totals, const T* values, int64_t count) {
+    for (int64_t i = 0; reduction == ir::Reduction::kSum && i < count; ++i) totals[i] += values[i];
+    for (int64_t i = 0; reduction != ir::Reduction::kSum && i < count; ++i)
+      totals[i] = ir::Evaluate(ir::CombinerOf(reduction), totals[i], values[i]);
+  }
+
+  void FinishReduction(int node, int64_t rows, std::span<const double* const> team) {
+    std::array<double, kLargestTile> of_team;
+    const double* totals = TotalsOf(node);
+    if (!team.empty()) {
+      const ptrdiff_t offset = totals - totals_;
+      std::copy_n(team[0] + offset, rows, of_team.data());
+      for (const double* other : team.subspan(1)) Combine(nodes_[node].reduction, of_team.data(), other + offset, rows);
+      totals = of_team.data();
+    }
+    WithTypeOf(node, [&]<class T>(T) {
+      std::transform(totals, totals + rows, reinterpret_cast<T*>(Own(node)),
+                     [](double total) { return static_cast<T>(total); });
+    });
+    values_[node] = Own(node);
+  }
+
+  void Execute(const std::vector<Action>& actions, const Tile& tile) {
+    for (const Action& action : actions) {
+      switch (action.kind) {
+        case Action::kRead:
+          Read(action.node, tile);
+          break;
+        case Action::kSpread:
+          Spread(action.node, tile);
+          break;
+        case Action::kApply:
+          Apply(action, tile);
+          break;
+        case Action::kReduce:
+          Reduce(action, tile);
+          break;
+        case Action::kWrite:
+          Write(action, tile);
+          break;
+      }
+    }
+  }
+
+  // Whether both of the tile's indices advance evenly through the node's view.
+  bool IsRegular(int node, const Tile& tile) const {
+    return (tile.outer.count == 1 || bound(node).outer.RunFrom(tile.outer.first) >= tile.outer.count) &&
+           bound(node).inner.RunFrom(tile.inner.first) >= tile.inner.count;
+  }
+  bool IsDense(int node, const Tile& tile) const {
+    return bound(node).inner.stride() == 1 &&
+           (tile.outer.count == 1 || bound(node).outer.stride() == tile.inner.count) && IsRegular(node, tile);
+  }
+  bool IsTransposed(int node, const Tile& tile) const {
+    return bound(node).outer.stride() == 1 && bound(node).inner.stride() > 1 && nodes_[node].view.InMemory() &&
+           nodes_[node].dtype >= ir::DType::kF32 && IsRegular(node, tile);
+  }
+  int64_t OffsetOf(int node, const Tile& tile) const {
+    return bound(node).outer.OffsetOf(tile.outer.first) + bound(node).inner.OffsetOf(tile.inner.first);
+  }
+
+  // Calls `visit(block, its byte offset in a register)` for the whole tile if it has no gaps, or else for each line.
+  template <class Visit>
+  void ForEachBlock(int node, const Tile& tile, Visit visit) const {
+    if (IsDense(node, tile)) return visit(Block{program_.adjacent, OffsetOf(node, tile), 0, tile.size()}, 0);
+    for (int64_t line = 0; line < tile.outer.count; ++line) {
+      visit(Block{bound(node).inner, bound(node).outer.OffsetOf(tile.outer.first + line), tile.inner.first,
+                  tile.inner.count},
+            line * tile.inner.count * ElementBytes(node));
+    }
+  }
+
+  void Read(int node, const Tile& tile) {
+    State& state = states_[node];
+    if (bound(node).repeats) {
+      const bool is_regular = IsRegular(node, tile);
+      const int64_t offset = OffsetOf(node, tile);
+      if (is_regular && state.read.Serves(offset, tile)) return;
+      state.read = is_regular ? Filling{offset, tile.outer.count, tile.inner.count} : Filling{};
+    }
+    values_[node] = Own(node);
+    if (IsTransposed(node, tile)) {
+      return TransposeBlock(nodes_[node].dtype, state.memory + OffsetOf(node, tile) * ElementBytes(node),
+                            bound(node).inner.stride(), Own(node), tile.inner.count, tile.inner.count,
+                            tile.outer.count);
+    }
+    ForEachBlock(node, tile, [&](const Block& block, int64_t at) {
+      const void* values = ReadBlock(nodes_[node].view, state.memory, block, Own(node) + at);
+      if (block.count == tile.size() && !bound(node).needs_copy) {
+        values_[node] = values;
+      } else if (values != Own(node) + at) {
+        std::memcpy(Own(node) + at, values, block.count * ElementBytes(node));
+      }
+    });
+  }
+
+  void Spread(int node, const Tile& tile) {
+    const int64_t first_row = IsAlongRows() ? tile.outer.first : tile.inner.first, width = tile.inner.count;
+    if (states_[node].spread.Serves(first_row, tile)) return;
+    states_[node].spread = {first_row, tile.outer.count, width};
+    WithTypeOf(node, [&]<class T>(T) {
+      const auto* of_rows = static_cast<const T*>(values_[node]);
+      auto* spread = reinterpret_cast<T*>(Register(bound(node).spread_slot));
+      for (int64_t line = 0; line < tile.outer.count; ++line)
+        IsAlongRows() ? Repeat(of_rows[line], spread + line * width, width)
+                      : void(std::copy_n(of_rows, width, spread + line * width));
+      values_[program_.SpreadOf(node)] = spread;
+    });
+  }
+
+  void Apply(const Action& action, const Tile& tile) {
+    const NestProgram::BoundNode& own = bound(action.node);
+    const void *a = values_[action.arguments[0]], *b = values_[action.arguments[1]], *c = values_[action.arguments[2]];
+    void *result = Own(action.node), *spare = Register(0);
+    if (const int write = action.direct_write; write >= 0 && IsDense(write, tile))
+      result = states_[write].memory + OffsetOf(write, tile) * ElementBytes(write);
+    if (own.widen_condition != nullptr) {
+      own.widen_condition(a, a, a, spare, tile.size());
+      a = spare;
+    }
+    own.function(a, b, c, own.narrow_result != nullptr ? spare : result, tile.size());
+    if (own.narrow_result != nullptr) own.narrow_result(spare, spare, spare, result, tile.size());
+    values_[action.node] = result;
+  }
+
+  void Reduce(const Action& action, const Tile& tile) {
+    const int node = action.node;
+    const void* values = values_[action.arguments[0]];
+    if (!IsAlongRows()) return bound(node).function(Own(node), values, values, Own(node), tile.size());
+    WithTypeOf(node, [&]<class T>(T) {
+      for (int64_t line = 0; line < tile.outer.count; ++line) {
+        const T of_line =
+            Fold(nodes_[node].reduction, static_cast<const T*>(values) + line * tile.inner.count, tile.inner.count);
+        Combine(nodes_[node].reduction, TotalsOf(node) + line, &of_line, 1);
+      }
+    });
+  }
+
+  void Write(const Action& action, const Tile& tile) {
+    const compiler::Node& node = nodes_[action.node];
+    std::byte* memory = states_[action.node].memory;
+    const auto* values = static_cast<const std::byte*>(values_[action.arguments[0]]);
+    if (node.IsGuarded() && First(node.arguments[compiler::Node::kAlarmState]) < 0) return;
+    if (!node.IsGuarded() && IsTransposed(action.node, tile)) {
+      return TransposeBlock(node.dtype, values, tile.inner.count,
+                            memory + OffsetOf(action.node, tile) * ElementBytes(action.node),
+                            bound(action.node).inner.stride(), tile.outer.count, tile.inner.count);
+    }
+    ForEachBlock(action.node, tile, [&](const Block& block, int64_t at) {
+      if (node.IsGuarded()) {
+        if (!WriteFiniteEntries(node.view, memory, block, values + at)) RaiseAlarm(node);
+      } else if (&block.walk != &program_.adjacent || values != memory + block.offset * ir::SizeOf(node.dtype)) {
+        WriteBlock(node.view, memory, block, values + at);
+      }
+    });
+  }
+
+  void RaiseAlarm(const compiler::Node& write) const {
+    std::atomic_ref(*reinterpret_cast<int64_t*>(states_[write.arguments[compiler::Node::kAlarmPlace]].memory))
+        .store(-static_cast<int64_t>(First(write.arguments[compiler::Node::kMark])), std::memory_order_relaxed);
+  }
+
   const NestProgram& program_;
-  const std::vector<Node>& nodes_;
-  Register* registers_;
-  absl::InlinedVector<std::byte*, 64> memory_;
-  absl::InlinedVector<const void*, 64> values_;
+  const std::vector<compiler::Node>& nodes_;
+  std::byte* registers_;
+  double* totals_;
+  absl::InlinedVector<State, 48> states_;
+  absl::InlinedVector<const void*, 96> values_;
 };
+
+// The share of one thread among so many.
+void RunShare(const NestProgram& program, int64_t iteration, int thread, int threads, std::span<const double*> team) {
+  Worker worker(program, iteration);
+  const auto share = [&](int64_t count) { return Interval{0, count}.Share(thread, threads); };
+  if (program.order == NestProgram::Order::kElementwise)
+    return worker.RunElementwise(share(program.OuterTiles() * program.InnerTiles()));
+  if (!team.empty()) team[thread] = worker.totals();
+  const Interval rows = team.empty() ? share(program.RowTiles()) : Interval{0, program.RowTiles()};
+  const Interval columns = team.empty() ? Interval{0, program.ColumnTiles()} : share(program.ColumnTiles());
+  for (int64_t tile = rows.first; tile < rows.end(); ++tile) worker.RunRows(tile, columns, team);
+}
 
 }  // namespace
 
-CpuOperation PrepareNest(const Nest& nest, const Addresses& addresses) {
+CpuOperation PrepareNest(const compiler::Nest& nest, const Addresses& addresses) {
   return [program = NestProgram(nest, addresses)](int64_t iteration) {
-    const int64_t blocks = program.BlockCount();
-#pragma omp parallel if (blocks > 1 && program.IsWorthThreads())
-    {
-      Worker worker(program, iteration);
-#pragma omp for schedule(static) nowait
-      for (int64_t block = 0; block < blocks; ++block) worker.RunBlock(block);
-    }
+    if (!program.uses_threads) return RunShare(program, iteration, 0, 1, {});
+    std::vector<const double*> totals(program.shares_columns ? omp_get_max_threads() : 0);
+#pragma omp parallel
+    RunShare(program, iteration, omp_get_thread_num(), omp_get_num_threads(),
+             std::span(totals).first(totals.empty() ? 0 : omp_get_num_threads()));
   };
 }
 

@@ -1,8 +1,7 @@
 #include <oneapi/dnnl/dnnl.hpp>
 
-#include "base/check.h"
 #include "runtime/backends/cpu/operations.h"
-#include "runtime/backends/reference/interpreter.h"
+#include "runtime/backends/cpu/walk.h"
 
 namespace weft::runtime {
 namespace {
@@ -80,16 +79,15 @@ class PrimitiveCall {
                                        : dnnl::reorder(argument.plain, argument.preferred);
     if (argument.is_kept) return;
     argument.scratch_offset = scratch_bytes_;
-    scratch_bytes_ += (preferred.get_size() + kAlignment - 1) / kAlignment * kAlignment;
-    scratch_.resize(std::max(scratch_.size(), scratch_bytes_ + kAlignment));
+    scratch_bytes_ += RoundedUp(static_cast<int64_t>(preferred.get_size()), CpuScratch::kLine);
+    scratch_.Reserve(scratch_bytes_);
   }
 
   void operator()(int64_t iteration) {
     for (Argument& argument : arguments_) {
       argument.plain.set_data_handle(addresses_(*argument.view, iteration));
       if (!argument.reorder || (argument.is_kept && iteration > 0)) continue;
-      const size_t padding = -reinterpret_cast<uintptr_t>(scratch_.data()) % kAlignment;
-      if (!argument.is_kept) argument.preferred.set_data_handle(scratch_.data() + padding + argument.scratch_offset);
+      if (!argument.is_kept) argument.preferred.set_data_handle(scratch_.At(argument.scratch_offset));
       if (&argument != &arguments_.back()) argument.reorder->execute(stream_, argument.plain, argument.preferred);
     }
     primitive_.execute(stream_, by_name_);
@@ -99,8 +97,6 @@ class PrimitiveCall {
   }
 
  private:
-  static constexpr size_t kAlignment = 64;
-
   dnnl::primitive primitive_;
   const Addresses& addresses_;
   CpuScratch& scratch_;
@@ -110,52 +106,10 @@ class PrimitiveCall {
   std::unordered_map<int, dnnl::memory> by_name_;
 };
 
-// For few rows, oneDNN's plain GEMM walks down the columns of rhs in place. Rows that lie a multiple of 4 KiB apart
-// then compete for one cache set, which halves its speed; a copy with longer rows costs far less.
-View WithoutCacheConflicts(View rhs, int64_t rows) {
-  constexpr int64_t kPage = 1024, kCacheLine = 16, kFewestRows = 32, kMostRows = 512, kLargestCopy = 16 << 20;
-  if (rhs.strides[2] != 1 || rhs.strides[1] % kPage != 0) return rhs;
-  if (rows < kFewestRows || rows > kMostRows || rhs.size() > kLargestCopy) return rhs;
-  rhs.strides[1] = rhs.dims[2] + kCacheLine;
-  rhs.strides[0] = rhs.dims[1] * rhs.strides[1];
-  return rhs;
-}
-
-// oneDNN has no f64 on CPUs.
-void MultiplyF64(const Call& call, const Addresses& addresses, int64_t iteration) {
-  const View &lhs = call.operands[0], &rhs = call.operands[1], &result = call.results[0];
-  const auto at = [&](const View& view, int64_t batch, int64_t row) {
-    return reinterpret_cast<double*>(addresses(view, iteration)) + batch * view.strides[0] + row * view.strides[1];
-  };
-#pragma omp parallel for collapse(2) schedule(static)
-  for (int64_t batch = 0; batch < result.dims[0]; ++batch) {
-    for (int64_t row = 0; row < result.dims[1]; ++row) {
-      double* sums = at(result, batch, row);
-      std::fill_n(sums, result.dims[2], 0);
-      for (int64_t k = 0; k < lhs.dims[2]; ++k) {
-        const double factor = at(lhs, batch, row)[k * lhs.strides[2]];
-        const double* other = at(rhs, batch, k);
-        for (int64_t column = 0; column < result.dims[2]; ++column)
-          sums[column] += factor * other[column * rhs.strides[2]];
-      }
-    }
-  }
-}
-
-void ConvolveF64(const Call& call, const Addresses& addresses, int64_t iteration) {
-  const auto at = [&](const View& view) { return reinterpret_cast<double*>(addresses(view, iteration)); };
-  const View &first = call.operands[0], &second = call.operands[1], &result = call.results[0];
-  std::fill_n(at(result), result.size(), 0);
-  Convolve(call.opcode, call.attributes.As<ir::ConvolutionAttr>(), {at(first), first.dims}, {at(second), second.dims},
-           at(result), result.dims);
-}
-
 }  // namespace
 
-CpuOperation PrepareProduct(const Call& call, const Addresses& addresses, CpuScratch& scratch, bool keeps_rhs) {
-  Check(call.operands.size() == 2, "products take no addend on the CPU");
-  if (call.results[0].dtype == ir::DType::kF64)
-    return [&](int64_t iteration) { MultiplyF64(call, addresses, iteration); };
+CpuOperation PrepareOnednnProduct(const Call& call, const Addresses& addresses, CpuScratch& scratch, bool keeps_rhs) {
+  if (call.results[0].dtype == ir::DType::kF64) return nullptr;  // oneDNN has no f64 on CPUs.
   const auto dims = [](const View& view) {
     return dnnl::memory::dims(view.dims.begin() + (view.dims[0] == 1 ? 1 : 0), view.dims.end());
   };
@@ -169,11 +123,16 @@ CpuOperation PrepareProduct(const Call& call, const Addresses& addresses, CpuScr
     return Describe<dnnl::matmul>(std::tuple(), computed(lhs), right, computed(result));
   };
   auto description = multiply(computed(rhs));
-  if (std::string_view(description.impl_info_str()).starts_with("gemm")) {
-    description = multiply(computed(WithoutCacheConflicts(rhs, result.dims[1])));
-  } else if (keeps_rhs) {
+  // Its batch-reduce kernels, which need AVX-512, are hard to beat. So is its plain GEMM on a few rows, which it does
+  // not pack.
+  constexpr int64_t kFewRows = 4;
+  const std::string_view implementation = description.impl_info_str();
+  const bool is_batch_reduce = implementation.starts_with("brg");
+  const bool is_skinny =
+      implementation.starts_with("gemm") && result.dims[0] == 1 && result.dims[1] <= kFewRows && !keeps_rhs;
+  if (lhs.dtype == ir::DType::kF32 && !is_batch_reduce && !is_skinny) return nullptr;
+  if (is_batch_reduce && keeps_rhs)
     description = multiply({dims(rhs), TypeToComputeIn(rhs), dnnl::memory::format_tag::any});
-  }
   PrimitiveCall product(dnnl::matmul(description), addresses, scratch);
   product.Add(DNNL_ARG_SRC, lhs, describe(lhs, TypeOf(lhs)), computed(lhs), PrimitiveCall::kOperand);
   product.Add(DNNL_ARG_WEIGHTS, rhs, describe(rhs, TypeOf(rhs)), description.weights_desc(),
@@ -182,9 +141,7 @@ CpuOperation PrepareProduct(const Call& call, const Addresses& addresses, CpuScr
   return product;
 }
 
-CpuOperation PrepareConvolution(const Call& call, const Addresses& addresses, CpuScratch& scratch) {
-  if (call.results[0].dtype == ir::DType::kF64)
-    return [&](int64_t iteration) { ConvolveF64(call, addresses, iteration); };
+CpuOperation PrepareOnednnConvolution(const Call& call, const Addresses& addresses, CpuScratch& scratch) {
   const auto& attr = call.attributes.As<ir::ConvolutionAttr>();
   const auto [x, kernel, y] = compiler::ConvolutionRoles(call);
   dnnl::memory::dims kernel_dims = ToDnnl(kernel.dims), gaps;

@@ -2,15 +2,13 @@
 
 #include <functional>
 
+#include "runtime/backends/cpu/scratch.h"
 #include "runtime/backends/memory_backend.h"
 
 namespace weft::runtime {
 
 // A step that is ready to run, given the iteration of the loop that it is in.
 using CpuOperation = std::function<void(int64_t iteration)>;
-
-// Memory that the operations of a plan use one at a time. It may grow until the first of them runs.
-using CpuScratch = std::vector<std::byte>;
 
 // While it lives, operations are prepared for and run on exactly so many threads, since oneDNN waits for ever for a
 // thread that it was promised.
@@ -25,7 +23,7 @@ class ThreadCount {
   int previous_, was_dynamic_;
 };
 
-// The operations refer to their arguments, which must outlive them.
+// The operations refer to their arguments, which must outlive them. They take turns in using `scratch`.
 // Of a step that is neither a loop nor a collective, but may be within `loop`.
 CpuOperation PrepareStep(const compiler::Step& step, const Addresses& addresses, CpuScratch& scratch,
                          const compiler::Loop* loop = nullptr);
@@ -34,6 +32,12 @@ CpuOperation PrepareNest(const compiler::Nest& nest, const Addresses& addresses)
 CpuOperation PrepareProduct(const compiler::Call& call, const Addresses& addresses, CpuScratch& scratch,
                             bool keeps_rhs);
 CpuOperation PrepareConvolution(const compiler::Call& call, const Addresses& addresses, CpuScratch& scratch);
+// Empty for a product that weft's own kernels do at least as fast.
+CpuOperation PrepareOnednnProduct(const compiler::Call& call, const Addresses& addresses, CpuScratch& scratch,
+                                  bool keeps_rhs);
+// For row-major tensors of bf16.
+CpuOperation PrepareOnednnConvolution(const compiler::Call& call, const Addresses& addresses, CpuScratch& scratch);
+CpuOperation PrepareAttention(const compiler::Call& call, const Addresses& addresses);
 CpuOperation PrepareWindowOperation(const compiler::Call& call, const Addresses& addresses);
 CpuOperation PrepareIndexingOperation(const compiler::Call& call, const Addresses& addresses);
 

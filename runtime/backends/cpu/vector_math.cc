@@ -2,7 +2,7 @@
 
 // Highway compiles this file once for each instruction set. It must come before its other headers.
 // clang-format off
-#define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SSE4)
+#define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SSE4 | HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128)
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "vector_math.cc"
 #include <hwy/foreach_target.h>  // NOLINT(misc-header-include-cycle)
@@ -10,37 +10,93 @@
 #include <hwy/contrib/math/math-inl.h>
 // clang-format on
 
+#include <algorithm>
 #include <array>
+#include <cmath>
 #include <limits>
 
 HWY_BEFORE_NAMESPACE();
 namespace weft::runtime::HWY_NAMESPACE {  // NOLINT(readability-identifier-naming)
-namespace {
+
+// SLEEF has the functions that Highway lacks, or has only for small arguments. Its header declares just those for the
+// instruction set of the whole file, so they are declared here.
+// NOLINTBEGIN(bugprone-macro-parentheses, readability-identifier-naming)
+#undef WEFT_SLEEF_FUNCTION
+#if HWY_TARGET == HWY_AVX2
+#define WEFT_SLEEF_FUNCTION(name, ...) WEFT_SLEEF_PAIR(name, f8, __m256, d4, __m256d, __VA_ARGS__)
+#elif HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+#define WEFT_SLEEF_FUNCTION(name, ...) WEFT_SLEEF_PAIR(name, f16, __m512, d8, __m512d, __VA_ARGS__)
+#endif
+#ifdef WEFT_SLEEF_FUNCTION
+#define WEFT_UNARY(T) T
+#define WEFT_BINARY(T) T, T
+#define WEFT_SLEEF_PAIR(name, floats, Floats, doubles, Doubles, OPERANDS) \
+  extern "C" Floats Sleef_##name##floats##_u10(OPERANDS(Floats));         \
+  extern "C" Doubles Sleef_##name##doubles##_u10(OPERANDS(Doubles));      \
+  template <class V, class... Rest>                                       \
+  HWY_INLINE V Sleef_##name(V x, Rest... rest) {                          \
+    if constexpr (std::is_same_v<hn::TFromV<V>, float>) {                 \
+      return V{Sleef_##name##floats##_u10(x.raw, rest.raw...)};           \
+    } else {                                                              \
+      return V{Sleef_##name##doubles##_u10(x.raw, rest.raw...)};          \
+    }                                                                     \
+  }
+#endif
 
 namespace hn = hwy::HWY_NAMESPACE;
 using ir::ScalarOp;
-using Tag = hn::ScalableTag<float>;
-using Vector = hn::Vec<Tag>;
 
-HWY_INLINE Vector Splat(float value) { return hn::Set(Tag(), value); }
-HWY_INLINE Vector AsNumber(hn::Mask<Tag> mask) { return hn::IfThenElseZero(mask, Splat(1)); }
+#ifdef WEFT_SLEEF_FUNCTION
+WEFT_SLEEF_FUNCTION(sin, WEFT_UNARY)
+WEFT_SLEEF_FUNCTION(cos, WEFT_UNARY)
+WEFT_SLEEF_FUNCTION(tan, WEFT_UNARY)
+WEFT_SLEEF_FUNCTION(asin, WEFT_UNARY)
+WEFT_SLEEF_FUNCTION(acos, WEFT_UNARY)
+WEFT_SLEEF_FUNCTION(atan, WEFT_UNARY)
+WEFT_SLEEF_FUNCTION(atanh, WEFT_UNARY)
+WEFT_SLEEF_FUNCTION(erf, WEFT_UNARY)
+WEFT_SLEEF_FUNCTION(pow, WEFT_BINARY)
+#endif
+// NOLINTEND(bugprone-macro-parentheses, readability-identifier-naming)
+
+namespace {
+
+template <class V>
+HWY_INLINE V Splat(double value) {
+  return hn::Set(hn::DFromV<V>(), static_cast<hn::TFromV<V>>(value));
+}
+template <class V>
+HWY_INLINE V AsNumber(hn::Mask<hn::DFromV<V>> mask) {
+  return hn::IfThenElseZero(mask, Splat<V>(1));
+}
 // Highway's approximations promise nothing for NaN.
-HWY_INLINE Vector KeepNan(Vector x, Vector result) { return hn::IfThenElse(hn::IsNaN(x), x, result); }
-// exp(89) overflows, as all larger ones must.
-HWY_INLINE Vector Exponential(Vector x) { return hn::Exp(Tag(), hn::Min(x, Splat(89))); }
+template <class V>
+HWY_INLINE V KeepNan(V x, V result) {
+  return hn::IfThenElse(hn::IsNaN(x), x, result);
+}
+// The exponential of the limit overflows, as all larger ones must.
+template <class V>
+HWY_INLINE V Exponential(V x) {
+  return hn::Exp(hn::DFromV<V>(), hn::Min(x, Splat<V>(sizeof(hn::TFromV<V>) == sizeof(float) ? 89 : 710)));
+}
 
 // Highway's logarithms hold for finite positive arguments only, which is where `x` is above `pole`.
-HWY_INLINE Vector WithEdgesOfLog(Vector x, float pole, Vector result) {
-  constexpr float kInfinity = std::numeric_limits<float>::infinity();
-  result =
-      hn::IfThenElse(hn::Eq(x, Splat(kInfinity)), x, hn::IfThenElse(hn::Eq(x, Splat(pole)), Splat(-kInfinity), result));
-  return hn::IfThenElse(hn::Ge(x, Splat(pole)), result, Splat(std::numeric_limits<float>::quiet_NaN()));
+template <class V>
+HWY_INLINE V WithEdgesOfLog(V x, double pole, V result) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  result = hn::IfThenElse(hn::Eq(x, Splat<V>(kInfinity)), x,
+                          hn::IfThenElse(hn::Eq(x, Splat<V>(pole)), Splat<V>(-kInfinity), result));
+  return hn::IfThenElse(hn::Ge(x, Splat<V>(pole)), result, Splat<V>(std::numeric_limits<double>::quiet_NaN()));
 }
-HWY_INLINE Vector Logarithm(Vector x) { return WithEdgesOfLog(x, 0, hn::Log(Tag(), x)); }
+template <class V>
+HWY_INLINE V Logarithm(V x) {
+  return WithEdgesOfLog(x, 0, hn::Log(hn::DFromV<V>(), x));
+}
 
 // Each case means what its formula in scalar_ops.def means.
-template <ScalarOp kOp>
-HWY_INLINE Vector Apply(Vector a, Vector b, Vector c) {
+template <ScalarOp kOp, class V>
+HWY_INLINE V Apply(V a, V b, V c) {
+  const hn::DFromV<V> tag;
   switch (kOp) {
     case ScalarOp::kNegate:
       return hn::Neg(a);
@@ -58,88 +114,192 @@ HWY_INLINE Vector Apply(Vector a, Vector b, Vector c) {
       return KeepNan(a, hn::IfThenElse(hn::Lt(a, b), a, b));
     case ScalarOp::kAbs:
       return hn::Abs(a);
+    case ScalarOp::kFloor:
+      return hn::Floor(a);
     case ScalarOp::kReciprocal:
-      return hn::Div(Splat(1), a);
+      return hn::Div(Splat<V>(1), a);
     case ScalarOp::kLog:
       return Logarithm(a);
     case ScalarOp::kLog1p:
-      return WithEdgesOfLog(a, -1, hn::Log1p(Tag(), a));
+      return WithEdgesOfLog(a, -1, hn::Log1p(tag, a));
     case ScalarOp::kExpm1:
-      return KeepNan(a, hn::IfThenElse(hn::Gt(a, Splat(20)), Exponential(a),
-                                       hn::Expm1(Tag(), hn::Min(hn::Max(a, Splat(-20)), Splat(20)))));
+      return KeepNan(a, hn::IfThenElse(hn::Gt(a, Splat<V>(40)), Exponential(a),
+                                       hn::Expm1(tag, hn::Min(hn::Max(a, Splat<V>(-40)), Splat<V>(40)))));
     case ScalarOp::kSoftplus:
-      return KeepNan(a, hn::Add(hn::Max(a, Splat(0)), hn::Log1p(Tag(), Exponential(hn::Neg(hn::Abs(a))))));
+      return KeepNan(a, hn::Add(hn::Max(a, Splat<V>(0)), hn::Log1p(tag, Exponential(hn::Neg(hn::Abs(a))))));
     case ScalarOp::kCrossEntropy:
-      return hn::IfThenElseZero(hn::Gt(b, Splat(0)), hn::Mul(hn::Neg(b), Logarithm(a)));
+      return hn::IfThenElseZero(hn::Gt(b, Splat<V>(0)), hn::Mul(hn::Neg(b), Logarithm(a)));
     case ScalarOp::kSqrt:
       return hn::Sqrt(a);
     case ScalarOp::kExp:
       return KeepNan(a, Exponential(a));
     case ScalarOp::kTanh:
-      return KeepNan(a, hn::Tanh(Tag(), a));
+      return KeepNan(a, hn::Tanh(tag, a));
     case ScalarOp::kRelu:
-      return hn::IfThenZeroElse(hn::Le(a, Splat(0)), a);
+      return hn::IfThenZeroElse(hn::Le(a, Splat<V>(0)), a);
     case ScalarOp::kSigmoid: {
-      const Vector y = hn::Div(Splat(1), hn::Add(Splat(1), Exponential(hn::Neg(a))));
-      return KeepNan(a, hn::Min(hn::Max(y, b), hn::Sub(Splat(1), b)));
+      const V y = hn::Div(Splat<V>(1), hn::Add(Splat<V>(1), Exponential(hn::Neg(a))));
+      return KeepNan(a, hn::Min(hn::Max(y, b), hn::Sub(Splat<V>(1), b)));
     }
     case ScalarOp::kLess:
-      return AsNumber(hn::Lt(a, b));
+      return AsNumber<V>(hn::Lt(a, b));
     case ScalarOp::kLessEqual:
-      return AsNumber(hn::Le(a, b));
+      return AsNumber<V>(hn::Le(a, b));
     case ScalarOp::kEqual:
-      return AsNumber(hn::Eq(a, b));
+      return AsNumber<V>(hn::Eq(a, b));
     case ScalarOp::kIsFinite:
-      return AsNumber(hn::IsFinite(a));
+      return AsNumber<V>(hn::IsFinite(a));
+#ifdef WEFT_SLEEF_FUNCTION
+    case ScalarOp::kSin:
+      return Sleef_sin(a);
+    case ScalarOp::kCos:
+      return Sleef_cos(a);
+    case ScalarOp::kTan:
+      return Sleef_tan(a);
+    case ScalarOp::kAsin:
+      return Sleef_asin(a);
+    case ScalarOp::kAcos:
+      return Sleef_acos(a);
+    case ScalarOp::kAtan:
+      return Sleef_atan(a);
+    case ScalarOp::kAtanh:
+      return Sleef_atanh(a);
+    case ScalarOp::kErf:
+      return Sleef_erf(a);
+    case ScalarOp::kPow:
+      return Sleef_pow(a, b);
+#endif
     default:
-      return hn::IfThenElse(hn::Eq(a, Splat(0)), c, b);
+      return hn::IfThenElse(hn::Eq(a, Splat<V>(0)), c, b);
   }
 }
 
 // The callers pass some valid address for operands past the arity, and the loads of those are optimized away.
-template <ScalarOp kOp>
-void Map(const void* a, const void* b, const void* c, void* result, int64_t count) {
-  const std::array operands = {static_cast<const float*>(a), static_cast<const float*>(b),
-                               static_cast<const float*>(c)};
-  auto* out = static_cast<float*>(result);
-  const auto lanes = static_cast<int64_t>(hn::Lanes(Tag()));
+template <class T, ScalarOp kOp>
+void Map(const void* left, const void* middle, const void* right, void* result, int64_t count) {
+  constexpr hn::ScalableTag<T> kTag;
+  constexpr int64_t kLanes = hn::MaxLanes(kTag);
+  const auto *a = static_cast<const T*>(left), *b = static_cast<const T*>(middle), *c = static_cast<const T*>(right);
+  auto* out = static_cast<T*>(result);
   int64_t i = 0;
-  for (; i + lanes <= count; i += lanes) {
-    const Vector y = Apply<kOp>(hn::LoadU(Tag(), operands[0] + i), hn::LoadU(Tag(), operands[1] + i),
-                                hn::LoadU(Tag(), operands[2] + i));
-    hn::StoreU(y, Tag(), out + i);
+  // Two at a time, so that the long chains of dependent instructions in a function such as tanh overlap.
+  for (; i + 2 * kLanes <= count; i += 2 * kLanes) {
+    const int64_t j = i + kLanes;
+    const auto first = Apply<kOp>(hn::LoadU(kTag, a + i), hn::LoadU(kTag, b + i), hn::LoadU(kTag, c + i));
+    const auto second = Apply<kOp>(hn::LoadU(kTag, a + j), hn::LoadU(kTag, b + j), hn::LoadU(kTag, c + j));
+    hn::StoreU(first, kTag, out + i);
+    hn::StoreU(second, kTag, out + j);
   }
-  if (i == count) return;
-  std::array<std::array<float, hn::MaxLanes(Tag())>, 3> tail{};
-  for (size_t k = 0; k < tail.size(); ++k) std::copy(operands[k] + i, operands[k] + count, tail[k].data());
-  const Vector y =
-      Apply<kOp>(hn::LoadU(Tag(), tail[0].data()), hn::LoadU(Tag(), tail[1].data()), hn::LoadU(Tag(), tail[2].data()));
-  hn::StoreU(y, Tag(), tail[0].data());
-  std::copy_n(tail[0].data(), count - i, out + i);
+  for (; i < count; i += kLanes) {
+    std::array<std::array<T, kLanes>, 3> tail{};
+    const int64_t rest = std::min(kLanes, count - i);
+    for (int64_t j = 0; j < rest; ++j) tail[0][j] = a[i + j], tail[1][j] = b[i + j], tail[2][j] = c[i + j];
+    hn::StoreU(
+        Apply<kOp>(hn::LoadU(kTag, tail[0].data()), hn::LoadU(kTag, tail[1].data()), hn::LoadU(kTag, tail[2].data())),
+        kTag, tail[0].data());
+    std::copy_n(tail[0].data(), rest, out + i);
+  }
 }
 
 template <ScalarOp... kOps>
-BlockFunction FindAmong(ScalarOp op) {
+BlockFunction FindAmong(ScalarOp op, bool is_wide) {
   BlockFunction found = nullptr;
-  ((found = op == kOps ? &Map<kOps> : found), ...);
+  ((found = op == kOps ? (is_wide ? &Map<double, kOps> : &Map<float, kOps>) : found), ...);
   return found;
 }
 
-BlockFunction Find(ScalarOp op) {
+BlockFunction Find(ScalarOp op, bool is_wide) {
   using enum ScalarOp;
-  return FindAmong<kNegate, kAdd, kSubtract, kMultiply, kDivide, kMax, kMin, kAbs, kReciprocal, kLog, kLog1p, kExpm1,
-                   kSoftplus, kCrossEntropy, kSqrt, kExp, kTanh, kRelu, kSigmoid, kLess, kLessEqual, kEqual, kIsFinite,
-                   kSelect>(op);
+#ifdef WEFT_SLEEF_FUNCTION
+  if (const BlockFunction found = FindAmong<kSin, kCos, kTan, kAsin, kAcos, kAtan, kAtanh, kErf, kPow>(op, is_wide))
+    return found;
+#endif
+  return FindAmong<kNegate, kAdd, kSubtract, kMultiply, kDivide, kMax, kMin, kAbs, kFloor, kReciprocal, kLog, kLog1p,
+                   kExpm1, kSoftplus, kCrossEntropy, kSqrt, kExp, kTanh, kRelu, kSigmoid, kLess, kLessEqual, kEqual,
+                   kIsFinite, kSelect>(op, is_wide);
 }
 
-float Sum(const float* values, int64_t count) {
-  const auto lanes = static_cast<int64_t>(hn::Lanes(Tag()));
-  Vector sums = hn::Zero(Tag());
+template <ScalarOp kOp, class T>
+HWY_INLINE T Combined(T a, T b) {
+  if (kOp == ScalarOp::kAdd || kOp == ScalarOp::kMultiply) return kOp == ScalarOp::kAdd ? a + b : a * b;
+  return (kOp == ScalarOp::kMax ? a > b : a < b) || std::isnan(a) ? a : b;
+}
+
+template <ScalarOp kOp, class T>
+T FoldBy(const T* values, int64_t count, T identity) {
+  constexpr hn::ScalableTag<T> kTag;
+  constexpr int64_t kLanes = hn::MaxLanes(kTag);
+  auto even = hn::Set(kTag, identity), odd = even;
   int64_t i = 0;
-  for (; i + lanes <= count; i += lanes) sums = hn::Add(sums, hn::LoadU(Tag(), values + i));
-  float sum = hn::GetLane(hn::SumOfLanes(Tag(), sums));
-  for (; i < count; ++i) sum += values[i];
-  return sum;
+  for (; i + 2 * kLanes <= count; i += 2 * kLanes) {
+    even = Apply<kOp>(even, hn::LoadU(kTag, values + i), even);
+    odd = Apply<kOp>(odd, hn::LoadU(kTag, values + i + kLanes), odd);
+  }
+  std::array<T, kLanes> lanes;
+  hn::StoreU(Apply<kOp>(even, odd, odd), kTag, lanes.data());
+  for (int64_t half = kLanes / 2; half > 0; half /= 2) {
+    for (int64_t lane = 0; lane < half; ++lane) lanes[lane] = Combined<kOp>(lanes[lane], lanes[lane + half]);
+  }
+  for (; i < count; ++i) lanes[0] = Combined<kOp>(lanes[0], values[i]);
+  return lanes[0];
+}
+
+template <class T>
+T FoldAny(ir::Reduction reduction, const T* values, int64_t count) {
+  constexpr T kInfinity = std::numeric_limits<T>::infinity();
+  if (reduction == ir::Reduction::kSum) return FoldBy<ScalarOp::kAdd, T>(values, count, 0);
+  if (reduction == ir::Reduction::kProduct) return FoldBy<ScalarOp::kMultiply, T>(values, count, 1);
+  return reduction == ir::Reduction::kMax ? FoldBy<ScalarOp::kMax>(values, count, -kInfinity)
+                                          : FoldBy<ScalarOp::kMin>(values, count, kInfinity);
+}
+float FoldFloats(ir::Reduction reduction, const float* values, int64_t count) {
+  return FoldAny(reduction, values, count);
+}
+double FoldDoubles(ir::Reduction reduction, const double* values, int64_t count) {
+  return FoldAny(reduction, values, count);
+}
+
+template <class T>
+void RepeatAny(T value, T* values, int64_t count) {
+  constexpr hn::ScalableTag<T> kTag;
+  constexpr int64_t kLanes = hn::MaxLanes(kTag);
+  if (count < kLanes) return void(std::fill_n(values, count, value));
+#pragma GCC unroll 4
+  for (int64_t i = 0; i + kLanes <= count; i += kLanes) hn::StoreU(hn::Set(kTag, value), kTag, values + i);
+  hn::StoreU(hn::Set(kTag, value), kTag, values + count - kLanes);
+}
+void RepeatFloat(float value, float* values, int64_t count) { RepeatAny(value, values, count); }
+void RepeatDouble(double value, double* values, int64_t count) { RepeatAny(value, values, count); }
+
+constexpr hn::ScalableTag<float> kFloats;
+constexpr int64_t kFloatLanes = hn::MaxLanes(kFloats);
+
+void Softmax(float* scores, int64_t count, float scale) {
+  // Smaller shares count as 0, since products with them could be subnormal, and so very slow.
+  constexpr float kLeastExponent = -44;
+  const auto largest = hn::Set(kFloats, FoldFloats(ir::Reduction::kMax, scores, count));
+  auto sums = hn::Zero(kFloats);
+  for (int64_t i = 0; i < count; i += kFloatLanes) {
+    const auto x = hn::Mul(hn::Sub(hn::LoadU(kFloats, scores + i), largest), hn::Set(kFloats, scale));
+    const auto least = hn::Set(kFloats, kLeastExponent);
+    const auto y = KeepNan(x, hn::IfThenZeroElse(hn::Lt(x, least), hn::Exp(kFloats, hn::Max(x, least))));
+    sums = hn::Add(sums, y);
+    hn::StoreU(y, kFloats, scores + i);
+  }
+  const auto sum = hn::SumOfLanes(kFloats, sums);
+  for (int64_t i = 0; i < count; i += kFloatLanes)
+    hn::StoreU(hn::Div(hn::LoadU(kFloats, scores + i), sum), kFloats, scores + i);
+}
+
+void SoftmaxGradient(const float* shares, float* gradients, int64_t count, float scale) {
+  auto sums = hn::Zero(kFloats);
+  for (int64_t i = 0; i < count; i += kFloatLanes)
+    sums = hn::MulAdd(hn::LoadU(kFloats, shares + i), hn::LoadU(kFloats, gradients + i), sums);
+  const auto mean = hn::SumOfLanes(kFloats, sums);
+  for (int64_t i = 0; i < count; i += kFloatLanes) {
+    const auto scaled = hn::Mul(hn::LoadU(kFloats, shares + i), hn::Set(kFloats, scale));
+    hn::StoreU(hn::Mul(scaled, hn::Sub(hn::LoadU(kFloats, gradients + i), mean)), kFloats, gradients + i);
+  }
 }
 
 }  // namespace
@@ -150,10 +310,26 @@ HWY_AFTER_NAMESPACE();
 namespace weft::runtime {
 
 HWY_EXPORT(Find);
-HWY_EXPORT(Sum);
+HWY_EXPORT(FoldFloats);
+HWY_EXPORT(FoldDoubles);
+HWY_EXPORT(RepeatFloat);
+HWY_EXPORT(RepeatDouble);
+HWY_EXPORT(Softmax);
+HWY_EXPORT(SoftmaxGradient);
 
-BlockFunction VectorizedF32(ir::ScalarOp op) { return HWY_DYNAMIC_DISPATCH(Find)(op); }
-float SumF32(const float* values, int64_t count) { return HWY_DYNAMIC_DISPATCH(Sum)(values, count); }
+BlockFunction Vectorized(ir::ScalarOp op, bool is_wide) { return HWY_DYNAMIC_DISPATCH(Find)(op, is_wide); }
+float Fold(ir::Reduction reduction, const float* values, int64_t count) {
+  return HWY_DYNAMIC_DISPATCH(FoldFloats)(reduction, values, count);
+}
+double Fold(ir::Reduction reduction, const double* values, int64_t count) {
+  return HWY_DYNAMIC_DISPATCH(FoldDoubles)(reduction, values, count);
+}
+void Repeat(float value, float* values, int64_t count) { HWY_DYNAMIC_DISPATCH(RepeatFloat)(value, values, count); }
+void Repeat(double value, double* values, int64_t count) { HWY_DYNAMIC_DISPATCH(RepeatDouble)(value, values, count); }
+void SoftmaxInPlace(float* scores, int64_t count, float scale) { HWY_DYNAMIC_DISPATCH(Softmax)(scores, count, scale); }
+void SoftmaxGradientInPlace(const float* shares, float* gradients, int64_t count, float scale) {
+  HWY_DYNAMIC_DISPATCH(SoftmaxGradient)(shares, gradients, count, scale);
+}
 
 }  // namespace weft::runtime
 #endif

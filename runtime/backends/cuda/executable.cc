@@ -50,8 +50,8 @@ class CudaExecutable final : public Executable {
       if (step.IsCollective() || DispatchOf(step) == Dispatch::kOnHost) return;
       const Choice& choice = tuner_->ChoiceFor(step);
       const double seconds = tuner_->SupervisorFor(step).Seconds([&] { choice.operation(0); });
-      profile.push_back(
-          {Summary(step) + " by " + choice.name, LayerNames(step, plan_), runs, static_cast<double>(runs) * seconds});
+      profile.push_back({Summary(step) + " by " + choice.name, LayerNames(step, plan_), runs,
+                         static_cast<double>(runs) * seconds, BytesMoved(step), Flops(step)});
     });
     return profile;
   }

@@ -57,6 +57,39 @@ Array Transposed(const Array& x, const Dims& dims, const Axes& permutation) {
   return y;
 }
 
+struct ConvolutionOperand {
+  const double* values;
+  const Dims& dims;
+};
+
+// A convolution or one of its two transposes, which adds into `result`.
+void Convolve(Opcode opcode, const ConvolutionAttr& attr, ConvolutionOperand first, ConvolutionOperand second,
+              double* result, const Dims& result_dims) {
+  const bool forward = opcode == Opcode::kConvolution, to_input = opcode == Opcode::kConvolutionToInput;
+  const Dims& x = to_input ? result_dims : first.dims;
+  const Dims& kernel = forward || to_input ? second.dims : result_dims;
+  const Dims& y = forward ? result_dims : (to_input ? first.dims : second.dims);
+  const int64_t x_plane = ElementCount(Spatial(x)), y_plane = ElementCount(Spatial(y)),
+                taps = ElementCount(Spatial(kernel));
+  const auto visit = [&](int64_t output, int64_t tap, int64_t input) {
+    for (int64_t map = 0; map < y[0] * y[1]; ++map) {
+      const int64_t sample = map / y[1], filter = map % y[1], group = filter / (y[1] / attr.groups);
+      for (int64_t channel = 0; channel < kernel[1]; ++channel) {
+        const int64_t at_x = (sample * x[1] + group * kernel[1] + channel) * x_plane + input;
+        const int64_t at_kernel = (filter * kernel[1] + channel) * taps + tap, at_y = map * y_plane + output;
+        if (forward) {
+          result[at_y] += first.values[at_x] * second.values[at_kernel];
+        } else if (to_input) {
+          result[at_x] += first.values[at_y] * second.values[at_kernel];
+        } else {
+          result[at_kernel] += first.values[at_x] * second.values[at_y];
+        }
+      }
+    }
+  };
+  ForEachTap(Spatial(x), Spatial(y), Spatial(kernel), attr.strides, attr.padding, attr.dilation, visit);
+}
+
 class Interpreter {
  public:
   Interpreter(const Function& function, const Communicator& communicator)
@@ -285,33 +318,6 @@ class Interpreter {
 std::vector<Array> Interpret(const Function& function, const std::vector<Array>& arguments,
                              const Communicator& communicator) {
   return Interpreter(function, communicator).Run(arguments);
-}
-
-void Convolve(Opcode opcode, const ConvolutionAttr& attr, ConvolutionOperand first, ConvolutionOperand second,
-              double* result, const Dims& result_dims) {
-  const bool forward = opcode == Opcode::kConvolution, to_input = opcode == Opcode::kConvolutionToInput;
-  const Dims& x = to_input ? result_dims : first.dims;
-  const Dims& kernel = forward || to_input ? second.dims : result_dims;
-  const Dims& y = forward ? result_dims : (to_input ? first.dims : second.dims);
-  const int64_t x_plane = ElementCount(Spatial(x)), y_plane = ElementCount(Spatial(y)),
-                taps = ElementCount(Spatial(kernel));
-  const auto visit = [&](int64_t output, int64_t tap, int64_t input) {
-    for (int64_t map = 0; map < y[0] * y[1]; ++map) {
-      const int64_t sample = map / y[1], filter = map % y[1], group = filter / (y[1] / attr.groups);
-      for (int64_t channel = 0; channel < kernel[1]; ++channel) {
-        const int64_t at_x = (sample * x[1] + group * kernel[1] + channel) * x_plane + input;
-        const int64_t at_kernel = (filter * kernel[1] + channel) * taps + tap, at_y = map * y_plane + output;
-        if (forward) {
-          result[at_y] += first.values[at_x] * second.values[at_kernel];
-        } else if (to_input) {
-          result[at_x] += first.values[at_y] * second.values[at_kernel];
-        } else {
-          result[at_kernel] += first.values[at_x] * second.values[at_y];
-        }
-      }
-    }
-  };
-  ForEachTap(Spatial(x), Spatial(y), Spatial(kernel), attr.strides, attr.padding, attr.dilation, visit);
 }
 
 }  // namespace weft::runtime

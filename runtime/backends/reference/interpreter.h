@@ -13,13 +13,4 @@ using Array = std::vector<double>;
 std::vector<Array> Interpret(const ir::Function& function, const std::vector<Array>& arguments,
                              const Communicator& communicator);
 
-struct ConvolutionOperand {
-  const double* values;
-  const ir::Dims& dims;
-};
-
-// A convolution or one of its two transposes, which adds into `result`.
-void Convolve(ir::Opcode opcode, const ir::ConvolutionAttr& attr, ConvolutionOperand first, ConvolutionOperand second,
-              double* result, const ir::Dims& result_dims);
-
 }  // namespace weft::runtime

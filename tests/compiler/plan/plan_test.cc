@@ -1,3 +1,4 @@
+#include "compiler/ir/ops.h"
 #include "compiler/plan/segments.h"
 #include "tests/compiler/models.h"
 #include "tests/support/backends.h"
@@ -119,6 +120,32 @@ TEST(Recurrences, OutputsOfAllStepsShareTheirLaunches) {
 
 TEST(Fusion, ADenseLayerCostsThreeProductsAndAtMostThreeKernels) {
   EXPECT_LE(CudaPlan(Perceptron(8, 5), 1).CountLaunches() - CudaPlan(Perceptron(8, 4), 1).CountLaunches(), 6);
+}
+
+TEST(SharedOperands, MakeOneProductOfABatch) {
+  for (const bool is_left : {false, true}) {
+    const Graph graph;
+    const Layer x = Input(graph, DataField::kSamples, {.dims = {5, kFeatures}});
+    const Weights weights(graph, {.initializer = NormalInitializer{.standard_deviation = 1}});
+    const Layer shared =
+        Tanh(Reshape(WeightsLayer(graph, {.dims = {5 * kFeatures}, .weights = {weights}}), {.dims = {kFeatures, 5}}));
+    const Plan plan = CudaPlan(Minimizing(L2Norm2(is_left ? Matmul(shared, x) : Matmul(x, shared))), 5);
+    const int64_t multiply_adds = is_left ? kFeatures * 5 * kFeatures : 5 * kFeatures * 5;
+    EXPECT_EQ(plan.Flops(), 2 * 2 * 8 * multiply_adds);  // Forward and to the weights, for 8 samples.
+    compiler::ForEachLeaf(plan.steps, [](const Step& step) {
+      if (const auto* call = std::get_if<compiler::Call>(&step.work)) {
+        EXPECT_EQ(call->results[0].dims[0], 1);
+      }
+    });
+  }
+}
+
+TEST(Costs, CountEachTensorOfAStepOnce) {
+  ir::Builder builder;
+  const ir::Value x = builder.Parameter({ir::DType::kF32, {10, 20}}), row = builder.Parameter({ir::DType::kF32, {20}});
+  const Plan plan =
+      compiler::CompileProgram(ProgramOf(builder.Finish({x * x + ir::Broadcast(row, x.dims(), {1})})), {}, 1, {});
+  EXPECT_EQ(plan.BytesMoved(), 4 * (200 + 20 + 200));
 }
 
 TEST(Arena, IsReusedOnceBuffersDie) {

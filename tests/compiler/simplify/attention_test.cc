@@ -42,6 +42,12 @@ TEST(Attention, StaysApartWhereCudnnCannotServe) {
   EXPECT_THAT(Attentions(PlanOf(TransformerBlock({}), without)), IsEmpty());
 }
 
+TEST(Attention, IsFusedOnACpuUnlessItHasDropout) {
+  const ir::AttentionAttr causal = {0.25, true, false, 1};
+  EXPECT_THAT(Attentions(PlanOf(TransformerBlock({Mask::kCausal, 0, 16}), {})), ElementsAre(causal, causal));
+  EXPECT_THAT(Attentions(PlanOf(TransformerBlock({Mask::kCausal, 0.25, 16}), {})), IsEmpty());
+}
+
 TEST(Attention, TakesNoMaskForConstantThatACallbackCouldWrite) {
   ModelCase model = TransformerBlock({});
   model.experiment = Experiment::FromText(

@@ -8,24 +8,29 @@ namespace weft::testing {
 namespace {
 
 // Against each operation's formula in double, at the edges of its domain too.
-TEST(VectorMath, IsWithinAMillionthOfEachFormula) {
-  constexpr float kInfinity = std::numeric_limits<float>::infinity();
-  std::vector<float> a = {std::numeric_limits<float>::quiet_NaN()};
-  for (const float size :
-       {0.0F, 1e-30F, 1e-7F, 1e-3F, 0.3F, 0.999F, 1.0F, 2.5F, 19.0F, 21.0F, 80.0F, 200.0F, 1e30F, kInfinity})
-    a.insert(a.end(), {size, -size});
-  const std::vector<float> b(a.size(), 0.25F), c(a.size(), -3);
+template <class T>
+void ExpectFormulasWithin(T tolerance) {
+  std::vector<T> a = {std::numeric_limits<T>::quiet_NaN()};
+  for (const double size : {0.0, 1e-30, 1e-7, 1e-3, 0.3, 0.999, 1.0, 2.5, 19.0, 21.0, 39.0, 41.0, 80.0, 200.0, 709.0,
+                            712.0, 5e4, 1e30, HUGE_VAL})
+    a.insert(a.end(), {static_cast<T>(size), static_cast<T>(-size)});
+  const std::vector<T> b(a.size(), 0.25), c(a.size(), -3);
   for (const ir::ScalarOpInfo& info : ir::AllScalarOps()) {
-    const runtime::BlockFunction function = runtime::VectorizedF32(info.op);
+    const runtime::BlockFunction function = runtime::Vectorized(info.op, std::is_same_v<T, double>);
     if (function == nullptr) continue;
-    std::vector<float> got(a.size());
+    std::vector<T> got(a.size());
     function(a.data(), b.data(), c.data(), got.data(), std::ssize(a));
     for (size_t i = 0; i < a.size(); ++i) {
-      const auto want = static_cast<float>(ir::Evaluate(info.op, a[i], b[i], c[i]));
-      EXPECT_THAT(got[i], ::testing::NanSensitiveFloatNear(want, std::isfinite(want) ? 1e-6F * std::abs(want) : 0))
-          << info.name << " of " << a[i];
+      const auto want = static_cast<T>(ir::Evaluate(info.op, a[i], b[i], c[i]));
+      const T error = std::isfinite(want) ? tolerance * std::abs(want) : 0;
+      EXPECT_THAT(double{got[i]}, ::testing::NanSensitiveDoubleNear(want, error)) << info.name << " of " << a[i];
     }
   }
+}
+
+TEST(VectorMath, FollowsEachFormulaInBothWidths) {
+  ExpectFormulasWithin(1e-6F);
+  ExpectFormulasWithin(2e-15);
 }
 
 }  // namespace

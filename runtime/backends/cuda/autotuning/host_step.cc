@@ -109,7 +109,7 @@ void HostStep::AddProduct(Call call) {
   steps_.push_back(SumInto(result, {product, addend}));
 }
 
-// Converts to row-major, since the CPU backend's convolutions and windows do not support channels-last.
+// Converts to row-major, since the CPU backend's convolutions and windows do not take bf16 channels-last.
 void HostStep::AddRowMajor(Call call) {
   if (!std::exchange(call.channels_last, false)) return steps_.push_back({std::move(call)});
   const auto swap_for_temporary = [&](View& view) {

@@ -1,0 +1,329 @@
+// Blocked multiplication after Goto and van de Geijn: a packed block of rhs stays in the L2 cache, while strips of lhs
+// pass through the L1 cache.
+
+#include "runtime/backends/cpu/contraction.h"
+
+#include <omp.h>
+
+#include <cstring>
+
+#include "runtime/backends/cpu/microkernel.h"
+
+namespace weft::runtime {
+namespace {
+
+constexpr int64_t kBlockBytes = 192 << 10, kWidestBlock = 192, kDeepestBlock = 640;
+constexpr int64_t kRowsAtOnce = 8 * kStripRows;
+
+template <class T>
+class PartMultiplier {
+ public:
+  // With `kept`, the packed blocks of rhs lie there one after the other.
+  PartMultiplier(const Contraction& contraction, bool accumulates, T* kept = nullptr, bool is_packed = false)
+      : of_(contraction), accumulates_(accumulates), kept_(kept), is_packed_(is_packed) {}
+
+  void Run(const ContractionPart& part, const T* lhs, const T* rhs, T* result) {
+    thread_local CpuScratch block;
+    part.columns.ForEachPiece(kWidestBlock, kernel_.panel, [&](Interval columns) {
+      const int64_t width = RoundedUp(columns.count, kernel_.lanes);
+      const int64_t deepest = std::min(kDeepestBlock, kBlockBytes / int64_t{sizeof(T)} / std::max<int64_t>(width, 1));
+      part.depth.ForEachPiece(deepest, 1, [&](Interval depth) {
+        T* packed = kept_ == nullptr ? block.Holding<T>(width * depth.count)
+                                     : std::exchange(kept_, kept_ + width * depth.count);
+        if (!is_packed_) PackRhs(rhs, depth, columns, packed);
+        MultiplyBlock(part.rows, depth,
+                      {.lhs = lhs + (of_.is_depthwise ? columns.first : 0),
+                       .lhs_rows = nullptr,
+                       .runs = {},
+                       .lhs_step = of_.lhs.columns.stride(),
+                       .rhs = packed,
+                       .depth = depth.count,
+                       .result = result + columns.first,
+                       .result_rows = nullptr,
+                       .rows = 0,
+                       .columns = columns.count,
+                       .accumulates = accumulates_ || depth.first > part.depth.first,
+                       .is_depthwise = of_.is_depthwise});
+      });
+    });
+  }
+
+ private:
+  void PackRhs(const T* rhs, Interval depth, Interval columns, T* packed) const {
+    std::array<int64_t, kDeepestBlock> rows;
+    std::array<int64_t, kWidestBlock> offsets;
+    of_.rhs.rows.ListOffsets(depth.first, depth.count, rows.data());
+    of_.rhs.columns.ListOffsets(columns.first, columns.count, offsets.data());
+    const int64_t whole = columns.count / kernel_.panel * kernel_.panel;
+    const bool is_adjacent = of_.rhs.columns.stride() == 1 && of_.rhs.columns.RunFrom(columns.first) >= columns.count;
+    if (is_adjacent) PackWholePanels(rhs + offsets[0], {rows.data(), static_cast<size_t>(depth.count)}, whole, packed);
+    for (int64_t column = is_adjacent ? whole : 0; column < columns.count; column += kernel_.panel) {
+      const int64_t count = std::min(kernel_.panel, columns.count - column), width = RoundedUp(count, kernel_.lanes);
+      T* panel = packed + column * depth.count;
+      if (count < width) std::fill_n(panel, width * depth.count, 0);
+      // Four columns at a time, so that few cache lines are open whatever the strides.
+      int64_t j = 0;
+      for (; j + 4 <= count; j += 4) {
+        const T *a = rhs + offsets[column + j], *b = rhs + offsets[column + j + 1], *c = rhs + offsets[column + j + 2],
+                *d = rhs + offsets[column + j + 3];
+        for (int64_t k = 0; k < depth.count; ++k) {
+          const std::array four = {a[rows[k]], b[rows[k]], c[rows[k]], d[rows[k]]};
+          std::memcpy(panel + k * width + j, four.data(), sizeof four);
+        }
+      }
+      for (; j < count; ++j) {
+        for (int64_t k = 0; k < depth.count; ++k) panel[k * width + j] = rhs[offsets[column + j] + rows[k]];
+      }
+    }
+  }
+
+  void PackWholePanels(const T* rhs, std::span<const int64_t> rows, int64_t columns, T* packed) const {
+    constexpr int64_t kRowsAhead = 8, kLine = CpuScratch::kLine / sizeof(T);
+    const int64_t depth = std::ssize(rows), panel = kernel_.panel;
+    for (int64_t k = 0; k < depth; ++k) {
+      const T *from = rhs + rows[k], *later = rhs + rows[std::min(k + kRowsAhead, depth - 1)];
+      for (int64_t column = 0; column < columns; column += panel) {
+        T* to = packed + column * depth + k * panel;
+        if (panel % kLine != 0) std::copy_n(from + column, panel, to);
+        for (int64_t j = 0; panel % kLine == 0 && j < panel; j += kLine) {
+          __builtin_prefetch(later + column + j);
+          std::memcpy(to + j, from + column + j, CpuScratch::kLine);
+        }
+      }
+    }
+  }
+
+  // As [strip, depth, kStripRows].
+  static void PackLhs(const Strip<T>& block, const int64_t* rows, int64_t strips, T* packed) {
+    constexpr int64_t kStepsAhead = 8;
+    const bool is_adjacent = std::adjacent_find(rows, rows + strips * kStripRows, [](int64_t a, int64_t b) {
+                               return b != a + 1;
+                             }) == rows + strips * kStripRows;
+    const int64_t depth = block.depth, step = block.lhs_step;
+    for (const auto [offset, length] : block.runs) {
+      for (int64_t k = 0; k < length; ++k, packed += kStripRows) {
+        const T* from = block.lhs + offset + k * step;
+        for (int64_t strip = 0; strip < strips; ++strip) {
+          T* to = packed + strip * depth * kStripRows;
+          const int64_t* own = rows + strip * kStripRows;
+          if (strip % 2 == 0) __builtin_prefetch(from + kStepsAhead * step + own[kStripRows - 1]);
+          if (is_adjacent) std::memcpy(to, from + own[0], kStripRows * sizeof(T));
+          for (int i = 0; !is_adjacent && i < kStripRows; ++i) to[i] = from[own[i]];
+        }
+      }
+    }
+  }
+
+  void MultiplyBlock(Interval rows, Interval depth, Strip<T> block) const {
+    static constexpr std::array<int64_t, kStripRows> kPackedRows = {0, 1, 2, 3, 4, 5};
+    thread_local CpuScratch strips;
+    std::array<DepthRun, kDeepestBlock> runs;
+    size_t run_count = 0;
+    of_.lhs.columns.ForEachRun(depth.first, depth.count,
+                               [&](int64_t offset, int64_t, int64_t length) { runs[run_count++] = {offset, length}; });
+    block.runs = {runs.data(), run_count};
+    // Entries of a row that lie far apart would each take a cache line, and compete for a few sets of the cache.
+    const bool packs = !of_.is_depthwise && std::abs(block.lhs_step) * sizeof(T) > 2 * CpuScratch::kLine;
+    T* packed = packs ? strips.Holding<T>(kRowsAtOnce * depth.count) : nullptr;
+    const DepthRun packed_run = {0, depth.count};
+
+    std::array<int64_t, kRowsAtOnce> lhs_rows, result_rows;
+    for (int64_t first = rows.first; first < rows.end(); first += kRowsAtOnce) {
+      const int64_t count = std::min(kRowsAtOnce, rows.end() - first);
+      of_.lhs.rows.ListOffsets(first, count, lhs_rows.data());
+      of_.result.rows.ListOffsets(first, count, result_rows.data());
+      std::fill(lhs_rows.begin() + count, lhs_rows.end(), lhs_rows[count - 1]);
+      if (packs) PackLhs(block, lhs_rows.data(), CountOfParts(count, kStripRows), packed);
+      Strip<T> strip = block;
+      if (packs) strip.lhs_rows = kPackedRows.data(), strip.runs = {&packed_run, 1}, strip.lhs_step = kStripRows;
+      for (int64_t row = 0; row < count; row += kStripRows) {
+        if (packs) {
+          strip.lhs = packed + row * depth.count;
+        } else {
+          strip.lhs_rows = &lhs_rows[row];
+        }
+        strip.result_rows = &result_rows[row];
+        strip.rows = std::min<int64_t>(kStripRows, count - row);
+        kernel_.multiply(strip);
+      }
+    }
+  }
+
+  const Contraction& of_;
+  const Microkernel<T> kernel_ = MicrokernelFor(T());
+  bool accumulates_;
+  T* kept_;
+  bool is_packed_;
+};
+
+// Into how many shares the threads cut each index.
+struct Division {
+  int64_t batch = 1, rows = 1, columns = 1, depth = 1;
+
+  int64_t parts() const { return batch * rows * columns * depth; }
+};
+
+// By a rough count of the cycles that the busiest thread takes.
+template <class T>
+Division DivideAmongThreads(const Contraction& contraction, bool keeps_rhs) {
+  constexpr double kToStartThreads = 25'000, kMostStagedEntries = 1 << 22;
+  const Microkernel<T> kernel = MicrokernelFor(T());
+  const auto& [batch, rows, columns] = contraction.result;
+  const double to_pack = keeps_rhs ? 0 : (contraction.rhs.columns.IsAdjacent() ? 0.5 : 1.5);
+  const auto cycles = [&](const Division& by) {
+    const auto share = [](int64_t size, int64_t parts, int64_t unit) {
+      return static_cast<double>(RoundedUp(CountOfParts(size, parts), unit));
+    };
+    const double m = share(rows.size(), by.rows, kStripRows),
+                 n = share(columns.size(), by.columns, by.columns > 1 ? kernel.panel : kernel.lanes),
+                 k = share(contraction.rhs.rows.size(), by.depth, 1), matrices = share(batch.size(), by.batch, 1);
+    const double staged = by.depth > 1 ? matrices * m * n : 0;
+    if (staged > kMostStagedEntries) return HUGE_VAL;
+    const double to_read_lhs = 0.5 * m * k * std::ceil(n / kWidestBlock);
+    return matrices * (m * n * k / static_cast<double>(2 * kernel.lanes) + to_pack * n * k + to_read_lhs) + 4 * staged +
+           (by.parts() > 1 ? kToStartThreads : 0) + (by.depth > 1 ? kToStartThreads : 0);
+  };
+  const int64_t threads = omp_get_max_threads();
+  Division best;
+  for (int64_t b = std::min(threads, batch.size()); b >= 1; --b) {
+    for (int64_t m = threads / b; m >= 1; --m) {
+      for (int64_t n = threads / b / m; n >= 1; --n) {
+        for (const int64_t k : {int64_t{1}, std::min(threads / b / m / n, contraction.rhs.rows.size())}) {
+          if (const Division other = {b, m, n, k}; cycles(other) < cycles(best)) best = other;
+        }
+      }
+    }
+  }
+  return best;
+}
+
+template <class T>
+class ParallelContraction {
+ public:
+  ParallelContraction(const Contraction& contraction, CpuScratch& scratch, size_t scratch_offset, bool keeps_rhs)
+      : of_(contraction),
+        result_(contraction.result),
+        by_(DivideAmongThreads<T>(contraction, keeps_rhs)),
+        is_staged_(by_.depth > 1 || !HasAdjacentColumns(result_)),
+        scratch_(&scratch),
+        scratch_offset_(scratch_offset),
+        kept_(keeps_rhs ? by_.parts() : 0) {
+    if (!is_staged_) return;
+    const int64_t rows = result_.rows.size(), columns = result_.columns.size();
+    of_.result = {{{result_.batch.size()}, {rows * columns}}, {{rows}, {columns}}, {{columns}, {1}}};
+    scratch.Reserve(scratch_offset + by_.depth * StagedEntries() * sizeof(T));
+  }
+
+  static bool HasAdjacentColumns(const Matrices& matrices) {
+    return matrices.columns.IsAdjacent() && matrices.columns.RunFrom(0) == matrices.columns.size();
+  }
+
+  void operator()(const T* lhs, const T* rhs, T* result, bool is_unchanged) {
+    T* staged = is_staged_ ? scratch_->At<T>(scratch_offset_) : nullptr;
+    const int64_t parts = by_.parts(), pieces = result_.batch.size() * RowPieces() * ColumnPieces();
+#pragma omp parallel if (parts > 1)
+    {
+#pragma omp for schedule(static) nowait
+      for (int64_t part = 0; part < parts; ++part)
+        RunPart(part, lhs, rhs, is_staged_ ? staged + part % by_.depth * StagedEntries() : result, is_unchanged);
+      if (is_staged_) {
+#pragma omp barrier
+#pragma omp for schedule(static) nowait
+        for (int64_t piece = 0; piece < pieces; ++piece) Unstage(piece, staged, result);
+      }
+    }
+  }
+
+ private:
+  static constexpr int64_t kRowsOfPiece = 1024, kColumnsOfPiece = 16;
+
+  int64_t StagedEntries() const { return result_.batch.size() * result_.rows.size() * result_.columns.size(); }
+  int64_t RowPieces() const { return CountOfParts(result_.rows.size(), kRowsOfPiece); }
+  int64_t ColumnPieces() const { return CountOfParts(result_.columns.size(), kColumnsOfPiece); }
+
+  void RunPart(int64_t index, const T* lhs, const T* rhs, T* result, bool is_unchanged) {
+    const Microkernel<T> kernel = MicrokernelFor(T());
+    int64_t rest = index;
+    const auto share = [&](const Walk& walk, int64_t parts, int64_t unit) {
+      return Interval{0, walk.size()}.Share(std::exchange(rest, rest / parts) % parts, parts, unit);
+    };
+    const Interval depth = share(of_.rhs.rows, by_.depth, 1),
+                   columns = share(result_.columns, by_.columns, kernel.panel),
+                   rows = share(result_.rows, by_.rows, kStripRows), batch = share(result_.batch, by_.batch, 1);
+    T* kept =
+        kept_.empty()
+            ? nullptr
+            : kept_[index].template Holding<T>(batch.count * depth.count * RoundedUp(columns.count, kernel.lanes));
+    PartMultiplier<T> multiplier(of_, /*accumulates=*/false, kept, kept != nullptr && is_unchanged);
+    for (int64_t i = batch.first; i < batch.end(); ++i) {
+      multiplier.Run({rows, columns, depth}, lhs + of_.lhs.batch.OffsetOf(i), rhs + of_.rhs.batch.OffsetOf(i),
+                     result + of_.result.batch.OffsetOf(i));
+    }
+  }
+
+  // Adds up the shares of the depth, in a fixed order, and puts the sums in their places.
+  void Unstage(int64_t piece, const T* staged, T* result) const {
+    const int64_t width = result_.columns.size(), matrix = piece / RowPieces() / ColumnPieces(),
+                  entries = StagedEntries();
+    const Interval rows = Interval{0, result_.rows.size()}.Share(piece % RowPieces(), RowPieces());
+    const Interval columns =
+        Interval{0, width}.Share(piece / RowPieces() % ColumnPieces(), ColumnPieces(), kColumnsOfPiece);
+    std::array<int64_t, kRowsOfPiece> row_offsets;
+    std::array<int64_t, kColumnsOfPiece> column_offsets;
+    result_.rows.ListOffsets(rows.first, rows.count, row_offsets.data());
+    result_.columns.ListOffsets(columns.first, columns.count, column_offsets.data());
+    result += result_.batch.OffsetOf(matrix);
+    for (int64_t i = 0; i < rows.count; ++i) {
+      const T* from = staged + (matrix * result_.rows.size() + rows.first + i) * width + columns.first;
+      __builtin_prefetch(from + 8 * width);
+      std::array<T, kColumnsOfPiece> sums;
+      std::copy_n(from, columns.count, sums.data());
+      for (int64_t share = 1; share < by_.depth; ++share) {
+        for (int64_t j = 0; j < columns.count; ++j) sums[j] += from[share * entries + j];
+      }
+      for (int64_t j = 0; j < columns.count; ++j) result[row_offsets[i] + column_offsets[j]] = sums[j];
+    }
+  }
+
+  Contraction of_;  // If it is staged, its result is the dense one in the scratch memory.
+  Matrices result_;
+  Division by_;
+  bool is_staged_;
+  CpuScratch* scratch_;
+  size_t scratch_offset_;
+  std::vector<CpuScratch> kept_;  // For each part.
+};
+
+template <class T>
+Multiplier PrepareIn(Contraction contraction, CpuScratch& scratch, size_t scratch_offset, bool keeps_rhs) {
+  // The microkernel's vectors lie along the columns. Where the rows suit them better, it computes the transpose.
+  const auto suitability = [](const Matrices& result) {
+    return std::min(result.columns.size(), MicrokernelFor(T()).panel) *
+           (ParallelContraction<T>::HasAdjacentColumns(result) ? 3 : 2);
+  };
+  const auto [lhs, rhs, result, is_depthwise] = contraction;
+  const bool swaps =
+      !is_depthwise && !keeps_rhs && lhs.rows.IsAdjacent() && suitability(result.Transposed()) > suitability(result);
+  if (swaps) contraction = {rhs.Transposed(), lhs.Transposed(), result.Transposed()};
+  return [swaps, run = ParallelContraction<T>(contraction, scratch, scratch_offset, keeps_rhs)](
+             const std::byte* left, const std::byte* right, std::byte* to, bool is_unchanged) mutable {
+    if (swaps) std::swap(left, right);
+    run(reinterpret_cast<const T*>(left), reinterpret_cast<const T*>(right), reinterpret_cast<T*>(to), is_unchanged);
+  };
+}
+
+}  // namespace
+
+template <class T>
+void MultiplyPart(const Contraction& contraction, const ContractionPart& part, const T* lhs, const T* rhs, T* result) {
+  PartMultiplier<T>(contraction, part.accumulates).Run(part, lhs, rhs, result);
+}
+template void MultiplyPart(const Contraction&, const ContractionPart&, const float*, const float*, float*);
+
+Multiplier PrepareContraction(const Contraction& contraction, ir::DType dtype, CpuScratch& scratch,
+                              size_t scratch_offset, bool keeps_rhs) {
+  return (dtype == ir::DType::kF64 ? PrepareIn<double> : PrepareIn<float>)(contraction, scratch, scratch_offset,
+                                                                           keeps_rhs);
+}
+
+}  // namespace weft::runtime

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <vector>
+
+namespace weft::runtime {
+
+// Memory that starts at a cache line, and only ever grows.
+class CpuScratch {
+ public:
+  static constexpr size_t kLine = 64;
+
+  void Reserve(size_t bytes) {
+    if (bytes > lines_.size() * kLine) lines_.resize((bytes + kLine - 1) / kLine);
+  }
+  template <class T = std::byte>
+  T* At(size_t byte_offset = 0) {
+    return reinterpret_cast<T*>(reinterpret_cast<std::byte*>(lines_.data()) + byte_offset);
+  }
+  template <class T>
+  T* Holding(size_t count) {
+    Reserve(count * sizeof(T));
+    return At<T>();
+  }
+
+ private:
+  struct alignas(kLine) Line {
+    std::array<std::byte, kLine> bytes;
+  };
+  std::vector<Line> lines_;
+};
+
+}  // namespace weft::runtime

@@ -1,0 +1,18 @@
+#include "runtime/cli/spinning.h"
+
+#include <unistd.h>
+
+#include <cstdlib>
+#include <filesystem>
+
+namespace weft::runtime {
+
+void RestartWithShortSpinning(char* const* arguments) {
+  if (std::getenv("OMP_WAIT_POLICY") != nullptr || std::getenv("GOMP_SPINCOUNT") != nullptr) return;
+  setenv("GOMP_SPINCOUNT", "3000", /*replace=*/0);  // Some tens of microseconds, which is about what waking up costs.
+  std::error_code unknown;
+  // If this fails, the run is only slower on shared cores.
+  execv(std::filesystem::read_symlink("/proc/self/exe", unknown).c_str(), arguments);
+}
+
+}  // namespace weft::runtime

@@ -1,0 +1,192 @@
+// The CPU's kernels against the reference backend, at sizes that cross their blocks, tiles and threads.
+
+#include <hwy/targets.h>
+
+#include <random>
+
+#include "compiler/ir/ops.h"
+#include "compiler/ir/text.h"
+#include "compiler/model/compile.h"
+#include "tests/support/backends.h"
+
+namespace weft::testing {
+namespace {
+
+using namespace ir;
+
+Arrays RunOnCpu(const Function& function, const Arrays& arguments, int threads) {
+  const runtime::Communicator alone(std::nullopt);
+  const auto backend = runtime::MakeBackend({.device = Device::kCpu, .threads = threads}, alone);
+  const compiler::Plan plan = compiler::CompileProgram(ProgramOf(function), {}, 1, backend->target());
+  return selftest::RunOn(*backend, *backend->Load(plan), plan.program, arguments);
+}
+
+void ExpectToMatchReference(const Function& function, DType dtype) {
+  SCOPED_TRACE(ToText(function));
+  FunctionRunner reference(function, Device::kReference);
+  const Arrays arguments = RandomArguments(5, reference.parameters()), want = reference(arguments);
+  for (const int threads : {1, 2, 5}) {
+    const Arrays got = RunOnCpu(function, arguments, threads);
+    for (size_t i = 0; i < want.size(); ++i)
+      EXPECT_THAT(got[i], ArrayNearAtScale(want[i], dtype == DType::kF64 ? 1e-13 : 5e-6, 1)) << i << " on " << threads;
+    EXPECT_EQ(RunOnCpu(function, arguments, threads), got) << "a rerun on " << threads;
+  }
+}
+
+struct ConvolutionCase {
+  Dims x, kernel;
+  ConvolutionAttr attr;
+};
+
+void ExpectConvolutionToMatch(const ConvolutionCase& shape, DType dtype) {
+  Builder builder;
+  const Value x = builder.Parameter({dtype, shape.x}), kernel = builder.Parameter({dtype, shape.kernel});
+  const Value y = Convolution(x, kernel, shape.attr), dy = builder.Parameter(y.type());
+  ExpectToMatchReference(builder.Finish({y, ConvolutionToInput(dy, kernel, shape.attr, shape.x),
+                                         ConvolutionToKernel(x, dy, shape.attr, shape.kernel)}),
+                         dtype);
+}
+
+// Each width of vector that this processor has, since each has a microkernel and panels of its own.
+class CpuKernels : public ::testing::TestWithParam<int64_t> {
+ protected:
+  void SetUp() override { hwy::SetSupportedTargetsForTest(GetParam()); }
+  void TearDown() override { hwy::SetSupportedTargetsForTest(0); }
+};
+
+TEST_P(CpuKernels, ConvolveRandomShapes) {
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed)
+  const auto one_of = [&](std::initializer_list<int64_t> choices) {
+    return choices.begin()[random() % choices.size()];
+  };
+  for (int i = 0; i < 80; ++i) {
+    const int64_t groups = one_of({1, 1, 3, 10});
+    const bool is_depthwise = groups > 1 && random() % 2 == 0;
+    const int64_t inputs = is_depthwise ? 1 : one_of({1, 2, 9}), outputs = is_depthwise ? 1 : one_of({1, 6, 19});
+    ConvolutionCase shape = {{one_of({1, 3}), groups * inputs}, {groups * outputs, inputs}, {{}, {}, {}, groups}};
+    for (int64_t axes = one_of({1, 2, 2, 3}); axes > 0; --axes) {
+      const int64_t size = one_of({1, 2, 3, 4}), dilation = one_of({1, 1, 2, 3}), padding = one_of({0, 1, 3});
+      shape.x.push_back(std::max<int64_t>(1, dilation * (size - 1) + 1 - 2 * padding) + one_of({0, 1, 4}));
+      shape.kernel.push_back(size);
+      shape.attr.strides.push_back(one_of({1, 2, 3, 4}));
+      shape.attr.padding.push_back(padding);
+      shape.attr.dilation.push_back(dilation);
+    }
+    ExpectConvolutionToMatch(shape, i % 4 == 0 ? DType::kF64 : DType::kF32);
+  }
+}
+
+TEST_P(CpuKernels, ConvolveAcrossBlocks) {
+  const std::vector<ConvolutionCase> cases = {
+      {{2, 128, 5, 5}, {200, 128, 3, 3}, {{1, 1}, {1, 1}, {1, 1}}},
+      {{4, 3, 70, 70}, {10, 3, 3, 3}, {{1, 1}, {1, 1}, {1, 1}}},
+      {{2, 70, 20, 20}, {40, 70, 1, 1}, {{2, 2}, {0, 0}, {1, 1}}},
+      {{4, 210, 24, 24}, {210, 1, 3, 3}, {{2, 2}, {1, 1}, {1, 1}, 210}},
+  };
+  for (const ConvolutionCase& shape : cases) ExpectConvolutionToMatch(shape, DType::kF32);
+}
+
+TEST_P(CpuKernels, MultiplyInEveryLayout) {
+  for (const auto [batch, m, n, k] :
+       {std::array{1, 53, 211, 700}, {1, 20, 24, 9000}, {7, 31, 5, 66}, {1, 1, 300, 70}, {1, 300, 1, 70}}) {
+    for (const DType dtype : {DType::kF32, DType::kF64}) {
+      Builder builder;
+      const auto matrices = [&, count = batch](int rows, int columns) {
+        return builder.Parameter({dtype, {count, rows, columns}});
+      };
+      ExpectToMatchReference(builder.Finish({Dot(matrices(m, k), matrices(k, n), {{2}, {1}, {0}, {0}}),
+                                             Dot(matrices(k, m), matrices(n, k), {{1}, {2}, {0}, {0}})}),
+                             dtype);
+    }
+  }
+}
+
+TEST_P(CpuKernels, NormalizeAlongAnyAxes) {
+  const std::vector<std::pair<Dims, Axes>> cases = {
+      {{9000, 24}, {0}},      {{70, 1100}, {0}}, {{1100, 70}, {1}},         {{3, 30000}, {1}},   {{6, 900, 20}, {1}},
+      {{40, 9, 170}, {0, 2}}, {{5000, 7}, {1}},  {{30, 50, 41}, {0, 1, 2}}, {{30, 50, 41}, {2}},
+  };
+  for (const auto& [dims, axes] : cases) {
+    for (const DType dtype : {DType::kF32, DType::kF64}) {
+      Builder builder;
+      const auto rank = static_cast<int>(dims.size());
+      const Axes order = AxisFirst(rank - 1, rank);
+      const Value turned = Transpose(builder.Parameter({dtype, Pick(dims, order)}), InversePermutation(order));
+      const Value x = builder.Parameter({dtype, dims}) * builder.Parameter({dtype, dims}) + turned;
+      const Value mean = ir::Sum(x, axes) / static_cast<double>(ElementCount(Pick(dims, axes)));
+      const Value centered = x - Spread(mean, dims, axes), largest = Reduce(ir::Reduction::kMax, Abs(centered), axes);
+      const Value scale = Broadcast(builder.Parameter({dtype, {dims.back()}}), dims, {rank - 1});
+      const Value y = centered / Spread(largest, dims, axes) * scale;
+      ExpectToMatchReference(builder.Finish({y, Transpose(y, order) + 1, mean, largest}), dtype);
+    }
+  }
+}
+
+TEST_P(CpuKernels, PoolWithTheChannelsLast) {
+  for (const int64_t channels : {1, 6, 70}) {
+    for (const ir::Reduction kind : {ir::Reduction::kSum, ir::Reduction::kMax}) {
+      Builder builder;
+      // The identity as a convolution, whose rounding cannot change which entry is the largest.
+      const Value x =
+          Convolution(builder.Parameter({DType::kF32, {3, channels, 14, 15}}),
+                      builder.Constant({DType::kF32, {channels, 1, 1, 1}}, 1), {{1, 1}, {0, 0}, {1, 1}, channels});
+      const WindowAttr window = {kind, {3, 2}, {2, 1}, {1, 0}};
+      const Values pooled = builder.Emit(Opcode::kWindowReduce, {x}, window);
+      ExpectToMatchReference(
+          builder.Finish({pooled[0], builder.Emit(Opcode::kWindowScatter, pooled, window, x.type())[0]}), DType::kF32);
+    }
+  }
+}
+
+// Against the same attention and its gradient written in primitives.
+TEST_P(CpuKernels, AttendInTiles) {
+  constexpr int64_t kSteps = 110;
+  constexpr double kScale = 0.7;
+  for (const auto& [heads, attr] :
+       {std::pair(1, AttentionAttr{kScale, true}), {3, {kScale, false, true}}, {2, {kScale}}}) {
+    const auto build = [&, heads = heads, attr = attr](bool fuses) {
+      Builder builder;
+      const auto tensor = [&](int64_t columns) {
+        return builder.Parameter({DType::kF32, {1, heads, kSteps, columns}});
+      };
+      const Value q = tensor(9), k = tensor(9), v = tensor(20), dy = tensor(20), bias = tensor(kSteps);
+      if (fuses) {
+        const Values operands = attr.has_bias ? Values{q, k, v, bias} : Values{q, k, v};
+        const Values forward = builder.Emit(Opcode::kAttention, operands, attr);
+        return builder.Finish(Joined(
+            {forward[0]}, builder.Emit(Opcode::kAttentionGradient, Joined(Joined(operands, forward), {dy}), attr)));
+      }
+      const auto product = [](Value a, int of_a, Value b, int of_b) {
+        return Dot(a, b, {{of_a}, {of_b}, {0, 1}, {0, 1}});
+      };
+      Value scores = product(q, 3, k, 3) * kScale + bias * (attr.has_bias ? 1 : 0);
+      if (attr.is_causal)
+        scores = ir::Select(Iota(builder, scores.type(), 3) > Iota(builder, scores.type(), 2), -1e9, scores);
+      const Value shares = ir::Softmax(scores, {3}), of_shares = product(dy, 3, v, 3);
+      const Value of_scores =
+          kScale * shares * (of_shares - Spread(ir::Sum(shares * of_shares, {3}), shares.dims(), {3}));
+      return builder.Finish({product(shares, 3, v, 2), product(of_scores, 3, k, 2), product(of_scores, 2, q, 2),
+                             product(shares, 2, dy, 2)});
+    };
+    FunctionRunner reference(build(/*fuses=*/false), Device::kReference);
+    const Arrays arguments = RandomArguments(5, reference.parameters()), want = reference(arguments);
+    for (const int threads : {1, 2, 5}) {
+      const Arrays got = RunOnCpu(build(/*fuses=*/true), arguments, threads);
+      for (size_t i = 0; i < want.size(); ++i)
+        EXPECT_THAT(got[i], ArrayNear(want[i], 5e-6)) << heads << " heads, result " << i;
+    }
+  }
+}
+
+std::vector<int64_t> VectorWidths() {
+  std::vector<int64_t> targets;
+  for (const int64_t target : std::array<int64_t, 3>{HWY_AVX3, HWY_AVX2, HWY_SSE4}) {
+    if ((hwy::SupportedTargets() & target) != 0) targets.push_back(target | HWY_STATIC_TARGET);
+  }
+  return targets.empty() ? std::vector<int64_t>{hwy::SupportedTargets()} : targets;
+}
+
+INSTANTIATE_TEST_SUITE_P(Widths, CpuKernels, ::testing::ValuesIn(VectorWidths()));
+
+}  // namespace
+}  // namespace weft::testing
