@@ -17,20 +17,37 @@ VOCABULARY = 8192
 @dataclass(frozen=True)
 class Workload:
     batch_shape: tuple[int, ...]
-    classes: int
-    uses_adam: bool  # Otherwise SGD with momentum.
-    gpu_precision: str
+    classes: int = 0  # Without any, the loss is the output's squared length.
+    uses_adam: bool = True  # Otherwise SGD with momentum.
+    gpu_precision: str = "tf32"
+    cpu_batch: int | None = None  # Where the GPU's would take a CPU too long.
+    is_double: bool = False
+
+    def shape_on(self, device: str) -> tuple[int, ...]:
+        return (self.cpu_batch, *self.batch_shape[1:]) if device == "cpu" and self.cpu_batch else self.batch_shape
+
+    @property
+    def rate(self) -> float:
+        return 1e-5 if self.classes == 0 else 0.001 if self.uses_adam else 0.01
 
 
 WORKLOADS = {
-    "mlp": Workload((256, 784), 10, uses_adam=False, gpu_precision="tf32"),
-    "lenet": Workload((256, 1, 28, 28), 10, uses_adam=False, gpu_precision="tf32"),
-    "lstm": Workload((64, 128, 128), 10, uses_adam=True, gpu_precision="tf32"),
-    "gru": Workload((64, 128, 128), 10, uses_adam=True, gpu_precision="tf32"),
-    "resnet50": Workload((128, 3, 224, 224), 1000, uses_adam=False, gpu_precision="bf16"),
-    "transformer": Workload((32, 256), VOCABULARY, uses_adam=True, gpu_precision="bf16"),
+    "mlp": Workload((256, 784), 10, uses_adam=False),
+    "lenet": Workload((256, 1, 28, 28), 10, uses_adam=False),
+    "lstm": Workload((64, 128, 128), 10),
+    "gru": Workload((64, 128, 128), 10),
+    "resnet50": Workload((128, 3, 224, 224), 1000, uses_adam=False, gpu_precision="bf16", cpu_batch=8),
+    "transformer": Workload((32, 256), VOCABULARY, gpu_precision="bf16", cpu_batch=4),
+    "unet": Workload((8, 2, 64, 64)),
+    "mobilenet": Workload((16, 3, 96, 96)),
+    "gcn": Workload((64, 64, 96)),
+    "surrogate": Workload((64, 16)),
+    "volume": Workload((4, 1, 32, 32, 32)),
+    "dilated": Workload((16, 8, 512)),
+    "mixer": Workload((32, 64, 128)),
+    "double": Workload((256, 32), is_double=True),
 }
-SMALL = ("mlp", "lenet", "lstm", "gru")
+IMAGES = tuple(name for name, workload in WORKLOADS.items() if len(workload.batch_shape) > 3)
 RECURRENT = ("lstm", "gru")
 
 

@@ -9,13 +9,14 @@ import argparse
 import importlib.util
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from common import RECURRENT, SMALL, WORKLOADS, Result
+from common import IMAGES, RECURRENT, WORKLOADS, Result
 
 HERE = Path(__file__).resolve().parent
 
@@ -31,11 +32,13 @@ class Peer:
 
 PEERS = [
     Peer("PyTorch eager", "torch", "eager"),
+    Peer("The same, channels first", "torch", "channels_first", IMAGES, ("cpu",)),
     Peer("PyTorch graph", "torch", "graph", devices=("cuda",)),
     Peer("torch.compile", "torch", "compile"),
     Peer("nn.LSTM, nn.GRU", "torch", "rnn", RECURRENT),
-    Peer("JAX", "jax", "jit", SMALL),
+    Peer("JAX", "jax", "jit"),
 ]
+BASELINES = {"Over PyTorch's best": ("torch",), "Over the best": ("torch", "jax")}
 
 
 def run(command: list[str], folder: Path, caches: str) -> Result | None:
@@ -62,11 +65,17 @@ class Row:
     warm_setup_s: float
     peers: dict[Peer, Result]
 
+    def speed_up(self, modules: tuple[str, ...]) -> float | None:
+        """Over the fastest peer of these packages."""
+        times = [result.ms_per_step for peer, result in self.peers.items() if peer.module in modules]
+        return min(times) / self.weft.ms_per_step if times else None
+
 
 def measure(name: str, args: argparse.Namespace, workloads: Path) -> Row:
     precision = args.precision or (WORKLOADS[name].gpu_precision if args.device == "cuda" else "fp32")
     flags = [f"--device={args.device}", f"--precision={precision}"]
     peers = [p for p in PEERS if name in p.names and args.device in p.devices and importlib.util.find_spec(p.module)]
+    peers = [peer for peer in peers if peer.way not in args.skip]
     of_weft: list[Result] = []
     of_peers: dict[Peer, list[Result]] = {}
     with tempfile.TemporaryDirectory() as caches:
@@ -74,6 +83,7 @@ def measure(name: str, args: argparse.Namespace, workloads: Path) -> Row:
         def run_weft() -> Result:
             # Paths inside an experiment are relative to the working directory.
             command = [str(args.weft), "bench", "experiment.prototext", "--json", *flags]
+            command += ["--set", f"trainer.mini_batch_size={WORKLOADS[name].shape_on(args.device)[0]}"]
             return run(command, workloads / name, f"{caches}/weft") or sys.exit("error: weft failed")
 
         for _ in range(args.rounds):
@@ -92,6 +102,15 @@ def print_table(header: list[str], rows: list[list[str]]) -> None:
     print()
 
 
+def ratio_text(ratio: float | None) -> str:
+    return "-" if ratio is None else f"{ratio:.2f}x"
+
+
+def geometric_mean(ratios: list[float | None]) -> float | None:
+    known = [ratio for ratio in ratios if ratio is not None]
+    return statistics.geometric_mean(known) if len(known) == len(ratios) else None
+
+
 def mebibytes(result: Result | None) -> str:
     return f"{result.peak_bytes / 2**20:,.0f}" if result and result.peak_bytes else "-"
 
@@ -101,12 +120,14 @@ def print_results(rows: list[Row], device: str) -> None:
     times, costs = [], []
     for row in rows:
         best = min(row.peers.values(), key=lambda result: result.ms_per_step, default=None)
-        cells = [f"{row.peers[peer].ms_per_step:.3g}" if peer in row.peers else "-" for peer in peers]
-        ratio = f"{best.ms_per_step / row.weft.ms_per_step:.2f}x" if best else "-"
-        times.append([f"`{row.name}`", row.precision, *cells, f"{row.weft.ms_per_step:.3g}", ratio])
+        cells = [f"{row.peers[peer].ms_per_step:.4g}" if peer in row.peers else "-" for peer in peers]
+        ratios = [ratio_text(row.speed_up(modules)) for modules in BASELINES.values()]
+        times.append([f"`{row.name}`", row.precision, *cells, f"{row.weft.ms_per_step:.4g}", *ratios])
         setups = [f"{best.setup_s:.1f}" if best else "-", f"{row.weft.setup_s:.1f}", f"{row.warm_setup_s:.1f}"]
         costs.append([f"`{row.name}`", *setups, mebibytes(best), mebibytes(row.weft)])
-    print_table(["ms per step", "Precision", *(peer.title for peer in peers), "weft", "Over the best"], times)
+    means = [ratio_text(geometric_mean([row.speed_up(modules) for row in rows])) for modules in BASELINES.values()]
+    times.append(["Geometric mean", *[""] * (len(peers) + 2), *means])
+    print_table(["ms per step", "Precision", *(peer.title for peer in peers), "weft", *BASELINES], times)
     print_table(["", "Best peer's set-up (s)", "weft, cold", "weft, warm", "Best peer (MiB)", "weft (MiB)"], costs)
     versions = sorted({result.device for row in rows for result in row.peers.values()})
     print(f"weft on {rows[0].weft.device}; {', '.join(versions) or 'no peer ran'}.")
@@ -114,12 +135,7 @@ def print_results(rows: list[Row], device: str) -> None:
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument(
-        "names",
-        nargs="*",
-        metavar="NAME",
-        help="by default all, or on the CPU the first four of " + ", ".join(WORKLOADS),
-    )
+    parser.add_argument("names", nargs="*", metavar="NAME", help="by default all of " + ", ".join(WORKLOADS))
     parser.add_argument("--device", choices=["cpu", "cuda"], required=True)
     parser.add_argument(
         "--precision", choices=["fp32", "tf32", "bf16"], help="by default fp32 on the CPU, and on a GPU the workload's"
@@ -131,9 +147,10 @@ def parse_arguments() -> argparse.Namespace:
         metavar="DIR",
         help="holds NAME/experiment.prototext; by default bench_workloads writes them",
     )
+    parser.add_argument("--skip", action="append", default=[], choices=[peer.way for peer in PEERS], help="a peer")
     parser.add_argument("--rounds", type=int, default=1, help="runs of each side, in turn; the median counts")
     args = parser.parse_intermixed_args()
-    args.names = args.names or list(WORKLOADS if args.device == "cuda" else SMALL)
+    args.names = args.names or list(WORKLOADS)
     args.weft = args.weft.resolve()
     if unknown := [name for name in args.names if name not in WORKLOADS]:
         parser.error(f"there is no workload {unknown[0]}; the choices are {', '.join(WORKLOADS)}")

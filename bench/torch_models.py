@@ -1,4 +1,4 @@
-"""The speed workloads in PyTorch. Each model ends in logits."""
+"""The speed workloads in PyTorch. A classifier ends in logits."""
 
 from collections.abc import Callable
 
@@ -91,8 +91,9 @@ class LibraryRnn(nn.Module):
         return self.head((state[0] if isinstance(state, tuple) else state)[0])
 
 
-def normalized_convolution(inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Module:
-    return nn.Sequential(nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False), nn.BatchNorm2d(outputs))
+def normalized_convolution(inputs: int, outputs: int, size: int, stride: int = 1, groups: int = 1) -> nn.Module:
+    convolution = nn.Conv2d(inputs, outputs, size, stride, size // 2, groups=groups, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(outputs))
 
 
 class Bottleneck(nn.Module):
@@ -143,6 +144,95 @@ def transformer() -> nn.Module:
     return nn.Sequential(nn.Embedding(VOCABULARY, width), *blocks, nn.LayerNorm(width), nn.Linear(width, VOCABULARY))
 
 
+class Residual(nn.Sequential):
+    def forward(self, x: Tensor) -> Tensor:
+        return x + super().forward(x)
+
+
+def activated_convolution(inputs: int, outputs: int, size: int, stride: int = 1, groups: int = 1) -> nn.Module:
+    return nn.Sequential(normalized_convolution(inputs, outputs, size, stride, groups), nn.ReLU(inplace=True))
+
+
+class UNet(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.top, self.middle, self.bottom, self.middle_again, self.top_again = (
+            nn.Sequential(activated_convolution(inputs, outputs, 3), activated_convolution(outputs, outputs, 3))
+            for inputs, outputs in [(2, 16), (16, 32), (32, 64), (64, 32), (32, 16)]
+        )
+        self.to_middle = nn.ConvTranspose2d(64, 32, 2, 2)
+        self.to_top = nn.ConvTranspose2d(32, 16, 2, 2)
+        self.head = nn.Conv2d(16, 1, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        top = self.top(x)
+        middle = self.middle(functional.max_pool2d(top, 2))
+        x = self.to_middle(self.bottom(functional.max_pool2d(middle, 2)))
+        x = self.to_top(self.middle_again(torch.cat([x, middle], 1)))
+        return self.head(self.top_again(torch.cat([x, top], 1)))
+
+
+def mobilenet() -> nn.Module:
+    layers = [activated_convolution(3, 16, 3, 2)]
+    for inputs, outputs, stride in [(16, 24, 2), (24, 24, 1), (24, 32, 2), (32, 32, 1)]:
+        wide = 6 * inputs
+        block = Residual if stride == 1 else nn.Sequential
+        depthwise = activated_convolution(wide, wide, 3, stride, wide)
+        layers.append(
+            block(activated_convolution(inputs, wide, 1), depthwise, normalized_convolution(wide, outputs, 1))
+        )
+    return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(32, 10))
+
+
+class GraphNetwork(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.matrices = nn.ParameterList(0.02 * torch.randn(dims) for dims in [(32, 64), (64, 64), (64, 16)])
+        self.head = nn.Linear(64 * 16, 2)
+
+    def forward(self, sample: Tensor) -> Tensor:
+        adjacency, x = sample.split([64, 32], 2)
+        for matrix in self.matrices:
+            x = (adjacency @ (x @ matrix)).relu()
+        return self.head(x.flatten(1))
+
+
+def tanh_network(inputs: int, width: int) -> nn.Module:
+    hidden = (nn.Sequential(nn.Linear(size, width), nn.Tanh()) for size in [inputs, width, width])
+    return nn.Sequential(*hidden, nn.Linear(width, 4))
+
+
+def volume() -> nn.Module:
+    levels = (
+        nn.Sequential(nn.Conv3d(inputs, outputs, 3, padding=1), nn.ReLU(inplace=True), nn.MaxPool3d(2))
+        for inputs, outputs in [(1, 16), (16, 32), (32, 64)]
+    )
+    return nn.Sequential(*levels, nn.Flatten(), nn.Linear(64 * 4**3, 4))
+
+
+def dilated() -> nn.Module:
+    blocks = (Residual(nn.Conv1d(64, 64, 3, padding=gap, dilation=gap), nn.ReLU()) for gap in [1, 2, 4, 8, 16])
+    return nn.Sequential(nn.Conv1d(8, 64, 1), *blocks, nn.AdaptiveAvgPool1d(1), nn.Flatten(), nn.Linear(64, 4))
+
+
+class Transpose(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return x.transpose(1, 2)
+
+
+def mixer() -> nn.Module:
+    def mix(size: int) -> nn.Module:
+        return nn.Sequential(nn.Linear(size, 2 * size), nn.GELU("tanh"), nn.Linear(2 * size, size))
+
+    layers = []
+    for _ in range(4):
+        layers += [
+            Residual(nn.LayerNorm(128), Transpose(), mix(64), Transpose()),
+            Residual(nn.LayerNorm(128), mix(128)),
+        ]
+    return nn.Sequential(*layers, nn.AdaptiveAvgPool1d(1), nn.Flatten(), nn.Linear(64, 4))
+
+
 MODELS: dict[str, Callable[[], nn.Module]] = {
     "mlp": mlp,
     "lenet": lenet,
@@ -150,4 +240,12 @@ MODELS: dict[str, Callable[[], nn.Module]] = {
     "gru": lambda: Unrolled(GruCell(128)),
     "resnet50": resnet50,
     "transformer": transformer,
+    "unet": UNet,
+    "mobilenet": mobilenet,
+    "gcn": GraphNetwork,
+    "surrogate": lambda: tanh_network(16, 64),
+    "volume": volume,
+    "dilated": dilated,
+    "mixer": mixer,
+    "double": lambda: tanh_network(32, 256).double(),
 }

@@ -1,14 +1,15 @@
 """Times one workload in PyTorch, and prints the result as JSON.
 
 On a GPU every way but `eager` replays the whole step as a CUDA graph. `compile` applies torch.compile to the model and
-its loss, or to a recurrent cell. `rnn` uses nn.LSTM or nn.GRU.
+its loss, or to a recurrent cell. `rnn` uses nn.LSTM or nn.GRU. Images have their channels last, but for
+`channels_first`, which is eager.
 """
 
 import time
 from collections.abc import Callable
 
 import torch
-from common import RECURRENT, WORKLOADS, peer_arguments, report
+from common import IMAGES, RECURRENT, WORKLOADS, peer_arguments, report
 from torch import Tensor
 from torch_models import MODELS, LibraryRnn
 
@@ -26,22 +27,26 @@ def configure(precision: str) -> None:
 
 def training_step(name: str, way: str, device: str, precision: str) -> Step:
     workload = WORKLOADS[name]
-    shape = workload.batch_shape
+    shape = workload.shape_on(device)
     model = (LibraryRnn(name, shape[-1]) if way == "rnn" else MODELS[name]()).to(device)
     if name == "transformer":
         samples, labels = torch.randint(workload.classes, (2, *shape), device=device)
     else:
-        samples, labels = torch.randn(shape, device=device), torch.randint(workload.classes, shape[:1], device=device)
-    if name == "resnet50" or (name == "lenet" and device == "cpu"):
-        model = model.to(memory_format=torch.channels_last)
-        samples = samples.contiguous(memory_format=torch.channels_last)
+        samples = torch.randn(shape, device=device, dtype=torch.float64 if workload.is_double else torch.float32)
+        labels = torch.randint(max(workload.classes, 1), shape[:1], device=device)
+    if name in IMAGES and way != "channels_first" and (name, device) != ("lenet", "cuda"):
+        layout = torch.channels_last if len(shape) == 4 else torch.channels_last_3d
+        model = model.to(memory_format=layout)
+        samples = samples.contiguous(memory_format=layout)
     if workload.uses_adam:
-        optimizer = torch.optim.Adam(model.parameters(), lr=0.001, fused=True, capturable=device == "cuda")
+        optimizer = torch.optim.Adam(model.parameters(), lr=workload.rate, fused=True, capturable=device == "cuda")
     else:
-        optimizer = torch.optim.SGD(model.parameters(), lr=0.01, momentum=0.9, fused=True)
+        optimizer = torch.optim.SGD(model.parameters(), lr=workload.rate, momentum=0.9, fused=True)
 
     def loss() -> Tensor:
         with torch.autocast(device, torch.bfloat16, enabled=precision == "bf16", cache_enabled=False):
+            if workload.classes == 0:
+                return model(samples).square().sum() / len(samples)
             return torch.nn.functional.cross_entropy(model(samples).flatten(0, -2), labels.flatten())
 
     forward = loss
@@ -80,7 +85,7 @@ class GraphedStep:
 
 
 def main() -> None:
-    args = peer_arguments(__doc__, ["eager", "graph", "compile", "rnn"])
+    args = peer_arguments(__doc__, ["eager", "channels_first", "graph", "compile", "rnn"])
     configure(args.precision)
     torch.zeros(1, device=args.device)  # Set-up is counted from after the context exists.
     start = time.perf_counter()

@@ -2,6 +2,7 @@
 
 #include <weft/weft.h>
 
+#include <array>
 #include <iostream>
 
 using namespace weft;
@@ -46,23 +47,107 @@ Layer UnrolledGru(Layer sequence) {
   return state;
 }
 
+Layer Normalized(Layer x, int64_t channels, int64_t size, int64_t stride = 1, int64_t groups = 1) {
+  return BatchNormalization(Convolution(x, {.out_channels = channels,
+                                            .kernel_size = {size},
+                                            .stride = {stride},
+                                            .padding = {size / 2},
+                                            .groups = groups,
+                                            .has_bias = false}));
+}
+
 Layer ResNet50(Layer x) {
-  const auto convolve = [](Layer y, int64_t channels, int64_t size, int64_t stride = 1) {
-    return BatchNormalization(Convolution(y, {.out_channels = channels,
-                                              .kernel_size = {size},
-                                              .stride = {stride},
-                                              .padding = {size / 2},
-                                              .has_bias = false}));
-  };
-  x = MaxPool(Relu(convolve(x, 64, 7, 2)), {.window = {3}, .stride = {2}, .padding = {1}});
+  x = MaxPool(Relu(Normalized(x, 64, 7, 2)), {.window = {3}, .stride = {2}, .padding = {1}});
   for (const auto& [width, blocks] : {std::pair<int64_t, int>(64, 3), {128, 4}, {256, 6}, {512, 3}}) {
     for (int block = 0; block < blocks; ++block) {
       const int64_t stride = block == 0 && width > 64 ? 2 : 1;
-      const Layer change = convolve(Relu(convolve(Relu(convolve(x, width, 1)), width, 3, stride)), 4 * width, 1);
-      x = Relu(change + (block == 0 ? convolve(x, 4 * width, 1, stride) : x));
+      const Layer change = Normalized(Relu(Normalized(Relu(Normalized(x, width, 1)), width, 3, stride)), 4 * width, 1);
+      x = Relu(change + (block == 0 ? Normalized(x, 4 * width, 1, stride) : x));
     }
   }
   return ChannelwiseMean(x);
+}
+
+Layer UNet(Layer x) {
+  const auto twice = [](Layer y, int64_t channels) {
+    return Relu(Normalized(Relu(Normalized(y, channels, 3)), channels, 3));
+  };
+  const auto up = [&](Layer y, Layer skipped, int64_t channels) {
+    return twice(
+        Concatenation({Deconvolution(y, {.out_channels = channels, .kernel_size = {2}, .stride = {2}}), skipped}),
+        channels);
+  };
+  const Layer top = twice(x, 16), middle = twice(MaxPool(top, {.window = {2}}), 32),
+              bottom = twice(MaxPool(middle, {.window = {2}}), 64);
+  return Convolution(up(up(bottom, middle, 32), top, 16), {.out_channels = 1, .kernel_size = {1}});
+}
+
+Layer MobileNet(Layer x) {
+  x = Relu(Normalized(x, 16, 3, 2));
+  for (const auto [inputs, outputs, stride] : {std::array{16, 24, 2}, {24, 24, 1}, {24, 32, 2}, {32, 32, 1}}) {
+    const int wide = 6 * inputs;
+    const Layer change = Normalized(Relu(Normalized(Relu(Normalized(x, wide, 1)), wide, 3, stride, wide)), outputs, 1);
+    x = stride == 1 ? x + change : change;
+  }
+  return Dense(ChannelwiseMean(x), 10);
+}
+
+// A sample holds the adjacency matrix of 64 nodes, and then their features.
+Layer GraphNetwork(Layer sample) {
+  const std::vector<Layer> parts = Slice(sample, {.axis = 1, .slice_points = {0, 64, 96}});
+  Layer x = parts[1];
+  for (const Dims& dims : {Dims{32, 64}, {64, 64}, {64, 16}}) {
+    const Weights matrix(sample.graph(), {.initializer = NormalInitializer{.standard_deviation = 0.02}});
+    x = Relu(Matmul(parts[0], Matmul(x, WeightsLayer(sample.graph(), {.dims = dims, .weights = {matrix}}))));
+  }
+  return Dense(x, 2);
+}
+
+Layer Surrogate(Layer x) { return Dense(Tanh(Dense(Tanh(Dense(Tanh(Dense(x, 64)), 64)), 64)), 4); }
+
+Layer VolumeNetwork(Layer x) {
+  for (const int64_t channels : {16, 32, 64})
+    x = MaxPool(Relu(Convolution(x, {.out_channels = channels, .kernel_size = {3}, .padding = {1}})), {.window = {2}});
+  return Dense(x, 4);
+}
+
+Layer DilatedNetwork(Layer x) {
+  x = Convolution(x, {.out_channels = 64, .kernel_size = {1}});
+  for (const int64_t dilation : {1, 2, 4, 8, 16})
+    x = x +
+        Relu(Convolution(x, {.out_channels = 64, .kernel_size = {3}, .padding = {dilation}, .dilation = {dilation}}));
+  return Dense(ChannelwiseMean(x), 4);
+}
+
+// An MLP-Mixer, on 64 tokens of 128 features.
+Layer Mixer(Layer x) {
+  const auto mix = [](Layer y, int64_t size) {
+    const auto dense = [](Layer z, int64_t width) {
+      return ChannelwiseFullyConnected(z, {.output_channel_dims = {width}});
+    };
+    return dense(Gelu(dense(y, 2 * size)), size);
+  };
+  const auto normalize = [](Layer y) { return LayerNorm(y, {.scale = true, .bias = true, .start_dim = -1}); };
+  for (int block = 0; block < 4; ++block) {
+    x = x + Permute(mix(Permute(normalize(x), {.axes = {1, 0}}), 64), {.axes = {1, 0}});
+    x = x + mix(normalize(x), 128);
+  }
+  return Dense(ChannelwiseMean(x), 4);
+}
+
+Layer InDoubles(Layer x) {
+  const LayerAttributes wide = {.datatype = DataType::kDouble};
+  for (int i = 0; i < 3; ++i)
+    x = Tanh(FullyConnected(x, {.num_neurons = 256, .attributes = wide}), {.attributes = wide});
+  return FullyConnected(x, {.num_neurons = 4, .attributes = wide});
+}
+
+// The loss is the output's squared length.
+Experiment Regression(Layer (*model)(Layer), const Dims& dims, int64_t batch_size) {
+  const Graph graph;
+  const Layer loss = L2Norm2(model(Input(graph, DataField::kSamples, {.dims = dims})));
+  return Export({.objective = {loss}}, {.mini_batch_size = batch_size}, Adam{.learn_rate = 1e-5},
+                {SyntheticReader(Mode::kTraining, {.num_samples = batch_size, .dims = dims})});
 }
 
 Experiment Classifier(Layer (*features)(Layer), const Dims& dims, int64_t classes, int64_t batch_size,
@@ -113,6 +198,14 @@ int main(int argc, char** argv) try {
   save("gru", Classifier(UnrolledGru, {kSteps, 128}, 10, 64, kAdam));
   save("resnet50", Classifier(ResNet50, {3, 224, 224}, 1000, 128, kSgd));
   save("transformer", Transformer());
+  save("unet", Regression(UNet, {2, 64, 64}, 8));
+  save("mobilenet", Regression(MobileNet, {3, 96, 96}, 16));
+  save("gcn", Regression(GraphNetwork, {64, 96}, 64));
+  save("surrogate", Regression(Surrogate, {16}, 64));
+  save("volume", Regression(VolumeNetwork, {1, 32, 32, 32}, 4));
+  save("dilated", Regression(DilatedNetwork, {8, 512}, 16));
+  save("mixer", Regression(Mixer, {64, 128}, 32));
+  save("double", Regression(InDoubles, {32}, 256));
   return 0;
 } catch (const std::exception& error) {
   std::cerr << error.what() << "\n";
