@@ -135,7 +135,7 @@ CASES = dict(
         layer("weighted_sum", lambda x, y: 2 * x + 3 * y, "scaling_factors: [2, 3]", inputs=2),
         layer("channelwise_mean", lambda x: x.mean((2, 3))),
         layer("reduction", lambda x: x.mean(1), 'mode: "mean"', dims=VECTOR),
-        layer("multidim_reduction", lambda x: x.amax(2), "mode: MAX axes: 1"),
+        layer("multidim_reduction", lambda x: x.amax(2), 'mode: "max" axes: 1'),
         layer("variance", lambda x: x.var(1), dims=VECTOR),
         layer("covariance", covariance, dims=VECTOR, inputs=2),
         layer("l1_norm", lambda x: x.abs().sum(1), dims=VECTOR),

@@ -2,11 +2,13 @@
 """Times a training step of each layer on the CPU, in weft and in eager PyTorch, and prints a Markdown table.
 
 Each input is trainable weights plus a little of the data, so that the layer's backward pass runs and differs by sample.
-The loss is the squared length of the output and of the first input. The row `identity` shows what all that costs.
+The loss is the squared length of the output and of the first input. The step of `identity` shows what all that costs,
+and the last column takes it off both sides, for inputs of its size and where enough is left to measure.
 """
 
 import argparse
 import json
+import math
 import subprocess
 import sys
 import tempfile
@@ -82,11 +84,18 @@ def main() -> None:
     args = parser.parse_args()
     if unknown := [name for name in args.names if name not in CASES]:
         parser.error(f"there is no layer {unknown[0]}")
-    print("| Layer | PyTorch (ms) | weft (ms) | Speed-up |\n|---|---:|---:|---:|")
+    print("| Layer | PyTorch (ms) | weft (ms) | Speed-up | Less `identity` |\n|---|---:|---:|---:|---:|")
+    our_base, their_base = milliseconds_in_weft(CASES["identity"], args.weft), milliseconds_in_torch(CASES["identity"])
     has_failed = False
     for name in args.names or CASES:
-        ours, theirs = milliseconds_in_weft(CASES[name], args.weft), milliseconds_in_torch(CASES[name])
-        cells = "- | -" if ours is None else f"{ours:.2f} | {theirs / ours:.2f}x"
+        case = CASES[name]
+        ours, theirs = milliseconds_in_weft(case, args.weft), milliseconds_in_torch(case)
+        cells = "- | - | -"
+        if ours is not None and our_base is not None:
+            our_own, their_own = ours - our_base, theirs - their_base
+            is_comparable = math.prod(case.dims) == math.prod(CASES["identity"].dims) and case.inputs > 0
+            is_clear = is_comparable and min(our_own, their_own) > 0 and max(our_own, their_own) >= 1
+            cells = f"{ours:.2f} | {theirs / ours:.2f}x | " + (f"{their_own / our_own:.2f}x" if is_clear else "-")
         print(f"| `{name}` | {theirs:.2f} | {cells} |", flush=True)
         has_failed |= ours is None
     sys.exit(1 if has_failed else 0)

@@ -50,12 +50,26 @@ class NestTranslator {
     return a.view.buffer >= 0 && b.view.buffer >= 0 && addresses[a.view.buffer] == addresses[b.view.buffer];
   }
 
+  // The last one, unless its lines are tiny and would have to be copied one by one, as when an image is upsampled.
+  int InnerAxisOfElementwise() const {
+    constexpr int64_t kTiny = 8;
+    const int last = static_cast<int>(nest_.rows.size()) - 1;
+    const auto is_copied_by_line = [&](const Node& own) {
+      return own.HasView() && own.view.strides[last - 1] != 0 &&
+             own.view.strides[last - 1] != own.view.strides[last] * nest_.rows[last];
+    };
+    if (last == 0 || std::ranges::none_of(nest_.nodes, is_copied_by_line)) return last;
+    int axis = last;
+    while (axis >= 0 && nest_.rows[axis] < kTiny) --axis;
+    return axis < 0 ? last : axis;
+  }
+
   void ChooseOrder() {
     constexpr int64_t kShortestLine = 16;
     const auto rank = static_cast<int>(nest_.rows.size());
     rows_ = ir::AxisRange(0, rank);
-    outer_ = ir::AxisRange(0, std::max(rank - 1, 0));
-    inner_ = ir::AxisRange(std::max(rank - 1, 0), rank);
+    if (rank > 0) inner_ = {InnerAxisOfElementwise()};
+    outer_ = ir::OtherAxes(inner_, rank);
     if (HasColumns()) {
       const bool is_across = nest_.RowsAreAdjacent() || nest_.ColumnCount() < std::min(kShortestLine, nest_.RowCount());
       program_.order = is_across ? Order::kAcrossRows : Order::kAlongRows;

@@ -10,7 +10,7 @@ namespace weft::runtime {
 // holds a tile, line after line, and stays in the L1 cache.
 struct NestProgram {
   enum class Order {
-    kElementwise,  // The last axis is the inner index, and the others are the outer one.
+    kElementwise,  // One axis is the inner index, and the others are the outer one.
     kAlongRows,    // Columns are the inner index: a line belongs to one row.
     kAcrossRows,   // Rows are the inner index: a line belongs to one column.
   };

@@ -122,6 +122,13 @@ TEST_P(CpuKernels, NormalizeAlongAnyAxes) {
   }
 }
 
+TEST_P(CpuKernels, RepeatAlongTinyAxes) {
+  Builder builder;
+  const Value x = builder.Parameter({DType::kF32, {700, 21}});
+  const Value repeated = Spread(x, {700, 2, 21, 3}, {1, 3});
+  ExpectToMatchReference(builder.Finish({repeated * builder.Parameter(repeated.type())}), DType::kF32);
+}
+
 TEST_P(CpuKernels, PoolWithTheChannelsLast) {
   for (const int64_t channels : {1, 6, 70}) {
     for (const ir::Reduction kind : {ir::Reduction::kSum, ir::Reduction::kMax}) {
