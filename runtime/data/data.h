@@ -79,7 +79,7 @@ class Dataset {
  protected:
   explicit Dataset(DataDims dims = {}) : dims_(std::move(dims)) {}
 
-  DataDims dims_;
+  DataDims dims_;  // NOLINT(readability-identifier-naming): `dims` is its accessor.
 };
 
 // Keeps the first of the warnings that readers raise, on any thread, as they read.

@@ -51,7 +51,7 @@ class Callback {
   virtual void VisitState(const StateVisitor&) {}
 
  protected:
-  Job& job_;
+  Job& job_;  // NOLINT(readability-identifier-naming): it reads as each callback's own.
 };
 
 // A callback whose settings have been checked, and which only lacks a job to act on.

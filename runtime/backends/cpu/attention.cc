@@ -58,7 +58,7 @@ class HeadAttention {
     thread_local CpuScratch memory;
     const int64_t keys =
         RoundedUp(k_.rows, kWidestVector) + kWidestVector;  // Not a power of two, for the cache's sake.
-    float* next = memory.Holding<float>(2 * keys * (kQueriesOfTile + k_.columns + v_.columns));
+    auto* next = memory.Holding<float>(2 * keys * (kQueriesOfTile + k_.columns + v_.columns));
     const auto take = [&](int64_t rows) {
       return HeadMatrix{std::exchange(next, next + rows * keys), rows, k_.rows, keys, 1};
     };

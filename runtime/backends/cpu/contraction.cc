@@ -13,7 +13,7 @@ namespace weft::runtime {
 namespace {
 
 constexpr int64_t kBlockBytes = 192 << 10, kWidestBlock = 192, kDeepestBlock = 640;
-constexpr int64_t kRowsAtOnce = 8 * kStripRows;
+constexpr int64_t kRowsAtOnce = int64_t{8} * kStripRows;
 
 template <class T>
 class PartMultiplier {

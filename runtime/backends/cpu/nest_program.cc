@@ -208,7 +208,8 @@ class NestTranslator {
     const bool is_one_line = !transposes && (tile.width < tile.run || (has_gaps && tile.width >= kLongLine));
     tile.height = is_one_line ? 1 : std::min(tile.outer_size, kLargestTile / tile.width);
     // The extra cache line keeps the registers from competing for the same sets of the cache.
-    tile.slot_bytes = RoundedUp(tile.height * tile.width * (has_wide ? 8 : 4), CpuScratch::kLine) + CpuScratch::kLine;
+    constexpr int64_t kLine = CpuScratch::kLine;
+    tile.slot_bytes = RoundedUp(tile.height * tile.width * (has_wide ? 8 : 4), kLine) + kLine;
     tile.adjacent = Walk({tile.height * tile.width}, {1});
   }
 

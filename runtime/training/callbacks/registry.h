@@ -34,11 +34,12 @@ bool RegisterCallback(const char* message_name, CallbackReader reader) noexcept;
 
 // Defines the function that checks the `settings`, a message Callback<Type>, against the `context`, and returns a
 // factory. A null one is for a callback that has nothing to do outside the compiled step: WEFT_CALLBACK(Timer) { ... }
-#define WEFT_CALLBACK(Type)                                                                                       \
-  CallbackFactory Read##Type##Settings(const Settings::Callback##Type& settings, const CallbackContext& context); \
-  [[maybe_unused]] const bool k##Type##IsRegistered =                                                             \
-      RegisterCallback("Callback" #Type, [](const proto::Message& settings, const CallbackContext& context) {     \
-        return Read##Type##Settings(static_cast<const Settings::Callback##Type&>(settings), context);             \
-      });                                                                                                         \
-  CallbackFactory Read##Type##Settings([[maybe_unused]] const Settings::Callback##Type& settings,                 \
+#define WEFT_CALLBACK(Type)                                                                                   \
+  static CallbackFactory Read##Type##Settings(const Settings::Callback##Type& settings,                       \
+                                              const CallbackContext& context);                                \
+  [[maybe_unused]] const bool k##Type##IsRegistered =                                                         \
+      RegisterCallback("Callback" #Type, [](const proto::Message& settings, const CallbackContext& context) { \
+        return Read##Type##Settings(static_cast<const Settings::Callback##Type&>(settings), context);         \
+      });                                                                                                     \
+  CallbackFactory Read##Type##Settings([[maybe_unused]] const Settings::Callback##Type& settings,             \
                                        [[maybe_unused]] const CallbackContext& context)

@@ -68,6 +68,7 @@ TEST(Recurrences, CellsThatAreStackedStepByStepBecomeAScanEach) {
   const Graph graph;
   std::vector<GruCell> cells;
   std::vector<Layer> states;
+  cells.reserve(kDepth), states.reserve(kDepth);
   for (int i = 0; i < kDepth; ++i) states.push_back(cells.emplace_back(graph, GruCell::Options{.size = 4}).ZeroState());
   for (Layer x : Steps(graph, 8)) {
     for (int i = 0; i < kDepth; ++i) x = states[i] = cells[i](x, states[i]);
@@ -131,7 +132,7 @@ TEST(SharedOperands, MakeOneProductOfABatch) {
         Tanh(Reshape(WeightsLayer(graph, {.dims = {5 * kFeatures}, .weights = {weights}}), {.dims = {kFeatures, 5}}));
     const Plan plan = CudaPlan(Minimizing(L2Norm2(is_left ? Matmul(shared, x) : Matmul(x, shared))), 5);
     const int64_t multiply_adds = is_left ? kFeatures * 5 * kFeatures : 5 * kFeatures * 5;
-    EXPECT_EQ(plan.Flops(), 2 * 2 * 8 * multiply_adds);  // Forward and to the weights, for 8 samples.
+    EXPECT_EQ(plan.Flops(), multiply_adds * 2 * 2 * 8);  // Forward and to the weights, for 8 samples.
     compiler::ForEachLeaf(plan.steps, [](const Step& step) {
       if (const auto* call = std::get_if<compiler::Call>(&step.work)) {
         EXPECT_EQ(call->results[0].dims[0], 1);

@@ -78,6 +78,17 @@ TEST_F(CommandLine, ThreadsStayWithinOpenMpsLimit) {
   EXPECT_THAT(outcome.err, HasSubstr("cpu (1 thread)"));
 }
 
+TEST_F(CommandLine, ThreadsSpinBrieflyUnlessTheUserChooses) {
+  const auto run = [&](const std::string& setting) {
+    const Outcome outcome = Shell("env -u OMP_WAIT_POLICY -u GOMP_SPINCOUNT OMP_DISPLAY_ENV=verbose " + setting +
+                                  " \"$weft\" train good --device=cpu");
+    EXPECT_EQ(outcome.status, 0) << outcome.err;
+    return outcome.err;
+  };
+  EXPECT_THAT(run(""), ::testing::HasSubstr("GOMP_SPINCOUNT = '3000'"));
+  EXPECT_THAT(run("GOMP_SPINCOUNT=7"), ::testing::Not(::testing::HasSubstr("GOMP_SPINCOUNT = '3000'")));
+}
+
 TEST_F(CommandLine, CheckShowsShapesParametersAndMemory) {
   EXPECT_THAT(Shell(R"("$weft" check good --device=cpu)").out,
               AllOf(HasSubstr("hidden  FullyConnected    [2]\n"),
