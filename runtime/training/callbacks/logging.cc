@@ -219,15 +219,15 @@ class GpuMemoryUsage final : public Callback {
   }
 };
 
-}  // namespace
-
-std::unique_ptr<Callback> MakeConvergenceLog(Job& job) { return std::make_unique<ConvergenceLog>(job); }
-std::unique_ptr<Callback> MakeAveragingLog(Job& job) { return std::make_unique<AveragingLog>(job); }
-
 WEFT_CALLBACK(Print) { return FactoryOf<Print>(context.ModelName(), settings.print_global_stat_only()); }
 
 WEFT_CALLBACK(Timer) { return FactoryOf<Timer>(context.ModelName(), settings.skip_steps()); }
 
 WEFT_CALLBACK(GPUMemoryUsage) { return FactoryOf<GpuMemoryUsage>(); }
+
+}  // namespace
+
+std::unique_ptr<Callback> MakeConvergenceLog(Job& job) { return std::make_unique<ConvergenceLog>(job); }
+std::unique_ptr<Callback> MakeAveragingLog(Job& job) { return std::make_unique<AveragingLog>(job); }
 
 }  // namespace weft::runtime

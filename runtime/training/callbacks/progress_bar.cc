@@ -126,16 +126,16 @@ class ProgressBar final : public Callback {
   int64_t lines_ = 0;
 };
 
-}  // namespace
-
-std::unique_ptr<Callback> MakeTerminalBar(Job& job, std::ostream& terminal) {
-  return std::make_unique<TerminalBar>(job, terminal);
-}
-
 WEFT_CALLBACK(ProgressBar) {
   context.InRange(settings, "bar_width", {0, 10000, "from 0 to 10000"});
   context.InRange(settings, "moving_average_length", proto::kNotNegative);
   return FactoryOf<ProgressBar>(settings);
+}
+
+}  // namespace
+
+std::unique_ptr<Callback> MakeTerminalBar(Job& job, std::ostream& terminal) {
+  return std::make_unique<TerminalBar>(job, terminal);
 }
 
 }  // namespace weft::runtime

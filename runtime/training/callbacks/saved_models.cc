@@ -139,17 +139,6 @@ class SaveTopModels final : public Callback {
   std::vector<double> best_scores_, best_epochs_;  // The best first.
 };
 
-}  // namespace
-
-void WriteWeightsFile(Job& job, const OutputFiles& files, const std::string& rest) {
-  std::string content;
-  const auto append = [&](std::string_view piece) {
-    if (job.engine().communicator().rank() == 0) content += piece;
-  };
-  WriteSafetensors(WeightsTensors(job.engine()), append, ToJson(job.workload().data().preprocessing));
-  files.Write(job, rest, [&] { return std::move(content); });
-}
-
 WEFT_CALLBACK(SaveModel) { return FactoryOf<SaveModel>(ModelFolders(settings, context)); }
 
 WEFT_CALLBACK(SaveTopKModels) {
@@ -163,6 +152,17 @@ WEFT_CALLBACK(SaveTopKModels) {
   if (!settings.has_ascending_ordering())
     settled.set_ascending_ordering(compiler::IsLoss(context.document.root.model(), settings.metric()));
   return FactoryOf<SaveTopModels>(ModelFolders(settings, context), settled);
+}
+
+}  // namespace
+
+void WriteWeightsFile(Job& job, const OutputFiles& files, const std::string& rest) {
+  std::string content;
+  const auto append = [&](std::string_view piece) {
+    if (job.engine().communicator().rank() == 0) content += piece;
+  };
+  WriteSafetensors(WeightsTensors(job.engine()), append, ToJson(job.workload().data().preprocessing));
+  files.Write(job, rest, [&] { return std::move(content); });
 }
 
 }  // namespace weft::runtime

@@ -163,10 +163,6 @@ class ImageSummaries final : public SummaryCallback {
   int64_t shown_ = 0;
 };
 
-}  // namespace
-
-std::unique_ptr<Callback> MakePassSummaries(Job& job) { return std::make_unique<PassSummaries>(job); }
-
 WEFT_CALLBACK(Summary) {
   context.InRange(settings, "batch_interval", proto::kNotNegative);
   context.InRange(settings, "mat_interval", proto::kNotNegative);
@@ -195,5 +191,9 @@ WEFT_CALLBACK(SummarizeImages) {
                                Quoted(settings.image_source_layer_name()), " gives ", ir::ToString(own)))
       .Hint("show a reshape of it");
 }
+
+}  // namespace
+
+std::unique_ptr<Callback> MakePassSummaries(Job& job) { return std::make_unique<PassSummaries>(job); }
 
 }  // namespace weft::runtime
