@@ -18,6 +18,7 @@ dependencies:
   - onednn >=3
   - libhwy
   - sleef
+  - xbyak
   - mimalloc
   - cli11
   - nlohmann_json

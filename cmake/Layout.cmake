@@ -54,13 +54,18 @@ weft_folder(runtime/comm USES compiler/ir LINKS ${parallelism} NO_PCH)
 weft_folder(runtime/backends USES runtime/comm compiler/codegen
   LINKS ${parallelism} oneDNN hwy::hwy ZLIB::ZLIB ${CMAKE_DL_LIBS} NO_PCH)
 weft_folder(runtime/backends/reference USES runtime/backends LINKS ${parallelism} NO_PCH)
-weft_folder(runtime/backends/cpu USES runtime/backends LINKS ${parallelism} oneDNN hwy::hwy sleef OPTIONS ${vectorize} NO_PCH)
-set_source_files_properties(runtime/backends/cpu/microkernel.cc PROPERTIES
-  COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
-# Highway includes the first two again for each instruction set, and its header suits no file after it.
-target_include_directories(weft_folder_runtime_backends_cpu PRIVATE runtime/backends/cpu)
-set_source_files_properties(runtime/backends/cpu/microkernel.cc runtime/backends/cpu/vector_math.cc runtime/backends/versions.cc PROPERTIES
-  SKIP_UNITY_BUILD_INCLUSION ON)
+set(cpu runtime/backends/cpu)
+weft_folder(${cpu}/kernels USES runtime/backends LINKS ${parallelism} hwy::hwy sleef OPTIONS ${vectorize} NO_PCH)
+weft_folder(${cpu}/nests USES ${cpu}/kernels LINKS ${parallelism} hwy::hwy xbyak OPTIONS ${vectorize} NO_PCH)
+weft_folder(${cpu}/convolutions USES ${cpu}/kernels LINKS ${parallelism} OPTIONS ${vectorize} NO_PCH)
+weft_folder(${cpu} USES ${cpu}/nests ${cpu}/convolutions
+  LINKS ${parallelism} oneDNN hwy::hwy_contrib OPTIONS ${vectorize} NO_PCH)
+set(unrolled ${cpu}/kernels/microkernel.cc ${cpu}/kernels/channel_loops.cc)
+set_source_files_properties(${unrolled} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+# Highway includes the first three again for each instruction set, and its header suits no file after it.
+target_include_directories(weft_folder_runtime_backends_cpu_kernels PRIVATE ${cpu}/kernels)
+set_source_files_properties(${unrolled} ${cpu}/kernels/vector_math.cc ${cpu}/nests/machine_loop.cc
+  runtime/backends/versions.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 if(WEFT_HAS_CUDA)
   # None of these links the driver, so the build also runs on a machine without one.
   set(cuda ${parallelism} CUDA::cudart CUDA::cublasLt CUDA::nvrtc cuDNN NCCL)

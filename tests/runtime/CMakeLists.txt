@@ -7,7 +7,8 @@ weft_test(runtime
           training/callbacks/numbers_test.cc training/callbacks/reports_test.cc
   LIBRARIES weft_test_support)
 
-weft_test(cpu SOURCES backends/cpu_kernels_test.cc backends/vector_math_test.cc LIBRARIES weft_test_support hwy::hwy)
+weft_test(cpu SOURCES backends/cpu_kernels_test.cc backends/machine_loop_test.cc backends/vector_math_test.cc
+  LIBRARIES weft_test_support hwy::hwy)
 
 weft_test(checkpoints
   SOURCES training/checkpoints/names_test.cc training/checkpoints/restart_test.cc training/checkpoints/saved_models_test.cc

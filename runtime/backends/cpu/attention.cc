@@ -5,9 +5,9 @@
 
 #include <limits>
 
-#include "runtime/backends/cpu/contraction.h"
+#include "runtime/backends/cpu/kernels/contraction.h"
+#include "runtime/backends/cpu/kernels/vector_math.h"
 #include "runtime/backends/cpu/operations.h"
-#include "runtime/backends/cpu/vector_math.h"
 
 namespace weft::runtime {
 namespace {

@@ -62,20 +62,28 @@ class CpuExecutable final : public Executable {
 
   std::vector<StepTime> Profile() override {
     constexpr int kRuns = 5;
-    times_.emplace();
-    for (int run = 0; run < kRuns; ++run) Run();
+    std::array<Times, kRuns> of_runs;
+    for (Times& times : of_runs) {
+      times_ = &times;
+      Run();
+    }
+    times_ = nullptr;
     std::vector<StepTime> profile;
     compiler::ForEachLeaf(plan_.steps, [&](const Step& step) {
-      const auto [runs, seconds] = (*times_)[&step];
+      // The median, since another process may take the cores for a while.
+      std::array<Times::mapped_type, kRuns> times;
+      std::ranges::transform(of_runs, times.begin(), [&](Times& of_run) { return of_run[&step]; });
+      std::ranges::sort(times);
+      const auto [runs, seconds] = times[kRuns / 2];
       if (runs > 0)
-        profile.push_back(
-            {Summary(step), LayerNames(step, plan_), runs / kRuns, seconds / kRuns, BytesMoved(step), Flops(step)});
+        profile.push_back({Summary(step), LayerNames(step, plan_), runs, seconds, BytesMoved(step), Flops(step)});
     });
-    times_.reset();
     return profile;
   }
 
  private:
+  using Times = absl::flat_hash_map<const Step*, std::pair<int64_t /*runs*/, double /*seconds*/>>;
+
   void PrepareAll(const std::vector<Step>& steps, const compiler::Loop* loop) {
     for (const Step& step : steps) {
       if (const auto* inner = std::get_if<compiler::Loop>(&step.work)) {
@@ -88,9 +96,9 @@ class CpuExecutable final : public Executable {
 
   void RunStep(const Step& step, int64_t iteration) {
     using Clock = std::chrono::steady_clock;
-    const Clock::time_point start = times_ ? Clock::now() : Clock::time_point();
+    const Clock::time_point start = times_ != nullptr ? Clock::now() : Clock::time_point();
     operations_.at (&step)(iteration);
-    if (!times_) return;
+    if (times_ == nullptr) return;
     auto& [runs, seconds] = (*times_)[&step];
     ++runs;
     seconds += std::chrono::duration<double>(Clock::now() - start).count();
@@ -137,7 +145,7 @@ class CpuExecutable final : public Executable {
   const Communicator& communicator_;
   CpuScratch scratch_;
   absl::flat_hash_map<const Step*, CpuOperation> operations_;
-  std::optional<absl::flat_hash_map<const Step*, std::pair<int64_t /*runs*/, double /*seconds*/>>> times_;
+  Times* times_ = nullptr;  // While it is profiled.
 };
 
 class CpuBackend final : public MemoryBackend {

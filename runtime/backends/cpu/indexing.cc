@@ -1,8 +1,10 @@
 #include "compiler/plan/indexing.h"
 
+#include <hwy/contrib/sort/vqsort.h>
 #include <omp.h>
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
 
 #include "runtime/backends/cpu/operations.h"
@@ -49,14 +51,33 @@ void ScatterAdd(const IndexingGeometry& geometry, const T* picked, const int32_t
   }
 }
 
-template <class T>
-void SortOrder(int64_t count, int64_t length, const T* x, int32_t* order) {
+void SortOrder(int64_t count, int64_t length, const double* x, int32_t* order) {
 #pragma omp parallel for if (count >= kLeastParallelWork)
   for (int64_t first = 0; first < count; first += length) {
     std::iota(order + first, order + first + length, 0);
     std::sort(order + first, order + first + length, [row = x + first](int32_t i, int32_t j) {
       return i < j ? !ir::SortsBefore(row[j], row[i]) : ir::SortsBefore(row[i], row[j]);
     });
+  }
+}
+
+// An integer that sorts as the number does, with the index as the tie-breaker.
+uint64_t SortKey(float value, uint32_t index) {
+  constexpr uint32_t kSign = 1U << 31;
+  const auto bits = std::bit_cast<uint32_t>(value + 0.0F);  // Which makes -0 the same as 0.
+  const uint32_t rank = std::isnan(value) ? ~0U : bits ^ ((bits & kSign) != 0 ? ~0U : kSign);
+  return uint64_t{rank} << 32 | index;
+}
+
+void SortOrder(int64_t count, int64_t length, const float* x, int32_t* order) {
+#pragma omp parallel for if (count >= kLeastParallelWork)
+  for (int64_t first = 0; first < count; first += length) {
+    thread_local const hwy::Sorter sort;
+    thread_local CpuScratch memory;
+    auto* keys = memory.Holding<uint64_t>(length);
+    for (int64_t i = 0; i < length; ++i) keys[i] = SortKey(x[first + i], i);
+    sort(keys, length, hwy::SortAscending());
+    std::transform(keys, keys + length, order + first, [](uint64_t key) { return static_cast<int32_t>(key); });
   }
 }
 

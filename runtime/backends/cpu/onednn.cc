@@ -1,7 +1,7 @@
 #include <oneapi/dnnl/dnnl.hpp>
 
+#include "runtime/backends/cpu/kernels/walk.h"
 #include "runtime/backends/cpu/operations.h"
-#include "runtime/backends/cpu/walk.h"
 
 namespace weft::runtime {
 namespace {

@@ -3,7 +3,9 @@
 #include <omp.h>
 
 #include "base/check.h"
-#include "runtime/backends/cpu/contraction.h"
+#include "runtime/backends/cpu/convolutions/convolutions.h"
+#include "runtime/backends/cpu/kernels/contraction.h"
+#include "runtime/backends/cpu/nests/interpreter.h"
 
 namespace weft::runtime {
 
@@ -23,7 +25,7 @@ CpuOperation PrepareProduct(const compiler::Call& call, const Addresses& address
   if (CpuOperation by_library = PrepareOnednnProduct(call, addresses, scratch, keeps_rhs)) return by_library;
   const auto matrices = [](const compiler::View& view) { return Matrices{{view, {0}}, {view, {1}}, {view, {2}}}; };
   const Contraction product = {matrices(call.operands[0]), matrices(call.operands[1]), matrices(call.results[0])};
-  return [&, multiply = PrepareContraction(product, call.results[0].dtype, scratch, 0, keeps_rhs)](int64_t iteration) {
+  return [&, multiply = PrepareContraction(product, call.results[0].dtype, {&scratch}, keeps_rhs)](int64_t iteration) {
     multiply(addresses(call.operands[0], iteration), addresses(call.operands[1], iteration),
              addresses(call.results[0], iteration), iteration > 0);
   };

@@ -1,12 +1,14 @@
 #include "compiler/plan/windows.h"
 
+#include <omp.h>
+
 #include <algorithm>
-#include <limits>
 
 #include "base/check.h"
 #include "compiler/ir/elements.h"
+#include "runtime/backends/cpu/kernels/channel_loops.h"
+#include "runtime/backends/cpu/kernels/walk.h"
 #include "runtime/backends/cpu/operations.h"
-#include "runtime/backends/cpu/walk.h"
 
 namespace weft::runtime {
 namespace {
@@ -48,82 +50,42 @@ struct Windows {
 template <class T>
 using SumOf = std::conditional_t<std::is_same_v<T, double>, double, float>;
 
-constexpr int64_t kChannelsAtOnce = 64;
-
-// Some channels of one plane. With `kIsOne` they are taken one at a time, since there are too few to fill a vector.
-template <bool kIsOne>
-struct Channels {
-  int64_t given_count, stride;  // The stride is that between positions.
-
-  int64_t count() const { return kIsOne ? 1 : given_count; }
-};
-
 // `chosen` is null for a sum.
 template <class T>
-void ReducePlane(const Windows& windows, Channels<true> channel, const T* x, T* y, int32_t* chosen) {
-  const int64_t stride = channel.stride;
+void ReducePlane(const Windows& windows, const T* x, T* y, int32_t* chosen) {
   for (int64_t window = 0; window < windows.output_plane; ++window) {
     if (chosen == nullptr) {
       SumOf<T> sum = 0;
-      for (const int32_t position : windows[window]) sum += x[position * stride];
-      y[window * stride] = static_cast<T>(sum);
+      for (const int32_t position : windows[window]) sum += x[position];
+      y[window] = static_cast<T>(sum);
       continue;
     }
     int32_t best = windows[window][0];
-    SumOf<T> largest = x[best * stride];
+    SumOf<T> largest = x[best];
     for (const int32_t position : windows[window].subspan(1)) {
-      const SumOf<T> value = x[position * stride];
+      const SumOf<T> value = x[position];
       best += (position - best) * (value > largest);  // Arithmetic, because a branch here is unpredictable.
       largest = std::max(largest, value);
       if (std::isnan(value)) [[unlikely]]
         std::tie(best, largest) = std::pair(position, value);
     }
-    y[window * stride] = x[best * stride];
-    chosen[window * stride] = best;
+    y[window] = x[best];
+    chosen[window] = best;
   }
 }
 
-template <class T>
-void ReducePlane(const Windows& windows, Channels<false> channels, const T* x, T* y, int32_t* chosen) {
-  const int64_t count = channels.count(), stride = channels.stride;
-  std::array<SumOf<T>, kChannelsAtOnce> results;
-  std::array<int32_t, kChannelsAtOnce> places;
-  for (int64_t window = 0; window < windows.output_plane; ++window) {
-    const std::span<const int32_t> positions = windows[window];
-    for (int64_t c = 0; c < count; ++c) results[c] = chosen == nullptr ? 0 : -std::numeric_limits<SumOf<T>>::infinity();
-    for (int64_t c = 0; chosen != nullptr && c < count; ++c) places[c] = positions[0];
-    for (const int32_t position : positions) {
-      const T* values = x + position * stride;
-      if (chosen == nullptr) {
-        for (int64_t c = 0; c < count; ++c) results[c] += values[c];
-        continue;
-      }
-#pragma omp simd
-      for (int64_t c = 0; c < count; ++c) {
-        const SumOf<T> value = values[c];
-        const int32_t wins = -(static_cast<int32_t>(value > results[c]) | static_cast<int32_t>(std::isnan(value)));
-        places[c] ^= (places[c] ^ position) & wins;  // Without a branch, which would be unpredictable.
-        results[c] = std::isnan(value) ? value : std::max(results[c], value);
-      }
-    }
-    for (int64_t c = 0; c < count; ++c) y[window * stride + c] = static_cast<T>(results[c]);
-    for (int64_t c = 0; chosen != nullptr && c < count; ++c) chosen[window * stride + c] = places[c];
-  }
-}
-
-template <class T, bool kIsOne>
-void ScatterPlane(const Windows& windows, Channels<kIsOne> channels, const T* dy, T* dx, const int32_t* chosen) {
-  const int64_t count = channels.count(), stride = channels.stride;
+// For `count` of the `stride` channels that each position has.
+template <class T, class Count>
+void ScatterPlane(const Windows& windows, Count count, Count stride, const T* dy, T* dx, const int32_t* chosen) {
   if constexpr (std::is_same_v<T, ir::BFloat16>) {
     const std::vector<float> signals(dy, dy + windows.output_plane);
     std::vector<float> sums(windows.input_plane);
-    ScatterPlane(windows, channels, signals.data(), sums.data(), chosen);
+    ScatterPlane(windows, count, stride, signals.data(), sums.data(), chosen);
     std::ranges::transform(sums, dx, [](float sum) { return T(sum); });
   } else {
     if (count == stride) std::fill_n(dx, windows.input_plane * count, 0);
-    for (int64_t position = 0; count < stride && position < windows.input_plane; ++position) {
-      for (int64_t c = 0; c < count; ++c) dx[position * stride + c] = 0;
-    }
+    for (int64_t position = 0; count < stride && position < windows.input_plane; ++position)
+      std::fill_n(dx + position * stride, count, 0);
     for (int64_t window = 0; window < windows.output_plane; ++window) {
       const T* signals = dy + window * stride;
       if (chosen != nullptr) {
@@ -137,34 +99,60 @@ void ScatterPlane(const Windows& windows, Channels<kIsOne> channels, const T* dy
   }
 }
 
-template <class T, bool kIsOne>
-void RunWindows(const Call& call, const Windows& windows, const Addresses& addresses, int64_t iteration) {
-  const bool reduces = call.opcode == ir::Opcode::kWindowReduce;
-  const auto* from = reinterpret_cast<const T*>(addresses(call.operands[0], iteration));
-  auto* to = reinterpret_cast<T*>(addresses(call.results[0], iteration));
-  const std::vector<compiler::View>& pooled = reduces ? call.results : call.operands;
-  auto* chosen = pooled.size() > 1 ? reinterpret_cast<int32_t*>(addresses(pooled[1], iteration)) : nullptr;
-  constexpr int64_t kAtOnce = kIsOne ? 1 : kChannelsAtOnce;
-  const int64_t inner = call.channels_last ? call.results[0].dims[1] : 1, slices = CountOfParts(inner, kAtOnce);
-  const int64_t pieces = windows.planes / inner * slices;
+// A window operation's tensors, from some entry on.
+template <class T>
+struct WindowTensors {
+  bool reduces;
+  T *x, *y;
+  int32_t* chosen;
+
+  static WindowTensors Of(const Call& call, const Addresses& addresses, int64_t iteration) {
+    const bool reduces = call.opcode == ir::Opcode::kWindowReduce;
+    const auto& [whole, pooled] =
+        reduces ? std::tie(call.operands, call.results) : std::tie(call.results, call.operands);
+    return {reduces, reinterpret_cast<T*>(addresses(whole[0], iteration)),
+            reinterpret_cast<T*>(addresses(pooled[0], iteration)),
+            pooled.size() > 1 ? reinterpret_cast<int32_t*>(addresses(pooled[1], iteration)) : nullptr};
+  }
+  WindowTensors From(int64_t in_x, int64_t in_y) const {
+    return {reduces, x + in_x, y + in_y, chosen == nullptr ? nullptr : chosen + in_y};
+  }
+};
+
+template <class T>
+void RunPlanes(const Call& call, const Windows& windows, const Addresses& addresses, int64_t iteration) {
+  const auto tensors = WindowTensors<T>::Of(call, addresses, iteration);
+  constexpr std::integral_constant<int64_t, 1> kOne;
 #pragma omp parallel for schedule(static) if (windows.planes * windows.input_plane >= kLeastParallelWork)
-  for (int64_t piece = 0; piece < pieces; ++piece) {
-    const int64_t plane = piece / slices, first = piece % slices * kAtOnce;
-    const Channels<kIsOne> channels = {std::min(kAtOnce, inner - first), inner};
-    const int64_t input = plane * windows.input_plane * inner + first,
-                  output = plane * windows.output_plane * inner + first;
-    int32_t* chosen_in_plane = chosen == nullptr ? nullptr : chosen + output;
-    if (reduces) {
-      ReducePlane(windows, channels, from + input, to + output, chosen_in_plane);
-    } else {
-      ScatterPlane(windows, channels, from + output, to + input, chosen_in_plane);
-    }
+  for (int64_t plane = 0; plane < windows.planes; ++plane) {
+    const auto [reduces, x, y, chosen] = tensors.From(plane * windows.input_plane, plane * windows.output_plane);
+    reduces ? ReducePlane(windows, x, y, chosen) : ScatterPlane(windows, kOne, kOne, y, x, chosen);
   }
 }
 
+// Where the samples are fewer than the threads, those share a sample's windows, or for a gradient its channels.
 template <class T>
-auto WindowsOf(const Call& call) {
-  return call.channels_last && call.results[0].dims[1] >= 8 ? RunWindows<T, false> : RunWindows<T, true>;
+void RunChannelsLast(const Call& call, const Windows& windows, const Addresses& addresses, int64_t iteration) {
+  constexpr int64_t kLine = CpuScratch::kLine / sizeof(T);
+  const auto tensors = WindowTensors<T>::Of(call, addresses, iteration);
+  const int64_t channels = call.results[0].dims[1], samples = windows.planes / channels,
+                threads = omp_get_max_threads();
+  const int64_t parts = samples % threads == 0 ? 1 : CountOfParts(4 * threads, samples);
+  const ChannelLoops<T> loops = ChannelLoopsFor(T());
+#pragma omp parallel for schedule(static) if (windows.planes * windows.input_plane >= kLeastParallelWork)
+  for (int64_t piece = 0; piece < samples * parts; ++piece) {
+    const auto sample =
+        tensors.From(piece / parts * windows.input_plane * channels, piece / parts * windows.output_plane * channels);
+    if (tensors.reduces) {
+      const auto [first, count] = Interval{0, windows.output_plane}.Share(piece % parts, parts);
+      const auto own = sample.From(0, first * channels);
+      loops.pool({own.x, windows.positions.data(), std::span(windows.starts).subspan(first, count + 1), channels, own.y,
+                  own.chosen});
+    } else if (const auto [first, count] = Interval{0, channels}.Share(piece % parts, parts, kLine); count > 0) {
+      const auto own = sample.From(first, first);
+      ScatterPlane(windows, count, channels, own.y, own.x, own.chosen);
+    }
+  }
 }
 
 }  // namespace
@@ -172,9 +160,9 @@ auto WindowsOf(const Call& call) {
 CpuOperation PrepareWindowOperation(const Call& call, const Addresses& addresses) {
   const ir::DType dtype = call.results[0].dtype;
   Check(dtype != ir::DType::kBF16 || !call.channels_last, "the CPU pools bf16 only in row-major order");
-  const auto run = dtype == ir::DType::kF64
-                       ? WindowsOf<double>(call)
-                       : (dtype == ir::DType::kF32 ? WindowsOf<float>(call) : RunWindows<ir::BFloat16, true>);
+  const auto run = dtype == ir::DType::kBF16 ? RunPlanes<ir::BFloat16> : WithFloatType(dtype, [&]<class T>(T) {
+    return call.channels_last && call.results[0].dims[1] > 1 ? &RunChannelsLast<T> : &RunPlanes<T>;
+  });
   return [&call, &addresses, run, windows = Windows(compiler::WindowGeometry::Of(call))](int64_t iteration) {
     run(call, windows, addresses, iteration);
   };

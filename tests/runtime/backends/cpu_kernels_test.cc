@@ -86,9 +86,39 @@ TEST_P(CpuKernels, ConvolveAcrossBlocks) {
   for (const ConvolutionCase& shape : cases) ExpectConvolutionToMatch(shape, DType::kF32);
 }
 
+// Each is large enough for Winograd's method, and most leave their last tile partly empty.
+TEST_P(CpuKernels, ConvolveManyChannelsWithoutStrides) {
+  const std::vector<ConvolutionCase> cases = {
+      {{6, 19, 18, 43}, {21, 19, 3, 3}, {{1, 1}, {1, 1}, {1, 1}}},
+      {{2, 24, 12, 40}, {32, 24, 2, 4}, {{1, 1}, {0, 3}, {2, 1}}},
+      {{2, 16, 14, 25}, {24, 16, 3, 5}, {{1, 1}, {2, 0}, {1, 1}}},
+      {{3, 48, 131}, {50, 48, 3}, {{1}, {3}, {3}}},
+      {{1, 16, 5, 6, 15}, {17, 16, 3, 3, 3}, {{1, 1, 1}, {1, 0, 1}, {1, 1, 1}}},
+  };
+  for (const ConvolutionCase& shape : cases) ExpectConvolutionToMatch(shape, DType::kF32);
+  ExpectConvolutionToMatch(cases[2], DType::kF64);
+}
+
+TEST_P(CpuKernels, ConvolveFewChannels) {
+  const std::vector<ConvolutionCase> cases = {
+      {{6, 1, 28, 28}, {6, 1, 5, 5}, {{1, 1}, {0, 0}, {1, 1}}},
+      {{5, 3, 21, 48}, {2, 3, 2, 3}, {{1, 2}, {1, 2}, {1, 2}}},
+      {{5, 2, 600}, {1, 2, 7}, {{1}, {3}, {1}}},
+      {{2, 1, 6, 7, 32}, {3, 1, 3, 3, 3}, {{1, 1, 1}, {1, 1, 1}, {1, 1, 1}}},
+  };
+  for (const ConvolutionCase& shape : cases) {
+    for (const DType dtype : {DType::kF32, DType::kF64}) ExpectConvolutionToMatch(shape, dtype);
+  }
+}
+
 TEST_P(CpuKernels, MultiplyInEveryLayout) {
-  for (const auto [batch, m, n, k] :
-       {std::array{1, 53, 211, 700}, {1, 20, 24, 9000}, {7, 31, 5, 66}, {1, 1, 300, 70}, {1, 300, 1, 70}}) {
+  for (const auto [batch, m, n, k] : {std::array{1, 53, 211, 700},
+                                      {1, 20, 24, 9000},
+                                      {7, 31, 5, 66},
+                                      {1, 1, 300, 70},
+                                      {1, 300, 1, 70},
+                                      {1, 2500, 20, 30},
+                                      {1, 1200, 200, 9}}) {
     for (const DType dtype : {DType::kF32, DType::kF64}) {
       Builder builder;
       const auto matrices = [&, count = batch](int rows, int columns) {
@@ -120,6 +150,40 @@ TEST_P(CpuKernels, NormalizeAlongAnyAxes) {
       ExpectToMatchReference(builder.Finish({y, Transpose(y, order) + 1, mean, largest}), dtype);
     }
   }
+}
+
+// More values are live at once than the processor has registers, among them some totals.
+TEST_P(CpuKernels, KeepManyValuesLive) {
+  for (const DType dtype : {DType::kF32, DType::kF64}) {
+    Builder builder;
+    const Value x = builder.Parameter({dtype, {37, 203}});
+    Values terms, results;
+    for (int i = 0; i < 14; ++i) terms.push_back(x * (1 + i / 8.0));
+    Value y = terms.back() - x;
+    for (const Value term : terms) {
+      y = ir::Select(term > y, y * 0.5 - term, term * 0.25 + y);
+      results.push_back(Reduce(results.size() % 2 == 0 ? ir::Reduction::kMin : ir::Reduction::kMax, term, {1}));
+    }
+    ExpectToMatchReference(builder.Finish(Joined(results, {Tanh(y) + terms[3]})), dtype);
+  }
+}
+
+TEST_P(CpuKernels, WorkOnSlicesWithGaps) {
+  for (const int64_t width : {3, 24, 70, 300}) {
+    Builder builder;
+    const Value x = builder.Parameter({DType::kF32, {5, 40, 2 * width + 1}});
+    const Value left = Slice(Slice(x, 1, 1, 38), 2, 0, width), right = Slice(Slice(x, 1, 2, 39), 2, width, 2 * width);
+    const Value y = Tanh(left * right) - Broadcast(builder.Parameter({DType::kF32, {37}}), left.dims(), {1});
+    ExpectToMatchReference(builder.Finish({Concatenate({y, y * left}, 2), ir::Sum(y, {0, 1}), ir::Sum(y * y, {2})}),
+                           DType::kF32);
+  }
+}
+
+TEST_P(CpuKernels, SortTiesByIndexAndNanLast) {
+  Builder builder;
+  const Function function = builder.Finish({SortOrder(builder.Parameter({DType::kF32, {1, 9}}))});
+  const Arrays got = RunOnCpu(function, {{0.0, NAN, -2, -0.0, HUGE_VAL, -NAN, 3, -HUGE_VAL, -2}}, 1);
+  EXPECT_THAT(got[0], ::testing::ElementsAre(7, 2, 8, 0, 3, 6, 4, 1, 5));
 }
 
 TEST_P(CpuKernels, RepeatAlongTinyAxes) {

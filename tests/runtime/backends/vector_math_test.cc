@@ -1,4 +1,4 @@
-#include "runtime/backends/cpu/vector_math.h"
+#include "runtime/backends/cpu/kernels/vector_math.h"
 
 #include <gmock/gmock.h>
 
@@ -11,8 +11,8 @@ namespace {
 template <class T>
 void ExpectFormulasWithin(T tolerance) {
   std::vector<T> a = {std::numeric_limits<T>::quiet_NaN()};
-  for (const double size : {0.0, 1e-30, 1e-7, 1e-3, 0.3, 0.999, 1.0, 2.5, 19.0, 21.0, 39.0, 41.0, 80.0, 200.0, 709.0,
-                            712.0, 5e4, 1e30, HUGE_VAL})
+  for (const double size : {0.0, 1e-30, 1e-7, 1e-3, 0.02, 0.3,  0.49999997, 0.5,   0.75,  0.999, 0.9999999, 1.0,
+                            2.5, 19.0,  21.0, 39.0, 41.0, 80.0, 200.0,      709.0, 712.0, 5e4,   1e30,      HUGE_VAL})
     a.insert(a.end(), {static_cast<T>(size), static_cast<T>(-size)});
   const std::vector<T> b(a.size(), 0.25), c(a.size(), -3);
   for (const ir::ScalarOpInfo& info : ir::AllScalarOps()) {

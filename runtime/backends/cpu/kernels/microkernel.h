@@ -17,19 +17,18 @@ struct DepthRun {
 // Up to `kStripRows` rows of result = lhs * rhs.
 template <class T>
 struct Strip {
-  const T* lhs;
-  const int64_t* lhs_rows;  // Offsets. All `kStripRows` of them must be readable.
-  std::span<const DepthRun> runs;
-  int64_t lhs_step;  // Within a run.
+  const T* lhs = nullptr;
+  const int64_t* lhs_rows = nullptr;  // Offsets. All `kStripRows` of them must be readable.
+  std::span<const DepthRun> runs{};
+  int64_t lhs_step = 0;  // Within a run.
   // Packed in panels [depth, width], each as wide as `Microkernel::panel` but the last, which is padded to whole
   // vectors.
-  const T* rhs;
-  int64_t depth;
-  T* result;
-  const int64_t* result_rows;
-  int64_t rows, columns;
-  bool accumulates;
-  bool is_depthwise;  // See `Contraction`.
+  const T* rhs = nullptr;
+  int64_t depth = 0;
+  T* result = nullptr;
+  const int64_t* result_rows = nullptr;
+  int64_t rows = 0, columns = 0;
+  bool accumulates = false;
 };
 
 template <class T>

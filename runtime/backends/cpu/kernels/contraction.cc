@@ -1,19 +1,21 @@
 // Blocked multiplication after Goto and van de Geijn: a packed block of rhs stays in the L2 cache, while strips of lhs
 // pass through the L1 cache.
 
-#include "runtime/backends/cpu/contraction.h"
+#include "runtime/backends/cpu/kernels/contraction.h"
 
 #include <omp.h>
 
+#include <cmath>
 #include <cstring>
 
-#include "runtime/backends/cpu/microkernel.h"
+#include "runtime/backends/cpu/kernels/microkernel.h"
+#include "runtime/backends/cpu/kernels/transpose.h"
 
 namespace weft::runtime {
 namespace {
 
 constexpr int64_t kBlockBytes = 192 << 10, kWidestBlock = 192, kDeepestBlock = 640;
-constexpr int64_t kRowsAtOnce = int64_t{8} * kStripRows;
+constexpr int64_t kTallestBlock = int64_t{192} * kStripRows;
 
 template <class T>
 class PartMultiplier {
@@ -23,53 +25,64 @@ class PartMultiplier {
       : of_(contraction), accumulates_(accumulates), kept_(kept), is_packed_(is_packed) {}
 
   void Run(const ContractionPart& part, const T* lhs, const T* rhs, T* result) {
-    thread_local CpuScratch block;
-    part.columns.ForEachPiece(kWidestBlock, kernel_.panel, [&](Interval columns) {
-      const int64_t width = RoundedUp(columns.count, kernel_.lanes);
-      const int64_t deepest = std::min(kDeepestBlock, kBlockBytes / int64_t{sizeof(T)} / std::max<int64_t>(width, 1));
+    const int64_t column_blocks = CountOfParts(part.columns.count, kWidestBlock);
+    const int64_t widest =
+        RoundedUp(CountOfParts(part.columns.count, std::max<int64_t>(column_blocks, 1)), kernel_.panel);
+    if (widest == 0) return;
+    const int64_t deepest = std::min(kDeepestBlock, kBlockBytes / int64_t{sizeof(T)} / widest);
+    // A block that is the only one is packed once, too.
+    const bool is_one_block = column_blocks == 1 && part.depth.count <= deepest;
+    T* const first_kept = kept_;
+    bool is_packed = is_packed_;
+    part.rows.ForEachPiece(kTallestBlock, kStripRows, [&](Interval rows) {
+      kept_ = first_kept;
+      of_.result.rows.ListOffsets(rows.first, rows.count, result_rows_.data());
+      of_.lhs.rows.ListOffsets(rows.first, rows.count, lhs_rows_.data());
+      std::fill_n(lhs_rows_.begin() + rows.count, kStripRows, lhs_rows_[rows.count - 1]);
       part.depth.ForEachPiece(deepest, 1, [&](Interval depth) {
-        T* packed = kept_ == nullptr ? block.Holding<T>(width * depth.count)
-                                     : std::exchange(kept_, kept_ + width * depth.count);
-        if (!is_packed_) PackRhs(rhs, depth, columns, packed);
-        MultiplyBlock(part.rows, depth,
-                      {.lhs = lhs + (of_.is_depthwise ? columns.first : 0),
-                       .lhs_rows = nullptr,
-                       .runs = {},
-                       .lhs_step = of_.lhs.columns.stride(),
-                       .rhs = packed,
-                       .depth = depth.count,
-                       .result = result + columns.first,
-                       .result_rows = nullptr,
-                       .rows = 0,
-                       .columns = columns.count,
-                       .accumulates = accumulates_ || depth.first > part.depth.first,
-                       .is_depthwise = of_.is_depthwise});
+        Strip<T> block = BlockOfLhs(lhs, rows.count, depth, /*is_reused=*/part.columns.count > 2 * kernel_.panel);
+        block.accumulates = accumulates_ || depth.first > part.depth.first;
+        part.columns.ForEachPiece(kWidestBlock, kernel_.panel, [&](Interval columns) {
+          thread_local CpuScratch memory;
+          const int64_t size = RoundedUp(columns.count, kernel_.lanes) * depth.count;
+          T* packed = kept_ == nullptr ? memory.Holding<T>(size) : std::exchange(kept_, kept_ + size);
+          if (!is_packed) PackRhs(rhs, depth, columns, packed);
+          block.rhs = packed, block.result = result + columns.first, block.columns = columns.count;
+          MultiplyBlock(block);
+        });
       });
+      is_packed = kept_ != nullptr || is_one_block;
     });
   }
 
  private:
+  static constexpr std::array<int64_t, kStripRows> kPackedRows = {0, 1, 2, 3, 4, 5};
+  static constexpr int64_t kLine = CpuScratch::kLine / sizeof(T);
+
+  static bool AreAdjacent(const int64_t* offsets, int64_t count) {
+    return std::adjacent_find(offsets, offsets + count, [](int64_t a, int64_t b) { return b != a + 1; }) ==
+           offsets + count;
+  }
+
   void PackRhs(const T* rhs, Interval depth, Interval columns, T* packed) const {
     std::array<int64_t, kDeepestBlock> rows;
     std::array<int64_t, kWidestBlock> offsets;
     of_.rhs.rows.ListOffsets(depth.first, depth.count, rows.data());
     of_.rhs.columns.ListOffsets(columns.first, columns.count, offsets.data());
-    const int64_t whole = columns.count / kernel_.panel * kernel_.panel;
-    const bool is_adjacent = of_.rhs.columns.stride() == 1 && of_.rhs.columns.RunFrom(columns.first) >= columns.count;
-    if (is_adjacent) PackWholePanels(rhs + offsets[0], {rows.data(), static_cast<size_t>(depth.count)}, whole, packed);
-    for (int64_t column = is_adjacent ? whole : 0; column < columns.count; column += kernel_.panel) {
+    int64_t whole = 0;
+    while (whole + kernel_.panel <= columns.count && AreAdjacent(&offsets[whole], kernel_.panel))
+      whole += kernel_.panel;
+    if (whole > 0) PackWholePanels(rhs, std::span(rows).first(depth.count), std::span(offsets).first(whole), packed);
+    for (int64_t column = whole; column < columns.count; column += kernel_.panel) {
       const int64_t count = std::min(kernel_.panel, columns.count - column), width = RoundedUp(count, kernel_.lanes);
       T* panel = packed + column * depth.count;
       if (count < width) std::fill_n(panel, width * depth.count, 0);
       // Four columns at a time, so that few cache lines are open whatever the strides.
       int64_t j = 0;
       for (; j + 4 <= count; j += 4) {
-        const T *a = rhs + offsets[column + j], *b = rhs + offsets[column + j + 1], *c = rhs + offsets[column + j + 2],
-                *d = rhs + offsets[column + j + 3];
-        for (int64_t k = 0; k < depth.count; ++k) {
-          const std::array four = {a[rows[k]], b[rows[k]], c[rows[k]], d[rows[k]]};
-          std::memcpy(panel + k * width + j, four.data(), sizeof four);
-        }
+        const int64_t* four = &offsets[column + j];
+        PackFourColumns({rhs + four[0], rhs + four[1], rhs + four[2], rhs + four[3]}, depth, rows.data(), panel + j,
+                        width);
       }
       for (; j < count; ++j) {
         for (int64_t k = 0; k < depth.count; ++k) panel[k * width + j] = rhs[offsets[column + j] + rows[k]];
@@ -77,74 +90,103 @@ class PartMultiplier {
     }
   }
 
-  void PackWholePanels(const T* rhs, std::span<const int64_t> rows, int64_t columns, T* packed) const {
-    constexpr int64_t kRowsAhead = 8, kLine = CpuScratch::kLine / sizeof(T);
+  void PackFourColumns(const std::array<const T*, 4>& columns, Interval depth, const int64_t* rows, T* to,
+                       int64_t width) const {
+    const auto [a, b, c, d] = columns;
+    if (of_.rhs.rows.stride() == 1) {
+      return of_.rhs.rows.ForEachRun(depth.first, depth.count, [&](int64_t offset, int64_t done, int64_t length) {
+        TransposeFourLines<T>({columns[0] + offset, columns[1] + offset, columns[2] + offset, columns[3] + offset},
+                              length, to + done * width, width);
+      });
+    }
+    for (int64_t k = 0; k < depth.count; ++k) {
+      const std::array four = {a[rows[k]], b[rows[k]], c[rows[k]], d[rows[k]]};
+      std::memcpy(to + k * width, four.data(), sizeof four);
+    }
+  }
+
+  void PackWholePanels(const T* rhs, std::span<const int64_t> rows, std::span<const int64_t> columns, T* packed) const {
+    constexpr int64_t kRowsAhead = 8;
     const int64_t depth = std::ssize(rows), panel = kernel_.panel;
     for (int64_t k = 0; k < depth; ++k) {
       const T *from = rhs + rows[k], *later = rhs + rows[std::min(k + kRowsAhead, depth - 1)];
-      for (int64_t column = 0; column < columns; column += panel) {
+      for (int64_t column = 0; column < std::ssize(columns); column += panel) {
+        const int64_t offset = columns[column];
         T* to = packed + column * depth + k * panel;
-        if (panel % kLine != 0) std::copy_n(from + column, panel, to);
+        if (panel % kLine != 0) std::copy_n(from + offset, panel, to);
         for (int64_t j = 0; panel % kLine == 0 && j < panel; j += kLine) {
-          __builtin_prefetch(later + column + j);
-          std::memcpy(to + j, from + column + j, CpuScratch::kLine);
+          __builtin_prefetch(later + offset + j);
+          std::memcpy(to + j, from + offset + j, CpuScratch::kLine);
         }
       }
     }
   }
 
-  // As [strip, depth, kStripRows].
-  static void PackLhs(const Strip<T>& block, const int64_t* rows, int64_t strips, T* packed) {
-    constexpr int64_t kStepsAhead = 8;
-    const bool is_adjacent = std::adjacent_find(rows, rows + strips * kStripRows, [](int64_t a, int64_t b) {
-                               return b != a + 1;
-                             }) == rows + strips * kStripRows;
-    const int64_t depth = block.depth, step = block.lhs_step;
-    for (const auto [offset, length] : block.runs) {
-      for (int64_t k = 0; k < length; ++k, packed += kStripRows) {
-        const T* from = block.lhs + offset + k * step;
-        for (int64_t strip = 0; strip < strips; ++strip) {
-          T* to = packed + strip * depth * kStripRows;
-          const int64_t* own = rows + strip * kStripRows;
-          if (strip % 2 == 0) __builtin_prefetch(from + kStepsAhead * step + own[kStripRows - 1]);
-          if (is_adjacent) std::memcpy(to, from + own[0], kStripRows * sizeof(T));
-          for (int i = 0; !is_adjacent && i < kStripRows; ++i) to[i] = from[own[i]];
-        }
-      }
-    }
-  }
-
-  void MultiplyBlock(Interval rows, Interval depth, Strip<T> block) const {
-    static constexpr std::array<int64_t, kStripRows> kPackedRows = {0, 1, 2, 3, 4, 5};
-    thread_local CpuScratch strips;
-    std::array<DepthRun, kDeepestBlock> runs;
+  // A strip that stands for all rows of the block. Entries of a row that lie far apart would each take a cache line,
+  // and compete for a few sets of the cache, so those are packed.
+  Strip<T> BlockOfLhs(const T* lhs, int64_t rows, Interval depth, bool is_reused) {
     size_t run_count = 0;
     of_.lhs.columns.ForEachRun(depth.first, depth.count,
-                               [&](int64_t offset, int64_t, int64_t length) { runs[run_count++] = {offset, length}; });
-    block.runs = {runs.data(), run_count};
-    // Entries of a row that lie far apart would each take a cache line, and compete for a few sets of the cache.
-    const bool packs = !of_.is_depthwise && std::abs(block.lhs_step) * sizeof(T) > 2 * CpuScratch::kLine;
-    T* packed = packs ? strips.Holding<T>(kRowsAtOnce * depth.count) : nullptr;
-    const DepthRun packed_run = {0, depth.count};
+                               [&](int64_t offset, int64_t, int64_t length) { runs_[run_count++] = {offset, length}; });
+    Strip<T> block = {.lhs = lhs,
+                      .lhs_rows = lhs_rows_.data(),
+                      .runs = {runs_.data(), run_count},
+                      .lhs_step = of_.lhs.columns.stride(),
+                      .depth = depth.count,
+                      .rows = rows};
+    if (std::abs(block.lhs_step) <= (is_reused ? 2 : 4) * kLine) return block;
+    thread_local CpuScratch memory;
+    const int64_t strips = CountOfParts(rows, kStripRows);
+    T* packed = memory.Holding<T>(strips * StrideOfStrips(depth.count));
+    PackLhs(block, strips, packed);
+    runs_[0] = {0, depth.count};
+    return {.lhs = packed,
+            .lhs_rows = kPackedRows.data(),
+            .runs = {runs_.data(), 1},
+            .lhs_step = kStripRows,
+            .depth = depth.count,
+            .rows = rows};
+  }
 
-    std::array<int64_t, kRowsAtOnce> lhs_rows, result_rows;
-    for (int64_t first = rows.first; first < rows.end(); first += kRowsAtOnce) {
-      const int64_t count = std::min(kRowsAtOnce, rows.end() - first);
-      of_.lhs.rows.ListOffsets(first, count, lhs_rows.data());
-      of_.result.rows.ListOffsets(first, count, result_rows.data());
-      std::fill(lhs_rows.begin() + count, lhs_rows.end(), lhs_rows[count - 1]);
-      if (packs) PackLhs(block, lhs_rows.data(), CountOfParts(count, kStripRows), packed);
-      Strip<T> strip = block;
-      if (packs) strip.lhs_rows = kPackedRows.data(), strip.runs = {&packed_run, 1}, strip.lhs_step = kStripRows;
-      for (int64_t row = 0; row < count; row += kStripRows) {
-        if (packs) {
-          strip.lhs = packed + row * depth.count;
-        } else {
-          strip.lhs_rows = &lhs_rows[row];
+  // An odd number of cache lines.
+  static int64_t StrideOfStrips(int64_t depth) { return (CountOfParts(depth * kStripRows, kLine) | 1) * kLine; }
+
+  // As [strip, depth, kStripRows]. It goes a few steps deep at a time, so that it reads and writes whole cache lines.
+  static void PackLhs(const Strip<T>& block, int64_t strips, T* packed) {
+    constexpr int64_t kSteps = 8;
+    const int64_t step = block.lhs_step, stride = StrideOfStrips(block.depth);
+    std::array<bool, kTallestBlock / kStripRows> is_adjacent;
+    for (int64_t strip = 0; strip < strips; ++strip)
+      is_adjacent[strip] = AreAdjacent(block.lhs_rows + strip * kStripRows, kStripRows);
+    for (const auto [offset, length] : block.runs) {
+      for (int64_t first = 0; first < length; first += kSteps) {
+        const int64_t steps = std::min(kSteps, length - first);
+        for (int64_t strip = 0; strip < strips; ++strip) {
+          const T* from = block.lhs + offset + first * step;
+          const int64_t* rows = block.lhs_rows + strip * kStripRows;
+          T* to = packed + strip * stride;
+          for (int64_t k = 0; k < steps; ++k, from += step, to += kStripRows) {
+            if (strip % 2 == 0) __builtin_prefetch(from + kSteps * step + rows[0], /*for writing*/ 0, /*into L2*/ 2);
+            if (is_adjacent[strip]) std::memcpy(to, from + rows[0], kStripRows * sizeof(T));
+            for (int i = 0; !is_adjacent[strip] && i < kStripRows; ++i) to[i] = from[rows[i]];
+          }
         }
-        strip.result_rows = &result_rows[row];
-        strip.rows = std::min<int64_t>(kStripRows, count - row);
-        kernel_.multiply(strip);
+        packed += steps * kStripRows;
+      }
+    }
+  }
+
+  void MultiplyBlock(const Strip<T>& block) const {
+    const bool is_packed = block.lhs_rows == kPackedRows.data();
+    Strip<T> strip = block;
+    for (int64_t row = 0; row < block.rows; row += kStripRows) {
+      strip.result_rows = &result_rows_[row];
+      strip.rows = std::min<int64_t>(kStripRows, block.rows - row);
+      kernel_.multiply(strip);
+      if (is_packed) {
+        strip.lhs += StrideOfStrips(block.depth);
+      } else {
+        strip.lhs_rows += kStripRows;
       }
     }
   }
@@ -154,6 +196,9 @@ class PartMultiplier {
   bool accumulates_;
   T* kept_;
   bool is_packed_;
+  // Of the current block.
+  std::array<int64_t, kTallestBlock + kStripRows> lhs_rows_, result_rows_;
+  std::array<DepthRun, kDeepestBlock> runs_;
 };
 
 // Into how many shares the threads cut each index.
@@ -200,18 +245,16 @@ Division DivideAmongThreads(const Contraction& contraction, bool keeps_rhs) {
 template <class T>
 class ParallelContraction {
  public:
-  ParallelContraction(const Contraction& contraction, CpuScratch& scratch, size_t scratch_offset, bool keeps_rhs)
+  ParallelContraction(const Contraction& contraction, ScratchSpace scratch, bool keeps_rhs)
       : of_(contraction),
         result_(contraction.result),
         by_(DivideAmongThreads<T>(contraction, keeps_rhs)),
         is_staged_(by_.depth > 1 || !HasAdjacentColumns(result_)),
-        scratch_(&scratch),
-        scratch_offset_(scratch_offset),
         kept_(keeps_rhs ? by_.parts() : 0) {
     if (!is_staged_) return;
     const int64_t rows = result_.rows.size(), columns = result_.columns.size();
     of_.result = {{{result_.batch.size()}, {rows * columns}}, {{rows}, {columns}}, {{columns}, {1}}};
-    scratch.Reserve(scratch_offset + by_.depth * StagedEntries() * sizeof(T));
+    staged_ = scratch.Take(by_.depth * StagedEntries() * sizeof(T));
   }
 
   static bool HasAdjacentColumns(const Matrices& matrices) {
@@ -219,7 +262,7 @@ class ParallelContraction {
   }
 
   void operator()(const T* lhs, const T* rhs, T* result, bool is_unchanged) {
-    T* staged = is_staged_ ? scratch_->At<T>(scratch_offset_) : nullptr;
+    T* staged = is_staged_ ? staged_.data<T>() : nullptr;
     const int64_t parts = by_.parts(), pieces = result_.batch.size() * RowPieces() * ColumnPieces();
 #pragma omp parallel if (parts > 1)
     {
@@ -289,23 +332,21 @@ class ParallelContraction {
   Matrices result_;
   Division by_;
   bool is_staged_;
-  CpuScratch* scratch_;
-  size_t scratch_offset_;
+  ScratchSpace staged_;
   std::vector<CpuScratch> kept_;  // For each part.
 };
 
 template <class T>
-Multiplier PrepareIn(Contraction contraction, CpuScratch& scratch, size_t scratch_offset, bool keeps_rhs) {
+Multiplier PrepareIn(Contraction contraction, ScratchSpace scratch, bool keeps_rhs) {
   // The microkernel's vectors lie along the columns. Where the rows suit them better, it computes the transpose.
   const auto suitability = [](const Matrices& result) {
     return std::min(result.columns.size(), MicrokernelFor(T()).panel) *
            (ParallelContraction<T>::HasAdjacentColumns(result) ? 3 : 2);
   };
-  const auto [lhs, rhs, result, is_depthwise] = contraction;
-  const bool swaps =
-      !is_depthwise && !keeps_rhs && lhs.rows.IsAdjacent() && suitability(result.Transposed()) > suitability(result);
+  const auto [lhs, rhs, result] = contraction;
+  const bool swaps = !keeps_rhs && lhs.rows.IsAdjacent() && suitability(result.Transposed()) > suitability(result);
   if (swaps) contraction = {rhs.Transposed(), lhs.Transposed(), result.Transposed()};
-  return [swaps, run = ParallelContraction<T>(contraction, scratch, scratch_offset, keeps_rhs)](
+  return [swaps, run = ParallelContraction<T>(contraction, scratch, keeps_rhs)](
              const std::byte* left, const std::byte* right, std::byte* to, bool is_unchanged) mutable {
     if (swaps) std::swap(left, right);
     run(reinterpret_cast<const T*>(left), reinterpret_cast<const T*>(right), reinterpret_cast<T*>(to), is_unchanged);
@@ -319,11 +360,10 @@ void MultiplyPart(const Contraction& contraction, const ContractionPart& part, c
   PartMultiplier<T>(contraction, part.accumulates).Run(part, lhs, rhs, result);
 }
 template void MultiplyPart(const Contraction&, const ContractionPart&, const float*, const float*, float*);
+template void MultiplyPart(const Contraction&, const ContractionPart&, const double*, const double*, double*);
 
-Multiplier PrepareContraction(const Contraction& contraction, ir::DType dtype, CpuScratch& scratch,
-                              size_t scratch_offset, bool keeps_rhs) {
-  return (dtype == ir::DType::kF64 ? PrepareIn<double> : PrepareIn<float>)(contraction, scratch, scratch_offset,
-                                                                           keeps_rhs);
+Multiplier PrepareContraction(const Contraction& contraction, ir::DType dtype, ScratchSpace scratch, bool keeps_rhs) {
+  return (dtype == ir::DType::kF64 ? PrepareIn<double> : PrepareIn<float>)(contraction, scratch, keeps_rhs);
 }
 
 }  // namespace weft::runtime

@@ -1,12 +1,9 @@
 #pragma once
 
-#include "runtime/backends/cpu/vector_math.h"
-#include "runtime/backends/cpu/walk.h"
+#include "runtime/backends/cpu/kernels/vector_math.h"
+#include "runtime/backends/cpu/kernels/walk.h"
 
 namespace weft::runtime {
-
-// The elements of a register. See `NestProgram`.
-inline constexpr int64_t kLargestTile = 512;
 
 // A register holds floats for the types that fit one exactly, and doubles for the rest.
 constexpr bool IsWide(ir::DType dtype) {

@@ -1,12 +1,11 @@
-// The interpreter of a `NestProgram`.
+#include "runtime/backends/cpu/nests/interpreter.h"
 
 #include <omp.h>
 
 #include <atomic>
 #include <cstring>
 
-#include "runtime/backends/cpu/nest_program.h"
-#include "runtime/backends/cpu/operations.h"
+#include "runtime/backends/cpu/nests/nest_program.h"
 
 namespace weft::runtime {
 namespace {
@@ -37,36 +36,34 @@ class Worker {
       : program_(program), nodes_(program.nest.nodes), states_(nodes_.size()), values_(2 * nodes_.size()) {
     thread_local CpuScratch registers, totals;
     registers_ = registers.Holding<std::byte>(program.slots * program.slot_bytes);
-    totals_ = totals.Holding<double>(program.totals * kLargestTile);
+    totals_ = totals.Holding<double>(program.totals * program.rows().tile);
     for (int i = 0; i < std::ssize(nodes_); ++i) {
       if (nodes_[i].view.buffer >= 0) states_[i].memory = program.addresses(nodes_[i].view, iteration);
       if (!bound(i).is_constant) continue;
       values_[i] = ReadBlock(nodes_[i].view, states_[i].memory, {program.adjacent, 0, 0, 1}, Own(i));
-      Fill(i, First(i), program.height * program.width);
+      if (bound(i).fills_tile) Fill(i, First(i), program.adjacent.size());
     }
   }
 
   const double* totals() const { return totals_; }
 
   void RunElementwise(Interval tiles) {
-    const int64_t inner_tiles = program_.InnerTiles();
+    const int64_t inner_tiles = program_.inner.count();
     for (int64_t outer = tiles.first / inner_tiles, inner = tiles.first % inner_tiles, left = tiles.count; left > 0;
          --left) {
-      Execute(program_.passes[0], {program_.OuterTile(outer), program_.InnerTile(inner)});
+      Execute(program_.passes[0], {program_.outer[outer], program_.inner[inner]});
       if (++inner == inner_tiles) inner = 0, ++outer;
     }
   }
 
   // All passes over a tile of rows. `team` has the totals of all threads that share the columns, or is empty.
   void RunRows(int64_t row_tile, Interval column_tiles, std::span<const double* const> team) {
-    const Interval rows = IsAlongRows() ? program_.OuterTile(row_tile) : program_.InnerTile(row_tile);
+    const Interval rows = program_.rows()[row_tile];
     for (size_t pass = 0; pass < program_.passes.size(); ++pass) {
       Execute(program_.once[pass], {{0, 1}, rows});
-      RunPass(program_.passes[pass], rows, column_tiles);
+      RunPass(pass, rows, column_tiles);
       if (!team.empty()) Synchronize();
-      for (const Action& action : program_.passes[pass]) {
-        if (action.kind == Action::kReduce) FinishReduction(action.node, rows.count, team);
-      }
+      for (const int node : program_.reductions[pass]) FinishReduction(node, rows.count, team);
       if (!team.empty()) Synchronize();
     }
     if (team.empty() || team[0] == totals_) Execute(program_.once.back(), {{0, 1}, rows});
@@ -86,7 +83,7 @@ class Worker {
   const NestProgram::BoundNode& bound(int node) const { return program_.nodes[node]; }
   std::byte* Register(int slot) const { return registers_ + slot * program_.slot_bytes; }
   std::byte* Own(int node) const { return Register(bound(node).slot); }
-  double* TotalsOf(int node) const { return totals_ + bound(node).total * kLargestTile; }
+  double* TotalsOf(int node) const { return totals_ + bound(node).total * program_.rows().tile; }
   int64_t ElementBytes(int node) const { return IsWide(nodes_[node].dtype) ? sizeof(double) : sizeof(float); }
   template <class Use>
   auto WithTypeOf(int node, Use use) const {
@@ -102,26 +99,25 @@ class Worker {
     values_[node] = Own(node);
   }
 
-  void RunPass(const std::vector<Action>& pass, Interval rows, Interval column_tiles) {
+  void RunPass(size_t index, Interval rows, Interval column_tiles) {
     // Sums across rows gather in a register, and move to their f64 totals before rounding errors build up.
     constexpr int64_t kTilesBetweenFlushes = 64;
+    const std::vector<Action>& pass = program_.passes[index];
     const auto for_each_reduction = [&](auto visit) {
-      for (const Action& action : pass) {
-        if (action.kind == Action::kReduce) visit(action.node, ir::IdentityOf(nodes_[action.node].reduction));
-      }
+      for (const int node : program_.reductions[index]) visit(node, ir::IdentityOf(nodes_[node].reduction));
     };
     for_each_reduction([&](int node, double identity) { std::fill_n(TotalsOf(node), rows.count, identity); });
     if (IsAlongRows()) {
       for (int64_t tile = column_tiles.first; tile < column_tiles.end(); ++tile)
-        Execute(pass, {rows, program_.InnerTile(tile)});
+        Execute(pass, {rows, program_.inner[tile]});
       return;
     }
     column_tiles.ForEachPiece(kTilesBetweenFlushes, 1, [&](Interval tiles) {
-      for_each_reduction([&](int node, double identity) { Fill(node, identity, program_.height * rows.count); });
-      for (int64_t tile = tiles.first; tile < tiles.end(); ++tile) Execute(pass, {program_.OuterTile(tile), rows});
+      for_each_reduction([&](int node, double identity) { Fill(node, identity, program_.outer.tile * rows.count); });
+      for (int64_t tile = tiles.first; tile < tiles.end(); ++tile) Execute(pass, {program_.outer[tile], rows});
       for_each_reduction([&](int node, double) {
         WithTypeOf(node, [&]<class T>(T) {
-          for (int64_t line = 0; line < program_.height; ++line)
+          for (int64_t line = 0; line < program_.outer.tile; ++line)
             Combine(nodes_[node].reduction, TotalsOf(node), reinterpret_cast<const T*>(Own(node)) + line * rows.count,
                     rows.count);
         });
@@ -137,7 +133,7 @@ class Worker {
   }
 
   void FinishReduction(int node, int64_t rows, std::span<const double* const> team) {
-    std::array<double, kLargestTile> of_team;
+    std::array<double, NestProgram::kLargestTile> of_team;
     const double* totals = TotalsOf(node);
     if (!team.empty()) {
       const ptrdiff_t offset = totals - totals_;
@@ -169,6 +165,9 @@ class Worker {
           break;
         case Action::kWrite:
           Write(action, tile);
+          break;
+        case Action::kLoop:
+          RunLoop(program_.loops[action.node], tile);
           break;
       }
     }
@@ -272,7 +271,7 @@ class Worker {
     const compiler::Node& node = nodes_[action.node];
     std::byte* memory = states_[action.node].memory;
     const auto* values = static_cast<const std::byte*>(values_[action.arguments[0]]);
-    if (node.IsGuarded() && First(node.arguments[compiler::Node::kAlarmState]) < 0) return;
+    if (node.IsGuarded() && IsAlarmRaised(node)) return;
     if (!node.IsGuarded() && IsTransposed(action.node, tile)) {
       return TransposeBlock(node.dtype, values, tile.inner.count,
                             memory + OffsetOf(action.node, tile) * ElementBytes(action.node),
@@ -287,6 +286,46 @@ class Worker {
     });
   }
 
+  void RunLoop(const NestProgram::Loop& loop, const Tile& tile) {
+    using Port = NestProgram::Port;
+    const int64_t bytes = loop.is_wide ? sizeof(double) : sizeof(float);
+    const auto stream_of = [&](Port::Kind kind, int node) -> Stream {
+      switch (kind) {
+        case Port::kGuardedMemory:
+          if (IsAlarmRaised(nodes_[node])) return {Register(0), 0};
+          [[fallthrough]];
+        case Port::kMemory:
+          return {states_[node].memory + OffsetOf(node, tile) * bytes, bound(node).outer.stride() * bytes};
+        case Port::kResult:
+          values_[node] = Own(node);
+          [[fallthrough]];
+        case Port::kValue:
+          return {values_[node], tile.inner.count * bytes};
+        case Port::kSameForLines:
+          return {values_[node], 0};
+        default:
+          return {kind == Port::kFoldsOfLines ? Own(node) : values_[node], bytes};
+      }
+    };
+    if (streams_.size() < loop.ports.size()) streams_.resize(loop.ports.size());
+    Stream* stream = streams_.data();
+    for (const auto [kind, node] : loop.ports) *stream++ = stream_of(kind, node);
+    loop.run(streams_.data(), loop.is_flat ? 1 : tile.outer.count, loop.is_flat ? tile.size() : tile.inner.count);
+    stream = streams_.data();
+    for (const Port& port : loop.ports) {
+      if (stream++->met_non_finite && !IsAlarmRaised(nodes_[port.node])) RaiseAlarm(nodes_[port.node]);
+      if (port.kind != Port::kFoldsOfLines) continue;
+      WithTypeOf(port.node, [&]<class T>(T) {
+        Combine(nodes_[port.node].reduction, TotalsOf(port.node), reinterpret_cast<const T*>(Own(port.node)),
+                tile.outer.count);
+      });
+    }
+  }
+
+  bool IsAlarmRaised(const compiler::Node& write) const {
+    return First(write.arguments[compiler::Node::kAlarmState]) < 0;
+  }
+
   void RaiseAlarm(const compiler::Node& write) const {
     std::atomic_ref(*reinterpret_cast<int64_t*>(states_[write.arguments[compiler::Node::kAlarmPlace]].memory))
         .store(-static_cast<int64_t>(First(write.arguments[compiler::Node::kMark])), std::memory_order_relaxed);
@@ -298,6 +337,7 @@ class Worker {
   double* totals_;
   absl::InlinedVector<State, 48> states_;
   absl::InlinedVector<const void*, 96> values_;
+  absl::InlinedVector<Stream, 32> streams_;
 };
 
 // The share of one thread among so many.
@@ -305,10 +345,10 @@ void RunShare(const NestProgram& program, int64_t iteration, int thread, int thr
   Worker worker(program, iteration);
   const auto share = [&](int64_t count) { return Interval{0, count}.Share(thread, threads); };
   if (program.order == NestProgram::Order::kElementwise)
-    return worker.RunElementwise(share(program.OuterTiles() * program.InnerTiles()));
+    return worker.RunElementwise(share(program.outer.count() * program.inner.count()));
   if (!team.empty()) team[thread] = worker.totals();
-  const Interval rows = team.empty() ? share(program.RowTiles()) : Interval{0, program.RowTiles()};
-  const Interval columns = team.empty() ? Interval{0, program.ColumnTiles()} : share(program.ColumnTiles());
+  const Interval rows = team.empty() ? share(program.rows().count()) : Interval{0, program.rows().count()};
+  const Interval columns = team.empty() ? Interval{0, program.columns().count()} : share(program.columns().count());
   for (int64_t tile = rows.first; tile < rows.end(); ++tile) worker.RunRows(tile, columns, team);
 }
 

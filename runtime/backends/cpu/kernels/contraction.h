@@ -2,8 +2,8 @@
 
 #include <functional>
 
-#include "runtime/backends/cpu/scratch.h"
-#include "runtime/backends/cpu/walk.h"
+#include "runtime/backends/cpu/kernels/scratch.h"
+#include "runtime/backends/cpu/kernels/walk.h"
 
 namespace weft::runtime {
 
@@ -17,9 +17,6 @@ struct Matrices {
 // result = lhs * rhs. A convolution is one too: a row of lhs is then a window of the input, read where it lies.
 struct Contraction {
   Matrices lhs, rhs, result;
-  // Column j of the result takes each entry of lhs from j elements further on. lhs must be readable for a cache line
-  // more.
-  bool is_depthwise = false;
 };
 
 // The share of a contraction that one thread does.
@@ -36,8 +33,8 @@ void MultiplyPart(const Contraction& contraction, const ContractionPart& part, c
 using Multiplier =
     std::function<void(const std::byte* lhs, const std::byte* rhs, std::byte* result, bool is_unchanged)>;
 
-// For f32 or f64. It may use `scratch` from `scratch_offset` on. It keeps a packed copy of rhs only if it `keeps_rhs`.
-Multiplier PrepareContraction(const Contraction& contraction, ir::DType dtype, CpuScratch& scratch,
-                              size_t scratch_offset = 0, bool keeps_rhs = false);
+// For f32 or f64. It keeps a packed copy of rhs only if it `keeps_rhs`.
+Multiplier PrepareContraction(const Contraction& contraction, ir::DType dtype, ScratchSpace scratch,
+                              bool keeps_rhs = false);
 
 }  // namespace weft::runtime

@@ -1,4 +1,4 @@
-#include "runtime/backends/cpu/microkernel.h"
+#include "runtime/backends/cpu/kernels/microkernel.h"
 
 // Highway compiles this file once for each instruction set. It must come before its other headers. SVE's vectors have
 // no size, so they cannot be kept in arrays.
@@ -24,7 +24,7 @@ constexpr int64_t kLanes = hn::MaxLanes(hn::ScalableTag<T>());
 constexpr int kMostVectors = HWY_ARCH_X86 && kLanes<float> < 16 ? 2 : 4;
 
 // One panel of the strip, whose sums stay in registers through the whole depth.
-template <class T, int kVectors, bool kIsDepthwise>
+template <class T, int kVectors>
 HWY_NOINLINE void MultiplyPanel(const Strip<T>& strip, int64_t column) {
   constexpr hn::ScalableTag<T> kTag;
   using Row = std::array<hn::Vec<hn::ScalableTag<T>>, kVectors>;
@@ -33,7 +33,7 @@ HWY_NOINLINE void MultiplyPanel(const Strip<T>& strip, int64_t column) {
   std::array<const T*, kStripRows> lhs;
 #pragma GCC unroll 6
   for (int i = 0; i < kStripRows; ++i) {
-    lhs[i] = strip.lhs + strip.lhs_rows[i] + (kIsDepthwise ? column : 0);
+    lhs[i] = strip.lhs + strip.lhs_rows[i];
     if (i < strip.rows)
       __builtin_prefetch(strip.result + strip.result_rows[i] + column + kWidth - 1, /*for writing*/ 1);
     for (int v = 0; v < kVectors; ++v) sums[i][v] = hn::Zero(kTag);
@@ -49,10 +49,8 @@ HWY_NOINLINE void MultiplyPanel(const Strip<T>& strip, int64_t column) {
       for (int v = 0; v < kVectors; ++v) right[v] = hn::Load(kTag, rhs + v * kLanes<T>);
 #pragma GCC unroll 6
       for (int i = 0; i < kStripRows; ++i) {
-        for (int v = 0; v < kVectors; ++v) {
-          const auto left = kIsDepthwise ? hn::LoadU(kTag, lhs[i] + at + v * kLanes<T>) : hn::Set(kTag, lhs[i][at]);
-          sums[i][v] = hn::MulAdd(left, right[v], sums[i][v]);
-        }
+        const auto left = hn::Set(kTag, lhs[i][at]);
+        for (int v = 0; v < kVectors; ++v) sums[i][v] = hn::MulAdd(left, right[v], sums[i][v]);
       }
     }
   }
@@ -84,8 +82,7 @@ void MultiplyFrom(const Strip<T>& strip, int64_t column) {
   if constexpr (kVectors > 1) {
     if (strip.columns - column <= (kVectors - 1) * kLanes<T>) return MultiplyFrom<T, kVectors - 1>(strip, column);
   }
-  strip.is_depthwise ? MultiplyPanel<T, kVectors, true>(strip, column)
-                     : MultiplyPanel<T, kVectors, false>(strip, column);
+  MultiplyPanel<T, kVectors>(strip, column);
 }
 
 template <class T>

@@ -1,4 +1,4 @@
-#include "runtime/backends/cpu/vector_math.h"
+#include "runtime/backends/cpu/kernels/vector_math.h"
 
 // Highway compiles this file once for each instruction set. It must come before its other headers.
 // clang-format off
@@ -30,16 +30,16 @@ namespace weft::runtime::HWY_NAMESPACE {  // NOLINT(readability-identifier-namin
 #ifdef WEFT_SLEEF_FUNCTION
 #define WEFT_UNARY(T) T
 #define WEFT_BINARY(T) T, T
-#define WEFT_SLEEF_PAIR(name, floats, Floats, doubles, Doubles, OPERANDS) \
-  extern "C" Floats Sleef_##name##floats##_u10(OPERANDS(Floats));         \
-  extern "C" Doubles Sleef_##name##doubles##_u10(OPERANDS(Doubles));      \
-  template <class V, class... Rest>                                       \
-  HWY_INLINE V Sleef_##name(V x, Rest... rest) {                          \
-    if constexpr (std::is_same_v<hn::TFromV<V>, float>) {                 \
-      return V{Sleef_##name##floats##_u10(x.raw, rest.raw...)};           \
-    } else {                                                              \
-      return V{Sleef_##name##doubles##_u10(x.raw, rest.raw...)};          \
-    }                                                                     \
+#define WEFT_SLEEF_PAIR(name, floats, Floats, doubles, Doubles, error, OPERANDS) \
+  extern "C" Floats Sleef_##name##floats##_##error(OPERANDS(Floats));            \
+  extern "C" Doubles Sleef_##name##doubles##_##error(OPERANDS(Doubles));         \
+  template <class V, class... Rest>                                              \
+  HWY_INLINE V Sleef_##name(V x, Rest... rest) {                                 \
+    if constexpr (std::is_same_v<hn::TFromV<V>, float>) {                        \
+      return V{Sleef_##name##floats##_##error(x.raw, rest.raw...)};              \
+    } else {                                                                     \
+      return V{Sleef_##name##doubles##_##error(x.raw, rest.raw...)};             \
+    }                                                                            \
   }
 #endif
 
@@ -47,15 +47,16 @@ namespace hn = hwy::HWY_NAMESPACE;
 using ir::ScalarOp;
 
 #ifdef WEFT_SLEEF_FUNCTION
-WEFT_SLEEF_FUNCTION(sin, WEFT_UNARY)
-WEFT_SLEEF_FUNCTION(cos, WEFT_UNARY)
-WEFT_SLEEF_FUNCTION(tan, WEFT_UNARY)
-WEFT_SLEEF_FUNCTION(asin, WEFT_UNARY)
-WEFT_SLEEF_FUNCTION(acos, WEFT_UNARY)
-WEFT_SLEEF_FUNCTION(atan, WEFT_UNARY)
-WEFT_SLEEF_FUNCTION(atanh, WEFT_UNARY)
-WEFT_SLEEF_FUNCTION(erf, WEFT_UNARY)
-WEFT_SLEEF_FUNCTION(pow, WEFT_BINARY)
+WEFT_SLEEF_FUNCTION(sin, u10, WEFT_UNARY)
+WEFT_SLEEF_FUNCTION(cos, u10, WEFT_UNARY)
+WEFT_SLEEF_FUNCTION(tan, u10, WEFT_UNARY)
+WEFT_SLEEF_FUNCTION(asin, u10, WEFT_UNARY)
+WEFT_SLEEF_FUNCTION(acos, u10, WEFT_UNARY)
+WEFT_SLEEF_FUNCTION(atan, u10, WEFT_UNARY)
+WEFT_SLEEF_FUNCTION(atanh, u10, WEFT_UNARY)
+WEFT_SLEEF_FUNCTION(erf, u10, WEFT_UNARY)
+WEFT_SLEEF_FUNCTION(erfc, u15, WEFT_UNARY)
+WEFT_SLEEF_FUNCTION(pow, u10, WEFT_BINARY)
 #endif
 // NOLINTEND(bugprone-macro-parentheses, readability-identifier-naming)
 
@@ -93,6 +94,44 @@ HWY_INLINE V Logarithm(V x) {
   return WithEdgesOfLog(x, 0, hn::Log(hn::DFromV<V>(), x));
 }
 
+#ifdef WEFT_SLEEF_FUNCTION
+// As in scalar_functions.def.
+template <class V>
+HWY_INLINE V InverseErfOf(V x) {
+  const hn::DFromV<V> tag;
+  const V one = Splat<V>(1), size = hn::Abs(x), rest = hn::Sub(one, size);
+  const V logarithm = hn::Log(tag, hn::Mul(rest, hn::Add(one, size))),
+          half = hn::MulAdd(logarithm, Splat<V>(0.5), Splat<V>(4.330746750799873));
+  const V guess = hn::Sqrt(hn::Sub(hn::Sqrt(hn::MulAdd(half, half, hn::Mul(logarithm, Splat<V>(-1 / 0.147)))), half));
+  V y = hn::IfThenElse(hn::Lt(size, Splat<V>(0.01)), hn::Mul(size, Splat<V>(0.886226925452758)), guess);
+  for (int i = 0; i < (sizeof(hn::TFromV<V>) == sizeof(float) ? 2 : 3); ++i) {
+    const V excess =
+        hn::IfThenElse(hn::Lt(size, Splat<V>(0.5)), hn::Sub(Sleef_erf(y), size), hn::Sub(rest, Sleef_erfc(y)));
+    const V slope = hn::Mul(Exponential(hn::Neg(hn::Mul(y, y))), Splat<V>(1 / 0.886226925452758));
+    y = hn::Sub(y, hn::Div(excess, hn::MulAdd(y, excess, slope)));
+  }
+  return KeepNan(
+      x, hn::CopySign(hn::IfThenElse(hn::Ge(size, one), Splat<V>(std::numeric_limits<double>::infinity()), y), x));
+}
+
+// With a fused multiply-add it is exact, as long as the quotient is a small integer.
+template <class V>
+HWY_INLINE V RemainderOf(V a, V b) {
+  const hn::DFromV<V> tag;
+  const V size = hn::Abs(a), divisor = hn::Abs(b), quotient = hn::Floor(hn::Div(size, divisor));
+  if (hn::AllTrue(tag, hn::And(hn::Lt(quotient, Splat<V>(1 << 22)), hn::IsFinite(b)))) {
+    const V rest = hn::NegMulAdd(quotient, divisor, size);
+    return hn::CopySign(
+        hn::IfThenElse(hn::Lt(rest, Splat<V>(0)), hn::NegMulAdd(hn::Sub(quotient, Splat<V>(1)), divisor, size), rest),
+        a);
+  }
+  std::array<hn::TFromV<V>, hn::MaxLanes(hn::DFromV<V>())> left, right;
+  hn::StoreU(a, tag, left.data()), hn::StoreU(b, tag, right.data());
+  for (size_t i = 0; i < left.size(); ++i) left[i] = std::fmod(left[i], right[i]);
+  return hn::LoadU(tag, left.data());
+}
+#endif
+
 // Each case means what its formula in scalar_ops.def means.
 template <ScalarOp kOp, class V>
 HWY_INLINE V Apply(V a, V b, V c) {
@@ -116,6 +155,10 @@ HWY_INLINE V Apply(V a, V b, V c) {
       return hn::Abs(a);
     case ScalarOp::kFloor:
       return hn::Floor(a);
+    case ScalarOp::kRound: {
+      const V size = hn::Abs(a), below = hn::Floor(size);
+      return hn::CopySign(hn::Add(below, AsNumber<V>(hn::Ge(hn::Sub(size, below), Splat<V>(0.5)))), a);
+    }
     case ScalarOp::kReciprocal:
       return hn::Div(Splat<V>(1), a);
     case ScalarOp::kLog:
@@ -166,6 +209,10 @@ HWY_INLINE V Apply(V a, V b, V c) {
       return Sleef_atanh(a);
     case ScalarOp::kErf:
       return Sleef_erf(a);
+    case ScalarOp::kInverseErf:
+      return InverseErfOf(a);
+    case ScalarOp::kRemainder:
+      return RemainderOf(a, b);
     case ScalarOp::kPow:
       return Sleef_pow(a, b);
 #endif
@@ -211,12 +258,13 @@ BlockFunction FindAmong(ScalarOp op, bool is_wide) {
 BlockFunction Find(ScalarOp op, bool is_wide) {
   using enum ScalarOp;
 #ifdef WEFT_SLEEF_FUNCTION
-  if (const BlockFunction found = FindAmong<kSin, kCos, kTan, kAsin, kAcos, kAtan, kAtanh, kErf, kPow>(op, is_wide))
+  if (const BlockFunction found =
+          FindAmong<kSin, kCos, kTan, kAsin, kAcos, kAtan, kAtanh, kErf, kInverseErf, kRemainder, kPow>(op, is_wide))
     return found;
 #endif
-  return FindAmong<kNegate, kAdd, kSubtract, kMultiply, kDivide, kMax, kMin, kAbs, kFloor, kReciprocal, kLog, kLog1p,
-                   kExpm1, kSoftplus, kCrossEntropy, kSqrt, kExp, kTanh, kRelu, kSigmoid, kLess, kLessEqual, kEqual,
-                   kIsFinite, kSelect>(op, is_wide);
+  return FindAmong<kNegate, kAdd, kSubtract, kMultiply, kDivide, kMax, kMin, kAbs, kFloor, kRound, kReciprocal, kLog,
+                   kLog1p, kExpm1, kSoftplus, kCrossEntropy, kSqrt, kExp, kTanh, kRelu, kSigmoid, kLess, kLessEqual,
+                   kEqual, kIsFinite, kSelect>(op, is_wide);
 }
 
 template <ScalarOp kOp, class T>

@@ -31,4 +31,22 @@ class CpuScratch {
   std::vector<Line> lines_;
 };
 
+// The scratch memory from some byte on. Its address holds only until the memory grows.
+struct ScratchSpace {
+  CpuScratch* memory = nullptr;
+  size_t offset = 0;
+
+  // Splits off so many bytes.
+  ScratchSpace Take(size_t bytes) {
+    const ScratchSpace taken = *this;
+    offset += (bytes + CpuScratch::kLine - 1) / CpuScratch::kLine * CpuScratch::kLine;
+    memory->Reserve(offset);
+    return taken;
+  }
+  template <class T = std::byte>
+  T* data() const {
+    return memory->At<T>(offset);
+  }
+};
+
 }  // namespace weft::runtime

@@ -1,8 +1,12 @@
-#include "runtime/backends/cpu/nest_program.h"
+#include "runtime/backends/cpu/nests/nest_program.h"
 
 #include <omp.h>
 
-#include "runtime/backends/cpu/operations.h"
+#include <bit>
+#include <numeric>
+
+#include "runtime/backends/cpu/kernels/operation.h"
+#include "runtime/backends/cpu/nests/fused_actions.h"
 
 namespace weft::runtime {
 namespace {
@@ -30,12 +34,19 @@ class NestTranslator {
     for (int i = 0; i < count(); ++i) node(i).HasView() ? BindView(i) : BindFunction(i);
     AssignSlots();
     const std::vector<std::vector<int>>& passes = HasColumns() ? schedule_.passes : schedule_.once;
-    for (const std::vector<int>& pass : passes) program_.passes.push_back(ActionsOf(pass, /*is_pass=*/true));
+    for (const std::vector<int>& pass : passes) {
+      program_.passes.push_back(ActionsOf(pass, /*is_pass=*/true));
+      std::ranges::copy_if(pass, std::back_inserter(program_.reductions.emplace_back()),
+                           [&](int i) { return node(i).kind == Kind::kReduce; });
+    }
     for (size_t i = 0; HasColumns() && i < schedule_.once.size(); ++i)
       program_.once.push_back(ActionsOf(schedule_.once[i], /*is_pass=*/false));
     FindDirectWrites(program_.passes.back());
     ChooseTile();
     DivideAmongThreads();
+    if (fuses_) Fuse();
+    for (auto* lists : {&program_.once, &program_.passes})
+      std::ranges::for_each(*lists, [&](auto& list) { FindFilledConstants(list); });
   }
 
  private:
@@ -43,7 +54,7 @@ class NestTranslator {
   const Node& node(int index) const { return nest_.nodes[index]; }
   NestProgram::BoundNode& bound(int index) { return program_.nodes[index]; }
   bool HasColumns() const { return !schedule_.passes.empty(); }
-  bool IsPerRow(int index) const { return HasColumns() && node(index).per_row; }
+  bool IsPerRow(int index) const { return program_.IsPerRow(index); }
 
   bool SharesMemory(const Node& a, const Node& b) const {
     const std::vector<std::byte*>& addresses = program_.addresses.of_buffer;
@@ -78,8 +89,8 @@ class NestTranslator {
       if (is_across) std::swap(outer_, inner_);
     }
     const ir::Dims dims = ir::Joined(nest_.rows, nest_.columns);
-    program_.outer_size = ir::ElementCount(ir::Pick(dims, outer_));
-    program_.inner_size = ir::ElementCount(ir::Pick(dims, inner_));
+    program_.outer.size = ir::ElementCount(ir::Pick(dims, outer_));
+    program_.inner.size = ir::ElementCount(ir::Pick(dims, inner_));
   }
 
   void BindView(int index) {
@@ -116,8 +127,11 @@ class NestTranslator {
   }
 
   // A register is free again after its last reader, unless it must last through the passes or through several tiles.
+  // With machine loops, all reads come first.
   void AssignSlots() {
-    const auto is_pinned = [&](int i) { return bound(i).is_constant || bound(i).repeats || IsPerRow(i); };
+    const auto is_pinned = [&](int i) {
+      return bound(i).is_constant || bound(i).repeats || IsPerRow(i) || (fuses_ && node(i).kind == Kind::kRead);
+    };
     std::vector<int> free_slots;
     const auto release_arguments = [&](int i) {
       for (const int argument : node(i).arguments) {
@@ -161,7 +175,8 @@ class NestTranslator {
         actions.push_back({Action::kApply, index, operands});
       } else {
         const int value = argument(arguments[0]);
-        actions.push_back({node(index).kind == Kind::kWrite ? Action::kWrite : Action::kReduce, index, {value}});
+        actions.push_back(
+            {node(index).kind == Kind::kWrite ? Action::kWrite : Action::kReduce, index, {value, value, value}});
       }
     }
     return actions;
@@ -186,39 +201,70 @@ class NestTranslator {
     }
   }
 
+  bool VariesInMemory(int index) {
+    return node(index).view.buffer >= 0 && !IsPerRow(index) && !bound(index).is_constant;
+  }
+
+  // The longest run that all views share along an index. If that is short, they are better copied into registers.
+  int64_t SharedRun(Walk NestProgram::BoundNode::* index, int64_t size, int64_t shortest) {
+    int64_t run = size;
+    for (int i = 0; i < count(); ++i) {
+      if (VariesInMemory(i)) run = std::gcd(run, (bound(i).*index).RunFrom(0));
+    }
+    return run < shortest ? size : run;
+  }
+
+  // As many as let the registers that are in use stay in the L1 cache, and give each thread some tiles.
+  int64_t EntriesOfTile(bool transposes) {
+    constexpr int64_t kSmallestTile = 512, kEntriesInCache = 6144;
+    if (!fuses_) return kSmallestTile;
+    int64_t registers = transposes ? 3 : 1;
+    for (int i = 0; i < count(); ++i) {
+      if (program_.is_flat && (bound(i).spread_slot >= 0 || bound(i).repeats)) ++registers;
+      if (node(i).kind == Kind::kReduce && program_.order == Order::kAcrossRows) ++registers;
+      if (node(i).kind == Kind::kApply && !IsPerRow(i) && !IsCheap(program_, i)) registers += 2;
+    }
+    const int64_t share =
+        program_.outer.size * program_.inner.size / (program_.uses_threads ? 4 * omp_get_max_threads() : 1);
+    const auto most =
+        static_cast<uint64_t>(std::min(kEntriesInCache / registers, program_.uses_threads ? share : kEntriesInCache));
+    return std::clamp(static_cast<int64_t>(std::bit_floor(most)), kSmallestTile, NestProgram::kLargestTile);
+  }
+
   void ChooseTile() {
-    constexpr int64_t kVector = 16, kLongLine = 128;
-    const bool has_wide = std::ranges::any_of(nest_.nodes, [](const Node& own) { return IsWide(own.dtype); });
-    NestProgram& tile = program_;
-    tile.run = tile.inner_size;
-    if (tile.order == Order::kAcrossRows && nest_.RowsAreAdjacent() &&
-        nest_.rows.back() * tile.outer_size >= kLargestTile / 2)
-      tile.run = nest_.rows.back();
+    constexpr int64_t kVector = 16, kLongLine = 128, kManyLines = 16;
+    NestProgram::Tiling &outer = program_.outer, &inner = program_.inner;
+    program_.uses_threads = omp_get_max_threads() > 1 && outer.size * inner.size * count() >= 4 * kLeastParallelWork;
+    outer.run = SharedRun(&NestProgram::BoundNode::outer, outer.size, kManyLines);
+    inner.run = SharedRun(&NestProgram::BoundNode::inner, inner.size, kLongLine);
+    if (program_.order == Order::kAcrossRows && nest_.RowsAreAdjacent() &&
+        nest_.rows.back() * outer.size >= 2 * kLongLine)
+      inner.run = nest_.rows.back();
     bool transposes = false, has_gaps = false;
     for (int i = 0; i < count(); ++i) {
-      const NestProgram::BoundNode& own = bound(i);
-      if (node(i).view.buffer < 0 || IsPerRow(i) || own.is_constant || own.repeats) continue;
-      transposes |= own.inner.stride() > 1 && own.outer.stride() == 1;
-      has_gaps |= own.outer.stride() != tile.run;
+      if (!VariesInMemory(i) || bound(i).repeats) continue;
+      transposes |= bound(i).inner.stride() > 1 && bound(i).outer.stride() == 1;
+      has_gaps |= bound(i).outer.stride() != inner.run;
     }
-    const int64_t widest =
-        transposes ? kLargestTile / std::min(tile.outer_size, kVector) / kVector * kVector : kLargestTile;
-    tile.width = std::min(tile.run, RoundedUp(CountOfParts(tile.run, CountOfParts(tile.run, widest)), kVector));
-    // Lines with gaps between them have to be copied together, which a long line is better off without.
-    const bool is_one_line = !transposes && (tile.width < tile.run || (has_gaps && tile.width >= kLongLine));
-    tile.height = is_one_line ? 1 : std::min(tile.outer_size, kLargestTile / tile.width);
+    program_.is_flat = program_.order != Order::kAlongRows && !has_gaps && inner.run < kLongLine / 2;
+    const int64_t entries = EntriesOfTile(transposes);
+    const int64_t widest = transposes ? entries / std::min(outer.size, kVector) / kVector * kVector : entries;
+    inner.tile = std::min(inner.run, RoundedUp(CountOfParts(inner.run, CountOfParts(inner.run, widest)), kVector));
+    // Without machine loops, lines with gaps between them have to be copied together.
+    const bool is_one_line =
+        !transposes && (inner.tile < inner.run || (!fuses_ && has_gaps && inner.tile >= kLongLine));
+    outer.tile = is_one_line ? 1 : std::min(outer.run, entries / inner.tile);
     // The extra cache line keeps the registers from competing for the same sets of the cache.
     constexpr int64_t kLine = CpuScratch::kLine;
-    tile.slot_bytes = RoundedUp(tile.height * tile.width * (has_wide ? 8 : 4), kLine) + kLine;
-    tile.adjacent = Walk({tile.height * tile.width}, {1});
+    const bool has_wide = std::ranges::any_of(nest_.nodes, [](const Node& own) { return IsWide(own.dtype); });
+    program_.slot_bytes = RoundedUp(outer.tile * inner.tile * (has_wide ? 8 : 4), kLine) + kLine;
+    program_.adjacent = Walk({outer.tile * inner.tile}, {1});
   }
 
   void DivideAmongThreads() {
     constexpr int64_t kTilesForBalance = 4, kTilesWorthABarrier = 16;
-    const int64_t threads = omp_get_max_threads(), row_tiles = program_.RowTiles(),
-                  column_tiles = program_.ColumnTiles();
-    program_.uses_threads =
-        threads > 1 && program_.outer_size * program_.inner_size * count() >= 4 * kLeastParallelWork;
+    const int64_t threads = omp_get_max_threads(), row_tiles = program_.rows().count(),
+                  column_tiles = program_.columns().count();
     if (!program_.uses_threads || !HasColumns()) return;
     const bool is_uneven = row_tiles < kTilesForBalance * threads && row_tiles % threads != 0;
     // Across rows, a thread that keeps to its columns keeps to the memory that it has just written.
@@ -228,11 +274,37 @@ class NestTranslator {
                                               row_tiles < kTilesWorthABarrier * threads;
   }
 
+  void Fuse() {
+    for (int i = 0; i < count(); ++i) bound(i).is_in_lines = IsInLines(i);
+    for (std::vector<Action>& pass : program_.passes) pass = FuseActions(pass, /*is_pass=*/true, program_);
+    for (std::vector<Action>& once : program_.once) once = FuseActions(once, /*is_pass=*/false, program_);
+  }
+
+  bool IsInLines(int index) {
+    const NestProgram::BoundNode& own = bound(index);
+    const auto& [outer, inner] = std::tie(program_.outer, program_.inner);
+    if (!VariesInMemory(index) || node(index).dtype < ir::DType::kF32 || own.needs_copy) return false;
+    if (own.inner.RunFrom(0) % inner.run != 0 || (outer.tile > 1 && own.outer.RunFrom(0) % outer.run != 0))
+      return false;
+    if (program_.is_flat) return own.inner.stride() == 1 && own.outer.stride() == inner.tile;
+    return own.inner.stride() == 1 || (own.inner.stride() == 0 && node(index).kind == Kind::kRead);
+  }
+
+  void FindFilledConstants(const std::vector<Action>& actions) {
+    for (const Action& action : actions) {
+      if (action.kind != Action::kApply && action.kind != Action::kReduce && action.kind != Action::kWrite) continue;
+      for (const int argument : action.arguments) {
+        if (argument < count()) bound(argument).fills_tile = bound(argument).is_constant;
+      }
+    }
+  }
+
   NestProgram& program_;
   const Nest& nest_;
   compiler::RowSchedule schedule_;
   std::vector<int> last_reader_;
   ir::Axes rows_, outer_, inner_;
+  bool fuses_ = HasMachineLoops();
 };
 
 }  // namespace

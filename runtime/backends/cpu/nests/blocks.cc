@@ -1,4 +1,4 @@
-#include "runtime/backends/cpu/blocks.h"
+#include "runtime/backends/cpu/nests/blocks.h"
 
 #include <array>
 #include <cmath>
@@ -6,6 +6,7 @@
 #include <span>
 
 #include "compiler/ir/elements.h"
+#include "runtime/backends/cpu/kernels/transpose.h"
 
 namespace weft::runtime {
 namespace {
@@ -99,17 +100,7 @@ void WriteBlock(const compiler::View& view, std::byte* memory, const Block& bloc
 void TransposeBlock(ir::DType dtype, const std::byte* from, int64_t from_stride, std::byte* to, int64_t to_stride,
                     int64_t lines, int64_t entries) {
   WithRegisterType(IsWide(dtype), [&]<class T>(T) {
-    const auto* source = reinterpret_cast<const T*>(from);
-    auto* target = reinterpret_cast<T*>(to);
-    int64_t i = 0;
-    for (; i + 4 <= lines; i += 4, source += 4 * from_stride) {
-      for (int64_t j = 0; j < entries; ++j) {
-        const std::array four = {source[j], source[from_stride + j], source[2 * from_stride + j],
-                                 source[3 * from_stride + j]};
-        std::memcpy(target + j * to_stride + i, four.data(), sizeof four);
-      }
-    }
-    for (; i < lines; ++i, source += from_stride) CopyRun(source, 1, target + i, to_stride, entries);
+    Transpose(reinterpret_cast<const T*>(from), from_stride, lines, entries, reinterpret_cast<T*>(to), to_stride);
   });
 }
 
