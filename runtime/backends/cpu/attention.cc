@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "runtime/backends/cpu/kernels/contraction.h"
+#include "runtime/backends/cpu/kernels/transpose.h"
 #include "runtime/backends/cpu/kernels/vector_math.h"
 #include "runtime/backends/cpu/operations.h"
 
@@ -37,7 +38,13 @@ void Multiply(const HeadMatrix& lhs, const HeadMatrix& rhs, const HeadMatrix& re
 }
 
 void CopyMatrix(const HeadMatrix& from, const HeadMatrix& to, bool accumulates = false) {
+  if (from.column_stride == 1 && to.row_stride == 1 && !accumulates)
+    return Transpose(from.data, from.row_stride, from.rows, from.columns, to.data, to.column_stride);
   for (int64_t row = 0; row < from.rows; ++row) {
+    if (from.column_stride == 1 && to.column_stride == 1 && !accumulates) {
+      std::copy_n(&from(row, 0), from.columns, &to(row, 0));
+      continue;
+    }
     for (int64_t column = 0; column < from.columns; ++column)
       to(row, column) = from(row, column) + (accumulates ? to(row, column) : 0);
   }

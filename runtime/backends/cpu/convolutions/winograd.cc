@@ -195,6 +195,7 @@ class Winograd {
     contraction.lhs.batch = source_.batch();
     contraction.rhs.batch = (problem.IsToKernel() ? target_ : kernel_).batch();
     contraction.result.batch = (problem.IsToKernel() ? kernel_ : target_).batch();
+    contraction.shares_each_matrix = source_.view().size() > kernel.size();
     multiply_ = PrepareContraction(contraction, kernel.dtype, scratch);
   }
 

@@ -12,7 +12,7 @@ namespace weft::runtime {
 // are stretches of `width` numbers.
 template <class T>
 struct Mixing {
-  static constexpr int kMostStretches = 6;
+  static constexpr int kMostStretches = 6;  // And there are at least two.
   template <class Pointer>
   struct Side {
     Pointer data;

@@ -4,6 +4,7 @@
 #include "runtime/backends/cpu/kernels/contraction.h"
 
 #include <omp.h>
+#include <unistd.h>
 
 #include <cmath>
 #include <cstring>
@@ -14,8 +15,13 @@
 namespace weft::runtime {
 namespace {
 
-constexpr int64_t kBlockBytes = 192 << 10, kWidestBlock = 192, kDeepestBlock = 640;
-constexpr int64_t kTallestBlock = int64_t{192} * kStripRows;
+constexpr int64_t kWidestBlock = 512, kTallestBlock = int64_t{192} * kStripRows;
+
+// Half of the L2 cache. Unlike a block's depth, this cannot change a result.
+int64_t BytesOfBlock() {
+  static const int64_t kBytes = std::clamp<int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE) / 2, 128 << 10, 512 << 10);
+  return kBytes;
+}
 
 template <class T>
 class PartMultiplier {
@@ -25,13 +31,12 @@ class PartMultiplier {
       : of_(contraction), accumulates_(accumulates), kept_(kept), is_packed_(is_packed) {}
 
   void Run(const ContractionPart& part, const T* lhs, const T* rhs, T* result) {
-    const int64_t column_blocks = CountOfParts(part.columns.count, kWidestBlock);
+    if (part.depth.count == 0) return;
+    // Deep rather than wide, since each block of the depth adds to the result in memory.
+    const int64_t deepest = CountOfParts(part.depth.count, CountOfParts(part.depth.count, kDeepestBlock));
     const int64_t widest =
-        RoundedUp(CountOfParts(part.columns.count, std::max<int64_t>(column_blocks, 1)), kernel_.panel);
-    if (widest == 0) return;
-    const int64_t deepest = std::min(kDeepestBlock, kBlockBytes / int64_t{sizeof(T)} / widest);
-    // A block that is the only one is packed once, too.
-    const bool is_one_block = column_blocks == 1 && part.depth.count <= deepest;
+        std::min(kWidestBlock, RoundedUp(BytesOfBlock() / int64_t{sizeof(T)} / deepest, kernel_.panel));
+    const bool is_one_block = part.columns.count <= widest && part.depth.count == deepest;
     T* const first_kept = kept_;
     bool is_packed = is_packed_;
     part.rows.ForEachPiece(kTallestBlock, kStripRows, [&](Interval rows) {
@@ -42,7 +47,7 @@ class PartMultiplier {
       part.depth.ForEachPiece(deepest, 1, [&](Interval depth) {
         Strip<T> block = BlockOfLhs(lhs, rows.count, depth, /*is_reused=*/part.columns.count > 2 * kernel_.panel);
         block.accumulates = accumulates_ || depth.first > part.depth.first;
-        part.columns.ForEachPiece(kWidestBlock, kernel_.panel, [&](Interval columns) {
+        part.columns.ForEachPiece(widest, kernel_.panel, [&](Interval columns) {
           thread_local CpuScratch memory;
           const int64_t size = RoundedUp(columns.count, kernel_.lanes) * depth.count;
           T* packed = kept_ == nullptr ? memory.Holding<T>(size) : std::exchange(kept_, kept_ + size);
@@ -57,7 +62,7 @@ class PartMultiplier {
 
  private:
   static constexpr std::array<int64_t, kStripRows> kPackedRows = {0, 1, 2, 3, 4, 5};
-  static constexpr int64_t kLine = CpuScratch::kLine / sizeof(T);
+  static constexpr int64_t kLine = CpuScratch::kLine / sizeof(T), kDeepestBlock = 4096 / sizeof(T);
 
   static bool AreAdjacent(const int64_t* offsets, int64_t count) {
     return std::adjacent_find(offsets, offsets + count, [](int64_t a, int64_t b) { return b != a + 1; }) ==
@@ -214,7 +219,9 @@ Division DivideAmongThreads(const Contraction& contraction, bool keeps_rhs) {
   constexpr double kToStartThreads = 25'000, kMostStagedEntries = 1 << 22;
   const Microkernel<T> kernel = MicrokernelFor(T());
   const auto& [batch, rows, columns] = contraction.result;
-  const double to_pack = keeps_rhs ? 0 : (contraction.rhs.columns.IsAdjacent() ? 0.5 : 1.5);
+  const double to_pack =
+      keeps_rhs ? 0 : (contraction.rhs.columns.IsAdjacent() || contraction.rhs.rows.IsAdjacent() ? 0.8 : 1.5);
+  const double to_read = contraction.lhs.columns.IsAdjacent() ? 0.5 : 1;
   const auto cycles = [&](const Division& by) {
     const auto share = [](int64_t size, int64_t parts, int64_t unit) {
       return static_cast<double>(RoundedUp(CountOfParts(size, parts), unit));
@@ -224,13 +231,12 @@ Division DivideAmongThreads(const Contraction& contraction, bool keeps_rhs) {
                  k = share(contraction.rhs.rows.size(), by.depth, 1), matrices = share(batch.size(), by.batch, 1);
     const double staged = by.depth > 1 ? matrices * m * n : 0;
     if (staged > kMostStagedEntries) return HUGE_VAL;
-    const double to_read_lhs = 0.5 * m * k * std::ceil(n / kWidestBlock);
-    return matrices * (m * n * k / static_cast<double>(2 * kernel.lanes) + to_pack * n * k + to_read_lhs) + 4 * staged +
-           (by.parts() > 1 ? kToStartThreads : 0) + (by.depth > 1 ? kToStartThreads : 0);
+    return matrices * (m * n * k / static_cast<double>(2 * kernel.lanes) + (to_pack * n + to_read * m) * k) +
+           4 * staged + (by.parts() > 1 ? kToStartThreads : 0) + (by.depth > 1 ? kToStartThreads : 0);
   };
   const int64_t threads = omp_get_max_threads();
   Division best;
-  for (int64_t b = std::min(threads, batch.size()); b >= 1; --b) {
+  for (int64_t b = contraction.shares_each_matrix ? 1 : std::min(threads, batch.size()); b >= 1; --b) {
     for (int64_t m = threads / b; m >= 1; --m) {
       for (int64_t n = threads / b / m; n >= 1; --n) {
         for (const int64_t k : {int64_t{1}, std::min(threads / b / m / n, contraction.rhs.rows.size())}) {
@@ -343,9 +349,9 @@ Multiplier PrepareIn(Contraction contraction, ScratchSpace scratch, bool keeps_r
     return std::min(result.columns.size(), MicrokernelFor(T()).panel) *
            (ParallelContraction<T>::HasAdjacentColumns(result) ? 3 : 2);
   };
-  const auto [lhs, rhs, result] = contraction;
+  const auto [lhs, rhs, result, shares_each_matrix] = contraction;
   const bool swaps = !keeps_rhs && lhs.rows.IsAdjacent() && suitability(result.Transposed()) > suitability(result);
-  if (swaps) contraction = {rhs.Transposed(), lhs.Transposed(), result.Transposed()};
+  if (swaps) contraction = {rhs.Transposed(), lhs.Transposed(), result.Transposed(), shares_each_matrix};
   return [swaps, run = ParallelContraction<T>(contraction, scratch, keeps_rhs)](
              const std::byte* left, const std::byte* right, std::byte* to, bool is_unchanged) mutable {
     if (swaps) std::swap(left, right);

@@ -56,7 +56,23 @@ HWY_NOINLINE void MultiplyPanel(const Strip<T>& strip, int64_t column) {
   }
 
   const int64_t width = std::min(kWidth, strip.columns - column), rows = strip.rows;
-  const bool accumulates = strip.accumulates;
+  // All loads come before all stores, since rows that are a multiple of 4 KiB apart would seem to depend on each other.
+  const bool is_whole = width == kWidth && rows == kStripRows, accumulates = strip.accumulates;
+  if (is_whole) {
+    std::array<T*, kStripRows> result;
+    for (int i = 0; i < kStripRows; ++i) result[i] = strip.result + strip.result_rows[i] + column;
+    if (accumulates) {
+#pragma GCC unroll 6
+      for (int i = 0; i < kStripRows; ++i) {
+        for (int v = 0; v < kVectors; ++v) sums[i][v] = hn::Add(sums[i][v], hn::LoadU(kTag, result[i] + v * kLanes<T>));
+      }
+    }
+#pragma GCC unroll 6
+    for (int i = 0; i < kStripRows; ++i) {
+      for (int v = 0; v < kVectors; ++v) hn::StoreU(sums[i][v], kTag, result[i] + v * kLanes<T>);
+    }
+    return;
+  }
   // Where short rows follow each other without gaps, a store may run over into the next ones, which are stored later.
   bool is_dense = !accumulates && width < kWidth && column == 0;
   for (int i = 1; is_dense && i < rows; ++i) is_dense = strip.result_rows[i] == strip.result_rows[i - 1] + width;

@@ -171,6 +171,7 @@ HWY_INLINE V Apply(V a, V b, V c) {
     case ScalarOp::kSoftplus:
       return KeepNan(a, hn::Add(hn::Max(a, Splat<V>(0)), hn::Log1p(tag, Exponential(hn::Neg(hn::Abs(a))))));
     case ScalarOp::kCrossEntropy:
+      if (hn::AllFalse(tag, hn::Gt(b, Splat<V>(0)))) return hn::Zero(tag);  // Most targets are.
       return hn::IfThenElseZero(hn::Gt(b, Splat<V>(0)), hn::Mul(hn::Neg(b), Logarithm(a)));
     case ScalarOp::kSqrt:
       return hn::Sqrt(a);

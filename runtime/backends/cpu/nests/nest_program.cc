@@ -231,10 +231,22 @@ class NestTranslator {
     return std::clamp(static_cast<int64_t>(std::bit_floor(most)), kSmallestTile, NestProgram::kLargestTile);
   }
 
+  // In additions of a machine loop, roughly.
+  int64_t WorkOfEntry() {
+    constexpr int64_t kToMove = 2, kToInterpret = 3, kOfFunction = 16;
+    int64_t work = 0;
+    for (int i = 0; i < count(); ++i) {
+      if (IsPerRow(i) || bound(i).is_constant) continue;
+      work += node(i).HasView() ? kToMove : (!IsCheap(program_, i) ? kOfFunction : (fuses_ ? 1 : kToInterpret));
+    }
+    return work;
+  }
+
   void ChooseTile() {
     constexpr int64_t kVector = 16, kLongLine = 128, kManyLines = 16;
     NestProgram::Tiling &outer = program_.outer, &inner = program_.inner;
-    program_.uses_threads = omp_get_max_threads() > 1 && outer.size * inner.size * count() >= 4 * kLeastParallelWork;
+    program_.uses_threads =
+        omp_get_max_threads() > 1 && outer.size * inner.size * WorkOfEntry() >= 8 * kLeastParallelWork;
     outer.run = SharedRun(&NestProgram::BoundNode::outer, outer.size, kManyLines);
     inner.run = SharedRun(&NestProgram::BoundNode::inner, inner.size, kLongLine);
     if (program_.order == Order::kAcrossRows && nest_.RowsAreAdjacent() &&
