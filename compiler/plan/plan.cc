@@ -30,6 +30,7 @@ int64_t ElementsSent(const Call& call, const Mesh& mesh) {
 void CollectSources(const std::vector<Step>& steps, std::set<int>& sources) {
   for (const Step& step : steps) {
     if (step.launch) sources.insert(step.launch->source);
+    if (step.second_launch) sources.insert(step.second_launch->source);
     if (const auto* loop = std::get_if<Loop>(&step.work)) CollectSources(loop->body, sources);
     CollectSources(step.alternative, sources);
   }

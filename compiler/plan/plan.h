@@ -75,8 +75,10 @@ struct KernelLaunch {
     kPlain,              // Each thread handles one number at a time.
     kVectorized,         // Each thread handles several neighbouring ones.
     kTensorCore,         // Matrix products, and what follows them.
+    kStaged,             // The same for bf16 operands, which pass through shared memory.
     kDirectConvolution,  // For few channels.
     kPersistent,         // It runs a whole loop, and its blocks wait for each other.
+    kBanded,             // The same, but a block waits only for those that share its band of rows.
   };
 
   Family family = Family::kPlain;
@@ -84,7 +86,7 @@ struct KernelLaunch {
   int64_t blocks = 0;
   std::vector<View> arguments;  // Each is passed as the address of its first element.
 
-  bool IsPersistent() const { return family == Family::kPersistent; }
+  bool IsPersistent() const { return family == Family::kPersistent || family == Family::kBanded; }
   // A persistent kernel moves its arguments itself, whichever iteration of an outer loop launches it.
   int64_t IterationOfArguments(int64_t iteration) const { return IsPersistent() ? 0 : iteration; }
 };
@@ -94,9 +96,10 @@ struct Step {
   std::vector<int> after{};    // Earlier steps of the same list that must have ended. The rest may run beside it.
   std::vector<int> origins{};  // The layers it came from.
   // What follows is for a GPU, which chooses among a step's implementations when it loads the plan.
-  std::optional<KernelLaunch> launch{};        // A loop's may replace its body's launches.
-  std::optional<KernelLaunch> plain_launch{};  // Where `launch` is vectorized: the same without vectors.
-  std::vector<Step> alternative{};             // Steps that do the same in another way, one after the other.
+  std::optional<KernelLaunch> launch{};         // A loop's may replace its body's launches.
+  std::optional<KernelLaunch> second_launch{};  // A kernel of another family, which is timed against `launch`.
+  std::optional<KernelLaunch> plain_launch{};   // Where `launch` is vectorized: the same without vectors.
+  std::vector<Step> alternative{};              // Steps that do the same in another way, one after the other.
 
   bool IsCollective() const;
 };

@@ -70,6 +70,7 @@ class Printer {
     std::string text = step.after.empty() ? "" : " after " + absl::StrJoin(step.after, ",");
     if (!step.alternative.empty()) absl::StrAppend(&text, ", or by ", AlternativeName(step));
     if (step.launch && step.launch->IsPersistent()) absl::StrAppend(&text, ", or as one kernel");
+    if (step.second_launch) absl::StrAppend(&text, ", or by ", NameOf(step.second_launch->family));
     return absl::StrCat(text, step.origins.empty() ? "" : "  # ", LayerNames(step, plan_), "\n");
   }
 
@@ -109,7 +110,8 @@ std::string Summary(const Step& step) {
 }
 
 std::string NameOf(KernelLaunch::Family family) {
-  constexpr std::array kNames = {"plain", "vectorized", "tensor-core", "direct convolution", "persistent"};
+  constexpr std::array kNames = {"plain",      "vectorized",       "tensor-core", "staged bf16", "direct convolution",
+                                 "persistent", "banded persistent"};
   return absl::StrCat("the ", kNames[static_cast<int>(family)], " kernel");
 }
 

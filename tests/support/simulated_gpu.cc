@@ -18,9 +18,9 @@ void SimulatedGpu::SetUp() {
     GTEST_SKIP() << "it needs scripts/with-simulated-gpu";
 }
 
-void SimulatedGpu::ExpectToMatch(std::vector<StepCheck> checks) {
+void SimulatedGpu::ExpectToMatch(std::vector<StepCheck> checks, const std::string& favorite) {
   const runtime::Communicator alone(std::nullopt);
-  const ScopedVariable persistent_kernels_win("WEFT_SIM_FAST", "load_and_acquire");
+  const ScopedVariable favorites_win("WEFT_SIM_FAST", favorite);
   for (StepCheck& check : checks) {
     if (check.want.empty()) check.want = selftest::RunOnReference(check.plan, check.reads, alone);
     const compiler::Target& target = check.plan.target;

@@ -24,9 +24,10 @@ class SimulatedGpu : public ::testing::Test {
  protected:
   void SetUp() override;
 
-  // Runs each plan on a GPU like its target: with the first candidate of each step, with the fastest, which persistent
-  // kernels are made, and with the plain ones. No candidate may be rejected. An empty `want` is the reference's.
-  static void ExpectToMatch(std::vector<StepCheck> checks);
+  // Runs each plan on a GPU like its target: with the first candidate of each step, with the fastest, which the kernels
+  // whose source has the text `favorite` are made, and with the plain ones. No candidate may be rejected. An empty
+  // `want` is the reference's.
+  static void ExpectToMatch(std::vector<StepCheck> checks, const std::string& favorite = "load_and_acquire");
 };
 
 }  // namespace weft::testing

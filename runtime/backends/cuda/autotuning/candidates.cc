@@ -1,5 +1,6 @@
 #include "runtime/backends/cuda/autotuning/candidates.h"
 
+#include <algorithm>
 #include <set>
 
 #include "runtime/backends/cuda/autotuning/verification.h"
@@ -31,6 +32,13 @@ Candidate ByKernel(const KernelLaunch& launch, const Workbench& bench) {
           .prepare = [&launch, &bench] { return PrepareKernel(launch, bench); },
           .is_plain = launch.family == Family::kPlain,
           .dispatch = launch.IsPersistent() ? Dispatch::kExclusive : Dispatch::kConcurrent};
+}
+
+std::vector<Candidate> ByOwnKernels(const Step& step, const Workbench& bench) {
+  std::vector<Candidate> candidates = {ByKernel(*step.launch, bench)};
+  if (step.second_launch)
+    candidates.emplace_back(ByKernel(*step.second_launch, bench)).relative = NameOf(step.launch->family);
+  return candidates;
 }
 
 // Its kernels form one candidate, because only the last one produces the convolution's result.
@@ -68,9 +76,9 @@ std::vector<Candidate> AllCandidates(const Step& step, const Workbench& bench) {
   if (const auto* loop = std::get_if<compiler::Loop>(&step.work)) {
     std::vector<Candidate> candidates = {
         {.name = "the loop's body", .is_plain = true, .dispatch = Dispatch::kUnrolled, .parts = &loop->body}};
-    // Skip the loop's own kernel if tensor-core kernels are banned: it is built from them, and would crash too.
+    // Skip the loop's own kernels if tensor-core kernels are banned: they are built from them, and would crash too.
     if (step.launch && !bench.context.rejections.BansForAllLayers(NameOf(Family::kTensorCore)))
-      candidates.push_back(ByKernel(*step.launch, bench));
+      std::ranges::move(ByOwnKernels(step, bench), std::back_inserter(candidates));
     return candidates;
   }
   if (!step.launch) {
@@ -78,7 +86,7 @@ std::vector<Candidate> AllCandidates(const Step& step, const Workbench& bench) {
     if (!step.alternative.empty()) candidates.push_back(ByDirectConvolution(step, bench));
     return candidates;
   }
-  std::vector<Candidate> candidates = {ByKernel(*step.launch, bench)};
+  std::vector<Candidate> candidates = ByOwnKernels(step, bench);
   if (step.plain_launch) candidates.emplace_back(ByKernel(*step.plain_launch, bench)).quota = 1;
   if (!step.alternative.empty()) {
     candidates.push_back({.name = AlternativeName(step),
@@ -95,6 +103,8 @@ void CollectLikelySources(const std::vector<Step>& steps, const Workbench& bench
     if (const auto* loop = std::get_if<compiler::Loop>(&step.work)) CollectLikelySources(loop->body, bench, sources);
     CollectLikelySources(step.alternative, bench, sources);
     if (step.launch && (!only_plain || step.launch->family == Family::kPlain)) sources.insert(step.launch->source);
+    if (step.second_launch && !only_plain && !bench.context.options.deterministic)
+      sources.insert(step.second_launch->source);
     if (step.plain_launch && (only_plain || IsLarge(FootprintOf(step, bench.plan))))
       sources.insert(step.plain_launch->source);
   }

@@ -26,7 +26,7 @@ class Contest {
     for (Candidate& candidate : CandidatesFor(step, bench)) {
       if (context_.rejections.Bans(candidate.name, place_)) {
         has_rejected_ = true;
-      } else {
+      } else if (!HasCrashed(candidate.relative)) {
         entrants_.push_back({std::move(candidate)});
       }
     }
@@ -55,6 +55,11 @@ class Contest {
     const auto found = record_.verdicts.find(candidate.name);
     if (found != record_.verdicts.end()) return found->second.kind;
     return candidate.parts == nullptr ? std::nullopt : std::optional(Kind::kRight);
+  }
+
+  // In this step, or in one that was tuned before it.
+  bool HasCrashed(const std::string& name) const {
+    return KindOf({name}) == Kind::kCrashes || context_.rejections.BansForAllLayers(name);
   }
 
   void Judge(const Entrant& entrant, Kind kind, const std::string& detail = "") {

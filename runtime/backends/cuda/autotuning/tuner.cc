@@ -57,6 +57,7 @@ std::string Tuner::KeyOf(const compiler::Step& step) const {
   } else if (const auto* call = std::get_if<compiler::Call>(&step.work)) {
     absl::StrAppend(&key, " ", runtime::KeyOf(*call, bench_.plan.buffers[call->workspace].type.bytes()));
   }
+  if (step.second_launch) absl::StrAppend(&key, " against ", absl::Hex(source_digests_[step.second_launch->source]));
   if (step.plain_launch) absl::StrAppend(&key, " or ", absl::Hex(source_digests_[step.plain_launch->source]));
   for (const compiler::Step& part : step.alternative) absl::StrAppend(&key, " (", KeyOf(part), ")");
   return key;

@@ -26,6 +26,8 @@ struct Candidate {
   compiler::Dispatch dispatch = compiler::Dispatch::kConcurrent;
   // In place of `prepare`: steps with candidates of their own, to run in turn.
   const std::vector<compiler::Step>* parts = nullptr;
+  // The name of a candidate that shares much of its code. If that one has crashed, this one is not tried.
+  std::string relative{};
 };
 
 }  // namespace weft::runtime
