@@ -19,9 +19,11 @@ struct ProductTiling {
   int height() const { return 8 * rows * down; }
   int width() const { return 8 * columns * across; }
   int split() const { return kWarps / (down * across); }
-  int64_t Blocks(const Nest& nest) const {
-    return DivideUp(nest.RowCount(), height()) * DivideUp(nest.ColumnCount(), width());
+  int64_t TilesAcross(const Nest& nest) const { return DivideUp(nest.ColumnCount(), width()); }
+  int64_t TilesOfMatrix(const Nest& nest) const {
+    return DivideUp(nest.products[0].rows(), height()) * TilesAcross(nest);
   }
+  int64_t Blocks(const Nest& nest) const { return nest.products[0].matrices() * TilesOfMatrix(nest); }
 
   // A warp loads a batch of chunks before it multiplies any, so that it waits for memory only once for each batch.
   struct Batches {

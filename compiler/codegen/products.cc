@@ -1,33 +1,17 @@
-// Nests with products. The warps of a block multiply on tensor cores, straight from global memory, and add up their
-// sums through shared memory. Then the block's threads run the other nodes on its tile.
+// Products whose warps load their operands straight from global memory, and multiply them in TF32.
 
-#include "compiler/codegen/node_writer.h"
 #include "compiler/codegen/prelude.h"
-#include "compiler/codegen/product_tiling.h"
+#include "compiler/codegen/product_writer.h"
 
 namespace weft::compiler {
 namespace {
 
-using Kind = Node::Kind;
-
-class ProductWriter final : public NestWriter {
+class DirectWriter final : public ProductWriter {
  public:
-  ProductWriter(const Nest& nest, const ProductTiling& tiling, KernelWriter& out)
-      : nest_(nest),
-        tiling_(tiling),
-        out_(out),
-        groups_(ProductsByLhs(nest)),
-        id_(out.arguments().size()),
-        vectors_(Vectors::Along(
-            nest, nest.columns.empty() ? -1 : static_cast<int>(nest.rows.size() + nest.columns.size()) - 1,
-            std::min(4, points() / kThreadsPerBlock))),
-        nodes_(nest, vectors_, out) {
+  DirectWriter(const Nest& nest, const ProductTiling& tiling, KernelWriter& out)
+      : ProductWriter(nest, tiling, out), id_(out.arguments().size()) {
     out.Include(kProductPrelude);
-    for (const std::vector<int>& group : groups_) lhs_.push_back(out.Argument(nest.products[group[0]].lhs, false));
-    for (const Product& product : nest.products) rhs_.push_back(out.Argument(product.rhs, false));
   }
-
-  int64_t blocks() const override { return tiling_.Blocks(nest_); }
 
   // Blocks of other nests load what they will not use, which keeps the weights out of any branch.
   void WritePrologue(int64_t first_block) override {
@@ -43,53 +27,14 @@ class ProductWriter final : public NestWriter {
     }
   }
 
-  void Write(int64_t first_block) override {
-    out_.Line("using Index = ", nodes_.index_type(), ";");
-    WriteTile(absl::StrCat("blockIdx.x - ", first_block));
-    // If the epilogue needs only one round of threads, its loads can overlap the products.
-    const int turns = points() / vectors_.width / kThreadsPerBlock;
-    if (turns <= 1) WriteReads("threadIdx.x");
-    for (size_t group = 0; group < groups_.size(); ++group) WriteProducts(group);
-    out_.Line("__syncthreads();");
-    if (turns > 1) {
-      out_.Line("for (int turn = 0; turn < ", turns, "; ++turn) {");
-      WriteReads("turn * kThreads + threadIdx.x");
-    }
-    for (int index = 0; index < std::ssize(nest_.nodes); ++index) {
-      const Node& node = nest_.nodes[index];
-      if (node.kind == Kind::kProduct) {
-        out_.Line("const auto total", index, " = tile.total<", vectors_.width, ">(", node.product, ", r, c);");
-        nodes_.Define(index,
-                      absl::StrCat(MemoryType(node.dtype), "(total", index, vectors_.width > 1 ? "[e])" : "[0])"));
-      } else if (node.kind != Kind::kRead) {
-        nodes_.Write(index, "writes");
-      }
-    }
-    if (turns > 1) out_.Line("}");
-  }
-
  private:
-  int points() const { return tiling_.height() * tiling_.width(); }
+  std::string TileType() const override { return absl::StrCat("Tile<", TileShape(), ">"); }
+
+  void WriteProducts() override {
+    for (size_t group = 0; group < groups_.size(); ++group) WriteGroup(group);
+  }
+
   std::string Resident(int product) const { return absl::StrCat("weights", id_, "_", product); }
-
-  void WriteTile(const std::string& block) {
-    out_.Line("const Tile<", tiling_.rows, ", ", tiling_.columns, ", ", tiling_.down, ", ", tiling_.across, ", ",
-              DivideUp(nest_.ColumnCount(), tiling_.width()), "> tile(", block, ");");
-  }
-
-  // Spare threads do the first point of the nest without writing.
-  void WriteReads(const char* vector) {
-    out_.Line("const int point = (", vector, ") * ", vectors_.width, ", r = point / ", tiling_.width(), " % ",
-              tiling_.height(), ", c = point % ", tiling_.width(), ";");
-    out_.Line("const bool writes = point < ", points(), " && tile.row + r < ", nest_.RowCount(),
-              " && tile.column + c < ", nest_.ColumnCount(), ";");
-    out_.Line("const Index row = writes ? tile.row + r : 0, column = writes ? tile.column + c : 0;");
-    nodes_.WriteRowCoordinates("row");
-    nodes_.WriteColumnCoordinates("column");
-    for (int index = 0; index < std::ssize(nest_.nodes); ++index) {
-      if (nest_.nodes[index].kind == Kind::kRead) nodes_.Write(index, "");
-    }
-  }
 
   // `line` is the axis of the matrix that is not the inner one.
   std::string Load(const View& matrix, int line, int lines, int64_t chunks, const std::string& arguments) const {
@@ -107,7 +52,7 @@ class ProductWriter final : public NestWriter {
                 absl::StrCat(rhs_[product], ", tile.own_column(), tile.own_k(", chunk, ")"));
   }
 
-  void WriteProducts(size_t index) {
+  void WriteGroup(size_t index) {
     const std::vector<int>& group = groups_[index];
     const ProductTiling::Batches batches = tiling_.BatchesOf(nest_, group);
     const std::string each = absl::StrCat("EACH(", batches.size, ") ");
@@ -136,14 +81,7 @@ class ProductWriter final : public NestWriter {
     for (const int product : group) out_.Line("tile.share(", product, ", sums", product, ");");
   }
 
-  const Nest& nest_;
-  ProductTiling tiling_;
-  KernelWriter& out_;
-  std::vector<std::vector<int>> groups_;
   size_t id_;  // Among the kernel's nests.
-  Vectors vectors_;
-  NodeWriter nodes_;
-  std::vector<std::string> lhs_, rhs_;  // By group, and by product.
 };
 
 }  // namespace
@@ -151,7 +89,7 @@ class ProductWriter final : public NestWriter {
 std::unique_ptr<NestWriter> ProductNestWriter(const Nest& nest, KernelWriter& out,
                                               std::optional<PersistentBudget> budget) {
   const std::optional<ProductTiling> tiling = ChooseTiling(nest, out.target(), budget);
-  return tiling ? std::make_unique<ProductWriter>(nest, *tiling, out) : nullptr;
+  return tiling ? std::make_unique<DirectWriter>(nest, *tiling, out) : nullptr;
 }
 
 }  // namespace weft::compiler

@@ -24,12 +24,16 @@ bool Continues(const Product& product, const Product& next) {
   return product.lhs == next.lhs && following == next.rhs && next.rhs.dims[2] > 1 && next.depth() > 1;
 }
 
+// A view over a nest's rows and columns, as the matrices of its product.
+std::optional<View> AsResultOf(const Product& product, const View& view) {
+  const std::optional<View> matrices = view.Reshape({product.matrices(), product.rows(), product.rhs.dims[2]});
+  return matrices ? matrices->AsMatrices({0}, {1}, {2}) : std::nullopt;
+}
+
 // Where a nest does nothing but store one product, that place as the library takes it.
 std::optional<View> SoleResult(const Nest& nest) {
   if (nest.nodes.size() != 2) return std::nullopt;
-  const View& view = nest.nodes[1].view;
-  const auto rows = static_cast<int>(nest.rows.size());
-  const std::optional<View> matrix = view.AsMatrices({}, ir::AxisRange(0, rows), ir::AxisRange(rows, view.rank()));
+  const std::optional<View> matrix = AsResultOf(nest.products[0], nest.nodes[1].view);
   return matrix && matrix->strides[2] == 1 ? matrix : std::nullopt;
 }
 
@@ -50,7 +54,7 @@ Nest WithoutProducts(Nest nest, std::vector<Step>& calls, std::vector<Buffer>& b
     for (; end < pending.size() && pending[end]->dtype == dtype && Continues(joint, of(pending[end])); ++end)
       joint.rhs.dims[2] += width;
     const View result = NewBuffer(buffers, {dtype, {nest.RowCount(), joint.rhs.dims[2]}});
-    calls.push_back(LibraryProduct(joint, *result.AsMatrices({}, {0}, {1}), buffers));
+    calls.push_back(LibraryProduct(joint, *AsResultOf(joint, result), buffers));
     for (size_t i = first; i < end; ++i) {
       *pending[i] = {.kind = Kind::kRead,
                      .dtype = dtype,

@@ -23,6 +23,7 @@ class Fuser {
       const Call& call = tasks[task].call;
       const std::optional<int> row_axes = tasks[task].row_axes;
       Group& group = groups_.emplace_back(Group{.tasks = {task}, .row_axes = row_axes, .products = row_axes ? 1 : 0});
+      if (row_axes) group.matrices = call.operands[0].dims[0];
       if (tasks[task].IsFusible()) group.dims = (row_axes ? call.results : call.operands)[0].dims;
       if (call.opcode == ir::Opcode::kReduce) group.reduced = call.attributes.As<ir::ReduceAttr>().axes;
       group_of_.push_back(task);
@@ -38,8 +39,11 @@ class Fuser {
     // Reductions take in their producers only from the second sweep on. By then a softmax has had the chance to take
     // its own gradient, which the bias's reduction along the other axis would otherwise claim.
     Sweep(/*into_reductions=*/false);
-    while (Sweep(/*into_reductions=*/true)) {
-    }
+    SweepUntilSettled();
+    // Batches of products come last, and take only the nests that are left. Leaving them to the library then costs no
+    // launch that it would not have cost anyway.
+    fuses_batches_ = std::ranges::any_of(groups_, [](const Group& group) { return group.matrices > 1; });
+    if (fuses_batches_) SweepUntilSettled();
     if (!levels_.empty()) JoinSiblings();
     Fusion fusion = {{}, group_of_, per_row_, std::vector<bool>(tasks_.size())};
     for (size_t task = 0; task < tasks_.size(); ++task) {
@@ -68,6 +72,11 @@ class Fuser {
       merged |= SinkIntoConsumer(group, into_reductions);
     for (int group = 0; group < std::ssize(groups_); ++group) merged |= HoistIntoProducer(group);
     return merged;
+  }
+
+  void SweepUntilSettled() {
+    while (Sweep(/*into_reductions=*/true)) {
+    }
   }
 
   // The first and the last group that must wait for this one; past the end and -1 if none must.
@@ -140,7 +149,9 @@ class Fuser {
                   first.dims,
                   first.reduced ? first.reduced : second.reduced,
                   first.row_axes ? first.row_axes : second.row_axes,
-                  first.products + second.products};
+                  first.products + second.products,
+                  first.row_axes ? first.matrices : second.matrices};
+    if ((nest.matrices > 1 && !fuses_batches_) || (second.row_axes && second.matrices != nest.matrices)) return false;
     if (nest.row_axes && (nest.reduced || nest.products > kMostProductsInANest ||
                           second.row_axes.value_or(*nest.row_axes) != nest.row_axes))
       return false;
@@ -168,6 +179,7 @@ class Fuser {
   std::vector<Group> groups_;
   std::vector<int> group_of_;
   std::vector<bool> per_row_, is_nest_;
+  bool fuses_batches_ = false;
 };
 
 }  // namespace

@@ -11,6 +11,7 @@ struct Group {
   std::optional<ir::Axes> reduced{};  // Its columns.
   std::optional<int> row_axes{};      // Of its products.
   int products = 0;
+  int64_t matrices = 0;  // In the batch of each product.
 };
 
 struct Fusion {

@@ -28,9 +28,12 @@ struct Node {
   bool IsWritten() const { return kind == Kind::kWrite || kind == Kind::kAlarm; }
 };
 
-// A matrix product whose rows and columns are those of its nest. Both views are `View::AsMatrices`.
+// A matrix product whose rows and columns are those of its nest. Both views are `View::AsMatrices`. The nest's rows run
+// through one matrix of a batch after the other, and all products of a nest have equally many.
 struct Product {
   View lhs, rhs;
+  int64_t matrices() const { return lhs.dims[0]; }
+  int64_t rows() const { return lhs.dims[1]; }  // Of each matrix.
   int64_t depth() const { return lhs.dims[2]; }
 };
 

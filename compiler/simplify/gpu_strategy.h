@@ -9,7 +9,7 @@ namespace weft::compiler {
 // Each holds its sums in registers and in shared memory.
 inline constexpr int kMostProductsInANest = 8;
 
-// Whether a dot becomes part of a nest: any within a scan, and elsewhere a small one.
+// Whether a dot becomes part of a nest: a small one or a small batch of them, and within a scan any single one.
 bool GeneratesProduct(const ir::Function& function, const ir::Instruction& dot, const Target& target, bool in_loop);
 
 // Whether a convolution has too few channels to fill the libraries' tiles, so that a direct kernel may beat them.

@@ -114,6 +114,8 @@ std::vector<Check> OfModels(Precision precision, const compiler::Mesh& mesh) {
       OfModel(ResidualNetwork(16, 4, 6, /*has_kinks=*/false), "convolutions and batch normalization", precision, mesh),
       OfModel(LstmOverGru(5, 32, 19), "recurrent cells", precision, mesh),
       OfModel(TransformerBlock({}), "causal attention", precision, mesh)};
+  if (precision == Precision::kFp32) return checks;
+  checks.push_back(OfModel(GraphNetwork(19, 24, 5), "batched products", precision, mesh));
   if (precision != Precision::kBf16) return checks;
   checks.push_back(OfModel(TransformerBlock({Mask::kBanded}), "attention with a mask", precision, mesh));
   // cuDNN draws masks of its own, so only the check that weft makes when it loads the step can judge the values.

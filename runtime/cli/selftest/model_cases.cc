@@ -36,6 +36,16 @@ ModelCase Perceptron(int64_t inputs, int64_t width, int64_t batch_size) {
   return {"perceptron " + std::to_string(width), Descending(Classify(x, 10)), {inputs}, batch_size};
 }
 
+// Each sample is its own graph's adjacency matrix, and the features of its nodes too.
+ModelCase GraphNetwork(int64_t nodes, int64_t width, int64_t batch_size) {
+  const Graph graph;
+  const Layer adjacency = Samples(graph, {nodes, nodes});
+  Layer x = adjacency;
+  for (int layer = 0; layer < 2; ++layer)
+    x = Tanh(Matmul(adjacency, ChannelwiseFullyConnected(x, {.output_channel_dims = {width}})) * 0.25);
+  return {"graph network", Descending(Classify(x, 3)), {nodes, nodes}, batch_size};
+}
+
 ModelCase FewChannels() {
   const Graph graph;
   Layer x = Samples(graph, {2, 15, 14});

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "compiler/codegen/node_writer.h"
+#include "compiler/codegen/product_tiling.h"
+
+namespace weft::compiler {
+
+// Writes a nest with products. The warps of a block multiply on tensor cores, and add up their sums through shared
+// memory. Then the block's threads run the other nodes on its tile. A subclass says how the warps get their operands.
+class ProductWriter : public NestWriter {
+ public:
+  int64_t blocks() const override { return tiling_.Blocks(nest_); }
+  void Write(int64_t first_block) override;
+
+ protected:
+  ProductWriter(const Nest& nest, const ProductTiling& tiling, KernelWriter& out);
+
+  // A type of the prelude, with `row`, `column` and `total`.
+  virtual std::string TileType() const = 0;
+  // Leaves the sums of all warps in shared memory.
+  virtual void WriteProducts() = 0;
+
+  // Defines `tile`, and what the operands' addresses need, for one of the nest's blocks.
+  void WriteTile(const std::string& block);
+  // The template arguments that all types of tile start with.
+  std::string TileShape() const;
+
+  const Nest& nest_;
+  ProductTiling tiling_;
+  KernelWriter& out_;
+  std::vector<std::vector<int>> groups_;
+  std::vector<std::string> lhs_, rhs_;  // The addresses of the tile's matrices: by group, and by product.
+
+ private:
+  int points() const { return tiling_.height() * tiling_.width(); }
+  bool IsBatched() const { return nest_.products[0].matrices() > 1; }
+  std::string AddressOf(const View& matrices);
+  void WriteReads(const char* vector);
+
+  Vectors vectors_;
+  NodeWriter nodes_;
+};
+
+}  // namespace weft::compiler
