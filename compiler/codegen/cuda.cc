@@ -4,25 +4,12 @@
 
 #include "compiler/codegen/kernel_form.h"
 #include "compiler/codegen/kernel_writer.h"
-#include "compiler/codegen/prelude.h"
+#include "compiler/codegen/persistent.h"
 
 namespace weft::compiler {
 namespace {
 
 using Family = KernelLaunch::Family;
-// The nests of one launch, or of one phase of a persistent kernel.
-using Writers = std::vector<std::unique_ptr<NestWriter>>;
-
-int64_t WriteSideBySide(const Writers& writers, KernelWriter& out) {
-  int64_t blocks = 0;
-  for (const auto& writer : writers) {
-    out.Line(blocks == 0 ? "if" : "} else if", " (blockIdx.x < ", blocks + writer->blocks(), ") {");
-    writer->Write(blocks);
-    blocks += writer->blocks();
-  }
-  out.Line("}");
-  return blocks;
-}
 
 int64_t WriteCall(const Call& call, KernelWriter& out) {
   if (ir::IsWindow(call.opcode)) return WriteWindowOperation(call, out);
@@ -30,56 +17,10 @@ int64_t WriteCall(const Call& call, KernelWriter& out) {
 }
 
 int64_t WriteNests(const Kernel& kernel, KernelWriter& out) {
-  Writers writers;
+  NestWriters writers;
   for (const Nest& nest : kernel.nests)
     writers.push_back(nest.products.empty() ? PlainNestWriter(nest, out) : ProductNestWriter(nest, out));
   return WriteSideBySide(writers, out);
-}
-
-// The number of nests with products, if the body has only nests and each product has weights that stay put; else 0.
-int64_t CountResidentNests(const Loop& loop) {
-  int64_t count = 0;
-  for (const Step& step : loop.body) {
-    if (!std::holds_alternative<Kernel>(step.work)) return 0;
-    for (const Nest& nest : std::get<Kernel>(step.work).nests) {
-      if (!std::ranges::all_of(nest.products, [&](const Product& product) { return loop.LeavesAlone(product.rhs); }))
-        return 0;
-      count += nest.products.empty() ? 0 : 1;
-    }
-  }
-  return count;
-}
-
-// One block on each multiprocessor runs all iterations, and keeps its share of the weights in registers. A barrier
-// stands in for each launch. None if the loop does not fit.
-std::optional<int64_t> WritePersistentKernel(const Loop& loop, const View& counter, KernelWriter& out) {
-  constexpr int64_t kRegistersForWeights = 128;
-  const int64_t resident_nests = CountResidentNests(loop), multiprocessors = out.target().multiprocessors;
-  if (resident_nests == 0) return std::nullopt;
-  std::vector<Writers> phases;
-  for (const Step& step : loop.body) {
-    const std::vector<Nest>& nests = std::get<Kernel>(step.work).nests;
-    const PersistentBudget budget = {multiprocessors / std::ssize(nests), kRegistersForWeights / resident_nests};
-    int64_t blocks = 0;
-    Writers& writers = phases.emplace_back();
-    for (const Nest& nest : nests) {
-      writers.push_back(nest.products.empty() ? PlainNestWriter(nest, out) : ProductNestWriter(nest, out, budget));
-      if (!writers.back() || blocks + writers.back()->blocks() > multiprocessors) return std::nullopt;
-      writers.back()->WritePrologue(blocks);
-      blocks += writers.back()->blocks();
-    }
-  }
-  out.Include(kBarrierPrelude);
-  const std::string arrivals = out.Argument(counter, true);
-  int64_t blocks = 0;
-  out.Line("#pragma unroll 1");
-  out.Line("for (int iteration = 0; iteration < ", loop.count, "; ++iteration) {");
-  for (const Writers& phase : phases) {
-    blocks = std::max(blocks, WriteSideBySide(phase, out));
-    out.Line("wait_for_all_blocks(", arrivals, ");");
-  }
-  out.Line("}");
-  return blocks;
 }
 
 class Generator {
@@ -92,6 +33,7 @@ class Generator {
       if (auto* loop = std::get_if<Loop>(&step.work)) {
         Generate(loop->body);
         step.launch = PersistentLaunch(*loop);
+        if (step.launch) step.second_launch = BandedLaunch(*loop);
       } else if (const auto* kernel = std::get_if<Kernel>(&step.work)) {
         GenerateNests(*kernel, step);
       } else {
@@ -175,14 +117,24 @@ class Generator {
     return launch;
   }
 
-  std::optional<KernelLaunch> PersistentLaunch(const Loop& loop) {
-    const Buffer counter = {.kind = Buffer::Kind::kTable, .type = {ir::DType::kI32, {}}, .values = {0}};
-    KernelWriter writer(plan_, Family::kPersistent);
+  std::optional<KernelLaunch> PersistentLaunch(const Loop& loop, std::optional<Bands> bands = {}) {
+    Buffer counters = BarrierCounters(bands);
+    KernelWriter writer(plan_, bands ? Family::kBanded : Family::kPersistent, bands);
     const std::optional<int64_t> blocks =
-        WritePersistentKernel(loop, View::RowMajor(static_cast<int>(plan_.buffers.size()), counter.type), writer);
+        WritePersistentKernel(loop, View::RowMajor(static_cast<int>(plan_.buffers.size()), counters.type), writer);
     if (!blocks) return std::nullopt;
-    plan_.buffers.push_back(counter);
+    plan_.buffers.push_back(std::move(counters));
     return Finish(writer, *blocks);
+  }
+
+  // With the lowest bands that fit, whose blocks load the least in each iteration and wait for the fewest others.
+  std::optional<KernelLaunch> BandedLaunch(const Loop& loop) {
+    constexpr int64_t kLowestTile = 8;
+    const int64_t rows = CountIndependentRows(loop).value_or(0);
+    for (int64_t height = kLowestTile; height < rows; height *= 2) {
+      if (std::optional<KernelLaunch> launch = PersistentLaunch(loop, Bands{rows, height})) return launch;
+    }
+    return std::nullopt;
   }
 
   Plan& plan_;

@@ -107,4 +107,15 @@ std::string KernelWriter::OwnText(int64_t blocks) const {
   return source;
 }
 
+int64_t WriteSideBySide(const NestWriters& writers, KernelWriter& out) {
+  int64_t blocks = 0;
+  for (const auto& writer : writers) {
+    out.Line(blocks == 0 ? "if (" : "} else if (", out.block(), " < ", blocks + writer->blocks(), ") {");
+    writer->Write(blocks);
+    blocks += writer->blocks();
+  }
+  out.Line("}");
+  return blocks;
+}
+
 }  // namespace weft::compiler

@@ -4,6 +4,7 @@
 
 #include <set>
 
+#include "compiler/codegen/bands.h"
 #include "compiler/codegen/cuda.h"
 
 namespace weft::compiler {
@@ -11,11 +12,16 @@ namespace weft::compiler {
 // Collects the text of one CUDA kernel. It needs no header, and holds no name that a user chose.
 class KernelWriter {
  public:
-  // A persistent kernel runs a whole loop, and counts it in `iteration`.
-  KernelWriter(const Plan& plan, KernelLaunch::Family family) : plan_(plan), family_(family) {}
+  // A persistent kernel runs a whole loop, and counts it in `iteration`. With bands, a block is number `member` of
+  // `band`.
+  KernelWriter(const Plan& plan, KernelLaunch::Family family, std::optional<Bands> bands = {})
+      : plan_(plan), family_(family), bands_(bands) {}
 
   const Target& target() const { return plan_.target; }
   KernelLaunch::Family family() const { return family_; }
+  const std::optional<Bands>& bands() const { return bands_; }
+  // The block's number, within its band if it has one.
+  const char* block() const { return bands_ ? "member" : "blockIdx.x"; }
   bool MayUseVectors() const { return family_ != KernelLaunch::Family::kPlain; }
   // Starts the source with one of the preludes, once.
   void Include(const char* prelude);
@@ -40,10 +46,11 @@ class KernelWriter {
   void AddLine(const std::string& line);
 
   bool IsAliased(size_t argument) const;
-  bool IsPersistent() const { return family_ == KernelLaunch::Family::kPersistent; }
+  bool IsPersistent() const { return family_ == KernelLaunch::Family::kPersistent || bands_; }
 
   const Plan& plan_;
   KernelLaunch::Family family_;
+  std::optional<Bands> bands_;
   std::vector<View> arguments_;
   std::vector<bool> is_written_;
   std::vector<const char*> preludes_;
@@ -60,7 +67,7 @@ std::string Literal(ir::DType dtype, double value);
 const char* IndexType(int64_t largest);
 constexpr int64_t DivideUp(int64_t count, int64_t size) { return (count + size - 1) / size; }
 
-// Writes the code of one nest, which a range of a kernel's blocks runs.
+// Writes the code of one nest, which a range of a kernel's blocks runs, or a range of each band's.
 class NestWriter {
  public:
   virtual ~NestWriter() = default;
@@ -70,11 +77,16 @@ class NestWriter {
   virtual void Write(int64_t first_block) = 0;
 };
 
+// The nests of one launch, or of one phase of a persistent kernel.
+using NestWriters = std::vector<std::unique_ptr<NestWriter>>;
+// Returns the number of their blocks.
+int64_t WriteSideBySide(const NestWriters& writers, KernelWriter& out);
+
 std::unique_ptr<NestWriter> PlainNestWriter(const Nest& nest, KernelWriter& out);
 
 // What a nest with products may use of a persistent kernel, in which it keeps their right operands in registers.
 struct PersistentBudget {
-  int64_t blocks, registers;
+  int64_t blocks, registers;  // Of each band, if there are bands; and of each thread.
 };
 // Null if the nest does not fit its budget.
 std::unique_ptr<NestWriter> ProductNestWriter(const Nest& nest, KernelWriter& out,

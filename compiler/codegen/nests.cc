@@ -47,14 +47,17 @@ class PlainWriter final : public NestWriter {
         tiling_(nest, schedule_.passes.size(), out.MayUseVectors()),
         nodes_(nest, tiling_.vectors, out) {}
 
-  int64_t blocks() const override { return DivideUp(nest_.RowCount() / tiling_.row_width(), tiling_.teams); }
+  int64_t blocks() const override {
+    const int64_t rows = out_.bands() ? out_.bands()->HeightIn(nest_) : nest_.RowCount();
+    return DivideUp(rows / tiling_.row_width(), tiling_.teams);
+  }
 
   void Write(int64_t first_block) override {
     const int fastest = tiling_.rows_first ? tiling_.teams : tiling_.lanes;
     const std::string low = absl::StrCat("threadIdx.x % ", fastest), high = absl::StrCat("threadIdx.x / ", fastest);
     out_.Line("using Index = ", nodes_.index_type(), ";");
-    out_.Line("const Index own_row = (Index(blockIdx.x - ", first_block, ") * ", tiling_.teams, " + ",
-              tiling_.rows_first ? low : high, ") * ", tiling_.row_width(), ";");
+    WriteOwnRow(absl::StrCat("(Index(", out_.block(), " - ", first_block, ") * ", tiling_.teams, " + ",
+                             tiling_.rows_first ? low : high, ") * ", tiling_.row_width()));
     out_.Line("const Index lane = ", tiling_.rows_first ? high : low, ";");
     // Spare threads redo the last row without writing, because all must reach the barriers.
     out_.Line("const bool writes = own_row < ", nest_.RowCount(), ";");
@@ -67,6 +70,15 @@ class PlainWriter final : public NestWriter {
   }
 
  private:
+  // A team past the end of its band gets a row past the end of the nest.
+  void WriteOwnRow(const std::string& row) {
+    if (!out_.bands()) return out_.Line("const Index own_row = ", row, ";");
+    const int64_t height = out_.bands()->HeightIn(nest_);
+    out_.Line("const Index row_in_band = ", row, ";");
+    out_.Line("const Index own_row = row_in_band < ", height, " ? Index(band) * ", height,
+              " + row_in_band : ", nest_.RowCount(), ";");
+  }
+
   void WritePass(const std::vector<int>& pass) {
     std::vector<int> reductions;
     std::ranges::copy_if(pass, std::back_inserter(reductions),

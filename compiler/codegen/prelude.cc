@@ -123,6 +123,18 @@ __device__ void multiply(Sums<kRows, kColumns>& sums, const Fragment<kRows>& a, 
   }
 }
 
+// Eight rows cannot fill the instruction's left operand, so the operands change places. The lane then has the sums of
+// its own columns, in the rows 2t and 2t + 1.
+template <int kColumns>
+__device__ void multiply(Sums<1, kColumns>& sums, const Fragment<1>& a, const Fragment<kColumns>& b) {
+  float* const sum = sums.at[0];
+  EACH(kColumns) {
+    const int j = e / (kColumns / 2) * 2, c = e % (kColumns / 2) * 2;
+    mma_m16n8k8(sum[c], sum[kColumns + c], sum[c + 1], sum[kColumns + c + 1],
+                b.at[c][j], b.at[c + 1][j], b.at[c][j + 1], b.at[c + 1][j + 1], a.at[0][j], a.at[0][j + 1]);
+  }
+}
+
 __device__ float* sums_of_warps() {
   __shared__ Pack<float, 4> sums[kThreads / 32 * 1024 / 4];
   return sums[0].at;
@@ -145,7 +157,11 @@ template <int kRows, int kColumns, int kDown, int kAcross, int kTilesAcross> str
     return sums_of_warps() + ((product * kWarps + warp) * kHeight + r * 8 + lane_group) * kWidth;
   }
   __device__ void share(int product, const Sums<kRows, kColumns>& sums) const {
-    EACH(kRows) store<2 * kColumns>(slot(product, warp, g, e) + 2 * t * kColumns, [&](int c) { return sums.at[e][c]; });
+    if constexpr (kRows == 1) {
+      EACH(2) store<kColumns>(slot(product, warp, 2 * t + e, 0) + g * kColumns, [&](int c) { return sums.at[0][e * kColumns + c]; });
+    } else {
+      EACH(kRows) store<2 * kColumns>(slot(product, warp, g, e) + 2 * t * kColumns, [&](int c) { return sums.at[e][c]; });
+    }
   }
   // At row r and from column c of the tile, once all warps have shared their sums.
   template <int kCount> __device__ static Pack<float, kCount> total(int product, int r, int c) {
@@ -162,7 +178,7 @@ template <int kRows, int kColumns, int kDown, int kAcross, int kTilesAcross> str
 
 )cuda";
 
-// The arrivals of all blocks add up to 2^31. So the counter's top bit flips with the last, and it never needs a reset.
+// The arrivals of all members add up to 2^31. So the counter's top bit flips with the last, and it never needs a reset.
 const char* const kBarrierPrelude = R"cuda(#ifdef __CUDACC__
 __device__ unsigned add_and_release(int* counter, unsigned amount) {
   unsigned before;
@@ -177,10 +193,11 @@ __device__ unsigned load_and_acquire(const int* counter) {
 }
 #endif
 
-__device__ void wait_for_all_blocks(int* counter) {
+template <unsigned kMembers> __device__ void wait_for_blocks(int* counter, unsigned member) {
   __syncthreads();
+  if constexpr (kMembers == 1) return;
   if (threadIdx.x == 0) {
-    const unsigned before = add_and_release(counter, blockIdx.x == 0 ? 0x80000000U - (gridDim.x - 1) : 1);
+    const unsigned before = add_and_release(counter, member == 0 ? 0x80000000U - (kMembers - 1) : 1);
     while (((before ^ load_and_acquire(counter)) & 0x80000000U) == 0) {}
   }
   __syncthreads();

@@ -9,7 +9,8 @@ namespace {
 constexpr double kL2BytesPerMultiprocessor = 40, kL2Bytes = 3000, kL1Bytes = 64, kMultiplyAdds = 512, kLatency = 600;
 constexpr int64_t kBlocksAtOnce = 2;
 
-double EstimateCycles(const Nest& nest, const ProductTiling& tiling, const Target& target) {
+double EstimateCycles(const Nest& nest, const ProductTiling& tiling, const Target& target,
+                      const std::optional<Bands>& bands) {
   double l2_bytes = 0, l1_bytes = 0, multiply_adds = 0;
   int64_t waits =
       DivideUp(int64_t{tiling.height()} * tiling.width(), int64_t{4} * kThreadsPerBlock);  // In the epilogue.
@@ -26,18 +27,24 @@ double EstimateCycles(const Nest& nest, const ProductTiling& tiling, const Targe
   const int64_t blocks = tiling.Blocks(nest), each = DivideUp(blocks, target.multiprocessors);
   const double of_block =
       std::max(l2_bytes / kL2BytesPerMultiprocessor, l1_bytes / kL1Bytes) + multiply_adds / kMultiplyAdds;
+  // Bands drift apart, so their loads do not all reach the L2 cache at once. A block that has a band to itself saves
+  // the barrier's two trips there.
+  if (bands) return of_block + static_cast<double>(waits + (tiling.BlocksOfBand(nest, bands) > 1 ? 2 : 0)) * kLatency;
   return std::max(static_cast<double>(each) * of_block, static_cast<double>(blocks) * l2_bytes / kL2Bytes) +
          static_cast<double>(DivideUp(each, kBlocksAtOnce) * waits) * kLatency;
 }
 
-bool Fits(const Nest& nest, const ProductTiling& tiling, std::optional<PersistentBudget> budget) {
+bool Fits(const Nest& nest, const ProductTiling& tiling, std::optional<PersistentBudget> budget,
+          const std::optional<Bands>& bands) {
   constexpr int64_t kMostSums = 16;  // Times 64 for a warp, which is what `sums_of_warps` holds.
   if (std::ssize(nest.products) * tiling.rows * tiling.columns > kMostSums) return false;
+  // Tiles of 8 rows load the right operand twice as often, so they are only for bands, which keep it in registers.
+  if (bands ? bands->height % tiling.height() != 0 : tiling.rows == 1) return false;
   if (!budget) return true;
   int64_t registers = 0;
   for (const std::vector<int>& products : ProductsByLhs(nest))
     registers += tiling.BatchesOf(nest, products).chunks() * std::ssize(products) * tiling.columns * 4;
-  return registers <= budget->registers && tiling.Blocks(nest) <= budget->blocks;
+  return registers <= budget->registers && tiling.BlocksOfBand(nest, bands) <= budget->blocks;
 }
 
 }  // namespace
@@ -65,14 +72,14 @@ ProductTiling::Batches ProductTiling::BatchesOf(const Nest& nest, const std::vec
 }
 
 std::optional<ProductTiling> ChooseTiling(const Nest& nest, const Target& target,
-                                          std::optional<PersistentBudget> budget) {
+                                          std::optional<PersistentBudget> budget, const std::optional<Bands>& bands) {
   std::optional<ProductTiling> best;
   double least = 0;
-  for (const auto& [rows, columns] : {std::pair(2, 1), {2, 2}, {4, 1}, {2, 4}, {4, 2}, {4, 4}}) {
+  for (const auto& [rows, columns] : {std::pair(2, 1), {2, 2}, {4, 1}, {2, 4}, {4, 2}, {4, 4}, {1, 2}, {1, 4}}) {
     for (const auto& [down, across] : {std::pair(1, 1), {1, 2}, {2, 1}, {2, 2}, {1, 4}, {4, 1}, {2, 4}, {4, 2}}) {
       const ProductTiling tiling = {rows, columns, down, across, budget.has_value()};
-      if (!Fits(nest, tiling, budget)) continue;
-      if (const double cycles = EstimateCycles(nest, tiling, target); !best || cycles < least) {
+      if (!Fits(nest, tiling, budget, bands)) continue;
+      if (const double cycles = EstimateCycles(nest, tiling, target, bands); !best || cycles < least) {
         best = tiling;
         least = cycles;
       }

@@ -24,6 +24,10 @@ struct ProductTiling {
     return DivideUp(nest.products[0].rows(), height()) * TilesAcross(nest);
   }
   int64_t Blocks(const Nest& nest) const { return nest.products[0].matrices() * TilesOfMatrix(nest); }
+  // Without bands, all of them.
+  int64_t BlocksOfBand(const Nest& nest, const std::optional<Bands>& bands) const {
+    return bands ? bands->height / height() * TilesAcross(nest) : Blocks(nest);
+  }
 
   // A warp loads a batch of chunks before it multiplies any, so that it waits for memory only once for each batch.
   struct Batches {
@@ -35,6 +39,6 @@ struct ProductTiling {
 
 // The one with the least estimated time; none if none fits the budget.
 std::optional<ProductTiling> ChooseTiling(const Nest& nest, const Target& target,
-                                          std::optional<PersistentBudget> budget);
+                                          std::optional<PersistentBudget> budget, const std::optional<Bands>& bands);
 
 }  // namespace weft::compiler

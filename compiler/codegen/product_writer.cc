@@ -22,7 +22,7 @@ std::string ProductWriter::AddressOf(const View& matrices) {
 
 void ProductWriter::Write(int64_t first_block) {
   out_.Line("using Index = ", nodes_.index_type(), ";");
-  WriteTile(absl::StrCat("blockIdx.x - ", first_block));
+  WriteTile(absl::StrCat(out_.block(), " - ", first_block));
   // If the epilogue needs only one round of threads, its loads can overlap the products.
   const int turns = points() / vectors_.width / kThreadsPerBlock;
   if (turns <= 1) WriteReads("threadIdx.x");
@@ -50,7 +50,7 @@ std::string ProductWriter::TileShape() const {
 }
 
 void ProductWriter::WriteTile(const std::string& block) {
-  std::string tile = block;
+  std::string tile = out_.bands() ? absl::StrCat("band * ", blocks(), " + ", block) : block;
   if (IsBatched()) {
     out_.Line("const int matrix = (", block, ") / ", tiling_.TilesOfMatrix(nest_), ";");
     tile = absl::StrCat("(", block, ") % ", tiling_.TilesOfMatrix(nest_));

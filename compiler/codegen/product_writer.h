@@ -9,7 +9,7 @@ namespace weft::compiler {
 // memory. Then the block's threads run the other nodes on its tile. A subclass says how the warps get their operands.
 class ProductWriter : public NestWriter {
  public:
-  int64_t blocks() const override { return tiling_.Blocks(nest_); }
+  int64_t blocks() const override { return tiling_.BlocksOfBand(nest_, out_.bands()); }
   void Write(int64_t first_block) override;
 
  protected:

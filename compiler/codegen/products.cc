@@ -20,7 +20,7 @@ class DirectWriter final : public ProductWriter {
       for (const int product : group) {
         out_.Line("Fragment<", tiling_.columns, "> ", Resident(product), "[", chunks, "];");
         out_.Line("{");
-        WriteTile(absl::StrCat("(blockIdx.x - ", first_block, ") % ", blocks()));
+        WriteTile(absl::StrCat("(", out_.block(), " - ", first_block, ") % ", blocks()));
         out_.Line("EACH(", chunks, ") ", Resident(product), "[e] = rounded(", LoadRhs(product, chunks, "e"), ");");
         out_.Line("}");
       }
@@ -88,7 +88,7 @@ class DirectWriter final : public ProductWriter {
 
 std::unique_ptr<NestWriter> ProductNestWriter(const Nest& nest, KernelWriter& out,
                                               std::optional<PersistentBudget> budget) {
-  const std::optional<ProductTiling> tiling = ChooseTiling(nest, out.target(), budget);
+  const std::optional<ProductTiling> tiling = ChooseTiling(nest, out.target(), budget, out.bands());
   return tiling ? std::make_unique<DirectWriter>(nest, *tiling, out) : nullptr;
 }
 

@@ -48,6 +48,7 @@ struct Block {
   void Reset(unsigned new_index) {
     index = new_index;
     started = ended = fibers_used = 0;
+    counter = nullptr;
     for (auto* list : {&ready, &at_barrier, &polling}) list->clear();
     for (Warp& warp : warps) warp.waiting.clear();
   }
@@ -57,6 +58,7 @@ struct Block {
   std::array<Fiber, kMostThreadsPerBlock> fibers;
   std::vector<Fiber*> ready;  // Last in, first out, so a warp runs as far ahead of the others as it can.
   std::vector<Fiber*> at_barrier, polling;
+  const int* counter = nullptr;  // The last that it has polled.
   std::array<Warp, kMostThreadsPerBlock / kLanes> warps;
   std::vector<char> shared;  // While another block runs.
 };
@@ -213,6 +215,7 @@ unsigned AddAndRelease(int* counter, unsigned amount) {
 
 // Lets the other blocks run first.
 unsigned LoadAndAcquire(const int* counter) {
+  running.block->counter = counter;
   running.block->polling.push_back(running.fiber);
   Suspend();
   return *counter;
@@ -251,9 +254,14 @@ void RunBlocks(const KernelImage& kernel, void* const* arguments, const Grid& gr
 
   for (int idle_rounds = 0; idle_rounds < kMostIdleRounds;) {
     const uint64_t before = running.progress;
-    bool all_ended = true;
-    for (size_t i = 0; i < indices.size(); ++i) all_ended &= Advance(blocks[i], indices.size() > 1);
-    if (all_ended) return;
+    // The blocks that share a counter run as far ahead of the others as they can, in case they needed them after all.
+    const Block* leader = nullptr;
+    for (size_t i = 0; i < indices.size(); ++i) {
+      Block& block = blocks[i];
+      if (leader != nullptr && idle_rounds == 0 && block.started > 0 && block.counter != leader->counter) continue;
+      if (!Advance(block, indices.size() > 1) && leader == nullptr) leader = &block;
+    }
+    if (leader == nullptr) return;
     idle_rounds = running.progress == before ? idle_rounds + 1 : 0;
   }
   Report("a kernel is deadlocked: some of its threads wait for others that will not come");

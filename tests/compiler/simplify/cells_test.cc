@@ -1,5 +1,6 @@
 // Recurrent cells on tensor cores, among them ones that no library has.
 
+#include "compiler/codegen/bands.h"
 #include "tests/compiler/nvrtc_check.h"
 #include "tests/compiler/simplify/cases.h"
 
@@ -109,6 +110,72 @@ TEST(Cells, OfferAPersistentKernelWhereTheWeightsFitInRegisters) {
     EXPECT_GE(CountPersistentKernels(PlanOf(ModelOf(cell, 8, 256, 64), Gpu(Precision::kTf32))), 2) << cell.name;
   EXPECT_EQ(CountPersistentKernels(PlanOf(ModelOf(kCells[0], 8, 2048, 64), Gpu(Precision::kTf32))), 0);
   EXPECT_EQ(CountPersistentKernels(PlanOf(ModelOf(kCells[0], 8, 256, 64), Gpu(Precision::kFp32))), 0);
+}
+
+std::vector<compiler::KernelLaunch> BandedKernels(const compiler::Plan& plan) {
+  std::vector<compiler::KernelLaunch> launches;
+  for (const compiler::Step& step : plan.steps) {
+    if (step.second_launch && step.second_launch->IsPersistent()) launches.push_back(*step.second_launch);
+  }
+  return launches;
+}
+
+TEST(Cells, FillTheGpuInBothDirectionsWithBandsThatWaitOnlyForThemselves) {
+  for (const Cell& cell : {kCells[0], kCells[1]}) {
+    const compiler::Plan plan = PlanOf(ModelOf(cell, 8, 256, 64), Gpu(Precision::kTf32));
+    const std::vector<compiler::KernelLaunch> launches = BandedKernels(plan);
+    ASSERT_EQ(launches.size(), 2) << cell.name;
+    for (const compiler::KernelLaunch& launch : launches) {
+      EXPECT_EQ(launch.blocks, 128);
+      EXPECT_THAT(plan.kernel_sources[launch.source], ::testing::HasSubstr("wait_for_blocks<16>("));
+    }
+  }
+}
+
+// A loop of 4 iterations over 16 rows of 16 columns: `written` = `state` * weights + `addend`.
+std::optional<int64_t> IndependentRows(const compiler::View& state, const compiler::View& addend,
+                                       const compiler::View& written) {
+  using Kind = compiler::Node::Kind;
+  const compiler::View weights = compiler::View::RowMajor(9, {ir::DType::kF32, {1, 16, 16}});
+  const compiler::Nest nest = {{16},
+                               {16},
+                               {{.kind = Kind::kProduct, .product = 0},
+                                {.kind = Kind::kRead, .view = addend},
+                                {.kind = Kind::kApply, .op = ir::ScalarOp::kAdd, .arguments = {0, 1}},
+                                {.kind = Kind::kWrite, .arguments = {2}, .view = written}},
+                               {{*state.AsMatrices({}, {0}, {1}), weights}}};
+  return compiler::CountIndependentRows({4, {{compiler::Kernel{{nest}}}}});
+}
+
+TEST(Rows, AreIndependentOnlyIfEachReadsNothingThatAnotherWrites) {
+  const auto view = [](int64_t offset, const ir::Dims& strides, compiler::LoopMotion motion) {
+    return compiler::View{.buffer = 0, .offset = offset, .motion = motion, .dims = {16, 16}, .strides = strides};
+  };
+  const compiler::View state = view(0, {16, 1}, {320, 2, 0}), next = view(0, {16, 1}, {320, 2, 1});
+  EXPECT_EQ(IndependentRows(state, state, next), 16);
+  EXPECT_EQ(IndependentRows(state, view(0, {16, 0}, state.motion), next), 16) << "its own first column";
+  EXPECT_EQ(IndependentRows(state, view(16, {16, 1}, state.motion), next), std::nullopt) << "the next row";
+  EXPECT_EQ(IndependentRows(state, view(1, {16, 1}, state.motion), next), std::nullopt) << "one entry of it";
+  EXPECT_EQ(IndependentRows(state, view(0, {0, 1}, state.motion), next), std::nullopt) << "the first row";
+  EXPECT_EQ(IndependentRows(state, view(0, {8, 0}, state.motion), next), std::nullopt) << "other strides";
+  EXPECT_EQ(IndependentRows(state.Transpose({1, 0}), state, next), std::nullopt) << "a column";
+  // The iterations lie side by side within each row, which has room for five of them or only for four.
+  const auto side_by_side = [&](int64_t stride) {
+    return IndependentRows(view(0, {stride, 1}, {16}), view(0, {stride, 1}, {16}), view(16, {stride, 1}, {16}));
+  };
+  EXPECT_EQ(side_by_side(80), 16);
+  EXPECT_EQ(side_by_side(64), std::nullopt);
+}
+
+// The other test of all cells lets either persistent kernel win.
+TEST_F(SimulatedGpu, MatchesTheReferenceInBands) {
+  // Bands of several blocks, the last of them short; bands of 16 rows; and a block for each band.
+  std::vector<StepCheck> runs = {StepOf(ModelOf(kCells[0], 4, 70, 19), Gpu(Precision::kTf32, 16)),
+                                 StepOf(ModelOf(kCells[2], 4, 22, 41), Gpu(Precision::kTf32, 3)),
+                                 StepOf(ModelOf({"normalized", Normalized, 1}, 6, 24, 9), Gpu(Precision::kTf32, 8))};
+  for (const StepCheck& run : runs)
+    EXPECT_THAT(BandedKernels(run.plan), ::testing::Not(::testing::IsEmpty())) << run.name;
+  ExpectToMatch(runs, "const unsigned band");
 }
 
 TEST_F(SimulatedGpu, MatchesTheReferenceForEveryCell) {
