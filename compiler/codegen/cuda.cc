@@ -93,12 +93,23 @@ class Generator {
       for (const Family family :
            kernel.HasProducts() ? std::vector{Family::kTensorCore} : std::vector{Family::kVectorized, Family::kPlain})
         written.push_back(ForAllOf(form, Write(family, [&](KernelWriter& out) { return WriteNests(kernel, out); })));
+      if (const std::optional<KernelLaunch> staged = StagedLaunch(kernel)) written.push_back(ForAllOf(form, *staged));
     }
     if (kernel.HasProducts()) {
       step.launch = ForOneOf(form, written[0]);
+      if (written.size() > 1) step.second_launch = ForOneOf(form, written[1]);
     } else {
       SetLaunches(step, ForOneOf(form, written[0]), ForOneOf(form, written[1]));
     }
+  }
+
+  std::optional<KernelLaunch> StagedLaunch(const Kernel& kernel) {
+    if (kernel.nests.size() > 1 || !kernel.HasProducts()) return std::nullopt;
+    KernelWriter writer(plan_, Family::kStaged);
+    const std::unique_ptr<NestWriter> nest = StagedNestWriter(kernel.nests[0], writer);
+    if (!nest) return std::nullopt;
+    nest->Write(0);
+    return Finish(writer, nest->blocks());
   }
 
   static Written ForAllOf(const KernelForm& form, const KernelLaunch& launch) {

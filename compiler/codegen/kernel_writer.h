@@ -91,6 +91,8 @@ struct PersistentBudget {
 // Null if the nest does not fit its budget.
 std::unique_ptr<NestWriter> ProductNestWriter(const Nest& nest, KernelWriter& out,
                                               std::optional<PersistentBudget> budget = {});
+// Null unless its operands are bf16, and its products few enough. It may take all of a kernel's shared memory.
+std::unique_ptr<NestWriter> StagedNestWriter(const Nest& nest, KernelWriter& out);
 
 // These write a kernel's body and return its number of blocks.
 int64_t WriteDirectConvolution(const Call& call, KernelWriter& out);

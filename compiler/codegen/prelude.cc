@@ -178,6 +178,149 @@ template <int kRows, int kColumns, int kDown, int kAcross, int kTilesAcross> str
 
 )cuda";
 
+// In the bf16 mma.sync, a register holds two neighbouring inner positions. Lane 4g + t has those from 2t and from 2t +
+// 8, of the rows g and g + 8 of lhs and of column g of rhs. That is how ldmatrix deals out matrices of 8 by 8.
+const char* const kStagingPrelude = R"cuda(#ifdef __CUDACC__
+__device__ void mma_m16n8k16(float (&c)[4], const unsigned (&a)[4], unsigned b0, unsigned b1) {
+  asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+               : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+}
+
+template <bool kTransposes> __device__ void load_four_matrices(unsigned (&x)[4], const void* row) {
+  const unsigned address = __cvta_generic_to_shared(row);
+  if constexpr (kTransposes) {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0,%1,%2,%3}, [%4];"
+                 : "=r"(x[0]), "=r"(x[1]), "=r"(x[2]), "=r"(x[3]) : "r"(address) : "memory");
+  } else {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
+                 : "=r"(x[0]), "=r"(x[1]), "=r"(x[2]), "=r"(x[3]) : "r"(address) : "memory");
+  }
+}
+
+// Of 16 bytes, of which those after the first `bytes` become zeros.
+__device__ void start_copy(void* to, const void* from, unsigned bytes) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
+               :: "r"(unsigned(__cvta_generic_to_shared(to))), "l"(__cvta_generic_to_global(from)), "r"(bytes) : "memory");
+}
+
+__device__ void end_group_of_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+template <int kGroups> __device__ void wait_for_copies_except_last() {
+  asm volatile("cp.async.wait_group %0;" :: "n"(kGroups) : "memory");
+}
+#endif
+
+// Some squares of 16 lines by 16 inner positions. A lane has a register for each quarter, those of the first 8
+// positions first.
+template <int kCount> struct Squares { unsigned at[kCount][4]; };
+// For kRows squares of lhs and kColumns of rhs. An instruction takes half a square of rhs.
+template <int kRows, int kColumns> struct SquareSums { float at[kRows][2 * kColumns][4]; };
+
+// A copy in shared memory of kLines rows of lhs or columns of rhs, at kSlice inner positions. It keeps the operand's
+// order, in runs of neighbours. With 16 bytes between the runs, the 8 that ldmatrix reads together share no bank.
+template <int kLines, int kSlice, int kExtent, int kDepth, long long kLineStride, long long kDepthStride, bool kHasVectors>
+struct Panel {
+  static constexpr bool kAlongDepth = kDepthStride == 1;
+  static constexpr int kRun = kAlongDepth ? kSlice : kLines, kPitch = kRun + 8;
+
+  // What lies outside the matrix becomes zeros.
+  __device__ static void fetch(bf16* panel, const bf16* matrix, int first_line, int first_k) {
+    constexpr int kCount = kHasVectors ? 8 : 1, kLoads = kLines * kSlice / kCount;
+    EACH((kLoads + kThreads - 1) / kThreads) {
+      const unsigned own = e * kThreads + threadIdx.x;
+      if (kLoads % kThreads != 0 && own >= kLoads) break;
+      const int run = own * kCount / kRun, i = own * kCount % kRun;
+      const int line = first_line + (kAlongDepth ? run : i), k = first_k + (kAlongDepth ? i : run);
+      const bool is_inside = line < kExtent && k < kDepth;
+      const bf16* from = matrix + (is_inside ? line * kLineStride + k * kDepthStride : 0);
+      if constexpr (kHasVectors) {
+        start_copy(panel + run * kPitch + i, from, is_inside ? 16 : 0);
+      } else {
+        const unsigned short bits = from->bits;
+        panel[run * kPitch + i].bits = is_inside ? bits : 0;
+      }
+    }
+  }
+
+  // Each 8 lanes name the runs of one quarter.
+  template <int kCount> __device__ static Squares<kCount> read(const bf16* panel, int first_line, int first_k) {
+    const int lane = threadIdx.x % 32, line = first_line + lane / 8 % 2 * 8, k = first_k + lane / 16 * 8;
+    const bf16* run = panel + ((kAlongDepth ? line : k) + lane % 8) * kPitch + (kAlongDepth ? k : line);
+    Squares<kCount> squares;
+    EACH(kCount) load_four_matrices<!kAlongDepth>(squares.at[e], run + e * 16 * (kAlongDepth ? kPitch : 1));
+    return squares;
+  }
+};
+
+template <int kRows, int kColumns>
+__device__ void multiply(SquareSums<kRows, kColumns>& sums, const Squares<kRows>& a, const Squares<kColumns>& b) {
+  EACH(kRows * 2 * kColumns) {
+    const int r = e / (2 * kColumns), c = e % (2 * kColumns);
+    mma_m16n8k16(sums.at[r][c], a.at[r], b.at[c / 2][c % 2], b.at[c / 2][c % 2 + 2]);
+  }
+}
+
+// Takes the slices of the inner dimension through kStages stages in turn: one is used while the others are being filled.
+template <int kSlices, int kStages, int kStageEntries, class Fetch, class Use>
+__device__ void pipeline(bf16* stages, Fetch fetch, Use use) {
+  const auto start = [&](int slice) {
+    if (slice < kSlices) fetch(stages + slice % kStages * kStageEntries, slice);
+    end_group_of_copies();
+  };
+  EACH(kStages - 1) start(e);
+#pragma unroll 1
+  for (int slice = 0; slice < kSlices; ++slice) {
+    wait_for_copies_except_last<kStages - 2>();
+    __syncthreads();  // The whole slice has come, and no warp still reads the stage before.
+    start(slice + kStages - 1);
+    use(stages + slice % kStages * kStageEntries);
+  }
+  __syncthreads();
+}
+
+// A block's part of a product. Its warps lie kDown by kAcross on it, and the rest of them split the inner dimension.
+// Its kBytes of shared memory hold first the stages and then the sums.
+template <int kRows, int kColumns, int kDown, int kAcross, int kTilesAcross, int kBytes> struct StagedTile {
+  static constexpr int kSplit = kThreads / 32 / (kDown * kAcross);
+  static constexpr int kHeight = 8 * kRows * kDown, kWidth = 8 * kColumns * kAcross;
+  const int warp = threadIdx.x / 32, part = warp / (kDown * kAcross);
+  const int own_row = warp % kDown * 8 * kRows, own_column = warp / kDown % kAcross * 8 * kColumns;  // In the tile.
+  const int row, column;
+
+  __device__ explicit StagedTile(int block) : row(block / kTilesAcross * kHeight), column(block % kTilesAcross * kWidth) {}
+  __device__ int own_k(int chunk) const { return (chunk * kSplit + part) * 16; }
+
+  template <class T> __device__ static T* memory() { return (T*)bytes(); }
+  __device__ static void* bytes() {
+    __shared__ Pack<char, kBytes> all;
+    return all.at;
+  }
+  __device__ static float* slot(int product, int part, int r, int c) {
+    return memory<float>() + ((product * kSplit + part) * kHeight + r) * (kWidth + 8) + c;
+  }
+  __device__ void share(int product, const SquareSums<kRows / 2, kColumns / 2>& sums) const {
+    const int g = threadIdx.x % 32 / 4, t = threadIdx.x % 4;
+    EACH(kRows * kColumns) {
+      const int r = e / kColumns, c = e % kColumns;
+      store<2>(slot(product, part, own_row + 8 * r + g, own_column + 8 * c + 2 * t),
+               [&](int i) { return sums.at[r / 2][c][r % 2 * 2 + i]; });
+    }
+  }
+  // At row r and from column c of the tile, once all warps have shared their sums.
+  template <int kCount> __device__ static Pack<float, kCount> total(int product, int r, int c) {
+    Pack<float, kCount> sum = {};
+#pragma unroll
+    for (int part = 0; part < kSplit; ++part) {
+      const auto pack = load<kCount>(slot(product, part, r, c));
+      EACH(kCount) sum.at[e] += pack[e];
+    }
+    return sum;
+  }
+};
+
+)cuda";
+
 // The arrivals of all members add up to 2^31. So the counter's top bit flips with the last, and it never needs a reset.
 const char* const kBarrierPrelude = R"cuda(#ifdef __CUDACC__
 __device__ unsigned add_and_release(int* counter, unsigned amount) {

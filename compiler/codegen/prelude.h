@@ -5,6 +5,7 @@ namespace weft::compiler {
 
 extern const char* const kCommonPrelude;
 extern const char* const kProductPrelude;
+extern const char* const kStagingPrelude;
 extern const char* const kBarrierPrelude;
 
 }  // namespace weft::compiler

@@ -7,15 +7,23 @@ namespace weft::compiler {
 // The products of a nest that share their left operand, which is then loaded once.
 std::vector<std::vector<int>> ProductsByLhs(const Nest& nest);
 
-// How blocks and warps share the products of a nest. `Tile` in the prelude is its counterpart in a kernel.
+// How blocks and warps share the products of a nest. `Tile` and `StagedTile` are its counterparts in a kernel.
 struct ProductTiling {
   static constexpr int kWarps = kThreadsPerBlock / 32;
   static constexpr int kChunk = 16;  // The inner positions that a warp takes at a time.
 
+  // Where the warps get the operands.
+  enum class Feed : uint8_t {
+    kDirect,    // From global memory.
+    kResident,  // The left ones from there; the right ones stay in registers.
+    kStaged,    // From shared memory, which the whole block fills.
+  };
+
   int rows, columns;  // Loaded by one lane. A warp's part has eight times as many.
   int down, across;   // Warps side by side. The others split the inner dimension.
-  bool is_resident;
+  Feed feed;
 
+  bool is_resident() const { return feed == Feed::kResident; }
   int height() const { return 8 * rows * down; }
   int width() const { return 8 * columns * across; }
   int split() const { return kWarps / (down * across); }
@@ -35,10 +43,24 @@ struct ProductTiling {
     int64_t chunks() const { return count * size; }
   };
   Batches BatchesOf(const Nest& nest, const std::vector<int>& products) const;
+
+  // A stage holds one slice of the inner dimension: a panel of the left operand, then one of each right operand.
+  struct Stages {
+    int64_t depth, slices;         // The inner positions of a slice, and how many of them there are.
+    int64_t count;                 // All but one are being filled at any time.
+    std::vector<int64_t> offsets;  // Of each panel and of the stage's end, in entries.
+    int64_t bytes() const { return std::min(count, slices) * offsets.back() * ir::SizeOf(ir::DType::kBF16); }
+  };
+  Stages StagesOf(const Nest& nest, const std::vector<int>& products) const;
+  // The shared memory of a staged tile.
+  int64_t StagingBytes(const Nest& nest) const;
 };
 
 // The one with the least estimated time; none if none fits the budget.
 std::optional<ProductTiling> ChooseTiling(const Nest& nest, const Target& target,
                                           std::optional<PersistentBudget> budget, const std::optional<Bands>& bands);
+
+// The same among the staged ones; none if the nest has too many products for any.
+std::optional<ProductTiling> ChooseStagedTiling(const Nest& nest, const Target& target);
 
 }  // namespace weft::compiler

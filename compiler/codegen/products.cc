@@ -58,14 +58,14 @@ class DirectWriter final : public ProductWriter {
     const std::string each = absl::StrCat("EACH(", batches.size, ") ");
     for (const int product : group)
       out_.Line("Sums<", tiling_.rows, ", ", tiling_.columns, "> sums", product, " = {};");
-    out_.Line(tiling_.is_resident ? "#pragma unroll" : "#pragma unroll 1");  // Registers cannot be indexed.
+    out_.Line(tiling_.is_resident() ? "#pragma unroll" : "#pragma unroll 1");  // Registers cannot be indexed.
     out_.Line("for (int chunk = 0; chunk < ", batches.chunks(), "; chunk += ", batches.size, ") {");
     out_.Line("Fragment<", tiling_.rows, "> a[", batches.size, "]; ", each, "a[e] = ",
               Load(nest_.products[group[0]].lhs, 1, tiling_.rows, batches.chunks(),
                    lhs_[index] + ", tile.own_row(), tile.own_k(chunk + e)"),
               ";");
     for (const int product : group) {
-      if (tiling_.is_resident) break;
+      if (tiling_.is_resident()) break;
       out_.Line("Fragment<", tiling_.columns, "> b", product, "[", batches.size, "]; ", each, "b", product,
                 "[e] = ", LoadRhs(product, batches.chunks(), "chunk + e"), ";");
     }
@@ -73,7 +73,7 @@ class DirectWriter final : public ProductWriter {
     out_.Line("a[e] = rounded(a[e]);");
     for (const int product : group) {
       out_.Line("multiply(sums", product, ", a[e], ",
-                tiling_.is_resident ? Resident(product) + "[chunk + e]" : absl::StrCat("rounded(b", product, "[e])"),
+                tiling_.is_resident() ? Resident(product) + "[chunk + e]" : absl::StrCat("rounded(b", product, "[e])"),
                 ");");
     }
     out_.Line("}");

@@ -17,6 +17,9 @@ __attribute__((section(".data"))) static weft::simulated_gpu::KernelState weft_s
 #define __syncthreads weft_state.instructions.sync_threads
 #define __ballot_sync weft_state.instructions.ballot
 #define mma_m16n8k8 weft_state.instructions.mma
+#define mma_m16n8k16 weft_state.instructions.mma_bf16
+#define start_copy weft_state.instructions.start_copy
+#define end_group_of_copies weft_state.instructions.commit_copies
 #define add_and_release weft_state.instructions.add_and_release
 #define load_and_acquire weft_state.instructions.load_and_acquire
 #define memcpy __builtin_memcpy
@@ -31,6 +34,14 @@ T __shfl_xor_sync(unsigned mask, T x, int bits) {
   both.word = weft_state.instructions.shuffle_xor(mask, both.word, bits);
   return both.value;
 }
+
+template <bool kTransposes>
+void load_four_matrices(unsigned* registers, const void* row) {
+  weft_state.instructions.load_matrices(registers, row, kTransposes);
+}
+
+template <int kGroups>
+void wait_for_copies_except_last() { weft_state.instructions.wait_for_copies(kGroups); }
 
 inline unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
 inline float __uint_as_float(unsigned x) { return __builtin_bit_cast(float, x); }

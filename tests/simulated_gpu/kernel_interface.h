@@ -13,6 +13,11 @@ struct Instructions {
   unsigned long long (*shuffle_xor)(unsigned mask, unsigned long long value, int bits);
   unsigned (*ballot)(unsigned mask, bool vote);
   void (*mma)(float&, float&, float&, float&, float, float, float, float, float, float);
+  void (*mma_bf16)(float* c, const unsigned* a, unsigned b0, unsigned b1);
+  void (*load_matrices)(unsigned* registers, const void* row, bool transposes);
+  void (*start_copy)(void* to, const void* from, unsigned bytes);
+  void (*commit_copies)();
+  void (*wait_for_copies)(unsigned pending_groups);
   unsigned (*add_and_release)(int* counter, unsigned amount);
   unsigned (*load_and_acquire)(const int* counter);
 };

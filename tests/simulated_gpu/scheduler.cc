@@ -21,16 +21,31 @@ namespace {
 constexpr unsigned kLanes = 32;
 
 struct Warp {
-  template <size_t kRows>
-  using Matrix = std::array<std::array<float, 8>, kRows>;
+  template <size_t kRows, size_t kColumns>
+  using Matrix = std::array<std::array<float, kColumns>, kRows>;
 
   std::vector<Fiber*> waiting;
   void (*instruction)(Warp&) = nullptr;  // That they wait at.
   // Results are apart from operands, because a lane may reach its next instruction before others have left this one.
   std::array<uint64_t, kLanes> offered{}, received{};
   std::array<unsigned, kLanes> source{};
-  Matrix<16> a{}, c{}, d{};
-  Matrix<8> b{};
+  Matrix<16, 16> a{};
+  Matrix<16, 8> b{}, c{}, d{};
+  std::array<const void*, kLanes> row_addresses{};
+  std::array<std::array<uint16_t, 8>, kLanes> rows{};  // Of ldmatrix's four matrices.
+};
+
+// The cp.async instructions of a thread that it has not yet waited for.
+struct Copies {
+  static constexpr unsigned kBytes = 16;
+  struct Copy {
+    void* to;
+    const void* from;
+    unsigned bytes, group;
+  };
+
+  std::vector<Copy> pending;
+  unsigned groups = 0;  // Committed.
 };
 
 // A fiber runs threads in turn until one must wait. So a kernel without barriers needs only one, and never switches.
@@ -51,6 +66,7 @@ struct Block {
     counter = nullptr;
     for (auto* list : {&ready, &at_barrier, &polling}) list->clear();
     for (Warp& warp : warps) warp.waiting.clear();
+    for (Copies& own : copies) own.pending.clear();
   }
 
   std::byte* stacks;
@@ -60,6 +76,7 @@ struct Block {
   std::vector<Fiber*> at_barrier, polling;
   const int* counter = nullptr;  // The last that it has polled.
   std::array<Warp, kMostThreadsPerBlock / kLanes> warps;
+  std::array<Copies, kMostThreadsPerBlock> copies;
   std::vector<char> shared;  // While another block runs.
 };
 
@@ -176,10 +193,11 @@ unsigned Ballot(unsigned mask, bool vote) {
 // Tensor cores ignore the last 13 bits.
 float TruncatedToTf32(float x) { return std::bit_cast<float>(std::bit_cast<uint32_t>(x) & ~0x1FFFU); }
 
+template <int kDepth>
 void MultiplyFragments(Warp& warp) {
   for (int row = 0; row < 16; ++row) {
     std::array<float, 8> sums = warp.c[row];
-    for (int k = 0; k < 8; ++k) {
+    for (int k = 0; k < kDepth; ++k) {
 #pragma GCC unroll 8
       for (int column = 0; column < 8; ++column) sums[column] += warp.a[row][k] * warp.b[k][column];
     }
@@ -201,11 +219,75 @@ void Mma(float& c0, float& c1, float& c2, float& c3, float a0, float a1, float a
   warp.c[g][2 * t + 1] = c1;
   warp.c[g + 8][2 * t] = c2;
   warp.c[g + 8][2 * t + 1] = c3;
-  ExecuteTogether(warp, ~0U, MultiplyFragments);
+  ExecuteTogether(warp, ~0U, MultiplyFragments<8>);
   c0 = warp.d[g][2 * t];
   c1 = warp.d[g][2 * t + 1];
   c2 = warp.d[g + 8][2 * t];
   c3 = warp.d[g + 8][2 * t + 1];
+}
+
+// The fragments are those of "Matrix Fragments for mma.m16n8k16 with floating point type". Element i of one is in
+// register i / 2, the low half first.
+void MmaBf16(float* c, const unsigned* a, unsigned b0, unsigned b1) {
+  Warp& warp = OwnWarp();
+  const size_t g = OwnLane() / 4, t = OwnLane() % 4;
+  const auto element = [](unsigned pair, size_t i) { return std::bit_cast<float>(pair >> (i % 2 * 16) << 16); };
+  for (size_t i = 0; i < 8; ++i) warp.a[i % 4 < 2 ? g : g + 8][2 * t + i % 2 + (i < 4 ? 0 : 8)] = element(a[i / 2], i);
+  for (size_t i = 0; i < 4; ++i) {
+    warp.b[2 * t + i % 2 + (i < 2 ? 0 : 8)][g] = element(i < 2 ? b0 : b1, i);
+    warp.c[i < 2 ? g : g + 8][2 * t + i % 2] = c[i];
+  }
+  ExecuteTogether(warp, ~0U, MultiplyFragments<16>);
+  for (size_t i = 0; i < 4; ++i) c[i] = warp.d[i < 2 ? g : g + 8][2 * t + i % 2];
+}
+
+bool IsAlignedTo16(const void* address) { return reinterpret_cast<uintptr_t>(address) % 16 == 0; }
+
+void CheckSharedVector(const void* address) {
+  const auto* first = static_cast<const char*>(address);
+  if (!IsAlignedTo16(first) || first < running.kernel->shared_begin || first + 16 > running.kernel->shared_end)
+    StopForMisuse("an instruction needs 16 aligned bytes of shared memory, and gets another address");
+}
+
+// ldmatrix.m8n8.x4: lane 8m + r names row r of matrix m. In register m, lane 4g + t gets the entries 2t and 2t + 1 of
+// that matrix's row g, or with .trans of its column g.
+void LoadMatrices(unsigned* registers, const void* row, bool transposes) {
+  Warp& own = OwnWarp();
+  const size_t g = OwnLane() / 4, t = OwnLane() % 4;
+  CheckSharedVector(row);
+  own.row_addresses[OwnLane()] = row;
+  ExecuteTogether(own, ~0U, [](Warp& warp) {
+    for (unsigned i = 0; i < kLanes; ++i) std::memcpy(&warp.rows[i], warp.row_addresses[i], sizeof(warp.rows[i]));
+  });
+  for (size_t m = 0; m < 4; ++m) {
+    const auto entry = [&](size_t i) -> unsigned {
+      return transposes ? own.rows[8 * m + i][g] : own.rows[8 * m + g][i];
+    };
+    registers[m] = entry(2 * t) | entry(2 * t + 1) << 16;
+  }
+}
+
+Copies& OwnCopies() { return running.block->copies[running.state->thread_index.x]; }
+
+// A copy spoils its destination as early as it may, and arrives as late as it may.
+void StartCopy(void* to, const void* from, unsigned bytes) {
+  CheckSharedVector(to);
+  if (!IsAlignedTo16(from) || bytes > Copies::kBytes) StopForMisuse("cp.async has a misaligned or oversized source");
+  std::memset(to, 0xFF, Copies::kBytes);
+  OwnCopies().pending.push_back({to, from, bytes, OwnCopies().groups});
+}
+
+void CommitCopies() { ++OwnCopies().groups; }
+
+void WaitForCopies(unsigned pending_groups) {
+  Copies& own = OwnCopies();
+  const auto stays = std::ranges::find_if(
+      own.pending, [&](const Copies::Copy& copy) { return own.groups - copy.group <= pending_groups; });
+  for (const Copies::Copy& copy : std::span(own.pending.begin(), stays)) {
+    std::memset(copy.to, 0, Copies::kBytes);
+    std::memcpy(copy.to, copy.from, copy.bytes);
+  }
+  own.pending.erase(own.pending.begin(), stays);
 }
 
 unsigned AddAndRelease(int* counter, unsigned amount) {
@@ -250,7 +332,8 @@ void RunBlocks(const KernelImage& kernel, void* const* arguments, const Grid& gr
   running = {&kernel, kernel.state, arguments, grid, nullptr, nullptr, {}, 0, nullptr};
   kernel.state->block_size.x = grid.threads;
   kernel.state->grid_size.x = grid.blocks;
-  kernel.state->instructions = {SyncThreads, ShuffleXor, Ballot, Mma, AddAndRelease, LoadAndAcquire};
+  kernel.state->instructions = {SyncThreads, ShuffleXor,   Ballot,        Mma,           MmaBf16,       LoadMatrices,
+                                StartCopy,   CommitCopies, WaitForCopies, AddAndRelease, LoadAndAcquire};
 
   for (int idle_rounds = 0; idle_rounds < kMostIdleRounds;) {
     const uint64_t before = running.progress;

@@ -117,6 +117,8 @@ std::vector<Check> OfModels(Precision precision, const compiler::Mesh& mesh) {
   if (precision == Precision::kFp32) return checks;
   checks.push_back(OfModel(GraphNetwork(19, 24, 5), "batched products", precision, mesh));
   if (precision != Precision::kBf16) return checks;
+  // Their operands pass through each stage of shared memory several times.
+  checks.push_back(OfModel(Perceptron(2056, 16, 24), "deep products", precision, mesh));
   checks.push_back(OfModel(TransformerBlock({Mask::kBanded}), "attention with a mask", precision, mesh));
   // cuDNN draws masks of its own, so only the check that weft makes when it loads the step can judge the values.
   checks.emplace_back(OfModel(TransformerBlock({Mask::kNone, 0.25}), "attention with dropout", precision, mesh))

@@ -30,16 +30,17 @@ compiler::Plan ScaledProducts(const ProductShape& shape, const compiler::Target&
 }
 
 // Small whole numbers are exact in TF32 and bf16, so any misplaced element shows.
-StepCheck OnWholeNumbers(const ProductShape& shape, const compiler::Target& target) {
-  StepCheck check = {absl::StrCat(shape.matrices, " of ", shape.rows, " x ", shape.columns, " x ", shape.depth),
-                     ScaledProducts(shape, target),
-                     {},
-                     {},
-                     /*tolerance=*/0};
+StepCheck OnWholeNumbers(std::string name, compiler::Plan plan) {
+  StepCheck check = {std::move(name), std::move(plan), {}, {}, /*tolerance=*/0};
   check.reads = RandomArguments(2, check.plan.program.ConcreteReads(), -8, 8);
   for (auto& values : check.reads)
     std::ranges::transform(values, values.begin(), [](double x) { return std::round(x); });
   return check;
+}
+
+StepCheck OnWholeNumbers(const ProductShape& shape, const compiler::Target& target) {
+  return OnWholeNumbers(absl::StrCat(shape.matrices, " of ", shape.rows, " x ", shape.columns, " x ", shape.depth),
+                        ScaledProducts(shape, target));
 }
 
 int64_t CountLibraryCalls(const compiler::Plan& plan) {
@@ -91,6 +92,48 @@ TEST_F(SimulatedGpu, HasExactBatchedProducts) {
                                    OnWholeNumbers({4, 6, 1, 5, true}, Gpu(Precision::kTf32))};
   for (const StepCheck& check : checks) EXPECT_EQ(CountLibraryCalls(check.plan), 0) << check.name;
   ExpectToMatch(std::move(checks));
+}
+
+bool IsStaged(const compiler::Step& step) {
+  return step.second_launch && step.second_launch->family == compiler::KernelLaunch::Family::kStaged;
+}
+
+TEST(StagedProducts, CompeteWhereTheOperandsAreBf16) {
+  const auto count = [](Precision precision) {
+    return std::ranges::count_if(PlanOf(Perceptron(784, 1024, 256), Gpu(precision)).steps, IsStaged);
+  };
+  EXPECT_EQ(count(Precision::kBf16), 8);
+  EXPECT_EQ(count(Precision::kTf32), 0);
+}
+
+// The first two share their left operand.
+StepCheck ThreeProductsInANest() {
+  ir::Builder builder;
+  const auto matrix = [&](int64_t rows, int64_t columns) {
+    return builder.Parameter({ir::DType::kF32, {rows, columns}});
+  };
+  const ir::Value x = matrix(20, 40), y = matrix(20, 9), u = matrix(40, 24), v = matrix(24, 40), w = matrix(9, 24);
+  const ir::Value sum = ir::Dot(x, u, {{1}, {0}}) * ir::Dot(x, v, {{1}, {1}}) - ir::Dot(y, w, {{1}, {0}});
+  return OnWholeNumbers("three products",
+                        compiler::CompileProgram(ProgramOf(builder.Finish({sum})), {}, 1, Gpu(Precision::kBf16)));
+}
+
+// Few multiprocessors get large tiles. Sizes that 8 does not divide are copied entry by entry.
+TEST_F(SimulatedGpu, HasExactStagedProducts) {
+  std::vector<StepCheck> checks = {OnWholeNumbers({3, 17, 9, 7}, Gpu(Precision::kBf16)),
+                                   OnWholeNumbers({1, 33, 70, 300, true, true}, Gpu(Precision::kBf16, 1)),
+                                   OnWholeNumbers({1, 16, 24, 1160, false, true}, Gpu(Precision::kBf16)),
+                                   OnWholeNumbers({2, 120, 56, 264, true, false}, Gpu(Precision::kBf16, 1)),
+                                   ThreeProductsInANest()};
+  for (const StepCheck& check : checks)
+    EXPECT_EQ(std::ranges::count_if(check.plan.steps, IsStaged), 1) << ToText(check.plan);
+  ExpectToMatch(std::move(checks), "mma_m16n8k16");
+}
+
+TEST_F(Nvrtc, CompilesBatchedAndStagedProducts) {
+  Collect(ScaledProducts({2, 120, 56, 264, true, false}, Gpu(Precision::kBf16, 1)));
+  Collect(ThreeProductsInANest().plan);
+  ExpectAllToCompile({80, 90});
 }
 
 }  // namespace

@@ -81,10 +81,11 @@ TEST(Selftest, UsesEveryFamilyOfKernel) {
     if (check.group == "primitive" || !check.obstacle.empty()) continue;
     for (const compiler::Step& step : check.compile(Gpu(check.precision)).steps) {
       if (step.launch) families.insert(step.launch->family);
+      if (step.second_launch) families.insert(step.second_launch->family);
       if (!step.alternative.empty() && step.alternative[0].launch) families.insert(step.alternative[0].launch->family);
     }
   }
-  EXPECT_EQ(families.size(), static_cast<size_t>(compiler::KernelLaunch::Family::kPersistent) + 1);
+  EXPECT_EQ(families.size(), static_cast<size_t>(compiler::KernelLaunch::Family::kBanded) + 1);
 }
 
 // A V100, or with CUDA 13 a T4.

@@ -88,6 +88,7 @@ TEST_P(WrongCandidate, IsLeftOut) {
 }
 
 selftest::ModelCase Dense() { return selftest::Perceptron(20, 24, 9); }
+selftest::ModelCase Cells() { return selftest::LstmOverGru(5, 16, 9); }
 selftest::ModelCase Residual() { return selftest::ResidualNetwork(16, 2, 4, /*has_kinks=*/false); }
 selftest::ModelCase Attention() { return selftest::TransformerBlock({}); }
 
@@ -96,6 +97,8 @@ INSTANTIATE_TEST_SUITE_P(
     ::testing::Values(
         Victim{"TensorCores", Dense, "tf32", "mma_m16n8k8", "the tensor-core kernel is left out"},
         Victim{"ByRule", Dense, "tf32", "mma_m16n8k8", "the tensor-core kernel is left out", "--deterministic"},
+        Victim{"Staged", Dense, "bf16", "mma_m16n8k16", "the staged bf16 kernel is left out"},
+        Victim{"Bands", Cells, "tf32", "const unsigned band", "the banded persistent kernel is left out"},
         Victim{"OneAlgorithm", Dense, "fp32", "cublasLtMatmul algorithm 0", "cuBLASLt's algorithm 0 is left out"},
         Victim{"AllOfCublas", Dense, "fp32", "cublasLtMatmul", "the CPU does this step"},
         Victim{"EveryKernel", Dense, "tf32", "weft_kernel", "the CPU does this step"},
