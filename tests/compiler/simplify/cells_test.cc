@@ -59,6 +59,15 @@ Sequence Normalized(const Sequence& inputs, int64_t size) {
                 [&](const Layer& x, const Layer& h) { return Tanh(LayerNorm(dense(Concatenation({x, h})))); });
 }
 
+// Each sample has recurrent weights of its own, so a step has a batch of products.
+Sequence OwnWeights(const Sequence& inputs, int64_t size) {
+  const auto dense = Dense(inputs, size);
+  const Layer weights = Reshape(Dense(inputs, size * size)(inputs[0]), {.dims = {size, size}}) * 0.25;
+  return Unroll(inputs, size, [&](const Layer& x, const Layer& h) {
+    return Tanh(Reshape(Matmul(Reshape(h, {.dims = {1, size}}), weights), {.dims = {size}}) + dense(x));
+  });
+}
+
 Sequence WholeGru(const Sequence& inputs, int64_t size) {
   const auto steps = std::ssize(inputs);
   const Layer initial = Constant(inputs[0].graph(), {.value = 0.5, .num_neurons = {1, size}});
@@ -189,6 +198,12 @@ TEST_F(SimulatedGpu, MatchesTheReferenceForEveryCell) {
   runs.push_back(StepOf(ModelOf({"normalized", Normalized, 1}, 6, 24, 9), Gpu(Precision::kTf32, 8)));
   runs.push_back(StepOf(ModelOf(kCells[0], 4, 16, 3, true), Gpu(Precision::kBf16, 2)));
   ExpectToMatch(runs);
+}
+
+TEST_F(SimulatedGpu, KeepsABatchOfWeightsInAPersistentKernel) {
+  const StepCheck run = StepOf(ModelOf({"own weights", OwnWeights, 1}, 6, 10, 3), Gpu(Precision::kTf32, 8));
+  EXPECT_GE(CountPersistentKernels(run.plan), 1) << ToText(run.plan);
+  ExpectToMatch({run});
 }
 
 class CellsOnADevice : public DeviceTest {};

@@ -32,7 +32,7 @@ class FaultInThePersistentKernel : public GpuCommandLine, public ::testing::With
 };
 
 TEST_P(FaultInThePersistentKernel, CostsAtMostOneRun) {
-  UseModel(selftest::LstmOverGru(5, 16, 8), "tf32");
+  UseModel(selftest::LstmOverGru(5, 16, 9), "tf32");  // Enough samples for a banded kernel, which has the fault too.
   const std::string command = OnGpu(Settings(), Training("--watchdog=3"));
   if (GetParam().ends_the_run) {
     const Outcome first = Shell(command);
