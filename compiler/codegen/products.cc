@@ -15,14 +15,14 @@ class DirectWriter final : public ProductWriter {
 
   // Blocks of other nests load what they will not use, which keeps the weights out of any branch.
   void WritePrologue(int64_t first_block) override {
-    for (const std::vector<int>& group : groups_) {
-      const int64_t chunks = tiling_.BatchesOf(nest_, group).chunks();
+    for (const std::vector<int>& group : groups()) {
+      const int64_t chunks = tiling().BatchesOf(nest(), group).chunks();
       for (const int product : group) {
-        out_.Line("Fragment<", tiling_.columns, "> ", Resident(product), "[", chunks, "];");
-        out_.Line("{");
-        WriteTile(absl::StrCat("(", out_.block(), " - ", first_block, ") % ", blocks()));
-        out_.Line("EACH(", chunks, ") ", Resident(product), "[e] = rounded(", LoadRhs(product, chunks, "e"), ");");
-        out_.Line("}");
+        out().Line("Fragment<", tiling().columns, "> ", Resident(product), "[", chunks, "];");
+        out().Line("{");
+        WriteTile(absl::StrCat("(", out().block(), " - ", first_block, ") % ", blocks()));
+        out().Line("EACH(", chunks, ") ", Resident(product), "[e] = rounded(", LoadRhs(product, chunks, "e"), ");");
+        out().Line("}");
       }
     }
   }
@@ -31,7 +31,7 @@ class DirectWriter final : public ProductWriter {
   std::string TileType() const override { return absl::StrCat("Tile<", TileShape(), ">"); }
 
   void WriteProducts() override {
-    for (size_t group = 0; group < groups_.size(); ++group) WriteGroup(group);
+    for (size_t group = 0; group < groups().size(); ++group) WriteGroup(group);
   }
 
   std::string Resident(int product) const { return absl::StrCat("weights", id_, "_", product); }
@@ -39,7 +39,7 @@ class DirectWriter final : public ProductWriter {
   // `line` is the axis of the matrix that is not the inner one.
   std::string Load(const View& matrix, int line, int lines, int64_t chunks, const std::string& arguments) const {
     const int inner = 3 - line;
-    const bool is_ragged = chunks * ProductTiling::kChunk * tiling_.split() != matrix.dims[inner];
+    const bool is_ragged = chunks * ProductTiling::kChunk * tiling().split() != matrix.dims[inner];
     const char* vectors =
         matrix.HasVectors(inner, 4) ? "kAlongDepth" : (matrix.HasVectors(line, lines) ? "kAcrossLines" : "kNone");
     return absl::StrCat("load_fragment<", lines, ", ", matrix.dims[line], ", ", matrix.dims[inner],
@@ -48,37 +48,38 @@ class DirectWriter final : public ProductWriter {
   }
 
   std::string LoadRhs(int product, int64_t chunks, const char* chunk) const {
-    return Load(nest_.products[product].rhs, 2, tiling_.columns, chunks,
-                absl::StrCat(rhs_[product], ", tile.own_column(), tile.own_k(", chunk, ")"));
+    return Load(nest().products[product].rhs, 2, tiling().columns, chunks,
+                absl::StrCat(Rhs(product), ", tile.own_column(), tile.own_k(", chunk, ")"));
   }
 
   void WriteGroup(size_t index) {
-    const std::vector<int>& group = groups_[index];
-    const ProductTiling::Batches batches = tiling_.BatchesOf(nest_, group);
+    const std::vector<int>& group = groups()[index];
+    const ProductTiling::Batches batches = tiling().BatchesOf(nest(), group);
     const std::string each = absl::StrCat("EACH(", batches.size, ") ");
     for (const int product : group)
-      out_.Line("Sums<", tiling_.rows, ", ", tiling_.columns, "> sums", product, " = {};");
-    out_.Line(tiling_.is_resident() ? "#pragma unroll" : "#pragma unroll 1");  // Registers cannot be indexed.
-    out_.Line("for (int chunk = 0; chunk < ", batches.chunks(), "; chunk += ", batches.size, ") {");
-    out_.Line("Fragment<", tiling_.rows, "> a[", batches.size, "]; ", each, "a[e] = ",
-              Load(nest_.products[group[0]].lhs, 1, tiling_.rows, batches.chunks(),
-                   lhs_[index] + ", tile.own_row(), tile.own_k(chunk + e)"),
-              ";");
+      out().Line("Sums<", tiling().rows, ", ", tiling().columns, "> sums", product, " = {};");
+    out().Line(tiling().is_resident() ? "#pragma unroll" : "#pragma unroll 1");  // Registers cannot be indexed.
+    out().Line("for (int chunk = 0; chunk < ", batches.chunks(), "; chunk += ", batches.size, ") {");
+    out().Line("Fragment<", tiling().rows, "> a[", batches.size, "]; ", each, "a[e] = ",
+               Load(nest().products[group[0]].lhs, 1, tiling().rows, batches.chunks(),
+                    Lhs(index) + ", tile.own_row(), tile.own_k(chunk + e)"),
+               ";");
     for (const int product : group) {
-      if (tiling_.is_resident()) break;
-      out_.Line("Fragment<", tiling_.columns, "> b", product, "[", batches.size, "]; ", each, "b", product,
-                "[e] = ", LoadRhs(product, batches.chunks(), "chunk + e"), ";");
+      if (tiling().is_resident()) break;
+      out().Line("Fragment<", tiling().columns, "> b", product, "[", batches.size, "]; ", each, "b", product,
+                 "[e] = ", LoadRhs(product, batches.chunks(), "chunk + e"), ";");
     }
-    out_.Line(each, "{");
-    out_.Line("a[e] = rounded(a[e]);");
+    out().Line(each, "{");
+    out().Line("a[e] = rounded(a[e]);");
     for (const int product : group) {
-      out_.Line("multiply(sums", product, ", a[e], ",
-                tiling_.is_resident() ? Resident(product) + "[chunk + e]" : absl::StrCat("rounded(b", product, "[e])"),
-                ");");
+      out().Line(
+          "multiply(sums", product, ", a[e], ",
+          tiling().is_resident() ? Resident(product) + "[chunk + e]" : absl::StrCat("rounded(b", product, "[e])"),
+          ");");
     }
-    out_.Line("}");
-    out_.Line("}");
-    for (const int product : group) out_.Line("tile.share(", product, ", sums", product, ");");
+    out().Line("}");
+    out().Line("}");
+    for (const int product : group) out().Line("tile.share(", product, ", sums", product, ");");
   }
 
   size_t id_;  // Among the kernel's nests.

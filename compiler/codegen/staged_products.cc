@@ -16,14 +16,14 @@ class StagedWriter final : public ProductWriter {
 
  private:
   std::string TileType() const override {
-    return absl::StrCat("StagedTile<", TileShape(), ", ", tiling_.StagingBytes(nest_), ">");
+    return absl::StrCat("StagedTile<", TileShape(), ", ", tiling().StagingBytes(nest()), ">");
   }
 
   // The sums take the stages' memory, so they stay in registers until the last product is done.
   void WriteProducts() override {
-    for (size_t group = 0; group < groups_.size(); ++group) WriteGroup(group);
-    for (size_t product = 0; product < nest_.products.size(); ++product)
-      out_.Line("tile.share(", product, ", sums", product, ");");
+    for (size_t group = 0; group < groups().size(); ++group) WriteGroup(group);
+    for (size_t product = 0; product < nest().products.size(); ++product)
+      out().Line("tile.share(", product, ", sums", product, ");");
   }
 
   // `line` is the axis of the matrix that is not the inner one.
@@ -36,31 +36,31 @@ class StagedWriter final : public ProductWriter {
   }
 
   void WriteGroup(size_t index) {
-    const std::vector<int>& group = groups_[index];
-    const ProductTiling::Stages stages = tiling_.StagesOf(nest_, group);
+    const std::vector<int>& group = groups()[index];
+    const ProductTiling::Stages stages = tiling().StagesOf(nest(), group);
     const std::string lhs = absl::StrCat("Lhs", index);
-    out_.Line("using ", lhs, " = ", PanelType(nest_.products[group[0]].lhs, 1, tiling_.height(), stages.depth), ";");
+    out().Line("using ", lhs, " = ", PanelType(nest().products[group[0]].lhs, 1, tiling().height(), stages.depth), ";");
     for (const int product : group) {
-      out_.Line("using Rhs", product, " = ", PanelType(nest_.products[product].rhs, 2, tiling_.width(), stages.depth),
-                ";");
-      out_.Line("SquareSums<", tiling_.rows / 2, ", ", tiling_.columns / 2, "> sums", product, " = {};");
+      out().Line("using Rhs", product, " = ",
+                 PanelType(nest().products[product].rhs, 2, tiling().width(), stages.depth), ";");
+      out().Line("SquareSums<", tiling().rows / 2, ", ", tiling().columns / 2, "> sums", product, " = {};");
     }
-    out_.Line("pipeline<", stages.slices, ", ", stages.count, ", ", stages.offsets.back(),
-              ">(tile.memory<bf16>(), [&](bf16* stage, int slice) {");
-    out_.Line(lhs, "::fetch(stage, ", lhs_[index], ", tile.row, slice * ", stages.depth, ");");
+    out().Line("pipeline<", stages.slices, ", ", stages.count, ", ", stages.offsets.back(),
+               ">(tile.memory<bf16>(), [&](bf16* stage, int slice) {");
+    out().Line(lhs, "::fetch(stage, ", Lhs(index), ", tile.row, slice * ", stages.depth, ");");
     for (size_t i = 0; i < group.size(); ++i) {
-      out_.Line("Rhs", group[i], "::fetch(stage + ", stages.offsets[i + 1], ", ", rhs_[group[i]],
-                ", tile.column, slice * ", stages.depth, ");");
+      out().Line("Rhs", group[i], "::fetch(stage + ", stages.offsets[i + 1], ", ", Rhs(group[i]),
+                 ", tile.column, slice * ", stages.depth, ");");
     }
-    out_.Line("}, [&](const bf16* stage) {");
-    out_.Line("EACH(", stages.depth / ProductTiling::kChunk / tiling_.split(), ") {");
-    out_.Line("const auto a = ", lhs, "::read<", tiling_.rows / 2, ">(stage, tile.own_row, tile.own_k(e));");
+    out().Line("}, [&](const bf16* stage) {");
+    out().Line("EACH(", stages.depth / ProductTiling::kChunk / tiling().split(), ") {");
+    out().Line("const auto a = ", lhs, "::read<", tiling().rows / 2, ">(stage, tile.own_row, tile.own_k(e));");
     for (size_t i = 0; i < group.size(); ++i) {
-      out_.Line("multiply(sums", group[i], ", a, Rhs", group[i], "::read<", tiling_.columns / 2, ">(stage + ",
-                stages.offsets[i + 1], ", tile.own_column, tile.own_k(e)));");
+      out().Line("multiply(sums", group[i], ", a, Rhs", group[i], "::read<", tiling().columns / 2, ">(stage + ",
+                 stages.offsets[i + 1], ", tile.own_column, tile.own_k(e)));");
     }
-    out_.Line("}");
-    out_.Line("});");
+    out().Line("}");
+    out().Line("});");
   }
 };
 
