@@ -1,5 +1,6 @@
 // Recurrent cells on tensor cores, among them ones that no library has.
 
+#include "compiler/codegen/bands.h"
 #include "tests/compiler/nvrtc_check.h"
 #include "tests/compiler/simplify/cases.h"
 
@@ -58,6 +59,15 @@ Sequence Normalized(const Sequence& inputs, int64_t size) {
                 [&](const Layer& x, const Layer& h) { return Tanh(LayerNorm(dense(Concatenation({x, h})))); });
 }
 
+// Each sample has recurrent weights of its own, so a step has a batch of products.
+Sequence OwnWeights(const Sequence& inputs, int64_t size) {
+  const auto dense = Dense(inputs, size);
+  const Layer weights = Reshape(Dense(inputs, size * size)(inputs[0]), {.dims = {size, size}}) * 0.25;
+  return Unroll(inputs, size, [&](const Layer& x, const Layer& h) {
+    return Tanh(Reshape(Matmul(Reshape(h, {.dims = {1, size}}), weights), {.dims = {size}}) + dense(x));
+  });
+}
+
 Sequence WholeGru(const Sequence& inputs, int64_t size) {
   const auto steps = std::ssize(inputs);
   const Layer initial = Constant(inputs[0].graph(), {.value = 0.5, .num_neurons = {1, size}});
@@ -111,6 +121,72 @@ TEST(Cells, OfferAPersistentKernelWhereTheWeightsFitInRegisters) {
   EXPECT_EQ(CountPersistentKernels(PlanOf(ModelOf(kCells[0], 8, 256, 64), Gpu(Precision::kFp32))), 0);
 }
 
+std::vector<compiler::KernelLaunch> BandedKernels(const compiler::Plan& plan) {
+  std::vector<compiler::KernelLaunch> launches;
+  for (const compiler::Step& step : plan.steps) {
+    if (step.second_launch && step.second_launch->IsPersistent()) launches.push_back(*step.second_launch);
+  }
+  return launches;
+}
+
+TEST(Cells, FillTheGpuInBothDirectionsWithBandsThatWaitOnlyForThemselves) {
+  for (const Cell& cell : {kCells[0], kCells[1]}) {
+    const compiler::Plan plan = PlanOf(ModelOf(cell, 8, 256, 64), Gpu(Precision::kTf32));
+    const std::vector<compiler::KernelLaunch> launches = BandedKernels(plan);
+    ASSERT_EQ(launches.size(), 2) << cell.name;
+    for (const compiler::KernelLaunch& launch : launches) {
+      EXPECT_EQ(launch.blocks, 128);
+      EXPECT_THAT(plan.kernel_sources[launch.source], ::testing::HasSubstr("wait_for_blocks<16>("));
+    }
+  }
+}
+
+// A loop of 4 iterations over 16 rows of 16 columns: `written` = `state` * weights + `addend`.
+std::optional<int64_t> IndependentRows(const compiler::View& state, const compiler::View& addend,
+                                       const compiler::View& written) {
+  using Kind = compiler::Node::Kind;
+  const compiler::View weights = compiler::View::RowMajor(9, {ir::DType::kF32, {1, 16, 16}});
+  const compiler::Nest nest = {{16},
+                               {16},
+                               {{.kind = Kind::kProduct, .product = 0},
+                                {.kind = Kind::kRead, .view = addend},
+                                {.kind = Kind::kApply, .op = ir::ScalarOp::kAdd, .arguments = {0, 1}},
+                                {.kind = Kind::kWrite, .arguments = {2}, .view = written}},
+                               {{*state.AsMatrices({}, {0}, {1}), weights}}};
+  return compiler::CountIndependentRows({4, {{compiler::Kernel{{nest}}}}});
+}
+
+TEST(Rows, AreIndependentOnlyIfEachReadsNothingThatAnotherWrites) {
+  const auto view = [](int64_t offset, const ir::Dims& strides, compiler::LoopMotion motion) {
+    return compiler::View{.buffer = 0, .offset = offset, .motion = motion, .dims = {16, 16}, .strides = strides};
+  };
+  const compiler::View state = view(0, {16, 1}, {320, 2, 0}), next = view(0, {16, 1}, {320, 2, 1});
+  EXPECT_EQ(IndependentRows(state, state, next), 16);
+  EXPECT_EQ(IndependentRows(state, view(0, {16, 0}, state.motion), next), 16) << "its own first column";
+  EXPECT_EQ(IndependentRows(state, view(16, {16, 1}, state.motion), next), std::nullopt) << "the next row";
+  EXPECT_EQ(IndependentRows(state, view(1, {16, 1}, state.motion), next), std::nullopt) << "one entry of it";
+  EXPECT_EQ(IndependentRows(state, view(0, {0, 1}, state.motion), next), std::nullopt) << "the first row";
+  EXPECT_EQ(IndependentRows(state, view(0, {8, 0}, state.motion), next), std::nullopt) << "other strides";
+  EXPECT_EQ(IndependentRows(state.Transpose({1, 0}), state, next), std::nullopt) << "a column";
+  // The iterations lie side by side within each row, which has room for five of them or only for four.
+  const auto side_by_side = [&](int64_t stride) {
+    return IndependentRows(view(0, {stride, 1}, {16}), view(0, {stride, 1}, {16}), view(16, {stride, 1}, {16}));
+  };
+  EXPECT_EQ(side_by_side(80), 16);
+  EXPECT_EQ(side_by_side(64), std::nullopt);
+}
+
+// The other test of all cells lets either persistent kernel win.
+TEST_F(SimulatedGpu, MatchesTheReferenceInBands) {
+  // Bands of several blocks, the last of them short; bands of 16 rows; and a block for each band.
+  std::vector<StepCheck> runs = {StepOf(ModelOf(kCells[0], 4, 70, 19), Gpu(Precision::kTf32, 16)),
+                                 StepOf(ModelOf(kCells[2], 4, 22, 41), Gpu(Precision::kTf32, 3)),
+                                 StepOf(ModelOf({"normalized", Normalized, 1}, 6, 24, 9), Gpu(Precision::kTf32, 8))};
+  for (const StepCheck& run : runs)
+    EXPECT_THAT(BandedKernels(run.plan), ::testing::Not(::testing::IsEmpty())) << run.name;
+  ExpectToMatch(runs, "const unsigned band");
+}
+
 TEST_F(SimulatedGpu, MatchesTheReferenceForEveryCell) {
   std::vector<StepCheck> runs;
   for (const Cell& cell : kCells) {
@@ -122,6 +198,12 @@ TEST_F(SimulatedGpu, MatchesTheReferenceForEveryCell) {
   runs.push_back(StepOf(ModelOf({"normalized", Normalized, 1}, 6, 24, 9), Gpu(Precision::kTf32, 8)));
   runs.push_back(StepOf(ModelOf(kCells[0], 4, 16, 3, true), Gpu(Precision::kBf16, 2)));
   ExpectToMatch(runs);
+}
+
+TEST_F(SimulatedGpu, KeepsABatchOfWeightsInAPersistentKernel) {
+  const StepCheck run = StepOf(ModelOf({"own weights", OwnWeights, 1}, 6, 10, 3), Gpu(Precision::kTf32, 8));
+  EXPECT_GE(CountPersistentKernels(run.plan), 1) << ToText(run.plan);
+  ExpectToMatch({run});
 }
 
 class CellsOnADevice : public DeviceTest {};
