@@ -75,7 +75,6 @@ CASES = dict(
         operator("Softsign", f.softsign),
         operator("BinaryCrossEntropy", nn.BCELoss(reduction="none"), inputs=2),
         operator("SigmoidBinaryCrossEntropy", nn.BCEWithLogitsLoss(reduction="none"), inputs=2),
-        layer("identity", lambda x: x),
         layer("relu", f.relu, values=(-1, 1)),
         layer("leaky_relu", f.leaky_relu, values=(-1, 1)),
         layer("elu", f.elu, values=(-1, 1)),

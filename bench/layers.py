@@ -1,14 +1,14 @@
 #!/usr/bin/env python3
-"""Times a training step of each layer on the CPU, in weft and in eager PyTorch, and prints a Markdown table.
+"""Times each layer's forward and backward pass on the CPU, in weft and in eager PyTorch, and prints a Markdown table.
 
-Each input is trainable weights plus a little of the data, so that the layer's backward pass runs and differs by sample.
-The loss is the squared length of the output and of the first input. The step of `identity` shows what all that costs,
-and the last column takes it off both sides, for inputs of its size and where enough is left to measure.
+PyTorch runs the layer alone. weft compiles whole steps, so its time is that of a step with the layer, less that of the
+step without it. There each input is trainable weights plus a little of the data, so that the backward pass runs and
+differs by sample. The loss is the squared length of the inputs and of the output, which is charged to weft.
 """
 
 import argparse
+import functools
 import json
-import math
 import subprocess
 import sys
 import tempfile
@@ -27,7 +27,7 @@ def weights_layer(name: str, dims: tuple[int, ...], low: float, high: float, set
         layer {{ name: "{name}" weights: "{name}_weights" weights_layer {{ dims: {list(dims)} }} }}"""
 
 
-def experiment(case: Case) -> str:
+def experiment(case: Case, has_layer: bool) -> str:
     parts, parents = [], [f"x{i}" for i in range(case.inputs)]
     for name in parents:
         parts.append(weights_layer(f"own_{name}", case.dims, *case.values))
@@ -35,22 +35,24 @@ def experiment(case: Case) -> str:
         parts.append(f'layer {{ name: "{name}" parents: ["own_{name}", "data"] {mix} }}')
     if case.indices:
         parts.append(weights_layer("indices", case.indices[0], 0, case.indices[1], "optimizer { no_optimizer {} }"))
-    terms = ["y", *parents[:1]]
+    terms = [*parents, "y"] if has_layer else parents or ["data"]
+    if has_layer:
+        parts.append(f'layer {{ name: "y" parents: {json.dumps(parents + ["indices"] * bool(case.indices))} {case.layer} }}')
     parts += [f'layer {{ name: "{name}_loss" parents: "{name}" l2_norm2 {{}} }}' for name in terms]
     objective = " ".join(f'layer_term {{ layer: "{name}_loss" }}' for name in terms)
     return f"""model {{
           num_epochs: 1 objective_function {{ {objective} }}
           layer {{ name: "data" input {{ data_field: "samples" }} }} {" ".join(parts)}
-          layer {{ name: "y" parents: {json.dumps(parents + ["indices"] * bool(case.indices))} {case.layer} }}
         }}
         data_reader {{ reader {{ name: "synthetic" role: "train" num_samples: {BATCH} fraction_of_data_to_use: 1
           synth_dimensions: "{" ".join(map(str, case.dims))}" }} }}
         trainer {{ mini_batch_size: {BATCH} }} optimizer {{ sgd {{ learn_rate: {RATE} }} }}"""
 
 
-def milliseconds_in_weft(case: Case, weft: Path) -> float | None:
+@functools.cache
+def milliseconds_in_weft(text: str, weft: Path) -> float | None:
     with tempfile.NamedTemporaryFile("w", suffix=".prototext") as file:
-        file.write(experiment(case))
+        file.write(text)
         file.flush()
         command = [str(weft), "bench", file.name, "--device=cpu", "--json"]
         done = subprocess.run(command, capture_output=True, text=True, check=False)
@@ -61,17 +63,15 @@ def milliseconds_in_weft(case: Case, weft: Path) -> float | None:
 
 
 def milliseconds_in_torch(case: Case) -> float:
-    data = torch.randn(BATCH, *case.dims)
-    own = [torch.empty(case.dims).uniform_(*case.values).requires_grad_() for _ in range(case.inputs)]
+    inputs = [torch.empty(BATCH, *case.dims).uniform_(*case.values).requires_grad_() for _ in range(case.inputs)]
     indices = [torch.randint(case.indices[1], case.indices[0]).expand(BATCH, -1)] if case.indices else []
-    optimizer = torch.optim.SGD([*own, *getattr(case.peer, "parameters", list)()], lr=RATE, fused=True)
+    wanted = [*inputs, *getattr(case.peer, "parameters", list)()]
+    signal = torch.randn_like(case.peer(*inputs, *indices))
 
     def step() -> None:
-        optimizer.zero_grad(set_to_none=True)
-        inputs = [torch.add(weights, data, alpha=NOISE) for weights in own]
-        terms = [value.square().sum() for value in [case.peer(*inputs, *indices), *inputs[:1]]]
-        (torch.stack(terms).sum() / BATCH).backward()
-        optimizer.step()
+        output = case.peer(*inputs, *indices)
+        if output.requires_grad:
+            torch.autograd.grad(output, wanted, signal)
 
     step()
     return 1000 * median_seconds(step, lambda: None)
@@ -84,18 +84,13 @@ def main() -> None:
     args = parser.parse_args()
     if unknown := [name for name in args.names if name not in CASES]:
         parser.error(f"there is no layer {unknown[0]}")
-    print("| Layer | PyTorch (ms) | weft (ms) | Speed-up | Less `identity` |\n|---|---:|---:|---:|---:|")
-    our_base, their_base = milliseconds_in_weft(CASES["identity"], args.weft), milliseconds_in_torch(CASES["identity"])
+    print("| Layer | PyTorch (ms) | weft (ms) | Times PyTorch's |\n|---|---:|---:|---:|")
     has_failed = False
     for name in args.names or CASES:
         case = CASES[name]
-        ours, theirs = milliseconds_in_weft(case, args.weft), milliseconds_in_torch(case)
-        cells = "- | - | -"
-        if ours is not None and our_base is not None:
-            our_own, their_own = ours - our_base, theirs - their_base
-            is_comparable = math.prod(case.dims) == math.prod(CASES["identity"].dims) and case.inputs > 0
-            is_clear = is_comparable and min(our_own, their_own) > 0 and max(our_own, their_own) >= 1
-            cells = f"{ours:.2f} | {theirs / ours:.2f}x | " + (f"{their_own / our_own:.2f}x" if is_clear else "-")
+        whole, rest = (milliseconds_in_weft(experiment(case, has_layer), args.weft) for has_layer in (True, False))
+        theirs, ours = milliseconds_in_torch(case), None if whole is None or rest is None else max(0, whole - rest)
+        cells = "- | -" if ours is None else f"{ours:.2f} | {ours / theirs:.2f}"
         print(f"| `{name}` | {theirs:.2f} | {cells} |", flush=True)
         has_failed |= ours is None
     sys.exit(1 if has_failed else 0)

@@ -6,6 +6,7 @@
 #include <omp.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cmath>
 #include <cstring>
 
@@ -21,6 +22,12 @@ constexpr int64_t kWidestBlock = 512, kTallestBlock = int64_t{192} * kStripRows;
 int64_t BytesOfBlock() {
   static const int64_t kBytes = std::clamp<int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE) / 2, 128 << 10, 512 << 10);
   return kBytes;
+}
+
+// Entries of a row that lie far apart would each take a cache line, and compete for a few sets of the cache.
+template <class T>
+bool PacksLhs(const Contraction& contraction) {
+  return std::abs(contraction.lhs.columns.stride()) * sizeof(T) > 2 * CpuScratch::kLine;
 }
 
 template <class T>
@@ -45,7 +52,7 @@ class PartMultiplier {
       of_.lhs.rows.ListOffsets(rows.first, rows.count, lhs_rows_.data());
       std::fill_n(lhs_rows_.begin() + rows.count, kStripRows, lhs_rows_[rows.count - 1]);
       part.depth.ForEachPiece(deepest, 1, [&](Interval depth) {
-        Strip<T> block = BlockOfLhs(lhs, rows.count, depth, /*is_reused=*/part.columns.count > 2 * kernel_.panel);
+        Strip<T> block = BlockOfLhs(lhs, rows.count, depth);
         block.accumulates = accumulates_ || depth.first > part.depth.first;
         part.columns.ForEachPiece(widest, kernel_.panel, [&](Interval columns) {
           thread_local CpuScratch memory;
@@ -127,9 +134,8 @@ class PartMultiplier {
     }
   }
 
-  // A strip that stands for all rows of the block. Entries of a row that lie far apart would each take a cache line,
-  // and compete for a few sets of the cache, so those are packed.
-  Strip<T> BlockOfLhs(const T* lhs, int64_t rows, Interval depth, bool is_reused) {
+  // A strip that stands for all rows of the block.
+  Strip<T> BlockOfLhs(const T* lhs, int64_t rows, Interval depth) {
     size_t run_count = 0;
     of_.lhs.columns.ForEachRun(depth.first, depth.count,
                                [&](int64_t offset, int64_t, int64_t length) { runs_[run_count++] = {offset, length}; });
@@ -139,7 +145,7 @@ class PartMultiplier {
                       .lhs_step = of_.lhs.columns.stride(),
                       .depth = depth.count,
                       .rows = rows};
-    if (std::abs(block.lhs_step) <= (is_reused ? 2 : 4) * kLine) return block;
+    if (!PacksLhs<T>(of_)) return block;
     thread_local CpuScratch memory;
     const int64_t strips = CountOfParts(rows, kStripRows);
     T* packed = memory.Holding<T>(strips * StrideOfStrips(depth.count));
@@ -248,6 +254,22 @@ Division DivideAmongThreads(const Contraction& contraction, bool keeps_rhs) {
   return best;
 }
 
+// Into how many pieces each thread's share can be cut at almost no cost, so that a thread that has finished can help
+// one whose core is slower or shared. The depth stays whole, so no result depends on who does a piece.
+template <class T>
+Division CutIntoPieces(const Contraction& contraction, const Division& by) {
+  constexpr int64_t kMostPieces = 16, kLeastProducts = 1 << 21;
+  const int64_t matrices = contraction.result.batch.size() / by.batch, m = contraction.result.rows.size() / by.rows,
+                n = contraction.result.columns.size() / by.columns, k = contraction.rhs.rows.size() / by.depth;
+  const auto pieces = [&](int64_t wanted) {
+    return std::max<int64_t>(1, std::min({wanted, kMostPieces, matrices * m * n * k / kLeastProducts}));
+  };
+  if (by.parts() == 1) return {};
+  if (matrices > 1) return {.batch = pieces(matrices)};
+  if (m >= 2 * kTallestBlock) return {.rows = pieces(m / kTallestBlock)};
+  return {.columns = PacksLhs<T>(contraction) ? 1 : pieces(n / (4 * MicrokernelFor(T()).panel))};
+}
+
 template <class T>
 class ParallelContraction {
  public:
@@ -255,6 +277,7 @@ class ParallelContraction {
       : of_(contraction),
         result_(contraction.result),
         by_(DivideAmongThreads<T>(contraction, keeps_rhs)),
+        cuts_(keeps_rhs ? Division() : CutIntoPieces<T>(contraction, by_)),
         is_staged_(by_.depth > 1 || !HasAdjacentColumns(result_)),
         kept_(keeps_rhs ? by_.parts() : 0) {
     if (!is_staged_) return;
@@ -270,11 +293,20 @@ class ParallelContraction {
   void operator()(const T* lhs, const T* rhs, T* result, bool is_unchanged) {
     T* staged = is_staged_ ? staged_.data<T>() : nullptr;
     const int64_t parts = by_.parts(), pieces = result_.batch.size() * RowPieces() * ColumnPieces();
+    std::vector<std::atomic<int64_t>> cuts_taken(cuts_.parts() > 1 ? parts : 0);
+    const auto run = [&](int64_t part, int64_t cut) {
+      RunPart(part, cut, lhs, rhs, is_staged_ ? staged + part % by_.depth * StagedEntries() : result, is_unchanged);
+    };
 #pragma omp parallel if (parts > 1)
     {
+      if (cuts_taken.empty()) {
 #pragma omp for schedule(static) nowait
-      for (int64_t part = 0; part < parts; ++part)
-        RunPart(part, lhs, rhs, is_staged_ ? staged + part % by_.depth * StagedEntries() : result, is_unchanged);
+        for (int64_t part = 0; part < parts; ++part) run(part, 0);
+      }
+      for (int64_t i = 0; i < std::ssize(cuts_taken); ++i) {
+        const int64_t part = (omp_get_thread_num() + i) % parts;
+        for (int64_t cut = cuts_taken[part]++; cut < cuts_.parts(); cut = cuts_taken[part]++) run(part, cut);
+      }
       if (is_staged_) {
 #pragma omp barrier
 #pragma omp for schedule(static) nowait
@@ -290,15 +322,18 @@ class ParallelContraction {
   int64_t RowPieces() const { return CountOfParts(result_.rows.size(), kRowsOfPiece); }
   int64_t ColumnPieces() const { return CountOfParts(result_.columns.size(), kColumnsOfPiece); }
 
-  void RunPart(int64_t index, const T* lhs, const T* rhs, T* result, bool is_unchanged) {
+  void RunPart(int64_t index, int64_t cut, const T* lhs, const T* rhs, T* result, bool is_unchanged) {
     const Microkernel<T> kernel = MicrokernelFor(T());
     int64_t rest = index;
-    const auto share = [&](const Walk& walk, int64_t parts, int64_t unit) {
-      return Interval{0, walk.size()}.Share(std::exchange(rest, rest / parts) % parts, parts, unit);
+    const auto share = [&](const Walk& walk, int64_t Division::* axis, int64_t unit) {
+      const Interval whole =
+          Interval{0, walk.size()}.Share(std::exchange(rest, rest / by_.*axis) % by_.*axis, by_.*axis, unit);
+      return whole.Share(cut % cuts_.*axis, cuts_.*axis, unit);
     };
-    const Interval depth = share(of_.rhs.rows, by_.depth, 1),
-                   columns = share(result_.columns, by_.columns, kernel.panel),
-                   rows = share(result_.rows, by_.rows, kStripRows), batch = share(result_.batch, by_.batch, 1);
+    const Interval depth = share(of_.rhs.rows, &Division::depth, 1),
+                   columns = share(result_.columns, &Division::columns, kernel.panel),
+                   rows = share(result_.rows, &Division::rows, kStripRows),
+                   batch = share(result_.batch, &Division::batch, 1);
     T* kept =
         kept_.empty()
             ? nullptr
@@ -336,7 +371,7 @@ class ParallelContraction {
 
   Contraction of_;  // If it is staged, its result is the dense one in the scratch memory.
   Matrices result_;
-  Division by_;
+  Division by_, cuts_;
   bool is_staged_;
   ScratchSpace staged_;
   std::vector<CpuScratch> kept_;  // For each part.
