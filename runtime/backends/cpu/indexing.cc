@@ -16,13 +16,16 @@ using compiler::Call;
 using compiler::IndexingGeometry;
 
 template <class T>
-void Gather(const IndexingGeometry& geometry, const T* table, const int32_t* indices, T* picked) {
+void Gather(const IndexingGeometry geometry, const T* table, const int32_t* indices, T* picked) {
   const int64_t inner = geometry.inner;
 #pragma omp parallel for collapse(2) if (geometry.outer * geometry.picks * inner >= kLeastParallelWork)
   for (int64_t outer = 0; outer < geometry.outer; ++outer) {
     for (int64_t pick = 0; pick < geometry.picks; ++pick) {
       const int64_t at = outer * geometry.picks + pick, row = indices[at];
-      if (row >= 0 && row < geometry.size) {
+      const bool is_inside = row >= 0 && row < geometry.size;
+      if (inner == 1) {
+        picked[at] = is_inside ? table[outer * geometry.size + row] : 0;
+      } else if (is_inside) {
         std::copy_n(table + (outer * geometry.size + row) * inner, inner, picked + at * inner);
       } else {
         std::fill_n(picked + at * inner, inner, 0);
@@ -33,7 +36,7 @@ void Gather(const IndexingGeometry& geometry, const T* table, const int32_t* ind
 
 // Each thread owns a range of the table's rows, so the order of the additions is fixed.
 template <class T>
-void ScatterAdd(const IndexingGeometry& geometry, const T* picked, const int32_t* indices, T* table) {
+void ScatterAdd(const IndexingGeometry geometry, const T* picked, const int32_t* indices, T* table) {
   const int64_t size = geometry.size, inner = geometry.inner, rows = geometry.outer * size;
 #pragma omp parallel if (geometry.outer * (size + geometry.picks) * inner >= kLeastParallelWork)
   {
@@ -44,6 +47,10 @@ void ScatterAdd(const IndexingGeometry& geometry, const T* picked, const int32_t
       for (int64_t at = outer * geometry.picks; at < (outer + 1) * geometry.picks; ++at) {
         const int64_t row = outer * size + indices[at];
         if (indices[at] < 0 || indices[at] >= size || row < begin || row >= end) continue;
+        if (inner == 1) {
+          table[row] += picked[at];
+          continue;
+        }
 #pragma omp simd
         for (int64_t i = 0; i < inner; ++i) table[row * inner + i] += picked[at * inner + i];
       }

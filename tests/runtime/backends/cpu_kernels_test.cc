@@ -152,6 +152,17 @@ TEST_P(CpuKernels, NormalizeAlongAnyAxes) {
   }
 }
 
+// The exponentials serve three passes, and are kept for them unless the rows are too long.
+TEST_P(CpuKernels, RecallCostlyValuesInLaterPasses) {
+  for (const auto& [dims, axis] : {std::pair(Dims{3, 9001}, 1), {{1, 280000}, 1}, {{300, 45}, 1}, {{90, 2100}, 0}}) {
+    Builder builder;
+    const Value x = builder.Parameter({DType::kF32, dims}), grown = Exp(x * 3);
+    const Value shares = grown / Spread(Reduce(ir::Reduction::kMax, grown, {axis}), dims, {axis});
+    const Value y = shares * Spread(Reduce(ir::Reduction::kMin, Tanh(shares) - x, {axis}), dims, {axis}) + Tanh(shares);
+    ExpectToMatchReference(builder.Finish({y, grown}), DType::kF32);
+  }
+}
+
 // More values are live at once than the processor has registers, among them some totals.
 TEST_P(CpuKernels, KeepManyValuesLive) {
   for (const DType dtype : {DType::kF32, DType::kF64}) {

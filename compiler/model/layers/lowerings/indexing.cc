@@ -1,5 +1,7 @@
 // Layers that look up, place or order entries by their indices.
 
+#include <limits>
+
 #include "compiler/model/layers/lowerings/idioms.h"
 #include "compiler/model/layers/registry.h"
 
@@ -93,9 +95,29 @@ WEFT_LAYER(Sort)(const auto& params, LayerScope& scope) {
   return Reshape(Gather(x, SortOrder(params.descending() ? -x : x), 1), scope.Input().dims());
 }
 
+// Without a sort: each round finds the entry that comes next, by value and then by position. NaN comes last.
+Value IsAmongFewLargest(Value x, int64_t count) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  const double lowest =
+      x.dtype() == DType::kF64 ? std::numeric_limits<double>::lowest() : std::numeric_limits<float>::lowest();
+  const Value key = Select(Equal(x, x), Max(x, lowest), Like(x, -kInfinity)), position = Iota(x.builder(), x.type(), 1);
+  const auto best = [&](Reduction kind, Value values) { return Spread(Reduce(kind, values, {1}), x.dims(), {1}); };
+  Value is_left = Like(x, 1);
+  for (int64_t round = 0; round < count; ++round) {
+    const Value largest = best(Reduction::kMax, Select(is_left > 0, key, Like(x, -kInfinity)));
+    const Value is_tied = Equal(key, largest);
+    const Value first = best(Reduction::kMin, Select(Where(is_tied, is_left) > 0, position, Like(x, kInfinity)));
+    is_left = Select(is_tied, Cast(position > first, x.dtype()), Cast(key < largest, x.dtype()));
+  }
+  return 1 - is_left;
+}
+
 WEFT_LAYER(InTopK)(const auto& params, LayerScope& scope) {
   const Value x = Flatten(scope.Input());
   if (params.k() < 0) throw scope.FailAt("k", absl::StrCat("needs a k of 0 or more, but it is ", params.k()));
+  constexpr int64_t kFew = 10, kExactPositions = 1 << 24;
+  if (params.k() <= kFew && params.k() < SampleSize(x) && SampleSize(x) <= kExactPositions)
+    return Reshape(IsAmongFewLargest(StopGradient(x), params.k()), scope.Input().dims());
   const Value top = Slice(SortOrder(-x), 1, 0, std::min(params.k(), SampleSize(x)));
   return Reshape(ScatterAdd(scope.builder().Constant({x.dtype(), top.dims()}, 1), top, 1, SampleSize(x)),
                  scope.Input().dims());

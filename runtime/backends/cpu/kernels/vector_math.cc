@@ -104,7 +104,7 @@ HWY_INLINE V InverseErfOf(V x) {
           half = hn::MulAdd(logarithm, Splat<V>(0.5), Splat<V>(4.330746750799873));
   const V guess = hn::Sqrt(hn::Sub(hn::Sqrt(hn::MulAdd(half, half, hn::Mul(logarithm, Splat<V>(-1 / 0.147)))), half));
   V y = hn::IfThenElse(hn::Lt(size, Splat<V>(0.01)), hn::Mul(size, Splat<V>(0.886226925452758)), guess);
-  for (int i = 0; i < (sizeof(hn::TFromV<V>) == sizeof(float) ? 2 : 3); ++i) {
+  for (int i = 0; i < (sizeof(hn::TFromV<V>) == sizeof(float) ? 1 : 3); ++i) {
     const V excess =
         hn::IfThenElse(hn::Lt(size, Splat<V>(0.5)), hn::Sub(Sleef_erf(y), size), hn::Sub(rest, Sleef_erfc(y)));
     const V slope = hn::Mul(Exponential(hn::Neg(hn::Mul(y, y))), Splat<V>(1 / 0.886226925452758));

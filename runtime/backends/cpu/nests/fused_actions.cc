@@ -27,7 +27,7 @@ class ActionFuser {
     std::vector<Action> work, writes;
     for (const Action& action : actions_) {
       const int loop = loop_of_[action.node];
-      if (action.kind == Action::kRead || action.kind == Action::kSpread || IsStoredByProducer(action)) continue;
+      if (IsFetch(action) || IsStoredByProducer(action)) continue;
       if (loop == kNoLoop) {
         (action.kind == Action::kWrite ? writes : work).push_back(action);
         continue;
@@ -44,6 +44,7 @@ class ActionFuser {
 
     std::vector<Action> fused;
     std::ranges::copy_if(actions_, std::back_inserter(fused), [&](const Action& action) {
+      if (action.kind == Action::kRecall) return true;
       if (action.kind == Action::kRead) return !is_pass_ || is_needed_[action.node];
       return action.kind == Action::kSpread && is_needed_[program_.SpreadOf(action.node)];
     });
@@ -56,7 +57,9 @@ class ActionFuser {
   static constexpr int kNoLoop = -1;
 
   const NestProgram::BoundNode& bound(int node) const { return program_.nodes[node]; }
-  int NodeOf(int value) const { return value % static_cast<int>(nodes_.size()); }
+  static bool IsFetch(const Action& action) {
+    return action.kind == Action::kRead || action.kind == Action::kSpread || action.kind == Action::kRecall;
+  }
   bool IsWideAction(const Action& action) const { return IsWide(nodes_[action.node].dtype); }
   const Action* ProducerOf(const Action& write) const {
     const auto producer = std::ranges::find(actions_, write.node, &Action::direct_write);
@@ -80,7 +83,7 @@ class ActionFuser {
     int loops = 0;
     const Action* previous = nullptr;
     for (const Action& action : actions_) {
-      if (action.kind == Action::kRead || action.kind == Action::kSpread) continue;
+      if (IsFetch(action)) continue;
       if (FitsLoop(action)) {
         if (previous == nullptr || IsWideAction(*previous) != IsWideAction(action)) ++loops;
         loop_of_[action.node] = loops;
@@ -94,7 +97,7 @@ class ActionFuser {
   // Those that must lie in a register of the interpreter, but for the ones that the loops load.
   void FindNeededValues() {
     for (const Action& action : actions_) {
-      if (action.kind == Action::kRead || action.kind == Action::kSpread || IsStoredByProducer(action)) continue;
+      if (IsFetch(action) || IsStoredByProducer(action)) continue;
       const int loop = loop_of_[action.node];
       for (const int argument : nodes_[action.node].arguments) {
         const bool is_computed = nodes_[argument].kind == Node::Kind::kApply;

@@ -61,6 +61,10 @@ class Worker {
     const Interval rows = program_.rows()[row_tile];
     for (size_t pass = 0; pass < program_.passes.size(); ++pass) {
       Execute(program_.once[pass], {{0, 1}, rows});
+      if (team.empty() && FitsOneRegister(column_tiles)) {
+        GatherAcrossRows(pass, rows, column_tiles);
+        continue;
+      }
       RunPass(pass, rows, column_tiles);
       if (!team.empty()) Synchronize();
       for (const int node : program_.reductions[pass]) FinishReduction(node, rows.count, team);
@@ -70,6 +74,9 @@ class Worker {
   }
 
  private:
+  // Sums across rows gather in a register, and move to their f64 totals before rounding errors build up.
+  static constexpr int64_t kTilesBetweenFlushes = 64;
+
   struct State {
     std::byte* memory = nullptr;
     Filling read{}, spread{};
@@ -81,8 +88,10 @@ class Worker {
 
   bool IsAlongRows() const { return program_.order == Order::kAlongRows; }
   const NestProgram::BoundNode& bound(int node) const { return program_.nodes[node]; }
-  std::byte* Register(int slot) const { return registers_ + slot * program_.slot_bytes; }
-  std::byte* Own(int node) const { return Register(bound(node).slot); }
+  std::byte* Register(int64_t slot) const { return registers_ + slot * program_.slot_bytes; }
+  std::byte* Own(int node) const {
+    return Register(bound(node).first_kept < 0 ? bound(node).slot : bound(node).first_kept + column_tile_);
+  }
   double* TotalsOf(int node) const { return totals_ + bound(node).total * program_.rows().tile; }
   int64_t ElementBytes(int node) const { return IsWide(nodes_[node].dtype) ? sizeof(double) : sizeof(float); }
   template <class Use>
@@ -99,37 +108,46 @@ class Worker {
     values_[node] = Own(node);
   }
 
-  void RunPass(size_t index, Interval rows, Interval column_tiles) {
-    // Sums across rows gather in a register, and move to their f64 totals before rounding errors build up.
-    constexpr int64_t kTilesBetweenFlushes = 64;
-    const std::vector<Action>& pass = program_.passes[index];
-    const auto for_each_reduction = [&](auto visit) {
-      for (const int node : program_.reductions[index]) visit(node, ir::IdentityOf(nodes_[node].reduction));
-    };
-    for_each_reduction([&](int node, double identity) { std::fill_n(TotalsOf(node), rows.count, identity); });
+  // Whether the sums that gather in a register need neither f64 totals nor adding up over its lines.
+  bool FitsOneRegister(Interval column_tiles) const {
+    return !IsAlongRows() && program_.outer.tile == 1 && column_tiles.count <= kTilesBetweenFlushes;
+  }
+
+  void GatherAcrossRows(size_t pass, Interval rows, Interval column_tiles) {
+    for (const int node : program_.reductions[pass])
+      Fill(node, ir::IdentityOf(nodes_[node].reduction), program_.outer.tile * rows.count);
+    for (column_tile_ = column_tiles.first; column_tile_ < column_tiles.end(); ++column_tile_)
+      Execute(program_.passes[pass], {program_.outer[column_tile_], rows});
+  }
+
+  // Leaves its reductions in the totals.
+  void RunPass(size_t pass, Interval rows, Interval column_tiles) {
+    const std::vector<int>& reductions = program_.reductions[pass];
+    for (const int node : reductions) std::fill_n(TotalsOf(node), rows.count, ir::IdentityOf(nodes_[node].reduction));
     if (IsAlongRows()) {
-      for (int64_t tile = column_tiles.first; tile < column_tiles.end(); ++tile)
-        Execute(pass, {rows, program_.inner[tile]});
+      for (column_tile_ = column_tiles.first; column_tile_ < column_tiles.end(); ++column_tile_)
+        Execute(program_.passes[pass], {rows, program_.inner[column_tile_]});
       return;
     }
     column_tiles.ForEachPiece(kTilesBetweenFlushes, 1, [&](Interval tiles) {
-      for_each_reduction([&](int node, double identity) { Fill(node, identity, program_.outer.tile * rows.count); });
-      for (int64_t tile = tiles.first; tile < tiles.end(); ++tile) Execute(pass, {program_.outer[tile], rows});
-      for_each_reduction([&](int node, double) {
+      GatherAcrossRows(pass, rows, tiles);
+      for (const int node : reductions) {
         WithTypeOf(node, [&]<class T>(T) {
           for (int64_t line = 0; line < program_.outer.tile; ++line)
             Combine(nodes_[node].reduction, TotalsOf(node), reinterpret_cast<const T*>(Own(node)) + line * rows.count,
                     rows.count);
         });
-      });
+      }
     });
   }
 
   template <class T>
   static void Combine(ir::Reduction reduction, double* totals, const T* values, int64_t count) {
-    for (int64_t i = 0; reduction == ir::Reduction::kSum && i < count; ++i) totals[i] += values[i];
-    for (int64_t i = 0; reduction != ir::Reduction::kSum && i < count; ++i)
-      totals[i] = ir::Evaluate(ir::CombinerOf(reduction), totals[i], values[i]);
+    if (reduction == ir::Reduction::kSum) {
+      for (int64_t i = 0; i < count; ++i) totals[i] += values[i];
+    } else {
+      for (int64_t i = 0; i < count; ++i) totals[i] = ir::Evaluate(ir::CombinerOf(reduction), totals[i], values[i]);
+    }
   }
 
   void FinishReduction(int node, int64_t rows, std::span<const double* const> team) {
@@ -165,6 +183,9 @@ class Worker {
           break;
         case Action::kWrite:
           Write(action, tile);
+          break;
+        case Action::kRecall:
+          values_[action.node] = Own(action.node);
           break;
         case Action::kLoop:
           RunLoop(program_.loops[action.node], tile);
@@ -335,6 +356,7 @@ class Worker {
   const std::vector<compiler::Node>& nodes_;
   std::byte* registers_;
   double* totals_;
+  int64_t column_tile_ = 0;
   absl::InlinedVector<State, 48> states_;
   absl::InlinedVector<const void*, 96> values_;
   absl::InlinedVector<Stream, 32> streams_;

@@ -4,6 +4,7 @@
 
 #include <bit>
 #include <numeric>
+#include <ranges>
 
 #include "runtime/backends/cpu/kernels/operation.h"
 #include "runtime/backends/cpu/nests/fused_actions.h"
@@ -41,8 +42,9 @@ class NestTranslator {
     }
     for (size_t i = 0; HasColumns() && i < schedule_.once.size(); ++i)
       program_.once.push_back(ActionsOf(schedule_.once[i], /*is_pass=*/false));
-    FindDirectWrites(program_.passes.back());
     ChooseTile();
+    KeepCostlyValues();
+    FindDirectWrites(program_.passes.back());
     DivideAmongThreads();
     if (fuses_) Fuse();
     for (auto* lists : {&program_.once, &program_.passes})
@@ -86,6 +88,12 @@ class NestTranslator {
       program_.order = is_across ? Order::kAcrossRows : Order::kAlongRows;
       outer_ = rows_;
       inner_ = ir::AxisRange(rank, rank + static_cast<int>(nest_.columns.size()));
+      // The order of the columns is free, so the last one is that along which most views are adjacent.
+      const auto adjacent_views = [&](int axis) {
+        return std::ranges::count_if(
+            nest_.nodes, [&](const Node& own) { return own.view.buffer >= 0 && own.view.strides[axis] == 1; });
+      };
+      std::ranges::stable_sort(inner_, {}, adjacent_views);
       if (is_across) std::swap(outer_, inner_);
     }
     const ir::Dims dims = ir::Joined(nest_.rows, nest_.columns);
@@ -180,6 +188,32 @@ class NestTranslator {
       }
     }
     return actions;
+  }
+
+  // What does not lead to a result once those are recalled is dropped.
+  void KeepCostlyValues() {
+    constexpr int64_t kMostKeptBytes = 1 << 20;
+    const int64_t tiles = program_.columns().count();
+    int64_t room = kMostKeptBytes / (tiles * program_.slot_bytes);
+    std::vector<bool> is_computed(count());
+    for (std::vector<Action>& pass : program_.passes) {
+      std::vector<bool> is_needed(count());
+      for (Action& action : std::views::reverse(pass)) {
+        const int i = action.node;
+        if (action.kind == Action::kReduce || action.kind == Action::kWrite) is_needed[i] = true;
+        if (!is_needed[i] || action.kind == Action::kSpread) continue;
+        const bool is_costly = action.kind == Action::kApply && !MachineLoopsHave(node(i).op);
+        if (is_costly && is_computed[i] && bound(i).first_kept < 0 && room-- > 0)
+          bound(i).first_kept = std::exchange(program_.slots, program_.slots + static_cast<int>(tiles));
+        is_computed[i] = true;
+        if (bound(i).first_kept >= 0) {
+          action = {Action::kRecall, i};
+        } else {
+          for (const int argument : node(i).arguments) is_needed[argument] = true;
+        }
+      }
+      std::erase_if(pass, [&](const Action& action) { return !is_needed[action.node]; });
+    }
   }
 
   // A value may be computed straight into its memory once nothing needs what lies there.

@@ -21,7 +21,7 @@ struct NestProgram {
 
   // What a node does for a tile. An argument is a node, or `SpreadOf` one.
   struct Action {
-    enum Kind : uint8_t { kRead, kSpread, kApply, kReduce, kWrite, kLoop };
+    enum Kind : uint8_t { kRead, kSpread, kApply, kReduce, kWrite, kRecall, kLoop };
     Kind kind;
     int node;  // Or for kLoop, its place in `loops`.
     std::array<int, 3> arguments{};
@@ -64,6 +64,9 @@ struct NestProgram {
 
   struct BoundNode {
     int slot = 0, spread_slot = -1, total = -1;  // Its registers, and for a reduction its place among the totals.
+    // For a costly value that later passes recall rather than compute again: it has a register for each tile of
+    // columns.
+    int first_kept = -1;
     Walk outer, inner;
     BlockFunction function = nullptr, widen_condition = nullptr, narrow_result = nullptr;
     bool is_constant = false;

@@ -77,6 +77,7 @@ std::vector<Case> Indexing() {
       {"Sort", "sort {}", {kMatrix}, {{2, 3}, {-1, 0, 1, 2, 3, 4}}},
       {"SortDescending", "sort { descending: true }", {kMatrix}, {{2, 3}, {4, 3, 2, 1, 0, -1}}},
       {"InTopK", "in_top_k { k: 3 }", {Vec({3, 5, 1, 3, 3})}, Vec({1, 1, 0, 1, 0}), kFlat},
+      {"InTopKOfMany", "in_top_k { k: 11 }", {Vec({3, 5, 1, 3, 3, 9, 0, 7, 3, 8, 6, 4, 4, 5})}, Vec({1, 1, 0, 1, 1, 1, 0, 1, 0, 1, 1, 1, 1, 1}), kFlat},
       {"Argmax", "argmax {}", {kScores}, Vec({1}), kFlat},
       {"Argmin", "argmin {}", {Vec({4, 2, 1, 1})}, Vec({2}), kFlat},
   };
