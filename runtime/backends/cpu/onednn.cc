@@ -1,6 +1,5 @@
 #include <oneapi/dnnl/dnnl.hpp>
 
-#include "runtime/backends/cpu/kernels/walk.h"
 #include "runtime/backends/cpu/operations.h"
 
 namespace weft::runtime {
@@ -43,26 +42,20 @@ Description RowMajor(const dnnl::memory::dims& dims, DataType type) {
   return {dims, type, strides};
 }
 
-// Without instructions for bf16, converting to f32 is faster than what oneDNN does, if it does anything.
-DataType TypeToComputeIn(const View& view) {
-  constexpr auto kWanted = static_cast<unsigned>(dnnl::cpu_isa::avx512_core_bf16);
-  return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & kWanted) == kWanted ? TypeOf(view) : DataType::f32;
-}
-
 // A tensor of the plan, and the same in the layout that a primitive prefers.
 struct Argument {
   int name;
   const View* view;
   dnnl::memory plain, preferred;
   std::optional<dnnl::reorder> reorder{};
-  size_t scratch_offset = 0;
+  ScratchSpace scratch{};
   bool is_kept = false;  // `preferred` has memory of its own, which lasts through a loop.
 };
 
 // A primitive whose last argument is its result, with the reorders around it.
 class PrimitiveCall {
  public:
-  PrimitiveCall(dnnl::primitive primitive, const Addresses& addresses, CpuScratch& scratch)
+  PrimitiveCall(dnnl::primitive primitive, const Addresses& addresses, ScratchSpace scratch)
       : primitive_(std::move(primitive)), addresses_(addresses), scratch_(scratch) {}
 
   enum Role { kOperand, kKeptOperand, kResult };
@@ -77,17 +70,14 @@ class PrimitiveCall {
     if (plain == preferred) return;
     argument.reorder = role == kResult ? dnnl::reorder(argument.preferred, argument.plain)
                                        : dnnl::reorder(argument.plain, argument.preferred);
-    if (argument.is_kept) return;
-    argument.scratch_offset = scratch_bytes_;
-    scratch_bytes_ += RoundedUp(static_cast<int64_t>(preferred.get_size()), CpuScratch::kLine);
-    scratch_.Reserve(scratch_bytes_);
+    if (!argument.is_kept) argument.scratch = scratch_.Take(preferred.get_size());
   }
 
   void operator()(int64_t iteration) {
     for (Argument& argument : arguments_) {
       argument.plain.set_data_handle(addresses_(*argument.view, iteration));
       if (!argument.reorder || (argument.is_kept && iteration > 0)) continue;
-      if (!argument.is_kept) argument.preferred.set_data_handle(scratch_.At(argument.scratch_offset));
+      if (!argument.is_kept) argument.preferred.set_data_handle(argument.scratch.data());
       if (&argument != &arguments_.back()) argument.reorder->execute(stream_, argument.plain, argument.preferred);
     }
     primitive_.execute(stream_, by_name_);
@@ -99,8 +89,7 @@ class PrimitiveCall {
  private:
   dnnl::primitive primitive_;
   const Addresses& addresses_;
-  CpuScratch& scratch_;
-  size_t scratch_bytes_ = 0;
+  ScratchSpace scratch_;
   dnnl::stream stream_{CpuEngine()};
   std::vector<Argument> arguments_;
   std::unordered_map<int, dnnl::memory> by_name_;
@@ -108,21 +97,25 @@ class PrimitiveCall {
 
 }  // namespace
 
-CpuOperation PrepareOnednnProduct(const Call& call, const Addresses& addresses, CpuScratch& scratch, bool keeps_rhs) {
+bool HasInstructionsForBf16() {
+  constexpr auto kWanted = static_cast<unsigned>(dnnl::cpu_isa::avx512_core_bf16);
+  return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & kWanted) == kWanted;
+}
+
+CpuOperation PrepareOnednnProduct(const Call& call, const Addresses& addresses, ScratchSpace scratch, bool keeps_rhs) {
   if (call.results[0].dtype == ir::DType::kF64) return nullptr;  // oneDNN has no f64 on CPUs.
   const auto dims = [](const View& view) {
     return dnnl::memory::dims(view.dims.begin() + (view.dims[0] == 1 ? 1 : 0), view.dims.end());
   };
-  const auto describe = [&](const View& view, DataType type) {
-    return Description(dims(view), type,
+  const auto describe = [&](const View& view) {
+    return Description(dims(view), TypeOf(view),
                        dnnl::memory::dims(view.strides.end() - dims(view).size(), view.strides.end()));
   };
-  const auto computed = [&](const View& view) { return describe(view, TypeToComputeIn(view)); };
   const View &lhs = call.operands[0], &rhs = call.operands[1], &result = call.results[0];
   const auto multiply = [&](const Description& right) {
-    return Describe<dnnl::matmul>(std::tuple(), computed(lhs), right, computed(result));
+    return Describe<dnnl::matmul>(std::tuple(), describe(lhs), right, describe(result));
   };
-  auto description = multiply(computed(rhs));
+  auto description = multiply(describe(rhs));
   // Its batch-reduce kernels, which need AVX-512, are hard to beat. So is its plain GEMM on a few rows, which it does
   // not pack.
   constexpr int64_t kFewRows = 4;
@@ -131,17 +124,16 @@ CpuOperation PrepareOnednnProduct(const Call& call, const Addresses& addresses, 
   const bool is_skinny =
       implementation.starts_with("gemm") && result.dims[0] == 1 && result.dims[1] <= kFewRows && !keeps_rhs;
   if (lhs.dtype == ir::DType::kF32 && !is_batch_reduce && !is_skinny) return nullptr;
-  if (is_batch_reduce && keeps_rhs)
-    description = multiply({dims(rhs), TypeToComputeIn(rhs), dnnl::memory::format_tag::any});
+  if (is_batch_reduce && keeps_rhs) description = multiply({dims(rhs), TypeOf(rhs), dnnl::memory::format_tag::any});
   PrimitiveCall product(dnnl::matmul(description), addresses, scratch);
-  product.Add(DNNL_ARG_SRC, lhs, describe(lhs, TypeOf(lhs)), computed(lhs), PrimitiveCall::kOperand);
-  product.Add(DNNL_ARG_WEIGHTS, rhs, describe(rhs, TypeOf(rhs)), description.weights_desc(),
+  product.Add(DNNL_ARG_SRC, lhs, describe(lhs), describe(lhs), PrimitiveCall::kOperand);
+  product.Add(DNNL_ARG_WEIGHTS, rhs, describe(rhs), description.weights_desc(),
               keeps_rhs ? PrimitiveCall::kKeptOperand : PrimitiveCall::kOperand);
-  product.Add(DNNL_ARG_DST, result, describe(result, TypeOf(result)), computed(result), PrimitiveCall::kResult);
+  product.Add(DNNL_ARG_DST, result, describe(result), describe(result), PrimitiveCall::kResult);
   return product;
 }
 
-CpuOperation PrepareOnednnConvolution(const Call& call, const Addresses& addresses, CpuScratch& scratch) {
+CpuOperation PrepareOnednnConvolution(const Call& call, const Addresses& addresses, ScratchSpace scratch) {
   const auto& attr = call.attributes.As<ir::ConvolutionAttr>();
   const auto [x, kernel, y] = compiler::ConvolutionRoles(call);
   dnnl::memory::dims kernel_dims = ToDnnl(kernel.dims), gaps;
@@ -154,7 +146,7 @@ CpuOperation PrepareOnednnConvolution(const Call& call, const Addresses& address
                     plain_y = RowMajor(ToDnnl(y.dims), TypeOf(y));
   const auto describe = [&]<class Primitive>(std::type_identity<Primitive>, const auto& hint, auto... kind) {
     const auto any = [&](const dnnl::memory::dims& dims) {
-      return Description(dims, TypeToComputeIn(call.operands[0]), dnnl::memory::format_tag::any);
+      return Description(dims, TypeOf(call.operands[0]), dnnl::memory::format_tag::any);
     };
     return Describe<Primitive>(hint, kind..., dnnl::algorithm::convolution_direct, any(ToDnnl(x.dims)),
                                any(kernel_dims), any(ToDnnl(y.dims)), ToDnnl(attr.strides), gaps, ToDnnl(attr.padding),

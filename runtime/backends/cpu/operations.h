@@ -24,13 +24,16 @@ class ThreadCount {
 CpuOperation PrepareStep(const compiler::Step& step, const Addresses& addresses, CpuScratch& scratch,
                          const compiler::Loop* loop = nullptr);
 // A right operand that a loop leaves alone is packed in the first iteration only.
-CpuOperation PrepareProduct(const compiler::Call& call, const Addresses& addresses, CpuScratch& scratch,
+CpuOperation PrepareProduct(const compiler::Call& call, const Addresses& addresses, ScratchSpace scratch,
                             bool keeps_rhs);
+// A product or a convolution of bf16, by way of f32.
+CpuOperation PrepareWidened(const compiler::Call& call, const Addresses& addresses, ScratchSpace scratch);
+bool HasInstructionsForBf16();
 // Empty for a product that weft's own kernels do at least as fast.
-CpuOperation PrepareOnednnProduct(const compiler::Call& call, const Addresses& addresses, CpuScratch& scratch,
+CpuOperation PrepareOnednnProduct(const compiler::Call& call, const Addresses& addresses, ScratchSpace scratch,
                                   bool keeps_rhs);
-// For row-major tensors of bf16.
-CpuOperation PrepareOnednnConvolution(const compiler::Call& call, const Addresses& addresses, CpuScratch& scratch);
+// For row-major tensors of bf16, on a processor with instructions for it.
+CpuOperation PrepareOnednnConvolution(const compiler::Call& call, const Addresses& addresses, ScratchSpace scratch);
 CpuOperation PrepareAttention(const compiler::Call& call, const Addresses& addresses);
 CpuOperation PrepareWindowOperation(const compiler::Call& call, const Addresses& addresses);
 CpuOperation PrepareIndexingOperation(const compiler::Call& call, const Addresses& addresses);

@@ -7,6 +7,8 @@
 #include "compiler/ir/ops.h"
 #include "compiler/ir/text.h"
 #include "compiler/model/compile.h"
+#include "runtime/backends/cpu/convolutions/methods.h"
+#include "runtime/backends/cpu/operations.h"
 #include "tests/support/backends.h"
 
 namespace weft::testing {
@@ -45,6 +47,21 @@ void ExpectConvolutionToMatch(const ConvolutionCase& shape, DType dtype) {
   ExpectToMatchReference(builder.Finish({y, ConvolutionToInput(dy, kernel, shape.attr, shape.x),
                                          ConvolutionToKernel(x, dy, shape.attr, shape.kernel)}),
                          dtype);
+}
+
+// Whether a test of this shape tests that method.
+bool IsTakenBy(decltype(&runtime::PrepareDirect) method, Opcode wanted, const ConvolutionCase& shape) {
+  Builder builder;
+  const Value y = Convolution(builder.Parameter({DType::kF32, shape.x}), builder.Parameter({DType::kF32, shape.kernel}),
+                              shape.attr);
+  const auto channels_last = [&](const Dims& dims) {
+    return compiler::View::Dense(0, {DType::kF32, dims}, compiler::AxisOrder(y.rank(), /*channels_last=*/true));
+  };
+  const runtime::ThreadCount threads(2);
+  runtime::CpuScratch scratch;
+  return method({wanted, shape.attr, channels_last(shape.x), compiler::View::RowMajor(0, {DType::kF32, shape.kernel}),
+                 channels_last(y.dims())},
+                {&scratch}) != nullptr;
 }
 
 // Each width of vector that this processor has, since each has a microkernel and panels of its own.
@@ -86,27 +103,33 @@ TEST_P(CpuKernels, ConvolveAcrossBlocks) {
   for (const ConvolutionCase& shape : cases) ExpectConvolutionToMatch(shape, DType::kF32);
 }
 
-// Each is large enough for Winograd's method, and most leave their last tile partly empty.
-TEST_P(CpuKernels, ConvolveManyChannelsWithoutStrides) {
+// Most leave their last tile partly empty.
+TEST_P(CpuKernels, ConvolveByWinograd) {
   const std::vector<ConvolutionCase> cases = {
       {{6, 19, 18, 43}, {21, 19, 3, 3}, {{1, 1}, {1, 1}, {1, 1}}},
       {{2, 24, 12, 40}, {32, 24, 2, 4}, {{1, 1}, {0, 3}, {2, 1}}},
       {{2, 16, 14, 25}, {24, 16, 3, 5}, {{1, 1}, {2, 0}, {1, 1}}},
-      {{3, 48, 131}, {50, 48, 3}, {{1}, {3}, {3}}},
-      {{1, 16, 5, 6, 15}, {17, 16, 3, 3, 3}, {{1, 1, 1}, {1, 0, 1}, {1, 1, 1}}},
+      {{5, 48, 131}, {50, 48, 3}, {{1}, {3}, {3}}},
+      {{3, 16, 5, 6, 19}, {17, 16, 3, 3, 3}, {{1, 1, 1}, {1, 0, 1}, {1, 1, 1}}},
   };
-  for (const ConvolutionCase& shape : cases) ExpectConvolutionToMatch(shape, DType::kF32);
+  for (const ConvolutionCase& shape : cases) {
+    for (const Opcode wanted : {Opcode::kConvolution, Opcode::kConvolutionToInput, Opcode::kConvolutionToKernel})
+      EXPECT_TRUE(IsTakenBy(runtime::PrepareWinograd, wanted, shape)) << ToString(shape.x);
+    ExpectConvolutionToMatch(shape, DType::kF32);
+  }
   ExpectConvolutionToMatch(cases[2], DType::kF64);
 }
 
 TEST_P(CpuKernels, ConvolveFewChannels) {
   const std::vector<ConvolutionCase> cases = {
-      {{6, 1, 28, 28}, {6, 1, 5, 5}, {{1, 1}, {0, 0}, {1, 1}}},
+      {{6, 1, 28, 28}, {3, 1, 5, 5}, {{1, 1}, {0, 0}, {1, 1}}},
       {{5, 3, 21, 48}, {2, 3, 2, 3}, {{1, 2}, {1, 2}, {1, 2}}},
       {{5, 2, 600}, {1, 2, 7}, {{1}, {3}, {1}}},
       {{2, 1, 6, 7, 32}, {3, 1, 3, 3, 3}, {{1, 1, 1}, {1, 1, 1}, {1, 1, 1}}},
   };
   for (const ConvolutionCase& shape : cases) {
+    EXPECT_TRUE(IsTakenBy(runtime::PrepareScattered, Opcode::kConvolutionToInput, shape)) << ToString(shape.x);
+    EXPECT_TRUE(IsTakenBy(runtime::PrepareFolded, Opcode::kConvolution, shape)) << ToString(shape.x);
     for (const DType dtype : {DType::kF32, DType::kF64}) ExpectConvolutionToMatch(shape, dtype);
   }
 }

@@ -7,6 +7,6 @@
 namespace weft::runtime {
 
 // A convolution or one of its two transposes, in f32 or f64. Any strides will do, but channels-last ones are fast.
-CpuOperation PrepareConvolution(const compiler::Call& call, const Addresses& addresses, CpuScratch& scratch);
+CpuOperation PrepareConvolution(const compiler::Call& call, const Addresses& addresses, ScratchSpace scratch);
 
 }  // namespace weft::runtime

@@ -69,6 +69,13 @@ TEST_P(Behaviour, DoubleKeepsItsDigits) {
   EXPECT_NEAR(Output(Operator("ErfInv"), Vec({0x1p-100}), true)[0], 6.991097746438969e-31, 1e-44);
 }
 
+TEST_P(Behaviour, InTopKTakesNanLast) {
+  const Tensor x = Vec({NAN, -HUGE_VAL, 2, NAN, HUGE_VAL, -HUGE_VAL});
+  EXPECT_THAT(Output("in_top_k { k: 0 }", x), Each(0));
+  EXPECT_THAT(Output("in_top_k { k: 3 }", x), ElementsAre(0, 1, 1, 0, 1, 0));
+  EXPECT_THAT(Output("in_top_k { k: 5 }", x), ElementsAre(1, 1, 1, 0, 1, 1));
+}
+
 TEST_P(Behaviour, ATensorMayBeEmpty) {
   const Experiment experiment = Experiment::FromText(R"(model {
     layer { name: "x" input { data_field: "samples" } }
