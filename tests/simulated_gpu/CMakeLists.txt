@@ -12,9 +12,9 @@ configure_file(build.h.in ${PROJECT_BINARY_DIR}/generated/simulated_gpu/simulate
 add_library(weft_simulated_gpu SHARED
   device.cc graphs.cc launch.cc memory.cc settings.cc status.cc streams.cc
   fiber.cc host_compiler.cc kernels.cc nvrtc.cc scheduler.cc traps.cc wrong_results.cc
-  convolution.cc cublas.cc cudnn_common.cc cudnn_plain.cc tensor.cc
+  convolution.cc cublas.cc cublas_epilogue.cc cudnn_common.cc cudnn_plain.cc tensor.cc
   cudnn_backend.cc cudnn_descriptor.cc cudnn_frontend_imports.cc cudnn_graph.cc cudnn_graph_attention.cc
-  cudnn_graph_convolution.cc cudnn_operations.cc
+  cudnn_graph_convolution.cc cudnn_graph_fusion.cc cudnn_interpreter.cc cudnn_operations.cc
   collective.cc mesh.cc nccl.cc)
 target_include_directories(weft_simulated_gpu PRIVATE ${PROJECT_SOURCE_DIR})
 weft_warnings(weft_simulated_gpu)

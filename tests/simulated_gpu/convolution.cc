@@ -110,6 +110,8 @@ uint64_t Convolution::Identity() const {
   return hash;
 }
 
+std::vector<float> Convolution::Sums(Arithmetic arithmetic) const { return Convolve<float>(*this, arithmetic); }
+
 void Convolution::Run(Arithmetic arithmetic, bool is_wrong) const {
   x.Require("a convolution's x");
   w.Require("a convolution's filter");

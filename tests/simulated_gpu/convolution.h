@@ -20,6 +20,8 @@ struct Convolution {
   // What is wrong with its shapes, if anything.
   std::optional<std::string> Problem() const;
   uint64_t Identity() const;
+  // The result in row-major order, without alpha and beta. The other two tensors may be anywhere in memory.
+  std::vector<float> Sums(Arithmetic arithmetic) const;
   void Run(Arithmetic arithmetic, bool is_wrong) const;
 };
 

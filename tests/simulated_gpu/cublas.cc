@@ -4,6 +4,7 @@
 #include <cstring>
 #include <optional>
 
+#include "tests/simulated_gpu/cublas_epilogue.h"
 #include "tests/simulated_gpu/hash.h"
 #include "tests/simulated_gpu/launch.h"
 #include "tests/simulated_gpu/matrix_product.h"
@@ -26,8 +27,7 @@ struct MatmulDescription {
   cublasComputeType_t compute_type;
   cudaDataType scale_type;
   std::array<int32_t, 2> operations = {CUBLAS_OP_N, CUBLAS_OP_N};
-  uint32_t epilogue = CUBLASLT_EPILOGUE_DEFAULT;
-  const void* bias = nullptr;
+  MatmulEpilogue epilogue{};
 };
 
 struct MatmulPreference {
@@ -87,7 +87,7 @@ std::optional<Type> TypeOfCublas(cudaDataType type) {
   }
 }
 
-// D = alpha op(A) op(B) + beta C + bias. Matrices are column-major, so each tensor is [batch, column, row].
+// D = epilogue(alpha op(A) op(B) + beta C). Matrices are column-major, so each tensor is [batch, column, row].
 class Matmul {
  public:
   Matmul(cublasLtMatmulDesc_t description, std::array<cublasLtMatrixLayout_t, 4> layouts)
@@ -104,8 +104,9 @@ class Matmul {
     const Dims a = Operand(0).dims, b = Operand(1).dims, d = Operand(3).dims;
     if (a[0] != d[0] || b[0] != d[0] || a[1] != b[2] || a[2] != d[2] || b[1] != d[1] || Operand(2).dims != d)
       return Refuse(CUBLAS_STATUS_INVALID_VALUE, "the shapes of a cuBLASLt product do not match");
-    if (description_.epilogue != CUBLASLT_EPILOGUE_DEFAULT && !HasBias())
-      return Refuse(CUBLAS_STATUS_NOT_SUPPORTED, "only cuBLASLt's bias epilogue is simulated");
+    if (const std::optional<std::string> obstacle = description_.epilogue.Obstacle(
+            Operand(3), description_.operations[0] != CUBLAS_OP_N, description_.operations[1] != CUBLAS_OP_N))
+      return Refuse(CUBLAS_STATUS_NOT_SUPPORTED, *obstacle);
     if (BatchesOverlap(layouts_[3]))
       return Refuse(CUBLAS_STATUS_INVALID_VALUE, "the results of a batch of cuBLASLt products overlap");
     return CUBLAS_STATUS_SUCCESS;
@@ -118,15 +119,21 @@ class Matmul {
     }
     if (addresses[2] == addresses[3] && Operand(2).strides != Operand(3).strides)
       return Refuse(CUBLAS_STATUS_INVALID_VALUE, "cuBLASLt's C and D have one address but two layouts");
-    if (HasBias() && description_.bias == nullptr)
-      return Refuse(CUBLAS_STATUS_INVALID_VALUE, "cuBLASLt's bias epilogue has no bias");
+    if (const std::optional<std::string> problem = description_.epilogue.Problem(Operand(3)))
+      return Refuse(CUBLAS_STATUS_INVALID_VALUE, *problem);
     return CUBLAS_STATUS_SUCCESS;
   }
 
   uint64_t Identity() const {
     uint64_t hash = Hash(description_.compute_type, layouts_[0].type);
     for (size_t i = 0; i < 2; ++i) hash = HashDims(Hash(hash, description_.operations[i]), Operand(i).dims);
-    return hash;
+    return description_.epilogue.IsMoreThanBias() ? Hash(hash, description_.epilogue.kind) : hash;
+  }
+
+  std::string Label(int algorithm) const {
+    return (description_.epilogue.IsMoreThanBias() ? "cublasLtMatmul epilogue algorithm "
+                                                   : "cublasLtMatmul algorithm ") +
+           std::to_string(algorithm);
   }
 
   Type scale_type() const { return description_.scale_type == CUDA_R_64F ? Type::kF64 : Type::kF32; }
@@ -144,27 +151,19 @@ class Matmul {
     const Arithmetic arithmetic = {uses_tf32, algorithm.index};
     const std::vector<T> a = arithmetic.Read<T>(checked(0)), b = arithmetic.Read<T>(checked(1));
     const std::vector<T> c = beta == 0 ? std::vector<T>() : checked(2).template Read<T>();
-    std::vector<T> bias(m), result(ElementCount(d.dims));
-    if (HasBias()) {
-      const Tensor tensor = Tensor{d.type, {m}, {1}}.At(description_.bias);
-      tensor.Require("cuBLASLt's bias");
-      bias = tensor.Read<T>();
-    }
+    std::vector<T> result(ElementCount(d.dims));
     for (int64_t i = 0; i < d.dims[0]; ++i)
       AddProduct<T>({&b[i * n * k], n, k}, {&a[i * k * m], k, m}, &result[i * n * m], arithmetic);
     const T error = is_wrong ? kWrongFactor : 1;
-    for (size_t first = 0; first < result.size(); first += m) {
-      for (size_t i = first; i < first + m; ++i)
-        result[i] = (alpha * result[i] + (beta == 0 ? 0 : beta * c[i]) + bias[i - first]) * error;
-    }
+    for (size_t i = 0; i < result.size(); ++i) result[i] = alpha * result[i] + (beta == 0 ? 0 : beta * c[i]);
+    description_.epilogue.Apply(d, a, b, result, error);
+    for (T& entry : result) entry *= error;
     d.Write(result);
   }
 
   bool MayUseTf32() const { return description_.compute_type == CUBLAS_COMPUTE_32F_FAST_TF32 && Architecture() >= 80; }
 
  private:
-  bool HasBias() const { return description_.epilogue == CUBLASLT_EPILOGUE_BIAS; }
-
   // Batches may also interleave, as the heads of attention do: side by side within the leading dimension.
   static bool BatchesOverlap(const MatrixLayout& layout) {
     const int64_t stride = std::abs(layout.batch_stride);
@@ -267,8 +266,10 @@ cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t description,
   auto& own = Behind<MatmulDescription>(description);
   if (attribute == CUBLASLT_MATMUL_DESC_TRANSA) return SetField(own.operations[0], value, bytes);
   if (attribute == CUBLASLT_MATMUL_DESC_TRANSB) return SetField(own.operations[1], value, bytes);
-  if (attribute == CUBLASLT_MATMUL_DESC_EPILOGUE) return SetField(own.epilogue, value, bytes);
-  if (attribute == CUBLASLT_MATMUL_DESC_BIAS_POINTER) return SetField(own.bias, value, bytes);
+  if (attribute == CUBLASLT_MATMUL_DESC_EPILOGUE) return SetField(own.epilogue.kind, value, bytes);
+  if (attribute == CUBLASLT_MATMUL_DESC_BIAS_POINTER) return SetField(own.epilogue.bias, value, bytes);
+  if (attribute == CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER) return SetField(own.epilogue.auxiliary, value, bytes);
+  if (attribute == CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD) return SetField(own.epilogue.auxiliary_leading, value, bytes);
   return RefuseAttribute(attribute);
 }
 
@@ -336,8 +337,8 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t 
     if (matmul.scale_type() == Type::kF64) return matmul.Run(addresses, scale, blend, algorithm, false, is_wrong);
     matmul.Run(addresses, static_cast<float>(scale), static_cast<float>(blend), algorithm, uses_tf32, is_wrong);
   };
-  return CublasStatusOf(Submit(stream, {"cublasLtMatmul algorithm " + std::to_string(algorithm.index),
-                                        Hash(matmul.Identity(), algorithm.index), Work::Kind::kCublas, run}));
+  return CublasStatusOf(Submit(
+      stream, {matmul.Label(algorithm.index), Hash(matmul.Identity(), algorithm.index), Work::Kind::kCublas, run}));
 }
 
 }  // extern "C"

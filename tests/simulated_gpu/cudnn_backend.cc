@@ -39,8 +39,9 @@ Descriptor& DescriptorAt(cudnnBackendDescriptor_t address, bool is_finalized) {
 OperationGraph ReadOperationGraph(const Descriptor& graph) {
   const auto& operations = graph.At(CUDNN_ATTR_OPERATIONGRAPH_OPS).parts;
   ExpectOfCaller(!operations.empty(), "a graph has no operations");
-  return operations.size() == 1 && IsConvolutionOperation(*operations[0]) ? ConvolutionGraph(*operations[0])
-                                                                          : AttentionGraph(operations);
+  if (std::ranges::none_of(operations, [](const auto& operation) { return IsConvolutionOperation(*operation); }))
+    return AttentionGraph(operations);
+  return operations.size() == 1 ? ConvolutionGraph(*operations[0]) : FusionGraph(operations);
 }
 
 Descriptor ConfigurationOf(const Descriptor& graph, const GraphEngine& traits, int64_t index) {

@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "tests/simulated_gpu/convolution.h"
 #include "tests/simulated_gpu/cudnn_common.h"
 #include "tests/simulated_gpu/cudnn_descriptor.h"
 
@@ -45,8 +46,20 @@ struct OperationGraph {
   std::function<void(const VariantPack& pack, int engine, bool is_wrong)> run;
 };
 
+// A convolution, or one of its gradients, among the operations of a graph.
+struct GraphConvolution {
+  GraphTensor x, w, y;
+  Convolution unplaced;
+
+  // Throws a CudnnFailure if its shapes or types do not match.
+  explicit GraphConvolution(const Descriptor& operation);
+  const GraphTensor& output() const;
+};
+
 bool IsConvolutionOperation(const Descriptor& operation);
 OperationGraph ConvolutionGraph(const Descriptor& operation);
+// Of a convolution and the operations that follow it.
+OperationGraph FusionGraph(std::span<const std::shared_ptr<const Descriptor>> operations);
 // Of the parts into which cudnn-frontend splits attention or its gradient.
 OperationGraph AttentionGraph(std::span<const std::shared_ptr<const Descriptor>> operations);
 

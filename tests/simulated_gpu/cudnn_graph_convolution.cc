@@ -1,6 +1,5 @@
 // A graph of one convolution.
 
-#include "tests/simulated_gpu/convolution.h"
 #include "tests/simulated_gpu/cudnn_graph.h"
 #include "tests/simulated_gpu/settings.h"
 
@@ -52,35 +51,49 @@ std::vector<GraphEngine> EnginesFor(const Convolution& convolution) {
 
 bool IsConvolutionOperation(const Descriptor& operation) { return DirectionOf(operation) != nullptr; }
 
-OperationGraph ConvolutionGraph(const Descriptor& operation) {
+GraphConvolution::GraphConvolution(const Descriptor& operation)
+    : x(operation.Part(DirectionOf(operation)->x)),
+      w(operation.Part(DirectionOf(operation)->w)),
+      y(operation.Part(DirectionOf(operation)->y)) {
   const ConvolutionDirection& names = *DirectionOf(operation);
-  const GraphTensor x(operation.Part(names.x)), w(operation.Part(names.w)), y(operation.Part(names.y));
   const Descriptor& geometry = operation.Part(names.geometry);
-  const Convolution unplaced = {names.result,
-                                x.At(nullptr),
-                                w.At(nullptr),
-                                y.At(nullptr),
-                                geometry.At(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS).words,
-                                geometry.At(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS).words,
-                                geometry.At(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES).words,
-                                geometry.At(CUDNN_ATTR_CONVOLUTION_DILATIONS).words,
-                                operation.Real(names.alpha, 1),
-                                operation.Real(names.beta, 0)};
+  unplaced = {names.result,
+              x.At(nullptr),
+              w.At(nullptr),
+              y.At(nullptr),
+              geometry.At(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS).words,
+              geometry.At(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS).words,
+              geometry.At(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES).words,
+              geometry.At(CUDNN_ATTR_CONVOLUTION_DILATIONS).words,
+              operation.Real(names.alpha, 1),
+              operation.Real(names.beta, 0)};
+  // A result that never goes to memory may have a type of its own.
+  if (output().is_virtual) (names.result == Convolution::Result::kOutput ? unplaced.y : unplaced.x).type = w.type;
   if (const std::optional<std::string> problem = unplaced.Problem())
     throw CudnnFailure{CUDNN_STATUS_BAD_PARAM, "a graph's convolution: " + *problem};
   ExpectOfCaller(geometry.Value<cudnnConvolutionMode_t>(CUDNN_ATTR_CONVOLUTION_CONV_MODE) == CUDNN_CROSS_CORRELATION,
                  "only cross-correlation is simulated");
-  ExpectOfCaller(!x.is_virtual && !w.is_virtual && !y.is_virtual, "a lone convolution has a virtual tensor");
+}
 
-  const bool uses_tf32 = x.type == Type::kF32 && Architecture() >= 80;
+const GraphTensor& GraphConvolution::output() const {
+  using enum Convolution::Result;
+  return unplaced.result == kOutput ? y : (unplaced.result == kInputGradient ? x : w);
+}
+
+OperationGraph ConvolutionGraph(const Descriptor& operation) {
+  const GraphConvolution lone(operation);
+  ExpectOfCaller(!lone.x.is_virtual && !lone.w.is_virtual && !lone.y.is_virtual,
+                 "a lone convolution has a virtual tensor");
+
+  const bool uses_tf32 = lone.x.type == Type::kF32 && Architecture() >= 80;
   const auto run = [=](const VariantPack& pack, int engine, bool is_wrong) {
-    Convolution convolution = unplaced;
-    convolution.x = pack.Locate(x);
-    convolution.w = pack.Locate(w);
-    convolution.y = pack.Locate(y);
+    Convolution convolution = lone.unplaced;
+    convolution.x = pack.Locate(lone.x);
+    convolution.w = pack.Locate(lone.w);
+    convolution.y = pack.Locate(lone.y);
     convolution.Run({uses_tf32, engine}, is_wrong);
   };
-  return {{x, w, y}, EnginesFor(unplaced), unplaced.Identity(), run};
+  return {{lone.x, lone.w, lone.y}, EnginesFor(lone.unplaced), lone.unplaced.Identity(), run};
 }
 
 }  // namespace weft::simulated_gpu

@@ -1,6 +1,7 @@
 #include "tests/simulated_gpu/cudnn_operations.h"
 
 #include <cmath>
+#include <limits>
 
 #include "tests/simulated_gpu/hash.h"
 #include "tests/simulated_gpu/matrix_product.h"
@@ -95,6 +96,27 @@ GraphOperation SelectOperation(const Descriptor& operation) {
   return result;
 }
 
+void ExpectPlainRelu(const Descriptor& settings) {
+  ExpectOfCaller(settings.Real(CUDNN_ATTR_POINTWISE_RELU_LOWER_CLIP, 0) == 0 &&
+                     settings.Real(CUDNN_ATTR_POINTWISE_RELU_LOWER_CLIP_SLOPE, 0) == 0 &&
+                     settings.Real(CUDNN_ATTR_POINTWISE_RELU_UPPER_CLIP, HUGE_VAL) >= std::numeric_limits<float>::max(),
+                 "a clipped or leaky ReLU is not simulated");
+}
+
+GraphOperation ReluGradientOperation(const Descriptor& operation) {
+  GraphOperation result =
+      OperationOn(operation, {CUDNN_ATTR_OPERATION_POINTWISE_DYDESC, CUDNN_ATTR_OPERATION_POINTWISE_XDESC},
+                  CUDNN_ATTR_OPERATION_POINTWISE_DXDESC);
+  ExpectOfCaller(result.inputs[0].dims == result.output.dims && result.inputs[1].dims == result.output.dims,
+                 "the shapes of an activation's gradient do not match");
+  result.compute = [](OperationInputs inputs) {
+    std::vector<float> values = inputs[0]->values;
+    for (size_t i = 0; i < values.size(); ++i) values[i] = inputs[1]->values[i] > 0 ? values[i] : 0;
+    return values;
+  };
+  return result;
+}
+
 GraphOperation IndexOperation(const Descriptor& operation, int64_t axis) {
   GraphOperation result = Elementwise(operation, {});
   const Dims& dims = result.output.dims;
@@ -121,6 +143,16 @@ GraphOperation PointwiseOperation(const Descriptor& operation) {
       return UnaryOperation(operation, [](float x) { return std::exp(x); });
     case CUDNN_POINTWISE_LOG:
       return UnaryOperation(operation, [](float x) { return std::log(x); });
+    case CUDNN_POINTWISE_NEG:
+      return UnaryOperation(operation, [](float x) { return -x; });
+    case CUDNN_POINTWISE_TANH_FWD:
+      return UnaryOperation(operation, [](float x) { return std::tanh(x); });
+    case CUDNN_POINTWISE_RELU_FWD:
+      ExpectPlainRelu(settings);
+      return UnaryOperation(operation, [](float x) { return x < 0 ? 0 : x; });
+    case CUDNN_POINTWISE_RELU_BWD:
+      ExpectPlainRelu(settings);
+      return ReluGradientOperation(operation);
     case CUDNN_POINTWISE_ADD:
       return BinaryOperation(operation, CombineRow<std::plus<>>);
     case CUDNN_POINTWISE_SUB:
@@ -250,6 +282,30 @@ GraphOperation RandomMaskOperation(const Descriptor& operation) {
 }
 
 }  // namespace
+
+std::array<GraphOperation, 2> ReadStatistics(const Descriptor& operation) {
+  // The guide asks for a math precision of CUDNN_DATA_FLOAT. cudnn-frontend cannot send that: it casts its own
+  // enumerator of the input's type, which is numbered differently. NVIDIA's samples do so too, so cuDNN is taken to
+  // ignore it.
+  ExpectOfCaller(operation.Value<int>(CUDNN_ATTR_OPERATION_GENSTATS_MODE) == CUDNN_GENSTATS_SUM_SQSUM,
+                 "statistics are sums and sums of squares");
+  const auto sum_of_powers = [&](Descriptor::Name output, int power) {
+    GraphOperation result = OperationOn(operation, {CUDNN_ATTR_OPERATION_GENSTATS_XDESC}, output);
+    ExpectOfCaller(BroadcastsTo(result.output.dims, result.inputs[0].dims), "the shapes of statistics do not match");
+    result.compute = [power, dims = result.output.dims](OperationInputs inputs) {
+      std::vector<float> values(ElementCount(dims));
+      ForEachOffset(inputs[0]->dims, BroadcastStrides(dims, dims.size()),
+                    [&, next = inputs[0]->values.data()](int64_t offset) mutable {
+                      values[offset] += power == 1 ? *next : *next * *next;
+                      ++next;
+                    });
+      return values;
+    };
+    return result;
+  };
+  return {sum_of_powers(CUDNN_ATTR_OPERATION_GENSTATS_SUMDESC, 1),
+          sum_of_powers(CUDNN_ATTR_OPERATION_GENSTATS_SQSUMDESC, 2)};
+}
 
 GraphOperation ReadGraphOperation(const Descriptor& operation) {
   switch (operation.type) {

@@ -20,7 +20,9 @@ struct GraphOperation {
   std::function<std::vector<float>(Inputs inputs)> compute;  // The result is not yet rounded to the output's type.
 };
 
-// Throws a CudnnFailure if the shapes do not match, or if attention has no use for such an operation.
+// Throws a CudnnFailure if the shapes do not match, or if such an operation is not simulated.
 GraphOperation ReadGraphOperation(const Descriptor& operation);
+// The sums of each channel, and those of its squares.
+std::array<GraphOperation, 2> ReadStatistics(const Descriptor& operation);
 
 }  // namespace weft::simulated_gpu
