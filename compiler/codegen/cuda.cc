@@ -92,6 +92,8 @@ class Generator {
       if (auto* loop = std::get_if<Loop>(&step.work)) {
         Generate(loop->body);
         step.launch = PersistentLaunch(*loop);
+      } else if (auto* chain = std::get_if<Chain>(&step.work)) {
+        Generate(chain->steps);
       } else if (const auto* kernel = std::get_if<Kernel>(&step.work)) {
         GenerateNests(*kernel, step);
       } else {

@@ -116,7 +116,10 @@ Plan CompileProgram(Program program, const Mesh& mesh, int64_t batch_size, const
   }
   if (precision == Precision::kBf16) run("narrow products", NarrowProducts);
   plan.steps = Schedule(Bufferize(plan.program, target, plan.buffers), target, plan.buffers);
-  if (target.IsCuda()) AddAlternatives(plan.steps, plan.buffers);
+  if (target.IsCuda()) {
+    AddAlternatives(plan.steps, plan.buffers);
+    AddEpilogues(plan.steps, target, plan.buffers);
+  }
   // Weights are sharded, and time is split, to save memory, so then a GPU's spare room shrinks too.
   const auto is_sharded = [](const Variable& read) { return read.layout.IsSharded(); };
   const int sharers = splits_time || std::ranges::any_of(plan.program.reads, is_sharded) ? mesh.ranks : 1;

@@ -35,6 +35,7 @@ int64_t OfAll(const std::vector<Step>& steps, int64_t (*cost)(const Step&)) {
 
 int64_t BytesMoved(const Step& step) {
   if (const auto* loop = std::get_if<Loop>(&step.work)) return loop->count * OfAll(loop->body, BytesMoved);
+  if (const auto* chain = std::get_if<Chain>(&step.work)) return OfAll(chain->steps, BytesMoved);
   int64_t bytes = 0;
   if (const auto* call = std::get_if<Call>(&step.work)) {
     for (const View& view : call->operands) bytes += BytesOf(view);
@@ -50,6 +51,7 @@ int64_t BytesMoved(const Step& step) {
 
 int64_t Flops(const Step& step) {
   if (const auto* loop = std::get_if<Loop>(&step.work)) return loop->count * OfAll(loop->body, Flops);
+  if (const auto* chain = std::get_if<Chain>(&step.work)) return OfAll(chain->steps, Flops);
   if (const auto* call = std::get_if<Call>(&step.work)) return 2 * MultiplyAdds(*call);
   int64_t flops = 0;
   for (const Nest& nest : std::get<Kernel>(step.work).nests) {
@@ -58,6 +60,18 @@ int64_t Flops(const Step& step) {
   return flops;
 }
 
+int64_t BytesSavedByEpilogue(const Step& step) {
+  return std::holds_alternative<Chain>(step.work) ? BytesMoved(step) - OfAll(step.alternative, BytesMoved) : 0;
+}
+
+int64_t Plan::LaunchesSavedByEpilogues() const {
+  return OfAll(steps, [](const Step& step) -> int64_t {
+    const auto* chain = std::get_if<Chain>(&step.work);
+    return chain == nullptr ? 0 : std::ssize(chain->steps) - std::ssize(step.alternative);
+  });
+}
+
+int64_t Plan::BytesSavedByEpilogues() const { return OfAll(steps, BytesSavedByEpilogue); }
 int64_t Plan::BytesMoved() const { return OfAll(steps, compiler::BytesMoved); }
 int64_t Plan::Flops() const { return OfAll(steps, compiler::Flops); }
 

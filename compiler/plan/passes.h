@@ -19,6 +19,9 @@ void SortAndDeduplicate(std::vector<int>& list);
 // with few channels gets a direct kernel.
 void AddAlternatives(std::vector<Step>& steps, std::vector<Buffer>& buffers);
 
+// Makes a `Chain` of each library call outside loops that can do some of a neighbouring kernel's work as an epilogue.
+void AddEpilogues(std::vector<Step>& steps, const Target& target, std::vector<Buffer>& buffers);
+
 // Places the arena's buffers. A buffer takes over the bytes of dead ones, or of one that its nest reads last, and its
 // writers then wait for their users.
 // Until the arena reaches `slack_bytes` it grows instead, which keeps independent steps free to overlap.

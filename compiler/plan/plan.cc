@@ -30,7 +30,7 @@ int64_t ElementsSent(const Call& call, const Mesh& mesh) {
 void CollectSources(const std::vector<Step>& steps, std::set<int>& sources) {
   for (const Step& step : steps) {
     if (step.launch) sources.insert(step.launch->source);
-    if (const auto* loop = std::get_if<Loop>(&step.work)) CollectSources(loop->body, sources);
+    if (const std::vector<Step>* inner = step.InnerSteps()) CollectSources(*inner, sources);
     CollectSources(step.alternative, sources);
   }
 }
@@ -64,6 +64,12 @@ bool Step::IsCollective() const {
   return call != nullptr && ir::IsCollective(call->opcode);
 }
 
+const std::vector<Step>* Step::InnerSteps() const {
+  if (const auto* loop = std::get_if<Loop>(&work)) return &loop->body;
+  const auto* chain = std::get_if<Chain>(&work);
+  return chain == nullptr ? nullptr : &chain->steps;
+}
+
 int64_t Plan::CountLaunches() const {
   int64_t launches = 0;
   ForEachLeaf(steps, [&](const Step&, int64_t runs) { launches += runs; });
@@ -94,8 +100,8 @@ int64_t Plan::BytesSent(const Mesh& mesh) const {
 
 void ForEachBuffer(const Step& step, absl::FunctionRef<void(int, bool)> visit) {
   for (const Step& other : step.alternative) ForEachBuffer(other, visit);
-  if (const auto* loop = std::get_if<Loop>(&step.work)) {
-    for (const Step& inner : loop->body) ForEachBuffer(inner, visit);
+  if (const std::vector<Step>* steps = step.InnerSteps()) {
+    for (const Step& inner : *steps) ForEachBuffer(inner, visit);
   } else if (const auto* call = std::get_if<Call>(&step.work)) {
     for (const View& view : call->operands) visit(view.buffer, false);
     for (const View& view : call->results) visit(view.buffer, true);
@@ -118,6 +124,8 @@ void ForEachLeaf(const std::vector<Step>& steps, absl::FunctionRef<void(const St
   for (const Step& step : steps) {
     if (const auto* loop = std::get_if<Loop>(&step.work)) {
       ForEachLeaf(loop->body, visit, runs * loop->count);
+    } else if (const auto* chain = std::get_if<Chain>(&step.work)) {
+      ForEachLeaf(chain->steps, visit, runs);
     } else {
       visit(step, runs);
     }

@@ -7,6 +7,7 @@
 #include "compiler/ir/mesh.h"
 #include "compiler/ir/program.h"
 #include "compiler/ir/target.h"
+#include "compiler/plan/epilogue.h"
 #include "compiler/plan/nest.h"
 
 namespace weft::compiler {
@@ -46,6 +47,9 @@ struct Call {
   std::vector<View> operands, results;
   int workspace = -1;  // A buffer for the library's own use. A GPU runs a product without one as a generated kernel.
   bool channels_last = false;  // Of all tensors of a convolution or window operation.
+  Epilogue epilogue{};         // Only in the alternative of a `Chain`.
+
+  bool HasEpilogue() const { return !std::holds_alternative<std::monostate>(epilogue); }
 };
 
 // The tensors of a convolution, or of one of its transposes, by their part in y = convolution(x, kernel).
@@ -69,6 +73,13 @@ struct Loop {
   bool LeavesAlone(const View& view) const;
 };
 
+// A call of a GPU's library and the kernels after it, one after the other. Its step's alternative is the same call with
+// an epilogue, and then kernels for what that leaves. Buffers that only one of the two uses are of no use to other
+// steps.
+struct Chain {
+  std::vector<Step> steps;
+};
+
 // How to run a step that is a generated CUDA kernel.
 struct KernelLaunch {
   enum class Family : uint8_t {
@@ -90,7 +101,7 @@ struct KernelLaunch {
 };
 
 struct Step {
-  std::variant<Kernel, Call, Loop> work;
+  std::variant<Kernel, Call, Loop, Chain> work;
   std::vector<int> after{};    // Earlier steps of the same list that must have ended. The rest may run beside it.
   std::vector<int> origins{};  // The layers it came from.
   // What follows is for a GPU, which chooses among a step's implementations when it loads the plan.
@@ -99,6 +110,8 @@ struct Step {
   std::vector<Step> alternative{};             // Steps that do the same in another way, one after the other.
 
   bool IsCollective() const;
+  // A loop's body or a chain's steps; null for any other step.
+  const std::vector<Step>* InnerSteps() const;
 };
 
 // One rank's compiled step. It names no device and holds no data.
@@ -122,6 +135,9 @@ struct Plan {
   // products and convolutions. Both leave out alternatives.
   int64_t BytesMoved() const;
   int64_t Flops() const;
+  // How many fewer launches and bytes a step takes if the alternative of every chain runs.
+  int64_t LaunchesSavedByEpilogues() const;
+  int64_t BytesSavedByEpilogues() const;
   // What the rank sends in one step, if each collective takes the way that needs the least bandwidth.
   int64_t BytesSent(const Mesh& mesh) const;
 };
@@ -129,10 +145,12 @@ struct Plan {
 // For one run of a step.
 int64_t BytesMoved(const Step& step);
 int64_t Flops(const Step& step);
+// By the alternative of a chain; 0 for any other step.
+int64_t BytesSavedByEpilogue(const Step& step);
 
 // Visits each use of a buffer by a step, by the steps inside it or by its alternative.
 void ForEachBuffer(const Step& step, absl::FunctionRef<void(int buffer, bool is_written)> visit);
-// Visits the steps that are not loops, each once.
+// Visits the steps that are neither loops nor chains, each once.
 void ForEachLeaf(const std::vector<Step>& steps, absl::FunctionRef<void(const Step&)> visit);
 // The same, with how often each runs.
 void ForEachLeaf(const std::vector<Step>& steps, absl::FunctionRef<void(const Step&, int64_t runs)> visit,
@@ -141,6 +159,8 @@ void ForEachLeaf(const std::vector<Step>& steps, absl::FunctionRef<void(const St
 std::string ToText(const Plan& plan);
 // What a step does, in a few words, and the first few layers that it came from.
 std::string Summary(const Step& step);
+// Different for any two epilogues.
+std::string ToText(const Epilogue& epilogue);
 // As in "the persistent kernel".
 std::string NameOf(KernelLaunch::Family family);
 std::string AlternativeName(const Step& step);

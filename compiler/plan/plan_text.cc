@@ -1,4 +1,5 @@
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
 
 #include <algorithm>
@@ -80,10 +81,14 @@ class Printer {
       if (const auto* loop = std::get_if<Loop>(&step.work)) {
         absl::StrAppend(&text_, Summary(step), Context(step));
         PrintSteps(loop->body, indent + "    ");
+      } else if (const auto* chain = std::get_if<Chain>(&step.work)) {
+        absl::StrAppend(&text_, "chain", Context(step));
+        PrintSteps(chain->steps, indent + "    ");
+        PrintSteps(step.alternative, indent + "    or ");
       } else if (const auto* call = std::get_if<Call>(&step.work)) {
         absl::StrAppend(&text_, std::string(ir::InfoOf(call->opcode).name), " ", Typed(call->results), " = (",
                         Typed(call->operands), ")", ir::ToText(call->attributes),
-                        call->channels_last ? " channels last" : "", Context(step));
+                        call->channels_last ? " channels last" : "", ToText(call->epilogue), Context(step));
       } else {
         absl::StrAppend(&text_, "kernel", Context(step));
         for (const Nest& nest : std::get<Kernel>(step.work).nests)
@@ -101,11 +106,30 @@ class Printer {
 std::string Summary(const Step& step) {
   if (const auto* loop = std::get_if<Loop>(&step.work))
     return absl::StrCat("scan of ", loop->carried.empty() ? "" : "at most ", loop->count, " steps");
+  if (const auto* chain = std::get_if<Chain>(&step.work)) return Summary(chain->steps[0]) + " and what follows";
   if (const auto* call = std::get_if<Call>(&step.work))
     return absl::StrCat(std::string(ir::InfoOf(call->opcode).name), " ", ir::ToString(call->results[0].dims));
   const std::vector<Nest>& nests = std::get<Kernel>(step.work).nests;
   return absl::StrCat(nests[0].products.empty() ? "kernel " : "fused dot ", Shape(nests[0]),
                       nests.size() > 1 ? absl::StrCat(" and ", nests.size() - 1, " more") : "");
+}
+
+std::string ToText(const Epilogue& epilogue) {
+  if (const auto* kind = std::get_if<ProductEpilogue>(&epilogue)) {
+    constexpr std::array kNames = {"relu", "gelu", "gelu_gradient", "sum_of_lhs", "sum_of_rhs"};
+    return absl::StrCat(" with ", kNames[static_cast<int>(*kind)]);
+  }
+  const auto* nodes = std::get_if<ConvolutionEpilogue>(&epilogue);
+  if (nodes == nullptr) return "";
+  return " with " + absl::StrJoin(*nodes, " ", [](std::string* out, const EpilogueNode& node) {
+           constexpr std::array kNames = {"result",   "operand", "",       "add",    "subtract",
+                                          "multiply", "divide",  "negate", "relu",   "relu_gradient",
+                                          "tanh",     "store",   "sum",    "moments"};
+           absl::StrAppend(out, kNames[static_cast<int>(node.kind)]);
+           if (node.kind == EpilogueNode::Kind::kConstant) absl::StrAppendFormat(out, "%.9g", node.constant);
+           if (node.first >= 0)
+             absl::StrAppend(out, "(%", node.first, node.second < 0 ? "" : absl::StrCat(",%", node.second), ")");
+         });
 }
 
 std::string NameOf(KernelLaunch::Family family) {
@@ -114,6 +138,7 @@ std::string NameOf(KernelLaunch::Family family) {
 }
 
 std::string AlternativeName(const Step& step) {
+  if (std::holds_alternative<Chain>(step.work)) return "an epilogue";
   return std::holds_alternative<Call>(step.work) ? NameOf(KernelLaunch::Family::kDirectConvolution) : "cuBLASLt";
 }
 

@@ -21,8 +21,9 @@ std::vector<int> Unroll(const std::vector<Step>& steps, int64_t iteration, const
     }
     SortAndDeduplicate(after);
     if (dispatch_of(steps[i]) == Dispatch::kUnrolled) {
-      const auto& loop = std::get<Loop>(steps[i].work);
-      for (int64_t t = 0; t < loop.count; ++t) after = Unroll(loop.body, t, after, dispatch_of, launches);
+      const auto* loop = std::get_if<Loop>(&steps[i].work);
+      for (int64_t t = 0; t < (loop == nullptr ? 1 : loop->count); ++t)
+        after = Unroll(*steps[i].InnerSteps(), t, after, dispatch_of, launches);
       ends[i] = after;
     } else {
       ends[i] = {static_cast<int>(launches.size())};

@@ -9,7 +9,7 @@ enum class Dispatch : uint8_t {
   kConcurrent,  // Beside any others that the plan does not order it with.
   kExclusive,   // Likewise, but never beside another exclusive one.
   kOnHost,      // The host must take part, so it cannot be captured.
-  kUnrolled,    // A loop, as the launches of its body.
+  kUnrolled,    // A loop or a chain, as the launches of its steps.
 };
 
 // One execution of a step that is not unrolled.

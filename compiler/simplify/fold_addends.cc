@@ -32,15 +32,30 @@ bool CanBeAdded(const Function& function, ValueId addend, const Instruction& dot
          source.axes() == AxisRange(type.rank() - columns, type.rank());
 }
 
+// Whether it adds a bias for a ReLU, or for a formula such as GELU that reads the sum several times. An epilogue can
+// apply those only to what the library itself has added up.
+bool AddsBiasForEpilogue(const Function& function, const Instruction& add, const Users& users, const Target& target) {
+  const auto is_bias = [&](ValueId operand) { return function.definition(operand).Is(Opcode::kBroadcast); };
+  const auto is_elementwise = [&](int user) {
+    return user < function.size() && function[user].Is(Opcode::kElementwise);
+  };
+  const auto& readers = users[add.result()];
+  if (ElementCount(function.type(add.result()).dims) < kLeastForProductEpilogue ||
+      std::ranges::none_of(add.operands, is_bias) || !std::ranges::all_of(readers, is_elementwise))
+    return false;
+  return readers.size() == 1 ? function[readers[0]].Is(ScalarOp::kRelu) : target.UsesTensorCores();
+}
+
 Function FoldInto(const Function& function, const Target& target, bool in_loop) {
   const Users users = UsersOf(function);
   const std::vector<bool> would_fuse = ReadByNests(function);
-  const auto is_alone = [&](const Instruction& add) {
+  const auto should_fold = [&](const Instruction& add) {
     const auto is_product = [&](ValueId operand) { return function.definition(operand).Is(Opcode::kDot); };
-    return add.Is(ScalarOp::kAdd) && !would_fuse[function.position(add.result())] &&
-           std::ranges::any_of(add.operands, is_product);
+    return add.Is(ScalarOp::kAdd) && std::ranges::any_of(add.operands, is_product) &&
+           (!would_fuse[function.position(add.result())] ||
+            (!in_loop && AddsBiasForEpilogue(function, add, users, target)));
   };
-  return RewriteWhere(function, is_alone, [&](const Instruction& add, Rewriter& rewriter) -> std::optional<Values> {
+  return RewriteWhere(function, should_fold, [&](const Instruction& add, Rewriter& rewriter) -> std::optional<Values> {
     for (const int side : {1, 0}) {
       const ValueId product = add.operands[side], addend = add.operands[1 - side];
       const Instruction& dot = function.definition(product);

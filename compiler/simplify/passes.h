@@ -35,7 +35,8 @@ ir::Function SplitProducts(const ir::Function& function);
 // The same for one body.
 ir::Function SplitProductsOfBody(const ir::Function& body);
 
-// Makes an addition part of the library's product before it, where it would otherwise be a launch of its own.
+// Makes an addition part of the library's product before it, where it would otherwise be a launch of its own or
+// stand between the product and an epilogue.
 ir::Function FoldAddends(const ir::Function& function, const Target& target);
 
 // By value: whether it may be rounded to bf16. Those are the f32 tensors that follow from one product element by

@@ -92,6 +92,8 @@ void PlanCommand(const Experiment& experiment, const PlanOptions& options, PlanF
                                 {"distinct_kernels", plan.CountKernels()},
                                 {"peak_bytes", plan.PeakBytes()},
                                 {"bytes_moved", plan.BytesMoved()},
+                                {"fused_launches", plan.CountLaunches() - plan.LaunchesSavedByEpilogues()},
+                                {"fused_bytes_moved", plan.BytesMoved() - plan.BytesSavedByEpilogues()},
                                 {"flops", plan.Flops()},
                                 {"bytes_sent", plan.BytesSent({options.ranks})},
                                 {"scan_lengths", scans}}

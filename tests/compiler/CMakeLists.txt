@@ -6,8 +6,8 @@ weft_test(partition
   SOURCES partition/shards_test.cc partition/time_test.cc partition/topology_test.cc
   LIBRARIES weft_test_support)
 weft_test(precision
-  SOURCES simplify/attention_test.cc simplify/cases.cc simplify/cells_test.cc simplify/plans_test.cc
-          simplify/values_test.cc
+  SOURCES plan/epilogues_test.cc simplify/attention_test.cc simplify/cases.cc simplify/cells_test.cc
+          simplify/plans_test.cc simplify/values_test.cc
   LIBRARIES weft_test_support)
 weft_test(layers
   SOURCES model/layers/behaviour_test.cc model/layers/errors_test.cc model/layers/layer_cases.cc

@@ -41,8 +41,7 @@ inline Experiment Minimizing(const Layer& loss) { return Export({.objective = {l
 // As on a GPU whose ranks have no NCCL, and that uses no persistent kernel.
 inline compiler::Dispatch DispatchThroughHost(const compiler::Step& step) {
   if (step.IsCollective()) return compiler::Dispatch::kOnHost;
-  return std::holds_alternative<compiler::Loop>(step.work) ? compiler::Dispatch::kUnrolled
-                                                           : compiler::Dispatch::kConcurrent;
+  return step.InnerSteps() != nullptr ? compiler::Dispatch::kUnrolled : compiler::Dispatch::kConcurrent;
 }
 
 inline DataDims SequenceData(int64_t steps) { return {.samples = {{steps, kFeatures}}}; }

@@ -51,7 +51,8 @@ class CudaExecutable final : public Executable {
       const Choice& choice = tuner_->ChoiceFor(step);
       const double seconds = tuner_->SupervisorFor(step).Seconds([&] { choice.operation(0); });
       profile.push_back({Summary(step) + " by " + choice.name, LayerNames(step, plan_), runs,
-                         static_cast<double>(runs) * seconds, BytesMoved(step), Flops(step)});
+                         static_cast<double>(runs) * seconds, BytesMoved(step) - BytesSavedByEpilogue(step),
+                         Flops(step)});
     });
     return profile;
   }
@@ -81,8 +82,9 @@ class CudaExecutable final : public Executable {
                      absl::FunctionRef<void(const Step&, int64_t runs)> visit) const {
     for (const Step& step : steps) {
       const auto* loop = std::get_if<compiler::Loop>(&step.work);
-      DispatchOf(step) == Dispatch::kUnrolled ? ForEachLaunch(loop->body, runs * loop->count, visit)
-                                              : visit(step, runs);
+      DispatchOf(step) == Dispatch::kUnrolled
+          ? ForEachLaunch(*step.InnerSteps(), runs * (loop == nullptr ? 1 : loop->count), visit)
+          : visit(step, runs);
     }
   }
 

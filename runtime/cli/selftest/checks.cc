@@ -114,7 +114,11 @@ std::vector<Check> OfModels(Precision precision, const compiler::Mesh& mesh) {
       OfModel(ResidualNetwork(16, 4, 6, /*has_kinks=*/false), "convolutions and batch normalization", precision, mesh),
       OfModel(LstmOverGru(5, 32, 19), "recurrent cells", precision, mesh),
       OfModel(TransformerBlock({}), "causal attention", precision, mesh)};
+  if (precision == Precision::kFp32)
+    checks.push_back(OfModel(LinearLayersOverRelu(), "epilogues of products", precision, mesh));
   if (precision != Precision::kBf16) return checks;
+  checks.push_back(OfModel(DeepGelu(), "epilogues of products", precision, mesh));
+  checks.push_back(OfModel(BiasedConvolutions(), "epilogues of convolutions", precision, mesh));
   checks.push_back(OfModel(TransformerBlock({Mask::kBanded}), "attention with a mask", precision, mesh));
   // cuDNN draws masks of its own, so only the check that weft makes when it loads the step can judge the values.
   checks.emplace_back(OfModel(TransformerBlock({Mask::kNone, 0.25}), "attention with dropout", precision, mesh))

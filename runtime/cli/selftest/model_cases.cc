@@ -76,6 +76,34 @@ ModelCase LstmOverGru(int64_t steps, int64_t size, int64_t batch_size) {
   return {"recurrent cells", Descending(Classify(above.output, 4)), {steps * kInputs}, batch_size};
 }
 
+ModelCase BiasedConvolutions() {
+  const Graph graph;
+  const auto convolve = [](const Layer& x, int64_t size, bool has_bias) {
+    return Convolution(
+        x, {.out_channels = 16, .kernel_size = {size, size}, .padding = {size / 2, size / 2}, .has_bias = has_bias});
+  };
+  Layer x = Relu(convolve(Samples(graph, {16, 8, 8}), 1, true));
+  x = Relu(x + convolve(Relu(convolve(x, 3, true)), 1, true));
+  x = AveragePool(Tanh(BatchNormalization(convolve(x, 1, false))), {.window = {4, 4}, .stride = {4, 4}});
+  return {"biased convolutions", Descending(Classify(x, 4)), {16, 8, 8}, 20, /*has_kinks=*/true};
+}
+
+ModelCase LinearLayersOverRelu() {
+  const Graph graph;
+  Layer x = Relu(FullyConnected(Samples(graph, {7}), {.num_neurons = 64, .has_bias = true}));
+  for (const bool transpose : {false, true})
+    x = FullyConnected(x, {.num_neurons = 64, .has_bias = true, .transpose = transpose});
+  return {"linear layers", Descending(Classify(x, 4)), {7}, 64, /*has_kinks=*/true};
+}
+
+// The products that lead to GELU and to its gradient are too deep for a generated kernel.
+ModelCase DeepGelu() {
+  constexpr int64_t kDepth = 4104;
+  const Graph graph;
+  const Layer x = Gelu(FullyConnected(Samples(graph, {kDepth}), {.num_neurons = 64, .has_bias = true}));
+  return {"deep GELU", Descending(Classify(FullyConnected(x, {.num_neurons = kDepth}), 4)), {kDepth}, 64};
+}
+
 ModelCase TransformerBlock(const AttentionShape& shape) {
   constexpr int64_t kSteps = 12, kHeads = 2;
   const int64_t width = kHeads * shape.head_size;

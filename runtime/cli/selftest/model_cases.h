@@ -20,6 +20,10 @@ ModelCase Perceptron(int64_t inputs, int64_t width, int64_t batch_size);
 ModelCase FewChannels();
 ModelCase ResidualNetwork(int64_t channels, int64_t side, int64_t batch_size, bool has_kinks = true);
 ModelCase LstmOverGru(int64_t steps, int64_t size, int64_t batch_size);
+// These are just large enough for the libraries' epilogues.
+ModelCase BiasedConvolutions();
+ModelCase LinearLayersOverRelu();
+ModelCase DeepGelu();
 
 struct AttentionShape {
   enum class Mask { kNone, kCausal, kBanded, kTrained };

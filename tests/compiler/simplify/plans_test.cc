@@ -11,10 +11,10 @@ using compiler::Step;
 
 std::vector<compiler::Call> Convolutions(const Plan& plan) {
   std::vector<compiler::Call> calls;
-  for (const Step& step : plan.steps) {
+  compiler::ForEachLeaf(plan.steps, [&](const Step& step) {
     const auto* call = std::get_if<compiler::Call>(&step.work);
     if (call != nullptr && ir::IsConvolution(call->opcode)) calls.push_back(*call);
-  }
+  });
   return calls;
 }
 
@@ -37,8 +37,10 @@ TEST(DenseLayers, AreProductsWithEpilogues) {
 
 TEST(DenseLayers, LeaveLargeProductsAndFp32ToTheLibrary) {
   const auto library_calls = [](const Plan& plan) {
-    return std::ranges::count_if(plan.steps,
-                                 [](const Step& step) { return std::holds_alternative<compiler::Call>(step.work); });
+    int calls = 0;
+    compiler::ForEachLeaf(
+        plan.steps, [&](const Step& step) { calls += std::holds_alternative<compiler::Call>(step.work) ? 1 : 0; });
+    return calls;
   };
   EXPECT_EQ(library_calls(PlanOf(Perceptron(4096, 4096, 512), Gpu(Precision::kTf32))), 5);
   EXPECT_EQ(library_calls(PlanOf(Perceptron(784, 1024, 256), Gpu(Precision::kFp32))), 8);

@@ -33,17 +33,19 @@ Candidate ByKernel(const KernelLaunch& launch, const Workbench& bench) {
           .dispatch = launch.IsPersistent() ? Dispatch::kExclusive : Dispatch::kConcurrent};
 }
 
+// Runs the operations, and then the steps' kernels.
+CudaOperation PrepareInTurn(std::vector<CudaOperation> operations, std::span<const Step> steps,
+                            const Workbench& bench) {
+  operations.reserve(operations.size() + steps.size());
+  for (const Step& step : steps) operations.push_back(PrepareKernel(*step.launch, bench));
+  return [operations](int64_t iteration) {
+    for (const CudaOperation& operation : operations) operation(iteration);
+  };
+}
+
 // Its kernels form one candidate, because only the last one produces the convolution's result.
 Candidate ByDirectConvolution(const Step& step, const Workbench& bench) {
-  const auto prepare = [&step, &bench]() -> CudaOperation {
-    std::vector<CudaOperation> kernels;
-    kernels.reserve(step.alternative.size());
-    for (const Step& part : step.alternative) kernels.push_back(PrepareKernel(*part.launch, bench));
-    return [kernels](int64_t iteration) {
-      for (const CudaOperation& kernel : kernels) kernel(iteration);
-    };
-  };
-  return {AlternativeName(step), prepare};
+  return {AlternativeName(step), [&step, &bench] { return PrepareInTurn({}, step.alternative, bench); }};
 }
 
 Dispatch DispatchOfProducts(const Workbench& bench) {
@@ -64,7 +66,32 @@ std::vector<Candidate> ByLibrary(const compiler::Call& call, const Workbench& be
   return candidates;
 }
 
+// Only timing can choose an epilogue, since the chain's own steps come first. The kernels after one are checked as a
+// part of it, so it is left out where they are known to crash.
+bool TriesEpilogues(const CudaContext& context) {
+  return !context.options.deterministic && !context.options.plain_kernels &&
+         !context.rejections.BansForAllLayers(NameOf(Family::kVectorized));
+}
+
+// One for each of the library's ways to do the chain's call with its epilogue.
+std::vector<Candidate> ByEpilogue(const Step& step, const Workbench& bench) try {
+  std::vector<Candidate> candidates = ByLibrary(std::get<compiler::Call>(step.alternative[0].work), bench);
+  for (Candidate& candidate : candidates) {
+    candidate.prepare = [prepare_call = candidate.prepare, &step, &bench] {
+      return PrepareInTurn({prepare_call()}, std::span(step.alternative).subspan(1), bench);
+    };
+  }
+  return candidates;
+} catch (const Unsupported&) {
+  return {};
+}
+
 std::vector<Candidate> AllCandidates(const Step& step, const Workbench& bench) {
+  if (const auto* chain = std::get_if<compiler::Chain>(&step.work)) {
+    std::vector<Candidate> candidates = {
+        {.name = "separate launches", .is_plain = true, .dispatch = Dispatch::kUnrolled, .parts = &chain->steps}};
+    return TriesEpilogues(bench.context) ? ir::Joined(std::move(candidates), ByEpilogue(step, bench)) : candidates;
+  }
   if (const auto* loop = std::get_if<compiler::Loop>(&step.work)) {
     std::vector<Candidate> candidates = {
         {.name = "the loop's body", .is_plain = true, .dispatch = Dispatch::kUnrolled, .parts = &loop->body}};
@@ -92,8 +119,9 @@ std::vector<Candidate> AllCandidates(const Step& step, const Workbench& bench) {
 void CollectLikelySources(const std::vector<Step>& steps, const Workbench& bench, std::set<int>& sources) {
   const bool only_plain = bench.context.options.plain_kernels;
   for (const Step& step : steps) {
-    if (const auto* loop = std::get_if<compiler::Loop>(&step.work)) CollectLikelySources(loop->body, bench, sources);
-    CollectLikelySources(step.alternative, bench, sources);
+    if (const std::vector<Step>* inner = step.InnerSteps()) CollectLikelySources(*inner, bench, sources);
+    if (!std::holds_alternative<compiler::Chain>(step.work) || TriesEpilogues(bench.context))
+      CollectLikelySources(step.alternative, bench, sources);
     if (step.launch && (!only_plain || step.launch->family == Family::kPlain)) sources.insert(step.launch->source);
     if (step.plain_launch && (only_plain || IsLarge(FootprintOf(step, bench.plan))))
       sources.insert(step.plain_launch->source);

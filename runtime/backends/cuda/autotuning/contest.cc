@@ -138,8 +138,8 @@ class Contest {
   }
 
   void Verify(Entrants tried) {
-    const bool is_loop = std::holds_alternative<compiler::Loop>(step_.work);
-    const std::optional<size_t> witness = is_loop || IsLarge(sandbox_->regions()) ? AddWitness(tried) : std::nullopt;
+    const bool has_parts = step_.InnerSteps() != nullptr;
+    const std::optional<size_t> witness = has_parts || IsLarge(sandbox_->regions()) ? AddWitness(tried) : std::nullopt;
     std::vector<Trial> trials;
     for (const Entrant* entrant : tried) trials.push_back(TrialOf(*entrant));
     const std::vector<std::string> errors = FindErrors(*sandbox_, trials, witness);

@@ -21,6 +21,13 @@ void ForEachView(const compiler::Step& step, absl::FunctionRef<void(const compil
   }
 }
 
+bool IsUsedBy(const std::vector<compiler::Step>& steps, const Region& region) {
+  bool is_used = false;
+  for (const compiler::Step& step : steps)
+    compiler::ForEachBuffer(step, [&](int buffer, bool) { is_used |= region.Holds(buffer); });
+  return is_used;
+}
+
 }  // namespace
 
 Region Region::Of(const compiler::View& view, int64_t iteration) {
@@ -42,8 +49,8 @@ int64_t Region::margin_bytes() const { return kImageAlignment + begin * ir::Size
 int64_t Region::image_bytes() const { return ((margin_bytes() + bytes()) / kImageAlignment + 2) * kImageAlignment; }
 
 void ForEachPart(const compiler::Step& step, absl::FunctionRef<void(const compiler::Step&)> visit) {
-  const auto* loop = std::get_if<compiler::Loop>(&step.work);
-  loop == nullptr ? visit(step) : compiler::ForEachLeaf(loop->body, visit);
+  const std::vector<compiler::Step>* inner = step.InnerSteps();
+  inner == nullptr ? visit(step) : compiler::ForEachLeaf(*inner, visit);
 }
 
 std::vector<Region> FootprintOf(const compiler::Step& step, const compiler::Plan& plan, int64_t iteration) {
@@ -69,6 +76,8 @@ std::vector<Region> FootprintOf(const compiler::Step& step, const compiler::Plan
       for (const int64_t at : iterations) add(Region::Of(view, at), is_written);
     });
   });
+  if (std::holds_alternative<compiler::Chain>(step.work))
+    std::erase_if(regions, [&](const Region& region) { return !IsUsedBy(step.alternative, region); });
   return regions;
 }
 

@@ -33,11 +33,11 @@ using Images = std::vector<std::vector<std::byte>>;
 // What fills the margins and all that is yet to be written: a NaN in every floating-point type.
 inline constexpr std::byte kPoison{0xFF};
 
-// Visits the step, or if it is a loop the steps of its body.
+// Visits the step, or if it is a loop or a chain the steps inside it.
 void ForEachPart(const compiler::Step& step, absl::FunctionRef<void(const compiler::Step&)> visit);
 
 // The regions that a step uses, without workspace or buffers that only its alternative needs. For a loop, those of all
-// iterations.
+// iterations. For a chain, not those that its alternative does without.
 std::vector<Region> FootprintOf(const compiler::Step& step, const compiler::Plan& plan, int64_t iteration = 0);
 int64_t CountEntries(const std::vector<Region>& regions);
 

@@ -15,11 +15,14 @@ namespace {
 double PowerOfTwoNear(double number) { return std::exp2(std::round(std::log2(number))); }
 
 // Scales inputs so that the product is near 1, where activations do not saturate and a missing bias shows.
+void FitToFactors(int lhs, int rhs, int64_t terms, const Region& region, Distribution& distribution) {
+  if (region.Holds(lhs) || region.Holds(rhs)) distribution.is_positive = false;
+  if (!region.Holds(rhs)) return;
+  distribution.scale = std::min(distribution.scale, PowerOfTwoNear(1 / std::sqrt(std::max<int64_t>(1, terms))));
+}
+
 void FitToProduct(const compiler::Product& product, const Region& region, Distribution& distribution) {
-  if (region.Holds(product.lhs.buffer) || region.Holds(product.rhs.buffer)) distribution.is_positive = false;
-  if (!region.Holds(product.rhs.buffer)) return;
-  const double depth = std::max<double>(1, static_cast<double>(product.depth()));
-  distribution.scale = std::min(distribution.scale, PowerOfTwoNear(1 / std::sqrt(depth)));
+  FitToFactors(product.lhs.buffer, product.rhs.buffer, product.depth(), region, distribution);
 }
 
 // Gives the softmax scores that differ, and its gradient statistics that could have come from them.
@@ -38,6 +41,12 @@ bool HoldsPositionsOfMaxima(const Region& region, const compiler::Call& call) {
 
 void FitToCall(const compiler::Call& call, const Region& region, Distribution& distribution) {
   if (call.opcode == ir::Opcode::kDot) FitToProduct({call.operands[0], call.operands[1]}, region, distribution);
+  if (call.opcode == ir::Opcode::kConvolution || call.opcode == ir::Opcode::kConvolutionToInput) {
+    const compiler::View& kernel = call.operands[1];
+    const int64_t channels = kernel.dims[call.opcode == ir::Opcode::kConvolution ? 0 : 1];
+    FitToFactors(call.operands[0].buffer, kernel.buffer, kernel.size() / std::max<int64_t>(1, channels), region,
+                 distribution);
+  }
   if (ir::IsAttention(call.opcode)) FitToAttention(call, region, distribution);
   if (HoldsPositionsOfMaxima(region, call)) distribution.bound = compiler::WindowGeometry::Of(call).InputPlane();
   // One index is out of range.

@@ -23,11 +23,10 @@ Supervisor Tuner::SupervisorFor(const compiler::Step& step) const {
 void Tuner::Choose(const std::vector<compiler::Step>& steps) {
   for (const compiler::Step& step : steps) {
     if (step.IsCollective() || choices_.contains(&step)) continue;
-    if (const auto* loop = std::get_if<compiler::Loop>(&step.work)) Choose(loop->body);
+    if (const std::vector<compiler::Step>* inner = step.InnerSteps()) Choose(*inner);
     Choice choice = HoldContest(step, KeyOf(step), bench_, [&](const Candidate& joint) { return Join(joint, step); });
-    // A loop's body may need the host, yet not the loop: it is unrolled.
-    if (std::holds_alternative<compiler::Loop>(step.work) && !choice.key)
-      choice.dispatch = compiler::Dispatch::kUnrolled;
+    // The steps of a loop or a chain may need the host, yet not the whole: it is unrolled.
+    if (step.InnerSteps() != nullptr && !choice.key) choice.dispatch = compiler::Dispatch::kUnrolled;
     choices_.emplace(&step, std::move(choice));
   }
 }
@@ -56,6 +55,8 @@ std::string Tuner::KeyOf(const compiler::Step& step) const {
     absl::StrAppend(&key, " kernel ", absl::Hex(source_digests_[step.launch->source]), " ", step.launch->blocks);
   } else if (const auto* call = std::get_if<compiler::Call>(&step.work)) {
     absl::StrAppend(&key, " ", runtime::KeyOf(*call, bench_.plan.buffers[call->workspace].type.bytes()));
+  } else if (const auto* chain = std::get_if<compiler::Chain>(&step.work)) {
+    for (const compiler::Step& part : chain->steps) absl::StrAppend(&key, " [", KeyOf(part), "]");
   }
   if (step.plain_launch) absl::StrAppend(&key, " or ", absl::Hex(source_digests_[step.plain_launch->source]));
   for (const compiler::Step& part : step.alternative) absl::StrAppend(&key, " (", KeyOf(part), ")");

@@ -92,12 +92,12 @@ std::vector<std::string> FindErrors(Sandbox& sandbox, const std::vector<Trial>& 
     for (const size_t i : doubtful) {
       if (i != witness) errors[i] = "no plain way confirms them";
     }
-  } else if (std::holds_alternative<compiler::Loop>(sandbox.step().work)) {
+  } else if (sandbox.step().InnerSteps() != nullptr) {
     std::erase(doubtful, witness.value());
-    const Oracle by_body = [&](const Images& inputs, bool) {
+    const Oracle by_parts = [&](const Images& inputs, bool) {
       return Answer{ResultsOf(trials[*witness], inputs, sandbox)};
     };
-    Examine(sandbox, by_body, trials, doubtful, errors);
+    Examine(sandbox, by_parts, trials, doubtful, errors);
   } else {
     Examine(sandbox, HostOracle(sandbox), trials, doubtful, errors);
   }

@@ -9,6 +9,7 @@ namespace weft::runtime {
 namespace {
 
 using compiler::Call;
+using compiler::ProductEpilogue;
 using compiler::View;
 using Layout = Owned<cublasLtMatrixLayout_t, cublasLtMatrixLayoutDestroy>;
 
@@ -48,8 +49,40 @@ Layout LayoutOf(const View& view) {
   return layout;
 }
 
-// Computes transpose(result) = transpose(rhs) * transpose(lhs) + transpose(addend). An addend that repeats one row is
-// added as a bias.
+// The parts that a call's further operands and results play for cuBLASLt.
+struct Extras {
+  cublasLtEpilogue_t epilogue = CUBLASLT_EPILOGUE_DEFAULT;
+  const View* addend = nullptr;
+  const View* vector = nullptr;  // A bias, or a sum.
+  const View* input_of_gelu = nullptr;
+};
+
+// An addend that repeats one row is added as a bias.
+Extras ExtrasOf(const Call& call) {
+  const View* third = call.operands.size() > 2 ? &call.operands[2] : nullptr;
+  const View* second_result = call.results.size() > 1 ? &call.results[1] : nullptr;
+  const bool has_bias = third != nullptr && third->strides[1] == 0;
+  const auto after_adding = [&](cublasLtEpilogue_t without_bias, cublasLtEpilogue_t with_bias) {
+    return has_bias ? Extras{with_bias, nullptr, third, second_result}
+                    : Extras{without_bias, third, nullptr, second_result};
+  };
+  if (!call.HasEpilogue()) return after_adding(CUBLASLT_EPILOGUE_DEFAULT, CUBLASLT_EPILOGUE_BIAS);
+  switch (const auto kind = std::get<ProductEpilogue>(call.epilogue)) {
+    case ProductEpilogue::kRelu:
+      return after_adding(CUBLASLT_EPILOGUE_RELU, CUBLASLT_EPILOGUE_RELU_BIAS);
+    case ProductEpilogue::kGelu:
+      return second_result == nullptr ? after_adding(CUBLASLT_EPILOGUE_GELU, CUBLASLT_EPILOGUE_GELU_BIAS)
+                                      : after_adding(CUBLASLT_EPILOGUE_GELU_AUX, CUBLASLT_EPILOGUE_GELU_AUX_BIAS);
+    case ProductEpilogue::kGeluGradient:
+      return {second_result == nullptr ? CUBLASLT_EPILOGUE_DGELU : CUBLASLT_EPILOGUE_DGELU_BGRAD, nullptr,
+              second_result, third};
+    default:
+      return {kind == ProductEpilogue::kSumOfRhs ? CUBLASLT_EPILOGUE_BGRADA : CUBLASLT_EPILOGUE_BGRADB, nullptr,
+              second_result};
+  }
+}
+
+// Computes transpose(result) = transpose(rhs) * transpose(lhs) + transpose(addend).
 class Product {
  public:
   Product(cublasLtHandle_t handle, cudaStream_t stream, const Call& call, const Addresses& addresses,
@@ -59,7 +92,8 @@ class Product {
         call_(call),
         addresses_(addresses),
         workspace_bytes_(workspace_bytes),
-        views_{call.operands[1], call.operands[0], HasAddend() ? call.operands[2] : call.results[0], call.results[0]},
+        extras_(ExtrasOf(call)),
+        views_{call.operands[1], call.operands[0], HasAddend() ? *extras_.addend : call.results[0], call.results[0]},
         description_(Create<decltype(description_)>(CheckCublas, cublasLtMatmulDescCreate,
                                                     ArithmeticFor(views_[0], precision),
                                                     IsF64() ? CUDA_R_64F : CUDA_R_32F)) {
@@ -67,9 +101,12 @@ class Product {
     const auto operation = [](const View& view) { return IsRowMajor(view) ? CUBLAS_OP_N : CUBLAS_OP_T; };
     Set(cublasLtMatmulDescSetAttribute, description_.get(), CUBLASLT_MATMUL_DESC_TRANSA, operation(views_[0]));
     Set(cublasLtMatmulDescSetAttribute, description_.get(), CUBLASLT_MATMUL_DESC_TRANSB, operation(views_[1]));
-    if (!HasBias()) return;
-    Set(cublasLtMatmulDescSetAttribute, description_.get(), CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
-    PointAtBias(0);
+    Set(cublasLtMatmulDescSetAttribute, description_.get(), CUBLASLT_MATMUL_DESC_EPILOGUE, extras_.epilogue);
+    if (extras_.input_of_gelu != nullptr) {
+      Set(cublasLtMatmulDescSetAttribute, description_.get(), CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD,
+          extras_.input_of_gelu->strides[1]);
+    }
+    PointAtExtras(0);
   }
 
   // The heuristic's most promising algorithms come first.
@@ -99,7 +136,7 @@ class Product {
 
   cublasStatus_t Enqueue(const cublasLtMatmulAlgo_t& algorithm, int64_t iteration) const {
     const auto at = [&](int i) { return addresses_(views_[i], iteration); };
-    if (HasBias()) PointAtBias(iteration);
+    PointAtExtras(iteration);
     return cublasLtMatmul(handle_, description_.get(), ScalingFactor(views_[0].dtype, true), at(0), layouts_[0].get(),
                           at(1), layouts_[1].get(), ScalingFactor(views_[0].dtype, HasAddend()), at(2),
                           layouts_[2].get(), at(3), layouts_[3].get(), &algorithm,
@@ -107,11 +144,14 @@ class Product {
   }
 
  private:
-  bool HasBias() const { return call_.operands.size() > 2 && call_.operands[2].strides[1] == 0; }
-  bool HasAddend() const { return call_.operands.size() > 2 && !HasBias(); }
-  void PointAtBias(int64_t iteration) const {
-    Set(cublasLtMatmulDescSetAttribute, description_.get(), CUBLASLT_MATMUL_DESC_BIAS_POINTER,
-        addresses_(call_.operands[2], iteration));
+  bool HasAddend() const { return extras_.addend != nullptr; }
+  void PointAtExtras(int64_t iteration) const {
+    for (const auto& [attribute, view] :
+         {std::pair(CUBLASLT_MATMUL_DESC_BIAS_POINTER, extras_.vector),
+          std::pair(CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER, extras_.input_of_gelu)}) {
+      if (view != nullptr)
+        Set(cublasLtMatmulDescSetAttribute, description_.get(), attribute, addresses_(*view, iteration));
+    }
   }
   bool IsF64() const { return views_[0].dtype == ir::DType::kF64; }
 
@@ -120,6 +160,7 @@ class Product {
   const Call& call_;
   const Addresses& addresses_;
   int64_t workspace_bytes_;
+  Extras extras_;
   std::array<View, 4> views_;  // cuBLASLt's A, B, C and D.
   Owned<cublasLtMatmulDesc_t, cublasLtMatmulDescDestroy> description_;
   std::array<Layout, 4> layouts_;
@@ -137,7 +178,9 @@ class Cublas final : public Library {
       const auto prepare = [product, algorithm = found.algo]() -> CudaOperation {
         return [product, algorithm](int64_t iteration) { CheckCublas(product->Enqueue(algorithm, iteration)); };
       };
-      candidates.push_back({absl::StrCat("cuBLASLt's algorithm ", candidates.size()), prepare, /*is_plain=*/true});
+      candidates.push_back(
+          {absl::StrCat("cuBLASLt's ", call.HasEpilogue() ? "fused " : "", "algorithm ", candidates.size()), prepare,
+           /*is_plain=*/!call.HasEpilogue()});
     }
     return candidates;
   }

@@ -123,6 +123,7 @@ class Cudnn final : public Library {
     if (ir::IsAttention(call.opcode)) return {graphs_->ForAttention(call, addresses, workspace_bytes)};
     std::vector<Candidate> candidates;
     if (call.channels_last) candidates = graphs_->ForConvolution(call, addresses, workspace_bytes);
+    if (call.HasEpilogue()) return candidates;
     // Timing a small convolution costs more than it can gain.
     constexpr int64_t kSmallResult = 1 << 14;
     const bool are_reserves = !candidates.empty() || compiler::ConvolutionRoles(call).y.size() <= kSmallResult;

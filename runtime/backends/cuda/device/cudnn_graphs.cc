@@ -5,6 +5,7 @@
 #include <absl/strings/str_split.h>
 #include <cudnn_frontend.h>
 
+#include <map>
 #include <ranges>
 
 #include "runtime/backends/cuda/device/cudnn_check.h"
@@ -14,6 +15,7 @@ namespace {
 
 namespace fe = cudnn_frontend;
 using compiler::Call;
+using compiler::EpilogueNode;
 using compiler::View;
 using Graph = fe::graph::Graph;
 using Tensor = std::shared_ptr<fe::graph::Tensor_attributes>;
@@ -22,6 +24,15 @@ using Numbers = std::vector<int64_t>;
 fe::DataType_t TypeOf(const View& view) {
   if (view.dtype == ir::DType::kI64) return fe::DataType_t::INT64;
   return view.dtype == ir::DType::kBF16 ? fe::DataType_t::BFLOAT16 : fe::DataType_t::FLOAT;
+}
+
+fe::PointwiseMode_t ModeOf(EpilogueNode::Kind kind) {
+  using enum EpilogueNode::Kind;
+  using Mode = fe::PointwiseMode_t;
+  static const std::map<EpilogueNode::Kind, Mode> kModes = {
+      {kAdd, Mode::ADD},    {kSubtract, Mode::SUB},  {kMultiply, Mode::MUL},          {kDivide, Mode::DIV},
+      {kNegate, Mode::NEG}, {kRelu, Mode::RELU_FWD}, {kReluGradient, Mode::RELU_BWD}, {kTanh, Mode::TANH_FWD}};
+  return kModes.at(kind);
 }
 
 // Builds the graph of a call. A tensor's id is its place among the call's operands and results, from 1.
@@ -42,7 +53,7 @@ class GraphBuilder {
 
  private:
   // cuDNN wants a meaningful stride even on an axis of size 1.
-  void Describe(fe::graph::Tensor_attributes& tensor, const View& view, size_t place) const {
+  void SetShape(fe::graph::Tensor_attributes& tensor, const View& view) const {
     const bool convolves = ir::IsConvolution(call_.opcode), is_scalar = view.dtype == ir::DType::kI64;
     const Numbers dims = is_scalar ? Numbers(4, 1) : WithTwoAxes(view.dims, 2, 1);
     Numbers strides(dims.size());
@@ -52,7 +63,12 @@ class GraphBuilder {
       strides[axis] = convolves || dims[axis] == 1 ? span : view.strides[axis];
       span = std::max(span, strides[axis] * dims[axis]);
     }
-    tensor.set_dim(dims).set_stride(strides).set_data_type(TypeOf(view)).set_uid(static_cast<int64_t>(place) + 1);
+    tensor.set_dim(dims).set_stride(strides);
+  }
+
+  void Describe(fe::graph::Tensor_attributes& tensor, const View& view, size_t place) const {
+    SetShape(tensor, view);
+    tensor.set_data_type(TypeOf(view)).set_uid(static_cast<int64_t>(place) + 1);
   }
 
   Tensor Operand(size_t index) const {
@@ -66,7 +82,7 @@ class GraphBuilder {
       Describe(results[i]->set_output(true), call_.results[i], call_.operands.size() + i);
   }
 
-  void AddConvolution() const {
+  Tensor Convolve() const {
     const auto& attr = call_.attributes.As<ir::ConvolutionAttr>();
     const auto with_geometry = [&](auto settings) {
       return settings.set_padding(WithTwoAxes(attr.padding, 0, 0))
@@ -74,13 +90,68 @@ class GraphBuilder {
           .set_dilation(WithTwoAxes(attr.dilation, 0, 1));
     };
     const Tensor first = Operand(0), second = Operand(1);
-    if (call_.opcode == ir::Opcode::kConvolution) {
-      SetResults(std::array{graph_->conv_fprop(first, second, with_geometry(fe::graph::Conv_fprop_attributes()))});
-    } else if (call_.opcode == ir::Opcode::kConvolutionToInput) {
-      SetResults(std::array{graph_->conv_dgrad(first, second, with_geometry(fe::graph::Conv_dgrad_attributes()))});
-    } else {
-      SetResults(std::array{graph_->conv_wgrad(second, first, with_geometry(fe::graph::Conv_wgrad_attributes()))});
+    if (call_.opcode == ir::Opcode::kConvolution)
+      return graph_->conv_fprop(first, second, with_geometry(fe::graph::Conv_fprop_attributes()));
+    if (call_.opcode == ir::Opcode::kConvolutionToInput)
+      return graph_->conv_dgrad(first, second, with_geometry(fe::graph::Conv_dgrad_attributes()));
+    return graph_->conv_wgrad(second, first, with_geometry(fe::graph::Conv_wgrad_attributes()));
+  }
+
+  Tensor Constant(double value) const {
+    const Numbers ones(WithTwoAxes(call_.results[0].dims, 2, 1).size(), 1);
+    return graph_->tensor(fe::graph::Tensor_attributes(static_cast<float>(value)).set_dim(ones).set_stride(ones));
+  }
+
+  // In f32, unless it becomes a result.
+  Tensor CopyOf(const Tensor& value) const {
+    return graph_->pointwise(value, fe::graph::Pointwise_attributes().set_mode(fe::PointwiseMode_t::IDENTITY));
+  }
+
+  Tensor Pointwise(const EpilogueNode& node, const std::vector<Tensor>& values) const {
+    const auto settings = fe::graph::Pointwise_attributes().set_mode(ModeOf(node.kind));
+    return node.second < 0 ? graph_->pointwise(values[node.first], settings)
+                           : graph_->pointwise(values[node.first], values[node.second], settings);
+  }
+
+  void AddConvolution() const {
+    const auto* epilogue = std::get_if<compiler::ConvolutionEpilogue>(&call_.epilogue);
+    if (epilogue == nullptr) return SetResults(std::array{Convolve()});
+    std::vector<Tensor> values, results;
+    size_t next_operand = 2;
+    for (const EpilogueNode& node : *epilogue) {
+      Tensor& value = values.emplace_back();
+      switch (node.kind) {
+        case EpilogueNode::Kind::kConvolution:
+          value = Convolve();
+          SetShape(*value, call_.results[0]);
+          break;
+        case EpilogueNode::Kind::kOperand:
+          value = Operand(next_operand++);
+          break;
+        case EpilogueNode::Kind::kConstant:
+          value = Constant(node.constant);
+          break;
+        case EpilogueNode::Kind::kStore: {
+          // Later nodes get a stored value as it was rounded, as the kernels that read it do.
+          const bool converts = (*epilogue)[node.first].kind == EpilogueNode::Kind::kConvolution &&
+                                call_.results[results.size()].dtype != call_.operands[0].dtype;
+          const Tensor& stored = values[node.first];
+          results.push_back(converts || std::ranges::count(results, stored) > 0 ? CopyOf(stored) : stored);
+          break;
+        }
+        case EpilogueNode::Kind::kSum:
+          results.push_back(graph_->reduction(values[node.first],
+                                              fe::graph::Reduction_attributes().set_mode(fe::ReductionMode_t::ADD)));
+          break;
+        case EpilogueNode::Kind::kMoments:
+          // They take no bf16.
+          std::ranges::copy(graph_->genstats(CopyOf(values[node.first]), {}), std::back_inserter(results));
+          break;
+        default:
+          value = Pointwise(node, values);
+      }
     }
+    SetResults(results);
   }
 
   template <class Settings>
@@ -135,6 +206,8 @@ class Graphs final : public CudnnGraphs {
     const auto [entry, is_new] = graphs_.try_emplace(KeyOf(call, workspace_bytes));
     if (is_new) entry->second = ListEngines(call, workspace_bytes);
     const std::shared_ptr<Graph> graph = entry->second;
+    if (graph && call.HasEpilogue())
+      return ForEpilogue(call, addresses, workspace_bytes, graph->get_execution_plan_count());
     std::vector<Candidate> candidates;
     for (int64_t engine = 0; graph && engine < graph->get_execution_plan_count(); ++engine) {
       const auto prepare = [=, this, &call, &addresses]() -> CudaOperation {
@@ -155,9 +228,11 @@ class Graphs final : public CudnnGraphs {
 
   Candidate ForAttention(const Call& call, const Addresses& addresses, int64_t workspace_bytes) override {
     const auto prepare = [=, this, &call, &addresses]() -> CudaOperation {
-      const std::string key = KeyOf(call, workspace_bytes);
-      std::shared_ptr<Graph>& graph = graphs_[key];
-      if (!graph) graph = BuildAttention(call, "attention " + key);
+      const std::shared_ptr<Graph> graph = Compiled("attention " + KeyOf(call, workspace_bytes), [&] {
+        std::shared_ptr<Graph> built = GraphBuilder(call, settings_.deterministic).graph();
+        Require(built->build(handle_, {fe::HeurMode_t::A}));
+        return built;
+      });
       int64_t needed = 0;
       Require(graph->get_workspace_size(needed));
       const std::shared_ptr<std::byte> larger = needed > workspace_bytes ? AllocateOnDevice(needed) : nullptr;
@@ -170,7 +245,36 @@ class Graphs final : public CudnnGraphs {
   }
 
  private:
-  // Null if there are none. Omits engines that compile at run time, which takes seconds.
+  std::vector<Candidate> ForEpilogue(const Call& call, const Addresses& addresses, int64_t workspace_bytes,
+                                     int64_t engines) {
+    constexpr int64_t kMostTried = 8;
+    constexpr size_t kQuota = 3;  // The separate launches, and two engines to compile.
+    std::vector<Candidate> candidates;
+    for (int64_t engine = 0; engine < std::min(engines, kMostTried); ++engine) {
+      const auto prepare = [=, this, &call, &addresses]() -> CudaOperation {
+        const std::shared_ptr<Graph> graph =
+            Compiled(absl::StrCat("engine ", engine, " ", KeyOf(call, workspace_bytes)), [&] {
+              std::shared_ptr<Graph> built = ListEngines(call, workspace_bytes);
+              if (!built) throw Unsupported("cuDNN no longer offers it");
+              Require(built->build_plan_at_index(engine));
+              return built;
+            });
+        int64_t needed = 0;
+        Require(graph->get_workspace_size(needed));
+        if (needed > workspace_bytes) throw Unsupported("it needs a larger workspace");
+        return [this, graph, &call, &addresses](int64_t iteration) {
+          auto pointers = PointersOf(call, addresses, iteration);
+          Require(graph->execute(handle_, pointers, addresses.of_buffer[call.workspace]));
+        };
+      };
+      candidates.push_back(
+          {.name = absl::StrCat("cuDNN's fused engine ", engine), .prepare = prepare, .quota = kQuota});
+    }
+    return candidates;
+  }
+
+  // Null if there are none. Compiling at run time takes seconds, so only an epilogue, which needs it, gets such
+  // engines.
   std::shared_ptr<Graph> ListEngines(const Call& call, int64_t workspace_bytes) const {
     std::shared_ptr<Graph> graph = GraphBuilder(call, settings_.deterministic).graph();
     if (graph->validate().is_bad() || graph->build_operation_graph(handle_).is_bad() ||
@@ -179,23 +283,23 @@ class Graphs final : public CudnnGraphs {
     std::vector<fe::NumericalNote_t> unwanted = {fe::NumericalNote_t::DOWN_CONVERT_INPUTS,
                                                  fe::NumericalNote_t::REDUCED_PRECISION_REDUCTION};
     if (settings_.deterministic) unwanted.push_back(fe::NumericalNote_t::NONDETERMINISTIC);
-    graph->deselect_numeric_notes(unwanted)
-        .deselect_behavior_notes({fe::BehaviorNote_t::RUNTIME_COMPILATION})
-        .deselect_workspace_greater_than(workspace_bytes);
+    graph->deselect_numeric_notes(unwanted).deselect_workspace_greater_than(workspace_bytes);
+    if (!call.HasEpilogue()) graph->deselect_behavior_notes({fe::BehaviorNote_t::RUNTIME_COMPILATION});
     return graph;
   }
 
-  // cuDNN compiles attention at run time, so its plan is kept on disk.
-  std::shared_ptr<Graph> BuildAttention(const Call& call, const std::string& key) const {
+  // A graph with one plan, which cuDNN compiles at run time. So it is kept on disk.
+  std::shared_ptr<Graph> Compiled(const std::string& key, absl::FunctionRef<std::shared_ptr<Graph>()> build) {
+    if (const auto known = graphs_.find(key); known != graphs_.end()) return known->second;
     if (const std::optional<std::string> kept = settings_.cache.Find(key)) {
       auto graph = std::make_shared<Graph>();
-      if (graph->deserialize(handle_, std::vector<uint8_t>(kept->begin(), kept->end())).is_good()) return graph;
+      if (graph->deserialize(handle_, std::vector<uint8_t>(kept->begin(), kept->end())).is_good())
+        return graphs_[key] = graph;
     }
-    std::shared_ptr<Graph> graph = GraphBuilder(call, settings_.deterministic).graph();
-    Require(graph->build(handle_, {fe::HeurMode_t::A}));
+    const std::shared_ptr<Graph> graph = build();
     if (std::vector<uint8_t> bytes; graph->serialize(bytes).is_good())
       settings_.cache.Keep(key, {bytes.begin(), bytes.end()});
-    return graph;
+    return graphs_[key] = graph;
   }
 
   cudnnHandle_t handle_;
