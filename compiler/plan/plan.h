@@ -73,9 +73,9 @@ struct Loop {
   bool LeavesAlone(const View& view) const;
 };
 
-// A call of a GPU's library and the kernels after it, one after the other. Its step's alternative is the same call with
-// an epilogue, and then kernels for what that leaves. Buffers that only one of the two uses are of no use to other
-// steps.
+// A call of a GPU's library, and kernels whose work it could share. Its step's alternative is the same call with an
+// epilogue, followed by kernels for what that leaves. A buffer that only one of the two uses is scratch space, which no
+// other step reads.
 struct Chain {
   std::vector<Step> steps;
 };

@@ -68,7 +68,7 @@ struct EpilogueCase {
   }
 };
 
-const EpilogueCase kWithEpilogues[] = {
+const std::vector<EpilogueCase> kWithEpilogues = {
     {"BiasResidualAndRelu",
      Precision::kTf32,
      {"result operand add(%0,%1) relu(%2) store(%3)",
@@ -131,7 +131,7 @@ const EpilogueCase kWithEpilogues[] = {
      }},
 };
 
-const EpilogueCase kWithoutEpilogues[] = {
+const std::vector<EpilogueCase> kWithoutEpilogues = {
     {"GroupedConvolution",
      Precision::kTf32,
      {},
@@ -180,11 +180,9 @@ std::vector<std::string> EpiloguesOf(const compiler::Plan& plan) {
 }
 
 TEST(Epilogues, AreWhatTheLibrariesCanDo) {
-  for (const auto cases : {std::span<const EpilogueCase>(kWithEpilogues), {kWithoutEpilogues}}) {
-    for (const EpilogueCase& each : cases) {
-      const compiler::Plan plan = each.PlanFor(Gpu(each.precision));
-      EXPECT_THAT(EpiloguesOf(plan), ElementsAreArray(each.epilogues)) << each.name << "\n" << ToText(plan);
-    }
+  for (const EpilogueCase& each : ir::Joined(kWithEpilogues, kWithoutEpilogues)) {
+    const compiler::Plan plan = each.PlanFor(Gpu(each.precision));
+    EXPECT_THAT(EpiloguesOf(plan), ElementsAreArray(each.epilogues)) << each.name << "\n" << ToText(plan);
   }
 }
 

@@ -14,7 +14,8 @@ namespace {
 
 double PowerOfTwoNear(double number) { return std::exp2(std::round(std::log2(number))); }
 
-// Scales inputs so that the product is near 1, where activations do not saturate and a missing bias shows.
+// Scales inputs so that a product or a convolution is near 1, where activations do not saturate and a missing bias
+// shows.
 void FitToFactors(int lhs, int rhs, int64_t terms, const Region& region, Distribution& distribution) {
   if (region.Holds(lhs) || region.Holds(rhs)) distribution.is_positive = false;
   if (!region.Holds(rhs)) return;
