@@ -34,6 +34,8 @@ class Generator {
         Generate(loop->body);
         step.launch = PersistentLaunch(*loop);
         if (step.launch) step.second_launch = BandedLaunch(*loop);
+      } else if (auto* chain = std::get_if<Chain>(&step.work)) {
+        Generate(chain->steps);
       } else if (const auto* kernel = std::get_if<Kernel>(&step.work)) {
         GenerateNests(*kernel, step);
       } else {
