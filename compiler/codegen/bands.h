@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/division.h"
 #include "compiler/plan/plan.h"
 
 namespace weft::compiler {
@@ -12,7 +13,7 @@ std::optional<int64_t> CountIndependentRows(const Loop& loop);
 struct Bands {
   int64_t rows, height;
 
-  int64_t count() const { return (rows + height - 1) / height; }
+  int64_t count() const { return DivideUp(rows, height); }
   // A nest may have several rows of its own for each of the loop's.
   int64_t HeightIn(const Nest& nest) const { return nest.RowCount() / rows * height; }
 };

@@ -4,6 +4,7 @@
 
 #include <set>
 
+#include "base/division.h"
 #include "compiler/codegen/bands.h"
 #include "compiler/codegen/cuda.h"
 
@@ -65,7 +66,6 @@ const char* RegisterType(ir::DType dtype);
 std::string Literal(ir::DType dtype, double value);
 // 32-bit arithmetic is faster, where it can count to `largest`.
 const char* IndexType(int64_t largest);
-constexpr int64_t DivideUp(int64_t count, int64_t size) { return (count + size - 1) / size; }
 
 // Writes the code of one nest, which a range of a kernel's blocks runs, or a range of each band's.
 class NestWriter {

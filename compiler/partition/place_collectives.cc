@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "base/check.h"
+#include "base/division.h"
 #include "compiler/ir/collectives.h"
 #include "compiler/ir/rewriter.h"
 #include "compiler/partition/passes.h"
@@ -166,7 +167,7 @@ class Placer {
   Value SumWithinGroup(Value local, int group_size) const {
     if (group_size == 1) return local;
     const Value row = Unsqueeze(local);
-    Values rows((mesh_.ranks + group_size - 1) / group_size, Like(row, 0));
+    Values rows(DivideUp(mesh_.ranks, group_size), Like(row, 0));
     const int group = mesh_.rank / group_size;
     rows[group] = row;
     return Reshape(Slice(AllReduce(Concatenate(rows, 0)), 0, group, group + 1), local.dims());

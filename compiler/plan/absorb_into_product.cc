@@ -64,12 +64,6 @@ bool AgreeEverywhere(absl::FunctionRef<double(double)> formula, absl::FunctionRe
   });
 }
 
-bool WritesRelu(const NestOverMatrix& nest, int write) {
-  const int value = nest.Argument(write, 0);
-  return nest.node(value).kind == Node::Kind::kApply && nest.node(value).op == ir::ScalarOp::kRelu &&
-         nest.Argument(value, 0) == nest.entry();
-}
-
 bool WritesGelu(const NestOverMatrix& nest, int write) {
   return AgreeEverywhere([&](double x) { return ValueOfWrite(nest, write, {{nest.entry(), x}}); }, GeluAt);
 }
@@ -102,20 +96,18 @@ std::optional<Absorption> AbsorbActivation(const Call& product, const NestOverMa
                                            const Target& target, std::vector<Buffer>& buffers) {
   const View& result = product.results[0];
   // cuBLASLt does not promise a tanh that is as exact as fp32 asks, and it stores GELU's input in rows of 8.
-  const bool has_gelu = target.UsesTensorCores() && nest.width() % 8 == 0;
+  if (!target.UsesTensorCores() || nest.width() % 8 != 0) return std::nullopt;
   for (const int write : nest.WholeWrites()) {
     if (nest.node(write).dtype != result.dtype) continue;
     Absorption absorption = {product};
     Call& call = absorption.call;
     call.results.clear();
     absorption.AddWrite(nest, write, result);
-    if (!options.keeps_result && WritesRelu(nest, write)) {
-      call.epilogue = ProductEpilogue::kRelu;
-    } else if (has_gelu && WritesGelu(nest, write)) {
+    if (WritesGelu(nest, write)) {
       call.epilogue = ProductEpilogue::kGelu;
       if (options.keeps_result) call.results.push_back(result);
     } else if (const std::optional<int> input = InputOfGeluGradient(nest, write);
-               input && has_gelu && !options.keeps_result && product.operands.size() == 2) {
+               input && !options.keeps_result && product.operands.size() == 2) {
       call.epilogue = ProductEpilogue::kGeluGradient;
       call.operands.push_back(ShapedLike(nest.node(*input).view, result));
       if (const std::optional<int> sum = SoleSumOf(nest, nest.Argument(write, 0)); sum && options.takes_sums)

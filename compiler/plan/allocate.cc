@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <map>
 
+#include "base/division.h"
 #include "compiler/plan/packing.h"
 #include "compiler/plan/passes.h"
 
@@ -82,9 +83,7 @@ int FindOverwritable(const Step& step, int born, const std::vector<int>& dying, 
   return -1;
 }
 
-int64_t AlignedBytes(const Buffer& buffer) {
-  return std::max<int64_t>(1, (buffer.type.bytes() + kAlignment - 1) / kAlignment) * kAlignment;
-}
+int64_t AlignedBytes(const Buffer& buffer) { return RoundedUp(std::max<int64_t>(1, buffer.type.bytes()), kAlignment); }
 
 // Places the buffers that are `own`, which only these steps use, from offset 0 on.
 class Allocator {

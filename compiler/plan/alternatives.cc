@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "base/division.h"
 #include "compiler/plan/passes.h"
 #include "compiler/simplify/gpu_strategy.h"
 
@@ -94,7 +95,7 @@ std::vector<Step> Direct(Call call, std::vector<Buffer>& buffers) {
   if (call.opcode != ir::Opcode::kConvolutionToKernel) return {{std::move(call)}};
 
   const int64_t samples = y.dims[0], per_group = std::max<int64_t>(1, kPixelsPerGroup / (y.dims[2] * y.dims[3]));
-  const int64_t groups = (samples + per_group - 1) / per_group, entries = kernel.size();
+  const int64_t groups = DivideUp(samples, per_group), entries = kernel.size();
   const View total = kernel.Reshape({entries})->Broadcast({entries, groups}, {0});
   call.results[0] = NewBuffer(buffers, {ir::DType::kF32, ir::Joined({groups}, kernel.dims)});
   const Nest sum = {{entries},

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "base/check.h"
+#include "base/division.h"
 #include "compiler/plan/layouts.h"
 #include "compiler/plan/passes.h"
 #include "compiler/simplify/gpu_strategy.h"
@@ -424,7 +425,7 @@ class Bufferizer {
       if (i < scan.carried) {
         constexpr int64_t kSlotElements = 64;  // Keeps both slots aligned.
         const Type& type = function_.type(instruction.operands[i]);
-        const int64_t slot = (ElementCount(type.dims) + kSlotElements - 1) / kSlotElements * kSlotElements;
+        const int64_t slot = RoundedUp(ElementCount(type.dims), kSlotElements);
         inside = View::RowMajor(NewBuffer({type.dtype, {2, slot}}).buffer, type);
         place = MoveValue(instruction.operands[i], inside);
         results.emplace_back(inside).offset = scan.length % 2 * slot;

@@ -8,9 +8,8 @@
 // reads and writes follow the call's own operands and results.
 namespace weft::compiler {
 
-// What cuBLASLt offers. A sum is a vector of the result's type.
+// What cuBLASLt offers, but for its ReLU, which may turn a NaN into 0. A sum is a vector of the result's type.
 enum class ProductEpilogue : uint8_t {
-  kRelu,
   kGelu,          // In its tanh form. A second result, if any, is GELU's input.
   kGeluGradient,  // At the third operand, which is no addend. A second result, if any, is the sum of the first's rows.
   kSumOfLhs,      // The second result is that operand's sum along the depth.

@@ -117,7 +117,7 @@ std::string Summary(const Step& step) {
 
 std::string ToText(const Epilogue& epilogue) {
   if (const auto* kind = std::get_if<ProductEpilogue>(&epilogue)) {
-    constexpr std::array kNames = {"relu", "gelu", "gelu_gradient", "sum_of_lhs", "sum_of_rhs"};
+    constexpr std::array kNames = {"gelu", "gelu_gradient", "sum_of_lhs", "sum_of_rhs"};
     return absl::StrCat(" with ", kNames[static_cast<int>(*kind)]);
   }
   const auto* nodes = std::get_if<ConvolutionEpilogue>(&epilogue);

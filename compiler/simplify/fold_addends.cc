@@ -32,8 +32,8 @@ bool CanBeAdded(const Function& function, ValueId addend, const Instruction& dot
          source.axes() == AxisRange(type.rank() - columns, type.rank());
 }
 
-// Whether it adds a bias for a ReLU, or for a formula such as GELU that reads the sum several times. An epilogue can
-// apply those only to what the library itself has added up.
+// Whether it adds a bias for a formula such as GELU that reads the sum several times. An epilogue can
+// apply that only to what the library itself has added up.
 bool AddsBiasForEpilogue(const Function& function, const Instruction& add, const Users& users, const Target& target) {
   const auto is_bias = [&](ValueId operand) { return function.definition(operand).Is(Opcode::kBroadcast); };
   const auto is_elementwise = [&](int user) {
@@ -43,7 +43,7 @@ bool AddsBiasForEpilogue(const Function& function, const Instruction& add, const
   if (ElementCount(function.type(add.result()).dims) < kLeastForProductEpilogue ||
       std::ranges::none_of(add.operands, is_bias) || !std::ranges::all_of(readers, is_elementwise))
     return false;
-  return readers.size() == 1 ? function[readers[0]].Is(ScalarOp::kRelu) : target.UsesTensorCores();
+  return readers.size() > 1 && target.UsesTensorCores();
 }
 
 Function FoldInto(const Function& function, const Target& target, bool in_loop) {

@@ -1,6 +1,7 @@
 #include <absl/strings/str_format.h>
 #include <nlohmann/json.hpp>
 
+#include "base/division.h"
 #include "base/spelling.h"
 #include "runtime/cli/commands.h"
 #include "runtime/cli/peak_rates.h"
@@ -67,7 +68,7 @@ void BenchCommand(Job& job, std::chrono::steady_clock::time_point start, bool as
   int64_t steps = 2;
   for (int round = 0; round < 2; ++round)
     steps = std::max<int64_t>(1, std::llround(kSecondsPerBlock / seconds_per_step(steps)));
-  steps = (steps + cycle - 1) / cycle * cycle;
+  steps = RoundedUp(steps, cycle);
   std::array<double, kBlocks> blocks{};
   for (double& block : blocks) block = seconds_per_step(steps);
   std::ranges::sort(blocks);

@@ -9,7 +9,7 @@
 namespace weft::simulated_gpu {
 namespace {
 
-enum class PointwiseStage { kNone, kRelu, kGelu, kGeluGradient };
+enum class PointwiseStage { kNone, kGelu, kGeluGradient };
 enum class BiasRole { kNone, kAdded, kSumOfD, kSumOfA, kSumOfB };
 
 struct EpilogueMeaning {
@@ -19,12 +19,10 @@ struct EpilogueMeaning {
   bool has_auxiliary = false;
 };
 
-// Not those with ReLU's bit mask.
-constexpr std::array<EpilogueMeaning, 12> kEpilogueMeanings = {{
+// Not those with ReLU.
+constexpr std::array<EpilogueMeaning, 10> kEpilogueMeanings = {{
     {CUBLASLT_EPILOGUE_DEFAULT, BiasRole::kNone},
     {CUBLASLT_EPILOGUE_BIAS, BiasRole::kAdded},
-    {CUBLASLT_EPILOGUE_RELU, BiasRole::kNone, PointwiseStage::kRelu},
-    {CUBLASLT_EPILOGUE_RELU_BIAS, BiasRole::kAdded, PointwiseStage::kRelu},
     {CUBLASLT_EPILOGUE_GELU, BiasRole::kNone, PointwiseStage::kGelu},
     {CUBLASLT_EPILOGUE_GELU_BIAS, BiasRole::kAdded, PointwiseStage::kGelu},
     {CUBLASLT_EPILOGUE_GELU_AUX, BiasRole::kNone, PointwiseStage::kGelu, true},
@@ -84,9 +82,7 @@ void MatmulEpilogue::Apply(const Tensor& d, const std::vector<T>& a, const std::
     const std::vector<T> addends = vector.Read<T>();
     for (size_t i = 0; i < values.size(); ++i) values[i] += addends[i % m];
   }
-  if (meaning.stage == PointwiseStage::kRelu) {
-    for (T& x : values) x = std::fmax(x, T{0});
-  } else if (meaning.stage == PointwiseStage::kGelu) {
+  if (meaning.stage == PointwiseStage::kGelu) {
     if (meaning.has_auxiliary) matrix.Write(values);
     for (T& x : values) x = static_cast<T>(TanhGelu<double>(x));
   } else if (meaning.stage == PointwiseStage::kGeluGradient) {

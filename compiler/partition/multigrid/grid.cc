@@ -1,5 +1,7 @@
 #include "compiler/partition/multigrid/grid.h"
 
+#include "base/division.h"
+
 namespace weft::compiler {
 namespace {
 
@@ -18,7 +20,7 @@ Grid::Grid(const TimeGroup& group, int64_t points, int64_t interval_length, bool
     : group_(&group),
       reverse_(reverse),
       interval_length_(interval_length),
-      interval_count_((points + interval_length - 1) / interval_length),
+      interval_count_(DivideUp(points, interval_length)),
       intervals_(Blocks(interval_count_, 1)),
       steps_(Blocks(interval_count_, interval_length)),
       own_intervals_(intervals_[group.member()].size()) {}

@@ -154,7 +154,7 @@ class HeadAttention {
 CpuOperation PrepareAttention(const Call& call, const Addresses& addresses) {
   const ir::Dims& dims = call.operands[0].dims;
   const int64_t heads = dims[0] * dims[1], work = call.operands[0].size() * call.operands[1].dims[2];
-  const int64_t parts = std::min(CountOfParts(omp_get_max_threads(), heads), CountOfParts(dims[2], kQueriesOfTile));
+  const int64_t parts = std::min(DivideUp(omp_get_max_threads(), heads), DivideUp(dims[2], kQueriesOfTile));
   return [=, &call, &addresses](int64_t iteration) {
 #pragma omp parallel for ordered schedule(static, 1) if (work >= kLeastParallelWork)
     for (int64_t index = 0; index < heads * parts; ++index) {

@@ -137,7 +137,7 @@ void RunChannelsLast(const Call& call, const Windows& windows, const Addresses& 
   const auto tensors = WindowTensors<T>::Of(call, addresses, iteration);
   const int64_t channels = call.results[0].dims[1], samples = windows.planes / channels,
                 threads = omp_get_max_threads();
-  const int64_t parts = samples % threads == 0 ? 1 : CountOfParts(4 * threads, samples);
+  const int64_t parts = samples % threads == 0 ? 1 : DivideUp(4 * threads, samples);
   const ChannelLoops<T> loops = ChannelLoopsFor(T());
 #pragma omp parallel for schedule(static) if (windows.planes * windows.input_plane >= kLeastParallelWork)
   for (int64_t piece = 0; piece < samples * parts; ++piece) {

@@ -99,10 +99,6 @@ const std::vector<EpilogueCase> kWithEpilogues = {
        const Value mean = SumOfPixels(x) / 2048, variance = SumOfPixels(x * x) / 2048 - mean * mean;
        return {mean, variance, f.Convolved(x * ir::Broadcast(variance, x.dims(), {1}))};
      }},
-    {"ReluOfAProduct",
-     Precision::kFp32,
-     {"relu"},
-     [](Formulas& f) -> ir::Values { return {ReluOf(f.Biased(f.Product()))}; }},
     {"GeluThatKeepsItsInput",
      Precision::kTf32,
      {"gelu"},
@@ -153,13 +149,8 @@ const std::vector<EpilogueCase> kWithoutEpilogues = {
      }},
     {"GeluInFp32", Precision::kFp32, {}, [](Formulas& f) -> ir::Values { return {GeluOf(f.Product())}; }},
     {"AlmostGelu", Precision::kTf32, {}, [](Formulas& f) -> ir::Values { return {GeluOf(f.Product(), 0.0448)}; }},
-    {"ReluWhoseInputIsNeeded",
-     Precision::kFp32,
-     {},
-     [](Formulas& f) -> ir::Values {
-       const Value x = f.Product();
-       return {ReluOf(x), f.Projected(x)};
-     }},
+    // cuBLASLt's ReLU may lose a NaN.
+    {"ReluOfAProduct", Precision::kFp32, {}, [](Formulas& f) -> ir::Values { return {ReluOf(f.Biased(f.Product()))}; }},
     // The product waits for the sum, so it cannot be the one to compute it.
     {"SumThatTheProductNeeds",
      Precision::kFp32,
@@ -199,7 +190,7 @@ TEST(Selftest, HasEveryKindOfEpilogue) {
     if (!absl::StrContains(check.name, "epilogues")) continue;
     for (const std::string& text : EpiloguesOf(check.compile(Gpu(check.precision)))) all += "<" + text + ">";
   }
-  for (const char* kind : {"<relu>", "<gelu>", "<gelu_gradient>", "<sum_of_lhs>", "<sum_of_rhs>", " add(", " relu(",
+  for (const char* kind : {"<gelu>", "<gelu_gradient>", "<sum_of_lhs>", "<sum_of_rhs>", " add(", " relu(",
                            " relu_gradient(", " sum(", " moments("})
     EXPECT_THAT(all, HasSubstr(kind));
 }

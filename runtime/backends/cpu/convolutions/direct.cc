@@ -80,8 +80,8 @@ class ConvolutionPlanner {
         const int64_t reach = first + attr_.padding[i], tap_step = stride / std::gcd(stride, dilation);
         int64_t tap = 0;
         while (tap < kernel_.dims[axis] && (reach - tap * dilation) % stride != 0) ++tap;
-        const int64_t tap_count = CountOfParts(kernel_.dims[axis] - tap, tap_step),
-                      positions = CountOfParts(x_.dims[axis] - first, stride);
+        const int64_t tap_count = DivideUp(kernel_.dims[axis] - tap, tap_step),
+                      positions = DivideUp(x_.dims[axis] - first, stride);
         of_x.Add(positions, stride * x_.strides[axis]);
         of_y.Add(positions, y.strides[axis]);
         // From the last tap to the first, which walks forwards through y.

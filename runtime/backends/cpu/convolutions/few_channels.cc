@@ -40,7 +40,7 @@ class Scattered {
       for (int64_t i = 0; i < length; i += adjacent) runs_.push_back({offset + i * stride, adjacent});
     });
     // Each stretch of pixels has the same place for its windows.
-    const Walk stretches({CountOfParts(window_starts_.size(), kPixelsAtOnce), kPixelsAtOnce}, {0, window});
+    const Walk stretches({DivideUp(window_starts_.size(), kPixelsAtOnce), kPixelsAtOnce}, {0, window});
     to_windows_ = {forward.result, forward.rhs.Transposed(), {{}, stretches, {{window}, {1}}}};
   }
 
@@ -146,7 +146,7 @@ int64_t PixelsToFold(const ConvolutionProblem& problem) {
                 others = problem.kernel.size() / problem.outputs() / problem.kernel.dims.back();
   const auto cycles = [&](int64_t pixels) {
     const int64_t depth = others * (pixels == 1 ? problem.kernel.dims.back() : FoldedWidth(problem, pixels));
-    const int64_t vectors = RoundedUp(CountOfParts(pixels * problem.outputs(), lanes), 2),
+    const int64_t vectors = RoundedUp(DivideUp(pixels * problem.outputs(), lanes), 2),
                   rows = problem.y.size() / problem.outputs() / pixels;
     return rows * (vectors * depth / 2 + kToStartRow) + (pixels == 1 ? 0 : kToCopyWeight * depth * vectors * lanes);
   };

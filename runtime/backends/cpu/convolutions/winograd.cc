@@ -147,7 +147,7 @@ struct WinogradShape {
       padding.push_back(problem.IsToInput() ? reach - problem.attr.padding[i] : problem.attr.padding[i]);
     }
     const int64_t outputs = kPlanes + 1 - problem.kernel.dims.back(), dilation = problem.attr.dilation.back();
-    tiles = {CountOfParts(target.dims.back(), outputs * dilation), outputs, dilation};
+    tiles = {DivideUp(target.dims.back(), outputs * dilation), outputs, dilation};
   }
 
   int64_t TilesOfSample() const {

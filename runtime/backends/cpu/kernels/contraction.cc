@@ -40,7 +40,7 @@ class PartMultiplier {
   void Run(const ContractionPart& part, const T* lhs, const T* rhs, T* result) {
     if (part.depth.count == 0) return;
     // Deep rather than wide, since each block of the depth adds to the result in memory.
-    const int64_t deepest = CountOfParts(part.depth.count, CountOfParts(part.depth.count, kDeepestBlock));
+    const int64_t deepest = DivideUp(part.depth.count, DivideUp(part.depth.count, kDeepestBlock));
     const int64_t widest =
         std::min(kWidestBlock, RoundedUp(BytesOfBlock() / int64_t{sizeof(T)} / deepest, kernel_.panel));
     const bool is_one_block = part.columns.count <= widest && part.depth.count == deepest;
@@ -147,7 +147,7 @@ class PartMultiplier {
                       .rows = rows};
     if (!PacksLhs<T>(of_)) return block;
     thread_local CpuScratch memory;
-    const int64_t strips = CountOfParts(rows, kStripRows);
+    const int64_t strips = DivideUp(rows, kStripRows);
     T* packed = memory.Holding<T>(strips * StrideOfStrips(depth.count));
     PackLhs(block, strips, packed);
     runs_[0] = {0, depth.count};
@@ -160,7 +160,7 @@ class PartMultiplier {
   }
 
   // An odd number of cache lines.
-  static int64_t StrideOfStrips(int64_t depth) { return (CountOfParts(depth * kStripRows, kLine) | 1) * kLine; }
+  static int64_t StrideOfStrips(int64_t depth) { return (DivideUp(depth * kStripRows, kLine) | 1) * kLine; }
 
   // As [strip, depth, kStripRows]. It goes a few steps deep at a time, so that it reads and writes whole cache lines.
   static void PackLhs(const Strip<T>& block, int64_t strips, T* packed) {
@@ -230,7 +230,7 @@ Division DivideAmongThreads(const Contraction& contraction, bool keeps_rhs) {
   const double to_read = contraction.lhs.columns.IsAdjacent() ? 0.5 : 1;
   const auto cycles = [&](const Division& by) {
     const auto share = [](int64_t size, int64_t parts, int64_t unit) {
-      return static_cast<double>(RoundedUp(CountOfParts(size, parts), unit));
+      return static_cast<double>(RoundedUp(DivideUp(size, parts), unit));
     };
     const double m = share(rows.size(), by.rows, kStripRows),
                  n = share(columns.size(), by.columns, by.columns > 1 ? kernel.panel : kernel.lanes),
@@ -319,8 +319,8 @@ class ParallelContraction {
   static constexpr int64_t kRowsOfPiece = 1024, kColumnsOfPiece = 16;
 
   int64_t StagedEntries() const { return result_.batch.size() * result_.rows.size() * result_.columns.size(); }
-  int64_t RowPieces() const { return CountOfParts(result_.rows.size(), kRowsOfPiece); }
-  int64_t ColumnPieces() const { return CountOfParts(result_.columns.size(), kColumnsOfPiece); }
+  int64_t RowPieces() const { return DivideUp(result_.rows.size(), kRowsOfPiece); }
+  int64_t ColumnPieces() const { return DivideUp(result_.columns.size(), kColumnsOfPiece); }
 
   void RunPart(int64_t index, int64_t cut, const T* lhs, const T* rhs, T* result, bool is_unchanged) {
     const Microkernel<T> kernel = MicrokernelFor(T());

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/division.h"
 #include "compiler/ir/view.h"
 
 namespace weft::runtime {
@@ -57,9 +58,6 @@ class Walk {
   int64_t size_ = 1;
 };
 
-constexpr int64_t CountOfParts(int64_t size, int64_t part) { return (size + part - 1) / part; }
-constexpr int64_t RoundedUp(int64_t size, int64_t unit) { return CountOfParts(size, unit) * unit; }
-
 // The indices [first, first + count).
 struct Interval {
   int64_t first = 0, count = 0;
@@ -67,14 +65,14 @@ struct Interval {
   int64_t end() const { return first + count; }
   // One of `parts` even shares, cut at multiples of `unit`.
   Interval Share(int64_t part, int64_t parts, int64_t unit = 1) const {
-    const auto cut = [&](int64_t i) { return std::min(count, CountOfParts(count, unit) * i / parts * unit); };
+    const auto cut = [&](int64_t i) { return std::min(count, DivideUp(count, unit) * i / parts * unit); };
     return {first + cut(part), cut(part + 1) - cut(part)};
   }
   // Calls `visit(piece)` for pieces of about equal length: at most `longest`, and but for the last a multiple of
   // `unit`.
   template <class Visit>
   void ForEachPiece(int64_t longest, int64_t unit, Visit visit) const {
-    for (int64_t parts = CountOfParts(count, longest), part = 0; part < parts; ++part) visit(Share(part, parts, unit));
+    for (int64_t parts = DivideUp(count, longest), part = 0; part < parts; ++part) visit(Share(part, parts, unit));
   }
 };
 

@@ -295,7 +295,7 @@ class NestTranslator {
     program_.is_flat = program_.order != Order::kAlongRows && !has_gaps && inner.run < kLongLine / 2;
     const int64_t entries = EntriesOfTile(transposes);
     const int64_t widest = transposes ? entries / std::min(outer.size, kVector) / kVector * kVector : entries;
-    inner.tile = std::min(inner.run, RoundedUp(CountOfParts(inner.run, CountOfParts(inner.run, widest)), kVector));
+    inner.tile = std::min(inner.run, RoundedUp(DivideUp(inner.run, DivideUp(inner.run, widest)), kVector));
     // Without machine loops, lines with gaps between them have to be copied together.
     const bool is_one_line =
         !transposes && (inner.tile < inner.run || (!fuses_ && has_gaps && inner.tile >= kLongLine));

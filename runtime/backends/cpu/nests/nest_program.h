@@ -54,10 +54,10 @@ struct NestProgram {
   struct Tiling {
     int64_t size = 1, run = 1, tile = 1;
 
-    int64_t count() const { return size / run * CountOfParts(run, tile); }
+    int64_t count() const { return size / run * DivideUp(run, tile); }
     Interval operator[](int64_t index) const {
       if (run == size) return {index * tile, std::min(tile, size - index * tile)};
-      const int64_t per_run = CountOfParts(run, tile), start = index % per_run * tile;
+      const int64_t per_run = DivideUp(run, tile), start = index % per_run * tile;
       return {index / per_run * run + start, std::min(tile, run - start)};
     }
   };

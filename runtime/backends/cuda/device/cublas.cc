@@ -68,8 +68,6 @@ Extras ExtrasOf(const Call& call) {
   };
   if (!call.HasEpilogue()) return after_adding(CUBLASLT_EPILOGUE_DEFAULT, CUBLASLT_EPILOGUE_BIAS);
   switch (const auto kind = std::get<ProductEpilogue>(call.epilogue)) {
-    case ProductEpilogue::kRelu:
-      return after_adding(CUBLASLT_EPILOGUE_RELU, CUBLASLT_EPILOGUE_RELU_BIAS);
     case ProductEpilogue::kGelu:
       return second_result == nullptr ? after_adding(CUBLASLT_EPILOGUE_GELU, CUBLASLT_EPILOGUE_GELU_BIAS)
                                       : after_adding(CUBLASLT_EPILOGUE_GELU_AUX, CUBLASLT_EPILOGUE_GELU_AUX_BIAS);
