@@ -99,25 +99,28 @@ TEST_P(CpuKernels, ConvolveAcrossBlocks) {
       {{4, 3, 70, 70}, {10, 3, 3, 3}, {{1, 1}, {1, 1}, {1, 1}}},
       {{2, 70, 20, 20}, {40, 70, 1, 1}, {{2, 2}, {0, 0}, {1, 1}}},
       {{4, 210, 24, 24}, {210, 1, 3, 3}, {{2, 2}, {1, 1}, {1, 1}, 210}},
+      {{4, 37, 20, 20}, {111, 1, 5, 1}, {{1, 1}, {1, 0}, {1, 1}, 37}},
   };
   for (const ConvolutionCase& shape : cases) ExpectConvolutionToMatch(shape, DType::kF32);
 }
 
-// Most leave their last tile partly empty.
-TEST_P(CpuKernels, ConvolveByWinograd) {
-  const std::vector<ConvolutionCase> cases = {
-      {{6, 19, 18, 43}, {21, 19, 3, 3}, {{1, 1}, {1, 1}, {1, 1}}},
-      {{2, 24, 12, 40}, {32, 24, 2, 4}, {{1, 1}, {0, 3}, {2, 1}}},
-      {{2, 16, 14, 25}, {24, 16, 3, 5}, {{1, 1}, {2, 0}, {1, 1}}},
-      {{5, 48, 131}, {50, 48, 3}, {{1}, {3}, {3}}},
-      {{3, 16, 5, 6, 19}, {17, 16, 3, 3, 3}, {{1, 1, 1}, {1, 0, 1}, {1, 1, 1}}},
-  };
-  for (const ConvolutionCase& shape : cases) {
-    for (const Opcode wanted : {Opcode::kConvolution, Opcode::kConvolutionToInput, Opcode::kConvolutionToKernel})
-      EXPECT_TRUE(IsTakenBy(runtime::PrepareWinograd, wanted, shape)) << ToString(shape.x);
-    ExpectConvolutionToMatch(shape, DType::kF32);
+// Exact zeros decide a ReLU's gradient, and a model may mask the pixels that read a NaN.
+TEST_P(CpuKernels, KeepOnePixelOutOfOtherWindows) {
+  constexpr int64_t kSide = 24, kRow = 9, kColumn = 6;
+  for (const auto& [inputs, outputs] : {std::pair<int64_t, int64_t>(32, 32), {2, 1}, {1, 3}}) {
+    Builder builder;
+    const Value x = builder.Parameter({DType::kF32, {4, inputs, kSide, kSide}});
+    const Value kernel = builder.Parameter({DType::kF32, {outputs, inputs, 3, 3}});
+    const Function function = builder.Finish({Convolution(x, kernel, {{1, 1}, {1, 1}, {1, 1}})});
+    for (const double value : {0.7, 1e30, double{NAN}}) {
+      Arrays arguments = RandomArguments(5, FunctionRunner(function, Device::kReference).parameters());
+      std::ranges::fill(arguments[0], 0);
+      arguments[0][kRow * kSide + kColumn] = value;
+      const Arrays got = RunOnCpu(function, arguments, 2);
+      EXPECT_EQ(std::ranges::count_if(got[0], [](double y) { return y != 0; }), 9 * outputs)
+          << outputs << " of " << value;
+    }
   }
-  ExpectConvolutionToMatch(cases[2], DType::kF64);
 }
 
 TEST_P(CpuKernels, ConvolveFewChannels) {

@@ -9,7 +9,7 @@ CpuOperation PrepareConvolution(const compiler::Call& call, const Addresses& add
   const ConvolutionProblem problem = {call.opcode, call.attributes.As<ir::ConvolutionAttr>(), views.x, views.kernel,
                                       views.y};
   Convolver convolve;
-  for (const auto method : {PrepareDepthwise, PrepareWinograd, PrepareScattered, PrepareFolded, PrepareDirect}) {
+  for (const auto method : {PrepareDepthwise, PrepareScattered, PrepareFolded, PrepareDirect}) {
     if (!convolve) convolve = method(problem, scratch);
   }
   return [views, &addresses, convolve = std::move(convolve)](int64_t iteration) {

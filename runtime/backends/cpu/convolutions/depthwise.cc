@@ -132,12 +132,64 @@ class Depthwise {
   ChannelLoops<T> loops_ = ChannelLoopsFor(T());
 };
 
+// With several outputs in a group: depthwise on a copy of x that repeats each channel so many times.
+template <class T>
+class Repeated {
+ public:
+  Repeated(ConvolutionProblem problem, ScratchSpace scratch)
+      : is_to_input_(problem.IsToInput()),
+        channels_(problem.x.dims[1]),
+        repeats_(problem.outputs()),
+        pixels_(problem.x, ir::Joined({0}, ir::AxisRange(2, problem.x.rank()))),
+        copy_(scratch.Take(problem.x.size() * repeats_ * sizeof(T))),
+        depthwise_(WithRepeatedChannels(std::move(problem)), scratch) {}
+
+  void operator()(const ConvolutionTensors<T>& at) const {
+    T* copy = copy_.data<T>();
+    if (!is_to_input_) {
+      ForEachPixel(at.x, copy, [&](const T* once, T* repeated) {
+        for (int64_t i = 0; i < repeats_; ++i) {
+          for (int64_t c = 0; c < channels_; ++c) repeated[c * repeats_ + i] = once[c];
+        }
+      });
+    }
+    depthwise_({copy, at.kernel, at.y});
+    if (is_to_input_) {
+      ForEachPixel(at.x, copy, [&](T* once, const T* repeated) {
+        for (int64_t c = 0; c < channels_; ++c)
+          once[c] = std::accumulate(repeated + c * repeats_, repeated + (c + 1) * repeats_, T{0});
+      });
+    }
+  }
+
+ private:
+  static ConvolutionProblem WithRepeatedChannels(ConvolutionProblem problem) {
+    problem.attr.groups = problem.x.dims[1] = problem.y.dims[1];
+    problem.x = ChannelsLast(problem.x.dtype, problem.x.dims);
+    return problem;
+  }
+
+  template <class Visit>
+  void ForEachPixel(T* x, T* copy, Visit visit) const {
+    const int64_t pixels = pixels_.size(), width = channels_ * repeats_;
+#pragma omp parallel for schedule(static) if (pixels * width >= kLeastParallelWork)
+    for (int64_t pixel = 0; pixel < pixels; ++pixel) visit(x + pixels_.OffsetOf(pixel), copy + pixel * width);
+  }
+
+  bool is_to_input_;
+  int64_t channels_, repeats_;
+  Walk pixels_;
+  ScratchSpace copy_;
+  Depthwise<T> depthwise_;
+};
+
 }  // namespace
 
 Convolver PrepareDepthwise(const ConvolutionProblem& problem, ScratchSpace scratch) {
-  if (problem.inputs() > 1 || problem.outputs() > 1 || problem.x.strides[1] != 1 || problem.y.strides[1] != 1)
+  if (problem.attr.groups == 1 || problem.inputs() > 1 || problem.x.strides[1] != 1 || problem.y.strides[1] != 1)
     return nullptr;
-  return MakeConvolver<Depthwise>(problem, scratch);
+  return problem.outputs() == 1 ? MakeConvolver<Depthwise>(problem, scratch)
+                                : MakeConvolver<Repeated>(problem, scratch);
 }
 
 }  // namespace weft::runtime

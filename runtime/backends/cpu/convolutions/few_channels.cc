@@ -5,6 +5,7 @@
 #include "runtime/backends/cpu/convolutions/bordered.h"
 #include "runtime/backends/cpu/convolutions/methods.h"
 #include "runtime/backends/cpu/kernels/channel_loops.h"
+#include "runtime/backends/cpu/kernels/vector_math.h"
 
 namespace weft::runtime {
 namespace {
@@ -109,6 +110,9 @@ class Folded {
     size_ = folded.kernel.size();
     kernel_ = scratch.Take(size_ * sizeof(T));
     convolve_ = PrepareDirect(folded, scratch);
+    if (is_to_kernel_) return;
+    unfolded_ = PrepareDirect(problem, scratch);
+    in_y_ = Walk(problem.y, compiler::AxisOrder(problem.y.rank(), /*channels_last=*/true));
   }
 
   void operator()(const ConvolutionTensors<T>& at) const {
@@ -121,10 +125,26 @@ class Folded {
     if (is_to_kernel_) {
       for (const int64_t offset : in_kernel_) at.kernel[offset] = 0;
       ForEachCopy([&](int64_t original, int64_t copy) { at.kernel[original] += copies[copy]; });
+    } else if (!IsFinite(at.y)) {
+      // The zeros of the copies may have spread a NaN to pixels that do not read it.
+      unfolded_({reinterpret_cast<std::byte*>(at.x), reinterpret_cast<std::byte*>(at.kernel),
+                 reinterpret_cast<std::byte*>(at.y)});
     }
   }
 
  private:
+  bool IsFinite(const T* y) const {
+    bool is_finite = true;
+#pragma omp parallel for schedule(static) reduction(&& : is_finite) if (in_y_.size() > kLeastParallelWork)
+    for (int64_t first = 0; first < in_y_.size(); first += kLeastParallelWork) {
+      in_y_.ForEachRun(first, std::min(kLeastParallelWork, in_y_.size() - first),
+                       [&](int64_t offset, int64_t, int64_t length) {
+                         is_finite = is_finite && std::isfinite(Fold(ir::Reduction::kSum, y + offset, length));
+                       });
+    }
+    return is_finite;
+  }
+
   template <class Visit>
   void ForEachCopy(Visit visit) const {
     for (auto copy = in_copies_.begin(); copy != in_copies_.end();) {
@@ -136,7 +156,8 @@ class Folded {
   std::vector<int64_t> in_kernel_, in_copies_;
   int64_t size_;
   ScratchSpace kernel_;
-  Convolver convolve_;
+  Convolver convolve_, unfolded_;
+  Walk in_y_;
 };
 
 // By a rough count of cycles. The microkernel takes as long for one vector as for two.

@@ -5,6 +5,8 @@
 #include "runtime/backends/cpu/kernels/operation.h"
 
 // The ways to convolve. Which one is taken depends only on the shapes, the vectors' width and the number of threads.
+// Each adds up just the products of the definition. Winograd's method would save half of them, but lets neighbouring
+// pixels into a result: an exact zero then becomes noise that opens a ReLU, and a masked NaN spreads.
 namespace weft::runtime {
 
 // y = convolution(x, kernel), of which the opcode says what is wanted.
@@ -50,10 +52,8 @@ Convolver PrepareDirect(const ConvolutionProblem& problem, ScratchSpace scratch)
 Contraction AsContraction(const ConvolutionProblem& problem);
 
 // Each of these is empty where it does not apply, or would be no faster.
-// For one input and one output channel in each group.
+// For one input channel in each of several groups.
 Convolver PrepareDepthwise(const ConvolutionProblem& problem, ScratchSpace scratch);
-// For many channels and no stride: with fewer multiplications.
-Convolver PrepareWinograd(const ConvolutionProblem& problem, ScratchSpace scratch);
 // For the gradient of an x whose channels do not fill a vector.
 Convolver PrepareScattered(const ConvolutionProblem& problem, ScratchSpace scratch);
 // For a y whose channels do not fill a vector.

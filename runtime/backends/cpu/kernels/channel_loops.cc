@@ -29,44 +29,6 @@ HWY_INLINE void ForEachVector(int64_t first, int64_t end, Visit visit) {
   }
 }
 
-template <int kInputs, int kVectors, class Tag, class T>
-HWY_INLINE void MixVectors(Tag tag, const Mixing<T>& mixing, const T* from, T* to) {
-  constexpr int64_t kWidth = hn::MaxLanes(Tag());
-  using Vectors = std::array<hn::Vec<Tag>, kVectors>;
-  std::array<Vectors, kInputs> inputs;
-  for (int j = 0; j < kInputs; ++j) {
-    for (int v = 0; v < kVectors; ++v)
-      inputs[j][v] = hn::LoadU(tag, from + j * mixing.from.stretch_stride + v * kWidth);
-  }
-  const T* row = mixing.matrix;
-  for (int64_t i = 0; i < mixing.to.stretches; ++i, row += kInputs, to += mixing.to.stretch_stride) {
-    Vectors sums;
-    for (int j = 0; j < kInputs; ++j) {
-      const auto factor = hn::Set(tag, row[j]);
-      for (int v = 0; v < kVectors; ++v)
-        sums[v] = j == 0 ? hn::Mul(factor, inputs[j][v]) : hn::MulAdd(factor, inputs[j][v], sums[v]);
-    }
-    for (int v = 0; v < kVectors; ++v) hn::StoreU(sums[v], tag, to + v * kWidth);
-  }
-}
-
-template <class T, int kInputs = Mixing<T>::kMostStretches>
-void Mix(const Mixing<T>& given) {
-  if constexpr (kInputs > 2) {
-    if (given.from.stretches < kInputs) return Mix<T, kInputs - 1>(given);
-  }
-  const Mixing<T> mixing = given;  // Which no store can change.
-  for (int64_t tile = 0; tile < mixing.tiles; ++tile) {
-    const T* from = mixing.from.data + tile * mixing.from.tile_stride;
-    T* to = mixing.to.data + tile * mixing.to.tile_stride;
-    int64_t done = 0;
-    for (; done + 2 * kLanes<T> <= mixing.width; done += 2 * kLanes<T>)
-      MixVectors<kInputs, 2>(hn::ScalableTag<T>(), mixing, from + done, to + done);
-    ForEachVector<T>(done, mixing.width,
-                     [&](auto tag, int64_t at) HWY_ATTR { MixVectors<kInputs, 1>(tag, mixing, from + at, to + at); });
-  }
-}
-
 template <int kVectors, class Tag, class T>
 HWY_INLINE void MultiplyVectors(Tag tag, const ChannelProducts<T>& products, const EvenPairs& inner, int64_t channel,
                                 T* result) {
@@ -93,8 +55,10 @@ void Multiply(const ChannelProducts<T>& given) {
   T* result = products.result;
   for (const EvenPairs& inner : products.inner) {
     int64_t channel = 0;
-    for (; channel + 6 * kLanes<T> <= products.channels; channel += 6 * kLanes<T>)
-      MultiplyVectors<6>(kTag, products, inner, channel, result);
+    for (; channel + 8 * kLanes<T> <= products.channels; channel += 8 * kLanes<T>)
+      MultiplyVectors<8>(kTag, products, inner, channel, result);
+    for (; channel + 4 * kLanes<T> <= products.channels; channel += 4 * kLanes<T>)
+      MultiplyVectors<4>(kTag, products, inner, channel, result);
     for (; channel + 2 * kLanes<T> <= products.channels; channel += 2 * kLanes<T>)
       MultiplyVectors<2>(kTag, products, inner, channel, result);
     ForEachVector<T>(channel, products.channels,
@@ -158,8 +122,8 @@ void Pool(const Pooling<T>& given) {
   }
 }
 
-ChannelLoops<float> OfFloats() { return {Mix<float>, Multiply<float>, AddToRuns<float>, Pool<float>}; }
-ChannelLoops<double> OfDoubles() { return {Mix<double>, Multiply<double>, AddToRuns<double>, Pool<double>}; }
+ChannelLoops<float> OfFloats() { return {Multiply<float>, AddToRuns<float>, Pool<float>}; }
+ChannelLoops<double> OfDoubles() { return {Multiply<double>, AddToRuns<double>, Pool<double>}; }
 
 }  // namespace
 }  // namespace weft::runtime::HWY_NAMESPACE

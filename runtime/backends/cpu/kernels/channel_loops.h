@@ -8,23 +8,6 @@
 // Loops over lines of a channels-last tensor, with the channels in the lanes of the widest vectors.
 namespace weft::runtime {
 
-// A small matrix applied to each of some tiles: to[i] = sum over j of matrix[i, j] * from[j], where to[i] and from[j]
-// are stretches of `width` numbers.
-template <class T>
-struct Mixing {
-  static constexpr int kMostStretches = 6;  // And there are at least two.
-  template <class Pointer>
-  struct Side {
-    Pointer data;
-    int64_t stretches, stretch_stride, tile_stride;
-  };
-
-  const T* matrix;
-  Side<const T*> from;
-  Side<T*> to;
-  int64_t tiles, width;
-};
-
 // Places in two tensors, whose numbers are multiplied with each other.
 struct OffsetPair {
   int64_t a, b;
@@ -60,7 +43,6 @@ struct Pooling {
 
 template <class T>
 struct ChannelLoops {
-  void (*mix)(const Mixing<T>& mixing);
   void (*multiply)(const ChannelProducts<T>& products);
   // Adds consecutive numbers of `from` to the runs of each row of `to`. A run's entries are adjacent.
   void (*add_to_runs)(const T* from, T* to, std::span<const int64_t> rows, std::span<const DepthRun> runs);

@@ -242,7 +242,7 @@ Division DivideAmongThreads(const Contraction& contraction, bool keeps_rhs) {
   };
   const int64_t threads = omp_get_max_threads();
   Division best;
-  for (int64_t b = contraction.shares_each_matrix ? 1 : std::min(threads, batch.size()); b >= 1; --b) {
+  for (int64_t b = std::min(threads, batch.size()); b >= 1; --b) {
     for (int64_t m = threads / b; m >= 1; --m) {
       for (int64_t n = threads / b / m; n >= 1; --n) {
         for (const int64_t k : {int64_t{1}, std::min(threads / b / m / n, contraction.rhs.rows.size())}) {
@@ -384,9 +384,9 @@ Multiplier PrepareIn(Contraction contraction, ScratchSpace scratch, bool keeps_r
     return std::min(result.columns.size(), MicrokernelFor(T()).panel) *
            (ParallelContraction<T>::HasAdjacentColumns(result) ? 3 : 2);
   };
-  const auto [lhs, rhs, result, shares_each_matrix] = contraction;
+  const auto [lhs, rhs, result] = contraction;
   const bool swaps = !keeps_rhs && lhs.rows.IsAdjacent() && suitability(result.Transposed()) > suitability(result);
-  if (swaps) contraction = {rhs.Transposed(), lhs.Transposed(), result.Transposed(), shares_each_matrix};
+  if (swaps) contraction = {rhs.Transposed(), lhs.Transposed(), result.Transposed()};
   return [swaps, run = ParallelContraction<T>(contraction, scratch, keeps_rhs)](
              const std::byte* left, const std::byte* right, std::byte* to, bool is_unchanged) mutable {
     if (swaps) std::swap(left, right);

@@ -17,8 +17,6 @@ struct Matrices {
 // result = lhs * rhs. A convolution is one too: a row of lhs is then a window of the input, read where it lies.
 struct Contraction {
   Matrices lhs, rhs, result;
-  // The threads each take a share of every matrix, rather than whole ones, because that share is in their caches.
-  bool shares_each_matrix = false;
 };
 
 // The share of a contraction that one thread does.
