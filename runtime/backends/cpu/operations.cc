@@ -4,7 +4,7 @@
 
 #include "base/check.h"
 #include "runtime/backends/cpu/convolutions/convolutions.h"
-#include "runtime/backends/cpu/kernels/contraction.h"
+#include "runtime/backends/cpu/kernels/parallel_contraction.h"
 #include "runtime/backends/cpu/nests/interpreter.h"
 
 namespace weft::runtime {

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "compiler/ir/instruction.h"
-#include "runtime/backends/cpu/kernels/contraction.h"
 #include "runtime/backends/cpu/kernels/operation.h"
+#include "runtime/backends/cpu/kernels/parallel_contraction.h"
 
 // The ways to convolve. Which one is taken depends only on the shapes, the vectors' width and the number of threads.
 // Each adds up just the products of the definition. Winograd's method would save half of them, but lets neighbouring
@@ -48,7 +48,7 @@ Convolver MakeConvolver(const ConvolutionProblem& problem, const Arguments&... a
 
 // For any problem: as contractions that read each window where it lies.
 Convolver PrepareDirect(const ConvolutionProblem& problem, ScratchSpace scratch);
-// The one contraction of a problem without padding. It gives y, unless the kernel is wanted.
+// The one contraction of a problem whose x includes its padding. It gives y, unless the kernel is wanted.
 Contraction AsContraction(const ConvolutionProblem& problem);
 
 // Each of these is empty where it does not apply, or would be no faster.

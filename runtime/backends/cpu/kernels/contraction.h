@@ -1,6 +1,6 @@
 #pragma once
 
-#include <functional>
+#include <cstdlib>
 
 #include "runtime/backends/cpu/kernels/scratch.h"
 #include "runtime/backends/cpu/kernels/walk.h"
@@ -25,16 +25,25 @@ struct ContractionPart {
   bool accumulates = false;
 };
 
+// Room for a part's rhs as the microkernel takes it: its depth times its columns, in whole vectors.
+template <class T>
+struct KeptRhs {
+  T* memory = nullptr;
+  bool is_filled = false;
+};
+
+// rhs is packed anew for each block of so many rows.
+inline constexpr int64_t kTallestBlock = 1152;
+
+// Entries of a row that lie far apart would each take a cache line, and compete for a few sets of the cache.
+template <class T>
+bool PacksLhs(const Contraction& contraction) {
+  return std::abs(contraction.lhs.columns.stride()) * sizeof(T) > 2 * CpuScratch::kLine;
+}
+
 // Multiplies one matrix of the batch on the calling thread. The result's columns must be adjacent.
 template <class T>
-void MultiplyPart(const Contraction& contraction, const ContractionPart& part, const T* lhs, const T* rhs, T* result);
-
-// Runs on all threads. If rhs `is_unchanged` since the last call, its packed copy serves again.
-using Multiplier =
-    std::function<void(const std::byte* lhs, const std::byte* rhs, std::byte* result, bool is_unchanged)>;
-
-// For f32 or f64. It keeps a packed copy of rhs only if it `keeps_rhs`.
-Multiplier PrepareContraction(const Contraction& contraction, ir::DType dtype, ScratchSpace scratch,
-                              bool keeps_rhs = false);
+void MultiplyPart(const Contraction& contraction, const ContractionPart& part, const T* lhs, const T* rhs, T* result,
+                  KeptRhs<T> kept = {});
 
 }  // namespace weft::runtime

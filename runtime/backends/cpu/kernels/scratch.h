@@ -4,6 +4,8 @@
 #include <cstddef>
 #include <vector>
 
+#include "base/division.h"
+
 namespace weft::runtime {
 
 // Memory that starts at a cache line, and only ever grows.
@@ -39,7 +41,7 @@ struct ScratchSpace {
   // Splits off so many bytes.
   ScratchSpace Take(size_t bytes) {
     const ScratchSpace taken = *this;
-    offset += (bytes + CpuScratch::kLine - 1) / CpuScratch::kLine * CpuScratch::kLine;
+    offset += RoundedUp(static_cast<int64_t>(bytes), CpuScratch::kLine);
     memory->Reserve(offset);
     return taken;
   }

@@ -1,13 +1,9 @@
 #include "runtime/backends/cpu/nests/nest_program.h"
 
-#include <omp.h>
-
-#include <bit>
-#include <numeric>
 #include <ranges>
 
-#include "runtime/backends/cpu/kernels/operation.h"
 #include "runtime/backends/cpu/nests/fused_actions.h"
+#include "runtime/backends/cpu/nests/tiles.h"
 
 namespace weft::runtime {
 namespace {
@@ -42,10 +38,9 @@ class NestTranslator {
     }
     for (size_t i = 0; HasColumns() && i < schedule_.once.size(); ++i)
       program_.once.push_back(ActionsOf(schedule_.once[i], /*is_pass=*/false));
-    ChooseTile();
+    ChooseTiles(program_);
     KeepCostlyValues();
     FindDirectWrites(program_.passes.back());
-    DivideAmongThreads();
     if (fuses_) Fuse();
     for (auto* lists : {&program_.once, &program_.passes})
       std::ranges::for_each(*lists, [&](auto& list) { FindFilledConstants(list); });
@@ -190,7 +185,7 @@ class NestTranslator {
     return actions;
   }
 
-  // What does not lead to a result once those are recalled is dropped.
+  // A later pass recalls a function's values instead of computing them again, and drops the work that led to them.
   void KeepCostlyValues() {
     constexpr int64_t kMostKeptBytes = 1 << 20;
     const int64_t tiles = program_.columns().count();
@@ -235,91 +230,6 @@ class NestTranslator {
     }
   }
 
-  bool VariesInMemory(int index) {
-    return node(index).view.buffer >= 0 && !IsPerRow(index) && !bound(index).is_constant;
-  }
-
-  // The longest run that all views share along an index. If that is short, they are better copied into registers.
-  int64_t SharedRun(Walk NestProgram::BoundNode::* index, int64_t size, int64_t shortest) {
-    int64_t run = size;
-    for (int i = 0; i < count(); ++i) {
-      if (VariesInMemory(i)) run = std::gcd(run, (bound(i).*index).RunFrom(0));
-    }
-    return run < shortest ? size : run;
-  }
-
-  // As many as let the registers that are in use stay in the L1 cache, and give each thread some tiles.
-  int64_t EntriesOfTile(bool transposes) {
-    constexpr int64_t kSmallestTile = 512, kEntriesInCache = 6144;
-    if (!fuses_) return kSmallestTile;
-    int64_t registers = transposes ? 3 : 1;
-    for (int i = 0; i < count(); ++i) {
-      if (program_.is_flat && (bound(i).spread_slot >= 0 || bound(i).repeats)) ++registers;
-      if (node(i).kind == Kind::kReduce && program_.order == Order::kAcrossRows) ++registers;
-      if (node(i).kind == Kind::kApply && !IsPerRow(i) && !IsCheap(program_, i)) registers += 2;
-    }
-    const int64_t share =
-        program_.outer.size * program_.inner.size / (program_.uses_threads ? 4 * omp_get_max_threads() : 1);
-    const auto most =
-        static_cast<uint64_t>(std::min(kEntriesInCache / registers, program_.uses_threads ? share : kEntriesInCache));
-    return std::clamp(static_cast<int64_t>(std::bit_floor(most)), kSmallestTile, NestProgram::kLargestTile);
-  }
-
-  // In additions of a machine loop, roughly.
-  int64_t WorkOfEntry() {
-    constexpr int64_t kToMove = 2, kToInterpret = 3, kOfFunction = 16;
-    int64_t work = 0;
-    for (int i = 0; i < count(); ++i) {
-      if (IsPerRow(i) || bound(i).is_constant) continue;
-      work += node(i).HasView() ? kToMove : (!IsCheap(program_, i) ? kOfFunction : (fuses_ ? 1 : kToInterpret));
-    }
-    return work;
-  }
-
-  void ChooseTile() {
-    constexpr int64_t kVector = 16, kLongLine = 128, kManyLines = 16;
-    NestProgram::Tiling &outer = program_.outer, &inner = program_.inner;
-    program_.uses_threads =
-        omp_get_max_threads() > 1 && outer.size * inner.size * WorkOfEntry() >= 8 * kLeastParallelWork;
-    outer.run = SharedRun(&NestProgram::BoundNode::outer, outer.size, kManyLines);
-    inner.run = SharedRun(&NestProgram::BoundNode::inner, inner.size, kLongLine);
-    if (program_.order == Order::kAcrossRows && nest_.RowsAreAdjacent() &&
-        nest_.rows.back() * outer.size >= 2 * kLongLine)
-      inner.run = nest_.rows.back();
-    bool transposes = false, has_gaps = false;
-    for (int i = 0; i < count(); ++i) {
-      if (!VariesInMemory(i) || bound(i).repeats) continue;
-      transposes |= bound(i).inner.stride() > 1 && bound(i).outer.stride() == 1;
-      has_gaps |= bound(i).outer.stride() != inner.run;
-    }
-    program_.is_flat = program_.order != Order::kAlongRows && !has_gaps && inner.run < kLongLine / 2;
-    const int64_t entries = EntriesOfTile(transposes);
-    const int64_t widest = transposes ? entries / std::min(outer.size, kVector) / kVector * kVector : entries;
-    inner.tile = std::min(inner.run, RoundedUp(DivideUp(inner.run, DivideUp(inner.run, widest)), kVector));
-    // Without machine loops, lines with gaps between them have to be copied together.
-    const bool is_one_line =
-        !transposes && (inner.tile < inner.run || (!fuses_ && has_gaps && inner.tile >= kLongLine));
-    outer.tile = is_one_line ? 1 : std::min(outer.run, entries / inner.tile);
-    // The extra cache line keeps the registers from competing for the same sets of the cache.
-    constexpr int64_t kLine = CpuScratch::kLine;
-    const bool has_wide = std::ranges::any_of(nest_.nodes, [](const Node& own) { return IsWide(own.dtype); });
-    program_.slot_bytes = RoundedUp(outer.tile * inner.tile * (has_wide ? 8 : 4), kLine) + kLine;
-    program_.adjacent = Walk({outer.tile * inner.tile}, {1});
-  }
-
-  void DivideAmongThreads() {
-    constexpr int64_t kTilesForBalance = 4, kTilesWorthABarrier = 16;
-    const int64_t threads = omp_get_max_threads(), row_tiles = program_.rows().count(),
-                  column_tiles = program_.columns().count();
-    if (!program_.uses_threads || !HasColumns()) return;
-    const bool is_uneven = row_tiles < kTilesForBalance * threads && row_tiles % threads != 0;
-    // Across rows, a thread that keeps to its columns keeps to the memory that it has just written.
-    program_.shares_columns = is_uneven ? column_tiles >= kTilesForBalance * threads
-                                        : program_.order == Order::kAcrossRows &&
-                                              column_tiles >= kTilesWorthABarrier * threads &&
-                                              row_tiles < kTilesWorthABarrier * threads;
-  }
-
   void Fuse() {
     for (int i = 0; i < count(); ++i) bound(i).is_in_lines = IsInLines(i);
     for (std::vector<Action>& pass : program_.passes) pass = FuseActions(pass, /*is_pass=*/true, program_);
@@ -329,7 +239,7 @@ class NestTranslator {
   bool IsInLines(int index) {
     const NestProgram::BoundNode& own = bound(index);
     const auto& [outer, inner] = std::tie(program_.outer, program_.inner);
-    if (!VariesInMemory(index) || node(index).dtype < ir::DType::kF32 || own.needs_copy) return false;
+    if (!program_.VariesInMemory(index) || node(index).dtype < ir::DType::kF32 || own.needs_copy) return false;
     if (own.inner.RunFrom(0) % inner.run != 0 || (outer.tile > 1 && own.outer.RunFrom(0) % outer.run != 0))
       return false;
     if (program_.is_flat) return own.inner.stride() == 1 && own.outer.stride() == inner.tile;

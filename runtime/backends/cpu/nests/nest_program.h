@@ -82,6 +82,9 @@ struct NestProgram {
   int SpreadOf(int node) const { return node + static_cast<int>(nodes.size()); }
 
   bool IsPerRow(int node) const { return order != Order::kElementwise && nest.nodes[node].per_row; }
+  bool VariesInMemory(int node) const {
+    return nest.nodes[node].view.buffer >= 0 && !IsPerRow(node) && !nodes[node].is_constant;
+  }
   const Tiling& rows() const { return order == Order::kAlongRows ? outer : inner; }
   const Tiling& columns() const { return order == Order::kAlongRows ? inner : outer; }
 
