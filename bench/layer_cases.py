@@ -1,4 +1,8 @@
-"""The rows of layers.py: each layer in prototext, and its counterpart in PyTorch."""
+"""The rows of layers.py: each layer in prototext, and its counterpart in PyTorch.
+
+A layer has no row if it computes nothing (such as `reshape`), needs several ranks, or has no counterpart. The operators
+that only differ from a row in a comparison, or in having a constant for an operand, have none either.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,6 +13,7 @@ from torch import nn
 from torch.nn import functional as f
 
 Dims = tuple[int, ...]
+SETTING = 0.25
 IMAGE, SEQUENCE, VECTOR = (32, 32, 32), (128, 256), (32768,)
 
 
@@ -20,6 +25,7 @@ class Case:
     inputs: int = 1
     values: tuple[float, float] = (0.1, 0.9)  # The inputs lie in about this range.
     indices: tuple[Dims, int] | None = None  # A last input of whole numbers: its dims, and their limit.
+    settings: tuple[int, ...] = ()  # Further inputs, as the lengths of vectors whose entries are all `SETTING`.
 
 
 class Recurrent(nn.Module):
@@ -54,6 +60,32 @@ def covariance(x: Any, y: Any) -> Any:
     return ((x - x.mean(1, keepdim=True)) * (y - y.mean(1, keepdim=True))).sum(1) / (x.shape[1] - 1)
 
 
+def rotated(x: Any) -> Any:
+    turn = torch.tensor([[1.0, -0.004, 0], [0.004, 1, 0]]).expand(len(x), 2, 3)
+    return f.grid_sample(x, f.affine_grid(turn, list(x.shape), align_corners=False), align_corners=False)
+
+
+def cropped(x: Any) -> Any:
+    """At a place of each sample's own, as the layer allows."""
+    rows, columns = torch.randint(9, (2, len(x), 1, 1, 1))
+    x = x.gather(2, (rows + torch.arange(24)[:, None]).expand(-1, 32, -1, 32))
+    return x.gather(3, (columns + torch.arange(24)).expand(-1, 32, 24, -1))
+
+
+def cut_out(x: Any) -> Any:
+    corners = torch.randint(32, (2, len(x), 1, 1, 1))
+    return x.masked_fill((torch.arange(32) == corners[0]) & (torch.arange(32)[:, None] == corners[1]), 0)
+
+
+def focal_loss(scores: Any, targets: Any) -> Any:
+    loss = f.cross_entropy(scores, targets, reduction="none")
+    return (1 - (-loss).exp()) ** 2 * loss
+
+
+def is_among_top(scores: Any, targets: Any) -> Any:
+    return (scores.topk(5)[1] == targets.argmax(1, keepdim=True)).any(1).float()
+
+
 SAME_NAME = "Abs Acos Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Expm1 Floor Log Log1p Negative Reciprocal Round"
 SAME_NAME += " Rsqrt Sigmoid Sign Sin Sinh Sqrt Square Tan Tanh"
 OF_TWO = {"Add": torch.add, "Subtract": torch.sub, "Multiply": torch.mul, "Divide": torch.div, "Pow": torch.pow}
@@ -65,6 +97,11 @@ CASES = dict(
     [
         *(operator(name, getattr(torch, name.lower())) for name in SAME_NAME.split()),
         *(operator(name, peer, inputs=2) for name, peer in OF_TWO.items()),
+        operator("Scale", lambda x: 3 * x, "constant: 3"),
+        operator("SquaredDifference", lambda x, y: (x - y).square(), inputs=2),
+        operator("SafeDivide", lambda x, y: (x / y).nan_to_num(0, 0, 0), inputs=2),
+        operator("LogicalAnd", lambda x, y: torch.logical_and(x, y).float(), inputs=2),
+        operator("Select", lambda x, y, z: torch.where(x == 0.5, y, z), "value: 0.5", inputs=3),
         operator("Acosh", torch.acosh, values=(1.5, 4)),
         operator("ErfInv", torch.erfinv),
         operator("Clamp", lambda x: x.clamp(0.3, 0.6), "min: 0.3 max: 0.6"),
@@ -142,6 +179,24 @@ CASES = dict(
         layer("mean_squared_error", lambda x, y: (x - y).square().mean(1), dims=VECTOR, inputs=2),
         layer("mean_absolute_error", lambda x, y: (x - y).abs().mean(1), dims=VECTOR, inputs=2),
         layer("cross_entropy", lambda x, y: -(y * x.log()).sum(1), dims=VECTOR, inputs=2),
+        layer("focal_loss", focal_loss, "gamma: 2 per_sample: true", dims=VECTOR, inputs=2),
+        layer("categorical_accuracy", lambda x, y: (x.argmax(1) == y.argmax(1)).float(), dims=VECTOR, inputs=2),
+        layer("top_k_categorical_accuracy", is_among_top, "k: 5", dims=VECTOR, inputs=2),
+        layer("one_hot", lambda at: f.one_hot(at, 32768).float(), "size: 32768", inputs=0, indices=((1,), 32768)),
+        layer("rotation", rotated, settings=(1,)),
+        layer("composite_image_transformation", rotated, settings=(1, 2, 2)),
+        layer("cutout", cut_out, settings=(1,)),
+        layer("crop", cropped, "dims: [32, 24, 24]", settings=(3,)),
+        layer("gaussian", lambda: torch.randn(32, *IMAGE), "neuron_dims: [32, 32, 32]", inputs=0),
+        layer("uniform", lambda: torch.rand(32, *IMAGE), "neuron_dims: [32, 32, 32]", inputs=0),
+        layer(
+            "bernoulli",
+            lambda: torch.empty(32, *IMAGE).bernoulli_(0.3),
+            "prob: 0.3 neuron_dims: [32, 32, 32]",
+            inputs=0,
+        ),
+        layer("categorical_random", lambda x: torch.zeros_like(x).scatter(1, x.multinomial(1), 1), dims=VECTOR),
+        layer("argmin", lambda x: x.argmin(1).float(), dims=VECTOR),
         layer("argmax", lambda x: x.argmax(1).float(), dims=VECTOR),
         layer("in_top_k", lambda x: torch.zeros_like(x).scatter(1, x.topk(5)[1], 1), "k: 5", dims=(4096,)),
     ]

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import torch
 from common import median_seconds
-from layer_cases import CASES, Case
+from layer_cases import CASES, SETTING, Case
 
 BATCH, NOISE, RATE = 32, 0.01, 1e-20
 
@@ -36,8 +36,11 @@ def experiment(case: Case, has_layer: bool) -> str:
     if case.indices:
         parts.append(weights_layer("indices", case.indices[0], 0, case.indices[1], "optimizer { no_optimizer {} }"))
     terms = [*parents, "y"] if has_layer else parents or ["data"]
+    others = ["indices"] * bool(case.indices) + [f"setting{i}" for i in range(len(case.settings))]
+    for i, length in enumerate(case.settings):
+        parts.append(f'layer {{ name: "setting{i}" constant {{ value: {SETTING} num_neurons: {length} }} }}')
     if has_layer:
-        parts.append(f'layer {{ name: "y" parents: {json.dumps(parents + ["indices"] * bool(case.indices))} {case.layer} }}')
+        parts.append(f'layer {{ name: "y" parents: {json.dumps(parents + others)} {case.layer} }}')
     parts += [f'layer {{ name: "{name}_loss" parents: "{name}" l2_norm2 {{}} }}' for name in terms]
     objective = " ".join(f'layer_term {{ layer: "{name}_loss" }}' for name in terms)
     return f"""model {{
@@ -71,7 +74,7 @@ def milliseconds_in_torch(case: Case) -> float:
     def step() -> None:
         output = case.peer(*inputs, *indices)
         if output.requires_grad:
-            torch.autograd.grad(output, wanted, signal)
+            torch.autograd.grad(output, wanted, signal, allow_unused=True)
 
     step()
     return 1000 * median_seconds(step, lambda: None)

@@ -9,7 +9,12 @@ from pathlib import Path
 
 WEFT, WRITE_WORKLOADS = sys.argv.pop(1), sys.argv.pop(1)
 GUARD = Path(__file__).resolve().parents[2] / "scripts/without-reference-kernels"
-ONE_STEP = ["--no_save", "--num_epochs=1", "--set=trainer.mini_batch_size=2", "--set=data_reader.reader[0].num_samples=2"]
+ONE_STEP = [
+    "--no_save",
+    "--num_epochs=1",
+    "--set=trainer.mini_batch_size=2",
+    "--set=data_reader.reader[0].num_samples=2",
+]
 
 
 class ReferenceKernels(unittest.TestCase):
@@ -34,7 +39,9 @@ class ReferenceKernels(unittest.TestCase):
         for experiment in experiments:
             for precision in ["fp32", "bf16"]:
                 with self.subTest(workload=experiment.parent.name, precision=precision):
-                    done = self.guarded(WEFT, "train", experiment, "--device=cpu", f"--precision={precision}", *ONE_STEP)
+                    done = self.guarded(
+                        WEFT, "train", experiment, "--device=cpu", f"--precision={precision}", *ONE_STEP
+                    )
                     self.assertEqual(done.returncode, 0, done.stdout[-2000:] + done.stderr)
 
 
