@@ -40,13 +40,11 @@ void CopyRun(const From* from, int64_t from_stride, To* to, int64_t to_stride, i
 void DrawUniform(const void* a, const void* b, const void* c, void* result, int64_t count) {
   const auto *first = static_cast<const double*>(a), *second = static_cast<const double*>(b);
   const auto bits = [](double whole) { return static_cast<uint64_t>(static_cast<int64_t>(whole)); };
-  for (int64_t i = 0; i < count;) {
-    const std::pair stream(first[i], second[i]);
-    const uint64_t key = Mix(bits(stream.first), bits(stream.second));
-    do {
-      const auto draw = static_cast<int32_t>(Mix(key, bits(static_cast<const double*>(c)[i])) >> 40);
-      static_cast<double*>(result)[i] = draw * 0x1p-24;
-    } while (++i < count && std::pair(first[i], second[i]) == stream);
+  uint64_t key = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    if (i == 0 || first[i] != first[i - 1] || second[i] != second[i - 1]) key = Mix(bits(first[i]), bits(second[i]));
+    const auto draw = static_cast<int32_t>(Mix(key, bits(static_cast<const double*>(c)[i])) >> 40);
+    static_cast<double*>(result)[i] = draw * 0x1p-24;
   }
 }
 

@@ -88,7 +88,7 @@ class NestTranslator {
         return std::ranges::count_if(
             nest_.nodes, [&](const Node& own) { return own.view.buffer >= 0 && own.view.strides[axis] == 1; });
       };
-      std::ranges::stable_sort(inner_, {}, adjacent_views);
+      std::ranges::sort(inner_, {}, [&](int axis) { return std::pair(adjacent_views(axis), axis); });
       if (is_across) std::swap(outer_, inner_);
     }
     const ir::Dims dims = ir::Joined(nest_.rows, nest_.columns);
