@@ -7,8 +7,8 @@
 
 #include "compiler/ir/scalar_op.h"
 
-// Cheap arithmetic over a tile, compiled to one loop of AVX2 code. It gives the same bits as the `BlockFunction`s, but
-// keeps its values in the processor's registers, so that it computes while it waits for memory.
+// Cheap arithmetic over a tile, compiled to one loop of AVX2 code. Each operation rounds as its `BlockFunction` does,
+// but the values stay in the processor's registers, so the loop computes while it waits for memory.
 namespace weft::runtime {
 
 // The lines of a tile in memory.
