@@ -47,6 +47,7 @@ OperationGraph ReadOperationGraph(const Descriptor& graph) {
 Descriptor ConfigurationOf(const Descriptor& graph, const GraphEngine& traits, int64_t index) {
   Dims numerics = {CUDNN_NUMERICAL_NOTE_TENSOR_CORE}, behavior;
   if (traits.is_nondeterministic) numerics.push_back(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC);
+  if (traits.transform) numerics.push_back(*traits.transform);
   if (traits.compiles_at_run_time) behavior.push_back(CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION);
   Descriptor engine(CUDNN_BACKEND_ENGINE_DESCRIPTOR), configuration(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
   engine.is_finalized = configuration.is_finalized = true;
@@ -126,6 +127,7 @@ void FinalizeDescriptor(Descriptor& descriptor) {
 
 cudaError_t SubmitPlan(cudaStream_t stream, const ExecutionPlan& plan, const Descriptor& pack) {
   const GraphEngine& traits = plan.graph->engines[plan.engine];
+  if (traits.transform) ForbidTransformedConvolution();
   void* workspace = traits.workspace_bytes == 0 ? nullptr : pack.Value<void*>(CUDNN_ATTR_VARIANT_PACK_WORKSPACE);
   const auto run = [graph = plan.graph, engine = plan.engine, workspace,
                     tensors = VariantPack(pack, plan.graph->tensors)](bool is_wrong) {

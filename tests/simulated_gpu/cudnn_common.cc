@@ -1,6 +1,7 @@
 #include "tests/simulated_gpu/cudnn_common.h"
 
 #include <cstdio>
+#include <cstdlib>
 
 #include "tests/simulated_gpu/status.h"
 
@@ -37,6 +38,11 @@ cudnnStatus_t CudnnStatusOf(cudaError_t error) {
   if (error == cudaSuccess) return CUDNN_STATUS_SUCCESS;
   return FailCudnn(error == cudaErrorNotSupported ? CUDNN_STATUS_NOT_SUPPORTED : CUDNN_STATUS_EXECUTION_FAILED,
                    cudaGetErrorString(error));
+}
+
+void ForbidTransformedConvolution() {
+  std::fputs("simulated GPU: a convolution must not use FFT or Winograd\n", stderr);
+  std::abort();
 }
 
 cudnnStatus_t FailCudnn(cudnnStatus_t status, const std::string& reason) {

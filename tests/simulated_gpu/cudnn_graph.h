@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 
 #include "tests/simulated_gpu/convolution.h"
 #include "tests/simulated_gpu/cudnn_common.h"
@@ -36,7 +37,8 @@ struct GraphEngine {
   int64_t workspace_bytes = 0;
   size_t workspace_alignment = kCudnnWorkspaceAlignment;
   bool is_nondeterministic = false, compiles_at_run_time = false;
-  bool is_declined = false;  // The heuristics offer it, but no plan can be built from it.
+  bool is_declined = false;                                // The heuristics offer it, but no plan can be built from it.
+  std::optional<cudnnBackendNumericalNote_t> transform{};  // FFT or Winograd.
 };
 
 struct OperationGraph {

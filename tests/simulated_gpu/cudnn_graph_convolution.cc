@@ -44,6 +44,8 @@ std::vector<GraphEngine> EnginesFor(const Convolution& convolution) {
   engines[2].is_declined = true;
   engines[3].compiles_at_run_time = true;
   engines[4].workspace_bytes = static_cast<int64_t>(convolution.x.SpanInBytes());
+  for (const auto transform : {CUDNN_NUMERICAL_NOTE_FFT, CUDNN_NUMERICAL_NOTE_WINOGRAD})
+    engines.insert(engines.begin(), {.label = "cudnn graph transformed convolution", .transform = transform});
   return engines;
 }
 

@@ -43,8 +43,8 @@ cudnnStatus_t DescribePacked(Tensor& tensor, cudnnTensorFormat_t format, cudnnDa
   return CUDNN_STATUS_SUCCESS;
 }
 
-// Algorithms 0 and 1 of each direction take any shape, and one more needs room for a copy of x. FFT and Winograd, which
-// take few shapes on a GPU, take none here.
+// Algorithms 0 and 1 of each direction take any shape, and one more needs room for a copy of x. The rest are FFT and
+// Winograd.
 bool HasAlgorithm(const Convolution& convolution, int algorithm, size_t workspace_bytes) {
   if (convolution.x.type == Type::kBf16 && Architecture() < 80) return false;
   if (algorithm == 0 || algorithm == 1) return true;
@@ -52,7 +52,8 @@ bool HasAlgorithm(const Convolution& convolution, int algorithm, size_t workspac
                           ? algorithm == CUDNN_CONVOLUTION_FWD_ALGO_GEMM
                           : convolution.result == Convolution::Result::kFilterGradient &&
                                 algorithm == CUDNN_CONVOLUTION_BWD_FILTER_ALGO_3;
-  return copies && workspace_bytes >= convolution.x.SpanInBytes();
+  if (!copies) ForbidTransformedConvolution();
+  return workspace_bytes >= convolution.x.SpanInBytes();
 }
 
 struct PlainCall {

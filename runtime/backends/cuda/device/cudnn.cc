@@ -58,22 +58,19 @@ class Convolution {
         convolution_.get(), is_f64 || precision == Precision::kFp32 ? CUDNN_FMA_MATH : CUDNN_TENSOR_OP_MATH));
   }
 
-  // Direct sums without atomics come first. The others are for speed: atomics, FFT and Winograd. Unfused Winograd is
-  // left out because it loses several digits.
+  // Sums without atomics come first. FFT and Winograd are left out: they let neighbouring pixels into a result, so that
+  // an exact zero becomes noise and a NaN spreads, which no comparison on random inputs shows.
   static std::vector<int> Algorithms(ir::Opcode opcode, bool deterministic) {
     std::vector<int> exact, others;
     if (opcode == ir::Opcode::kConvolution) {
       exact = {CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM, CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM};
-      others = {CUDNN_CONVOLUTION_FWD_ALGO_GEMM, CUDNN_CONVOLUTION_FWD_ALGO_FFT, CUDNN_CONVOLUTION_FWD_ALGO_FFT_TILING,
-                CUDNN_CONVOLUTION_FWD_ALGO_WINOGRAD};
+      others = {CUDNN_CONVOLUTION_FWD_ALGO_GEMM};
     } else if (opcode == ir::Opcode::kConvolutionToInput) {
       exact = {CUDNN_CONVOLUTION_BWD_DATA_ALGO_1};
-      others = {CUDNN_CONVOLUTION_BWD_DATA_ALGO_0, CUDNN_CONVOLUTION_BWD_DATA_ALGO_FFT,
-                CUDNN_CONVOLUTION_BWD_DATA_ALGO_FFT_TILING, CUDNN_CONVOLUTION_BWD_DATA_ALGO_WINOGRAD};
+      others = {CUDNN_CONVOLUTION_BWD_DATA_ALGO_0};
     } else {
       exact = {CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1};
-      others = {CUDNN_CONVOLUTION_BWD_FILTER_ALGO_0, CUDNN_CONVOLUTION_BWD_FILTER_ALGO_3,
-                CUDNN_CONVOLUTION_BWD_FILTER_ALGO_FFT, CUDNN_CONVOLUTION_BWD_FILTER_ALGO_FFT_TILING};
+      others = {CUDNN_CONVOLUTION_BWD_FILTER_ALGO_0, CUDNN_CONVOLUTION_BWD_FILTER_ALGO_3};
     }
     return deterministic ? exact : ir::Joined(exact, others);
   }

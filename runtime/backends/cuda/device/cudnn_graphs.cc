@@ -280,9 +280,16 @@ class Graphs final : public CudnnGraphs {
     if (graph->validate().is_bad() || graph->build_operation_graph(handle_).is_bad() ||
         graph->create_execution_plans({fe::HeurMode_t::A}).is_bad())
       return nullptr;
-    std::vector<fe::NumericalNote_t> unwanted = {fe::NumericalNote_t::DOWN_CONVERT_INPUTS,
-                                                 fe::NumericalNote_t::REDUCED_PRECISION_REDUCTION};
-    if (settings_.deterministic) unwanted.push_back(fe::NumericalNote_t::NONDETERMINISTIC);
+    using Note = fe::NumericalNote_t;
+    // FFT and Winograd are left out for the reason that cudnn.cc gives.
+    std::vector<Note> unwanted = {Note::DOWN_CONVERT_INPUTS,
+                                  Note::REDUCED_PRECISION_REDUCTION,
+                                  Note::FFT,
+                                  Note::WINOGRAD,
+                                  Note::WINOGRAD_TILE_4x4,
+                                  Note::WINOGRAD_TILE_6x6,
+                                  Note::WINOGRAD_TILE_13x13};
+    if (settings_.deterministic) unwanted.push_back(Note::NONDETERMINISTIC);
     graph->deselect_numeric_notes(unwanted).deselect_workspace_greater_than(workspace_bytes);
     if (!call.HasEpilogue()) graph->deselect_behavior_notes({fe::BehaviorNote_t::RUNTIME_COMPILATION});
     return graph;
