@@ -160,9 +160,10 @@ void RunChannelsLast(const Call& call, const Windows& windows, const Addresses& 
 CpuOperation PrepareWindowOperation(const Call& call, const Addresses& addresses) {
   const ir::DType dtype = call.results[0].dtype;
   Check(dtype != ir::DType::kBF16 || !call.channels_last, "the CPU pools bf16 only in row-major order");
-  const auto run = dtype == ir::DType::kBF16 ? RunPlanes<ir::BFloat16> : WithFloatType(dtype, [&]<class T>(T) {
-    return call.channels_last && call.results[0].dims[1] > 1 ? &RunChannelsLast<T> : &RunPlanes<T>;
-  });
+  const auto run =
+      dtype == ir::DType::kBF16 ? RunPlanes<ir::BFloat16> : WithFloatType(dtype == ir::DType::kF64, [&]<class T>(T) {
+        return call.channels_last && call.results[0].dims[1] > 1 ? &RunChannelsLast<T> : &RunPlanes<T>;
+      });
   return [&call, &addresses, run, windows = Windows(compiler::WindowGeometry::Of(call))](int64_t iteration) {
     run(call, windows, addresses, iteration);
   };

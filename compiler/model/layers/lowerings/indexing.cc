@@ -1,7 +1,9 @@
 // Layers that look up, place or order entries by their indices.
 
+#include <cmath>
 #include <limits>
 
+#include "base/division.h"
 #include "compiler/model/layers/lowerings/idioms.h"
 #include "compiler/model/layers/registry.h"
 
@@ -95,32 +97,37 @@ WEFT_LAYER(Sort)(const auto& params, LayerScope& scope) {
   return Reshape(Gather(x, SortOrder(params.descending() ? -x : x), 1), scope.Input().dims());
 }
 
-// Without a sort: each round finds the entry that comes next, by value and then by position. NaN comes last.
-Value IsAmongFewLargest(Value x, int64_t count) {
-  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+// The positions of each row's largest entries. Ties favour the lower position, and NaN comes last.
+Value LargestPositions(Value x, int64_t count) { return Slice(SortOrder(-x), 1, 0, count); }
+
+Value MarkLargest(Value x, int64_t count) {
+  const Value top = LargestPositions(x, count);
+  return ScatterAdd(x.builder().Constant({x.dtype(), top.dims()}, 1), top, 1, x.dims()[1]);
+}
+
+// The largest entries lie in the runs with the largest maxima, so only those runs need sorting.
+Value MarkLargestByRuns(Value x, int64_t count, int64_t width) {
+  const int64_t length = x.dims()[1], runs = DivideUp(length, width);
+  const Value padding = x.builder().Constant({x.dtype(), {kBatch, runs * width - length}}, NAN);
+  const Value table = Reshape(length % width == 0 ? x : Concatenate({x, padding}, 1), {kBatch, runs, width});
   const double lowest =
       x.dtype() == DType::kF64 ? std::numeric_limits<double>::lowest() : std::numeric_limits<float>::lowest();
-  const Value key = Select(Equal(x, x), Max(x, lowest), Like(x, -kInfinity)), position = Iota(x.builder(), x.type(), 1);
-  const auto best = [&](Reduction kind, Value values) { return Spread(Reduce(kind, values, {1}), x.dims(), {1}); };
-  Value is_left = Like(x, 1);
-  for (int64_t round = 0; round < count; ++round) {
-    const Value largest = best(Reduction::kMax, Select(is_left > 0, key, Like(x, -kInfinity)));
-    const Value is_tied = Equal(key, largest);
-    const Value first = best(Reduction::kMin, Select(Where(is_tied, is_left) > 0, position, Like(x, kInfinity)));
-    is_left = Select(is_tied, Cast(position > first, x.dtype()), Cast(key < largest, x.dtype()));
-  }
-  return 1 - is_left;
+  const Value keys = Select(Equal(table, table), Max(table, lowest), Like(table, -HUGE_VAL));
+  const Value best = Cast(LargestPositions(Reduce(Reduction::kMax, keys, {2}), count), DType::kF32);
+  const Value in_order = ToIndex(Gather(best, SortOrder(best), 1));
+  const Value candidates = Gather(table, in_order, 1);
+  const Value marks = Reshape(MarkLargest(Flatten(candidates), count), candidates.dims());
+  return Slice(Flatten(ScatterAdd(marks, in_order, 1, runs)), 1, 0, length);
 }
 
 WEFT_LAYER(InTopK)(const auto& params, LayerScope& scope) {
-  const Value x = Flatten(scope.Input());
+  const Value x = StopGradient(Flatten(scope.Input()));
   if (params.k() < 0) throw scope.FailAt("k", absl::StrCat("needs a k of 0 or more, but it is ", params.k()));
-  constexpr int64_t kFew = 10, kExactPositions = 1 << 24;
-  if (params.k() <= kFew && params.k() < SampleSize(x) && SampleSize(x) <= kExactPositions)
-    return Reshape(IsAmongFewLargest(StopGradient(x), params.k()), scope.Input().dims());
-  const Value top = Slice(SortOrder(-x), 1, 0, std::min(params.k(), SampleSize(x)));
-  return Reshape(ScatterAdd(scope.builder().Constant({x.dtype(), top.dims()}, 1), top, 1, SampleSize(x)),
-                 scope.Input().dims());
+  if (params.k() == 0) return Like(scope.Input(), 0);
+  constexpr int64_t kWidth = 64, kMostRuns = 1 << 24;  // A run's number must be exact in a float.
+  const int64_t count = std::min(params.k(), SampleSize(x)), runs = SampleSize(x) / kWidth;
+  const bool are_few = 2 * count <= runs && runs < kMostRuns;
+  return Reshape(are_few ? MarkLargestByRuns(x, count, kWidth) : MarkLargest(x, count), scope.Input().dims());
 }
 
 }  // namespace

@@ -30,18 +30,6 @@ class Bordered {
   int64_t line_length() const { return view_.dims.back() * view_.dims[1]; }
   int64_t lines() const { return view_.size() / line_length(); }
 
-  template <class T>
-  void ReadLine(const T* tensor, int64_t line, T* to) const {
-    const std::optional<int64_t> start = StartOf(line);
-    std::fill_n(to, start ? front() : line_length(), 0);
-    if (!start) return;
-    ForEachRun(tensor + *start, to, [stride = along_line_.stride()](const T* there, T* here, int64_t count) {
-      if (stride == 1) std::copy_n(there, count, here);
-      for (int64_t i = 0; stride != 1 && i < count; ++i) here[i] = there[i * stride];
-    });
-    std::fill(to + front() + along_line_.size(), to + line_length(), 0);
-  }
-
   // Leaves out the border.
   template <class T>
   void WriteLine(const T* from, int64_t line, T* tensor, bool accumulates = false) const {
@@ -62,6 +50,18 @@ class Bordered {
   }
 
  private:
+  template <class T>
+  void ReadLine(const T* tensor, int64_t line, T* to) const {
+    const std::optional<int64_t> start = StartOf(line);
+    std::fill_n(to, start ? front() : line_length(), 0);
+    if (!start) return;
+    ForEachRun(tensor + *start, to, [stride = along_line_.stride()](const T* there, T* here, int64_t count) {
+      if (stride == 1) std::copy_n(there, count, here);
+      for (int64_t i = 0; stride != 1 && i < count; ++i) here[i] = there[i * stride];
+    });
+    std::fill(to + front() + along_line_.size(), to + line_length(), 0);
+  }
+
   int64_t front() const { return before_.back() * view_.dims[1]; }
 
   // In the tensor. None for a line of the border.

@@ -13,7 +13,7 @@ namespace {
 using compiler::View;
 
 int64_t LanesFor(const View& view) {
-  return WithFloatType(view.dtype, [](auto zero) { return MicrokernelFor(zero).lanes; });
+  return WithFloatType(view.dtype == ir::DType::kF64, [](auto zero) { return MicrokernelFor(zero).lanes; });
 }
 
 std::vector<int64_t> OffsetsOf(const Walk& walk) {

@@ -42,7 +42,7 @@ struct TypedConvolver {
 // Makes a `Method<float>` or a `Method<double>` from the problem and the further arguments.
 template <template <class> class Method, class... Arguments>
 Convolver MakeConvolver(const ConvolutionProblem& problem, const Arguments&... arguments) {
-  return WithFloatType(problem.x.dtype,
+  return WithFloatType(problem.x.dtype == ir::DType::kF64,
                        [&]<class T>(T) -> Convolver { return TypedConvolver<T, Method<T>>{{problem, arguments...}}; });
 }
 

@@ -14,10 +14,10 @@ using CpuOperation = std::function<void(int64_t iteration)>;
 // Less work than this is not worth waking other threads for.
 inline constexpr int64_t kLeastParallelWork = 1 << 15;
 
-// Calls `use` with a double for f64, and with a float for f32.
+// Calls `use` with a double if `is_wide`, and otherwise with a float.
 template <class Use>
-auto WithFloatType(ir::DType dtype, Use use) {
-  return dtype == ir::DType::kF64 ? use(double{}) : use(float{});
+auto WithFloatType(bool is_wide, Use use) {
+  return is_wide ? use(double{}) : use(float{});
 }
 
 }  // namespace weft::runtime

@@ -12,8 +12,11 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <limits>
+
+#include "base/counter_random.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace weft::runtime::HWY_NAMESPACE {  // NOLINT(readability-identifier-naming)
@@ -249,6 +252,29 @@ void Map(const void* left, const void* middle, const void* right, void* result, 
   }
 }
 
+// The formula of `kRandom`. Nearly every block draws from one stream, whose key is then mixed only once.
+void DrawUniform(const void* a, const void* b, const void* c, void* result, int64_t count) {
+  const auto *first = static_cast<const double*>(a), *second = static_cast<const double*>(b),
+             *counters = static_cast<const double*>(c);
+  const auto bits = [](double whole) { return static_cast<uint64_t>(static_cast<int64_t>(whole)); };
+  const auto draw = [](uint64_t key, uint64_t counter) {
+    return static_cast<int32_t>(Mix(key, counter) >> 40) * 0x1p-24;
+  };
+  auto* out = static_cast<double*>(result);
+  int64_t strangers = 0;
+#pragma omp simd reduction(+ : strangers)
+  for (int64_t i = 0; i < count; ++i) strangers += int64_t{first[i] != first[0]} + int64_t{second[i] != second[0]};
+  if (count == 0 || strangers > 0) {
+    for (int64_t i = 0; i < count; ++i) out[i] = draw(Mix(bits(first[i]), bits(second[i])), bits(counters[i]));
+    return;
+  }
+  const uint64_t key = Mix(bits(first[0]), bits(second[0]));
+  // AVX2 cannot convert a double to 64 bits. A counter is below 2^52, so adding that puts it in the mantissa.
+#pragma omp simd
+  for (int64_t i = 0; i < count; ++i)
+    out[i] = draw(key, std::bit_cast<uint64_t>(counters[i] + 0x1p52) - std::bit_cast<uint64_t>(0x1p52));
+}
+
 template <ScalarOp... kOps>
 BlockFunction FindAmong(ScalarOp op, bool is_wide) {
   BlockFunction found = nullptr;
@@ -258,6 +284,7 @@ BlockFunction FindAmong(ScalarOp op, bool is_wide) {
 
 BlockFunction Find(ScalarOp op, bool is_wide) {
   using enum ScalarOp;
+  if (op == kRandom) return DrawUniform;
 #ifdef WEFT_SLEEF_FUNCTION
   if (const BlockFunction found =
           FindAmong<kSin, kCos, kTan, kAsin, kAcos, kAtan, kAtanh, kErf, kInverseErf, kRemainder, kPow>(op, is_wide))

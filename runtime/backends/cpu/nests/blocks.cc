@@ -36,24 +36,11 @@ void CopyRun(const From* from, int64_t from_stride, To* to, int64_t to_stride, i
   }
 }
 
-// The formula of `kRandom`, but with a stream's key mixed only once for all its draws.
-void DrawUniform(const void* a, const void* b, const void* c, void* result, int64_t count) {
-  const auto *first = static_cast<const double*>(a), *second = static_cast<const double*>(b);
-  const auto bits = [](double whole) { return static_cast<uint64_t>(static_cast<int64_t>(whole)); };
-  uint64_t key = 0;
-  for (int64_t i = 0; i < count; ++i) {
-    if (i == 0 || first[i] != first[i - 1] || second[i] != second[i - 1]) key = Mix(bits(first[i]), bits(second[i]));
-    const auto draw = static_cast<int32_t>(Mix(key, bits(static_cast<const double*>(c)[i])) >> 40);
-    static_cast<double*>(result)[i] = draw * 0x1p-24;
-  }
-}
-
 }  // namespace
 
 BlockFunction BlockFunctionOf(ir::ScalarOp op, bool is_wide) {
-  if (op == ir::ScalarOp::kRandom) return DrawUniform;
   if (const BlockFunction vectorized = Vectorized(op, is_wide)) return vectorized;
-  return WithRegisterType(is_wide, [&]<class T>(T) {
+  return WithFloatType(is_wide, [&]<class T>(T) {
     return ir::WithFormula<T>(op, []<class Formula>(Formula) -> BlockFunction {
       return [](const void* a, const void* b, const void* c, void* result, int64_t count) {
         for (int64_t i = 0; i < count; ++i) {
@@ -66,7 +53,7 @@ BlockFunction BlockFunctionOf(ir::ScalarOp op, bool is_wide) {
 }
 
 BlockFunction ConversionTo(ir::DType dtype, bool from_wide) {
-  return WithRegisterType(from_wide, [&]<class From>(From) {
+  return WithFloatType(from_wide, [&]<class From>(From) {
     return ir::WithElementType(dtype, []<class Stored>(Stored) -> BlockFunction {
       return [](const void* a, const void*, const void*, void* result, int64_t count) {
         using To = RegisterOf<Stored>;
@@ -112,13 +99,13 @@ void WriteBlock(const compiler::View& view, std::byte* memory, const Block& bloc
 
 void TransposeBlock(ir::DType dtype, const std::byte* from, int64_t from_stride, std::byte* to, int64_t to_stride,
                     int64_t lines, int64_t entries) {
-  WithRegisterType(IsWide(dtype), [&]<class T>(T) {
+  WithFloatType(IsWide(dtype), [&]<class T>(T) {
     Transpose(reinterpret_cast<const T*>(from), from_stride, lines, entries, reinterpret_cast<T*>(to), to_stride);
   });
 }
 
 bool WriteFiniteEntries(const compiler::View& view, std::byte* memory, const Block& block, const void* values) {
-  return WithRegisterType(IsWide(view.dtype), [&]<class T>(T) {
+  return WithFloatType(IsWide(view.dtype), [&]<class T>(T) {
     const std::span entries(static_cast<const T*>(values), block.count);
     const auto is_finite = [](T entry) { return std::isfinite(entry); };
     // A finite sum is the quickest proof.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "runtime/backends/cpu/kernels/operation.h"
 #include "runtime/backends/cpu/kernels/vector_math.h"
 #include "runtime/backends/cpu/kernels/walk.h"
 
@@ -8,12 +9,6 @@ namespace weft::runtime {
 // A register holds floats for the types that fit one exactly, and doubles for the rest.
 constexpr bool IsWide(ir::DType dtype) {
   return dtype == ir::DType::kF64 || dtype == ir::DType::kI32 || dtype == ir::DType::kI64;
-}
-
-// Calls `use` with a value of the register's type.
-template <class Use>
-auto WithRegisterType(bool is_wide, Use use) {
-  return is_wide ? use(double{}) : use(float{});
 }
 
 BlockFunction BlockFunctionOf(ir::ScalarOp op, bool is_wide);

@@ -96,7 +96,7 @@ class Worker {
   int64_t ElementBytes(int node) const { return IsWide(nodes_[node].dtype) ? sizeof(double) : sizeof(float); }
   template <class Use>
   auto WithTypeOf(int node, Use use) const {
-    return WithRegisterType(IsWide(nodes_[node].dtype), use);
+    return WithFloatType(IsWide(nodes_[node].dtype), use);
   }
 
   double First(int node) const {

@@ -1,6 +1,7 @@
 // What a row of the table cannot say: draws, state, and sizes that take another path.
 
 #include <complex>
+#include <map>
 #include <numeric>
 
 #include "tests/compiler/model/layers/one_layer.h"
@@ -74,6 +75,19 @@ TEST_P(Behaviour, InTopKTakesNanLast) {
   EXPECT_THAT(Output("in_top_k { k: 0 }", x), Each(0));
   EXPECT_THAT(Output("in_top_k { k: 3 }", x), ElementsAre(0, 1, 1, 0, 1, 0));
   EXPECT_THAT(Output("in_top_k { k: 5 }", x), ElementsAre(1, 1, 1, 0, 1, 1));
+}
+
+TEST_P(Behaviour, InTopKOfALongSampleBreaksTiesByPosition) {
+  const auto marked = [&](int k, double rest, const std::map<int, double>& entries) {
+    Numbers x(1000, rest);
+    for (const auto& [position, value] : entries) x[position] = value;
+    const Numbers y = Output(absl::StrCat("in_top_k { k: ", k, " }"), Vec(x));
+    std::vector<int> positions;
+    for (int i = 0; i < std::ssize(y); ++i) positions.insert(positions.end(), static_cast<size_t>(y[i]), i);
+    return positions;
+  };
+  EXPECT_THAT(marked(4, 0, {{999, 9}, {998, 5}, {500, 5}, {70, 5}, {71, 6}, {3, NAN}}), ElementsAre(70, 71, 500, 999));
+  EXPECT_THAT(marked(4, NAN, {{990, -HUGE_VAL}, {400, 1}}), ElementsAre(0, 1, 400, 990));
 }
 
 TEST_P(Behaviour, ATensorMayBeEmpty) {
