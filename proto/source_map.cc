@@ -8,7 +8,7 @@ namespace weft::proto {
 void SourceMap::Record(const Message& message, const SourcePosition& position) { RecordField(message, 0, 0, position); }
 
 void SourceMap::RecordTree(const Message& message, const SourcePosition& position) {
-  if (!places_.contains(Key{&message, 0, 0})) Record(message, position);
+  if (!Knows(message)) Record(message, position);
   const SourcePosition own = Of(message);
   for (const Field* field : SetFields(message)) {
     if (field->message_type() == nullptr) continue;
@@ -17,9 +17,18 @@ void SourceMap::RecordTree(const Message& message, const SourcePosition& positio
 }
 
 void SourceMap::RecordField(const Message& message, int field_number, int index, const SourcePosition& position) {
+  places_[Key{&message, field_number, index}] = PlaceOf(position);
+}
+
+void SourceMap::Translate(absl::FunctionRef<SourcePosition(int line)> origin_of) {
+  default_ = origin_of(default_.line);
+  for (auto& [key, place] : places_) place = PlaceOf(origin_of(place.line));
+}
+
+SourceMap::Place SourceMap::PlaceOf(const SourcePosition& position) {
   const auto file = static_cast<size_t>(std::ranges::find(files_, position.file) - files_.begin());
   if (file == files_.size()) files_.push_back(position.file);
-  places_[Key{&message, field_number, index}] = {static_cast<int>(file), position.line};
+  return {static_cast<int>(file), position.line};
 }
 
 SourcePosition SourceMap::Of(const Message& message) const { return Find({{&message, 0, 0}}); }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/functional/function_ref.h>
 
 #include <algorithm>
 #include <string>
@@ -29,6 +30,10 @@ class SourceMap {
   void MarkAsOverride(const SourcePosition& position) { overrides_.push_back(position.file); }
   bool IsOverride(const SourcePosition& position) const { return std::ranges::count(overrides_, position.file) > 0; }
 
+  // Replaces each position, and the default, with the one that its line stands for.
+  void Translate(absl::FunctionRef<SourcePosition(int line)> origin_of);
+
+  bool Knows(const Message& message) const { return places_.contains(Key{&message, 0, 0}); }
   SourcePosition Of(const Message& message) const;
   // The position of one value of a field; that of the message if the field was left out.
   SourcePosition Of(const Message& message, const std::string& field, int index = 0) const;
@@ -39,6 +44,7 @@ class SourceMap {
     int file, line;
   };
 
+  Place PlaceOf(const SourcePosition& position);
   // Of the first key that has a position.
   SourcePosition Find(std::initializer_list<Key> keys) const;
 

@@ -11,13 +11,12 @@
 #include "frontend/launcher/system.h"
 #include "proto/document.h"
 #include "proto/io/load.h"
+#include "proto/io/origins.h"
 
 namespace weft::launcher {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr const char* kInput = "/dev/stdin";
 
 fs::path FindExecutable(const fs::path& given, const SourcePosition& at) {
   if (!given.empty()) {
@@ -46,20 +45,17 @@ void CheckExperiment(const Experiment& experiment, const LaunchOptions& options)
 
 // Runs `weft check`, because readers and callbacks are part of the runtime, which this library does not link.
 void CheckWithExecutable(const fs::path& weft, const Experiment& experiment, Words flags, const SourcePosition& at) {
-  flags.insert(flags.begin(), {weft, "check", kInput, "--device=cpu"});
-  const Reply reply = Ask(flags, ".", experiment.ToText());
+  flags.insert(flags.begin(), {weft, "check", "/dev/stdin", "--device=cpu"});
+  const Reply reply = Ask(flags, ".", proto::TextWithOrigins(DocumentOf(experiment)));
   if (reply.status == 0) return;
-  // Strip the line numbers, which refer to generated text that the user has never seen.
-  std::string report = reply.err;
-  for (size_t place = 0; (place = report.find(kInput)) != std::string::npos;) {
-    report.erase(place, report.find_first_not_of(":0123456789 ", place + std::strlen(kInput)) - place);
-  }
   const std::string opening = "error: ";
-  const size_t start = report.find(opening);
+  const size_t start = reply.err.find(opening);
   if (start == std::string::npos) {
-    throw Error(at, absl::StrCat(weft.string(), " check ended with status ", reply.status, ": ", report));
+    throw Error(at, absl::StrCat(weft.string(), " check ended with status ", reply.status, ": ", reply.err));
   }
-  throw Error(at, std::string(absl::StripAsciiWhitespace(report.substr(start + opening.size()))));
+  const size_t line = reply.err.rfind('\n', start) + 1;
+  throw Error(start > line ? proto::ParseOrigin(reply.err.substr(line, start - line - std::strlen(": "))) : at,
+              std::string(absl::StripAsciiWhitespace(reply.err.substr(start + opening.size()))));
 }
 
 Words TrainerFlags(const Experiment& experiment, const LaunchOptions& options, int procs, const SourcePosition& at) {

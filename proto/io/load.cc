@@ -10,6 +10,7 @@
 #include "base/files.h"
 #include "base/unicode.h"
 #include "proto/dialects/upgrade.h"
+#include "proto/io/origins.h"
 #include "proto/io/text_parser.h"
 #include "proto/limits.h"
 #include "proto/reflection.h"
@@ -132,7 +133,9 @@ std::shared_ptr<Document> ReadText(std::string_view saved, const std::string& na
   const std::string text = AsPrototext(std::string(saved));
   const Upgrade upgrade = UpgradeText(text, name);
   if (upgrade.mixture) throw Error(*upgrade.mixture);
-  return Parse(text, name, upgrade);
+  std::shared_ptr<Document> document = Parse(text, name, upgrade);
+  ApplyOrigins(saved, document->sources);
+  return document;
 }
 
 std::shared_ptr<Document> ReadBinary(std::string_view bytes, const std::string& name) {
