@@ -89,6 +89,8 @@ Job::Job(const JobOptions& options, const SourcePosition& at) : site_(FindSite(o
   request_ = {options, Place(counts, site_, at), at};
   JobOptions& filled = request_.options;
   filled.warning_time = WarningTime(options, at);
+  if (filled.launcher.empty()) filled.launcher = dialect_->facts().launcher;
+  CheckCommand(filled.launcher, {}, {}, at);
   if (filled.partition.empty()) filled.partition = site_.partition;
   if (filled.account.empty()) filled.account = site_.account;
   filled.scheduler_args = Flattened(Overridden(Overridden({}, site_.scheduler_args), options.scheduler_args));
@@ -163,7 +165,7 @@ void Job::AddParallelCommand(const Words& words, const ParallelCommandOptions& o
   step.variables.assign(names.begin(), names.end());
 
   const Flags flags = Overridden(Overridden(dialect_->LauncherFlags(step), site_.launcher_args), launcher_args);
-  body_ += CommandCode(LauncherCode(*dialect_, flags, words), environment, options.directory);
+  body_ += CommandCode(LauncherCode(*dialect_, job.launcher, flags, words), environment, options.directory);
   uses_launcher_ = true;
 }
 
@@ -203,7 +205,7 @@ void Job::Check(LaunchMode mode) const {
           .Hint("submit it as a batch job");
     }
     // The user's shell code or PATH may provide the launcher, so look for it only without those.
-    if (!has_shell_code_ && !request_.options.environment.contains("PATH")) need(facts.launcher);
+    if (!has_shell_code_ && !request_.options.environment.contains("PATH")) need(request_.options.launcher);
   }
   Words names = {kScriptName};
   for (const auto& [name, content] : files_) names.push_back(name);

@@ -70,9 +70,8 @@ std::string CommandCode(const std::string& command, const Environment& environme
   return absl::StrCat("pushd ", ShellWord(("." / directory).string()), " >/dev/null\n", code, "popd >/dev/null\n");
 }
 
-std::string LauncherCode(const Dialect& dialect, const Flags& flags, const Words& words) {
-  return absl::StrCat(ShellWords(dialect.facts().launcher),
-                      dialect.facts().launcher_allocates ? " \"${weft_allocation[@]}\" " : " ",
+std::string LauncherCode(const Dialect& dialect, const Words& launcher, const Flags& flags, const Words& words) {
+  return absl::StrCat(ShellWords(launcher), dialect.facts().launcher_allocates ? " \"${weft_allocation[@]}\" " : " ",
                       ShellWords(Flattened(flags)), " \\\n  ", ShellWords(words));
 }
 

@@ -19,7 +19,7 @@ std::string CommandCode(const std::string& command, const Environment& environme
                         const std::filesystem::path& directory);
 
 // Shell code that starts `words` through the launcher.
-std::string LauncherCode(const Dialect& dialect, const Flags& flags, const Words& words);
+std::string LauncherCode(const Dialect& dialect, const Words& launcher, const Flags& flags, const Words& words);
 
 std::string ScriptText(const Dialect& dialect, const Request& request, const std::filesystem::path& work_dir,
                        const Environment& environment, const std::string& body);

@@ -46,6 +46,7 @@ struct JobOptions {
   std::vector<std::string> scheduler_args{};  ///< For `sbatch`, `bsub` or `flux batch`; one word each.
   std::vector<std::string> launcher_args{};   ///< For `srun`, `jsrun`, `flux run` or `mpiexec`; one word each.
   std::map<std::string, std::string> environment{};
+  std::vector<std::string> launcher{};  ///< A command that takes the place, and the flags, of `srun` or the like.
 };
 
 struct CommandOptions {

@@ -47,6 +47,9 @@ void AddJobFlags(CLI::App& command, JobOptions& job) {
   AddRepeated(
       command, kSchedulerArgument, [&](const std::string& word) { job.scheduler_args.push_back(word); },
       "One word for sbatch, bsub or flux batch; may be repeated");
+  command.add_option_function<std::string>(
+      "--launcher", [&](const std::string& program) { job.launcher = {program}; },
+      "In place of srun, jsrun or mpiexec");
   AddRepeated(
       command, kLauncherArgument, [&](const std::string& word) { job.launcher_args.push_back(word); },
       "One word for srun, jsrun, flux run or mpiexec; may be repeated");
