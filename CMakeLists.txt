@@ -4,6 +4,7 @@ project(weft VERSION 0.1.0 DESCRIPTION "A model-graph compiler and training runt
 set(WEFT_CUDA AUTO CACHE STRING "Build the cuda backend: AUTO, ON or OFF")
 set_property(CACHE WEFT_CUDA PROPERTY STRINGS AUTO ON OFF)
 option(WEFT_TESTS "Build the tests" OFF)
+option(WEFT_PYTHON "Build the Python packages lbann and weft" OFF)
 option(WEFT_WERROR "Treat compiler warnings as errors" OFF)
 set(WEFT_SANITIZE "" CACHE STRING "What to pass to -fsanitize, such as address,undefined")
 
@@ -46,6 +47,9 @@ add_subdirectory(examples)
 add_subdirectory(bench)
 if(NOT WEFT_SANITIZE)
   include(cmake/Install.cmake)
+endif()
+if(WEFT_PYTHON)
+  include(cmake/Python.cmake)
 endif()
 
 if(WEFT_TESTS)

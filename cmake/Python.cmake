@@ -1,0 +1,57 @@
+# The Python packages. The build makes them importable from its folder python/, where links stand for the sources.
+
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+set(staged ${PROJECT_BINARY_DIR}/python)
+file(GLOB_RECURSE python_files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/python python/*.py python/*/py.typed)
+file(GLOB_RECURSE earlier_links ${staged}/*.py)
+foreach(link ${earlier_links})
+  file(REMOVE ${link})
+endforeach()
+foreach(file ${python_files})
+  cmake_path(GET file PARENT_PATH folder)
+  file(MAKE_DIRECTORY ${staged}/${folder})
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/python/${file} ${staged}/${file} SYMBOLIC)
+endforeach()
+list(TRANSFORM python_files PREPEND ${PROJECT_SOURCE_DIR}/python/)
+file(MAKE_DIRECTORY ${staged}/weft/bin)
+file(CREATE_LINK ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/weft ${staged}/weft/bin/weft SYMBOLIC)
+
+# weft_python_module(package library [folder...]) builds PACKAGE._native from python/PACKAGE/native, on one of the shared
+# libraries. It can include the headers of those folders.
+function(weft_python_module package library)
+  set(target weft_python_${package})
+  file(GLOB sources CONFIGURE_DEPENDS python/${package}/native/*.cc)
+  nanobind_add_module(${target} NB_SUPPRESS_WARNINGS NB_DOMAIN weft ${sources})
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${staged}/${package})
+  target_link_libraries(${target} PRIVATE weft_installed_${library} protobuf::libprotobuf ${WEFT_ABSEIL})
+  target_include_directories(${target} SYSTEM PRIVATE ${generated})
+  weft_folder_targets(folders ${ARGN})
+  foreach(folder ${folders})
+    target_include_directories(${target} PRIVATE $<TARGET_PROPERTY:${folder},INTERFACE_INCLUDE_DIRECTORIES>)
+  endforeach()
+  weft_warnings(${target})
+endfunction()
+
+weft_python_module(lbann frontend frontend/launcher)
+target_compile_definitions(weft_python_lbann PRIVATE WEFT_HAS_CUDA=$<BOOL:${WEFT_HAS_CUDA}>)
+
+add_custom_command(
+  OUTPUT ${staged}/lbann/schema.pb
+  COMMAND protobuf::protoc --descriptor_set_out=${staged}/lbann/schema.pb --include_imports --include_source_info
+          --proto_path=${PROJECT_SOURCE_DIR} ${schema_files}
+  DEPENDS ${schema_files}
+  VERBATIM)
+set(lbann_stubs ${staged}/lbann/_classes.pyi ${staged}/lbann/ops.pyi ${staged}/lbann/_native.pyi)
+add_custom_command(
+  OUTPUT ${lbann_stubs}
+  COMMAND ${Python_EXECUTABLE} -B -m lbann._stubs
+  COMMAND ${Python_EXECUTABLE} -B -m nanobind.stubgen --quiet --module lbann._native
+  DEPENDS weft_python_lbann ${staged}/lbann/schema.pb ${python_files}
+  WORKING_DIRECTORY ${staged}
+  COMMENT "Writing the type stubs of lbann"
+  VERBATIM)
+add_custom_target(weft_python ALL DEPENDS ${lbann_stubs} weft)

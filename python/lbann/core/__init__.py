@@ -1,0 +1,1 @@
+"""The parts of an experiment. `lbann` itself has all their names."""

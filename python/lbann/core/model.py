@@ -1,0 +1,95 @@
+"""A graph of layers, with what to minimize and what to report."""
+
+import enum
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import lbann
+from lbann._messages import model_pb2
+from lbann.core.choices import Callback
+from lbann.core.layer import Layers, as_layers, traverse_layer_graph
+from lbann.core.metric import BaseMetric, Metric
+from lbann.core.objective_function import L2WeightRegularization, LayerTerm, ObjectiveFunction, Terms
+from lbann.core.part import Part
+from lbann.core.weights import Weights, WeightsSet
+from lbann.util import as_list, make_iterable
+
+
+class SubgraphCommunication(enum.Enum):
+    PT2PT = 0
+    COLL = 1
+    COLL_OPT = 2
+
+
+class AmpOptions(NamedTuple):
+    """Mixed precision. weft uses bf16, which needs no scaling, so only `enabled` counts."""
+
+    enabled: bool = False
+    init_scale: float | None = None
+    growth_factor: float | None = None
+    backoff_factor: float | None = None
+    growth_interval: int | None = None
+
+
+class Model(Part):
+    """Holds all that is connected to `layers` at this moment; without any, all that its objective and metrics are."""
+
+    def __init__(
+        self,
+        epochs: int,
+        layers: Layers = (),
+        weights: Weights | Iterable[Weights] = (),
+        objective_function: ObjectiveFunction | Terms | None = None,
+        metrics: BaseMetric | Iterable[BaseMetric] = (),
+        callbacks: Callback | Iterable[Callback] = (),
+        name: str | None = None,
+        summary_dir: str | None = None,
+        subgraph_communication: SubgraphCommunication = SubgraphCommunication.PT2PT,
+        subgraph_topology: bool = False,
+        subgraph_num_common_resources: int = 0,
+        amp: AmpOptions | None = None,
+    ) -> None:
+        self.epochs, self.name, self.summary_dir, self.amp = epochs, name, summary_dir, amp
+        if not isinstance(objective_function, ObjectiveFunction):
+            objective_function = ObjectiveFunction(objective_function or ())
+        self.objective_function = objective_function
+        self.metrics: list[BaseMetric] = as_list(metrics)
+        self.callbacks: list[Callback] = as_list(callbacks)
+        readers = [each for each in (*objective_function.terms, *self.metrics) if isinstance(each, (LayerTerm, Metric))]
+        self.layers = list(traverse_layer_graph(as_layers(layers) or [each.layer for each in readers]))
+        self.weights = WeightsSet(make_iterable(weights))
+        self.weights = self._all_weights()
+        self.subgraph_communication, self.subgraph_topology = subgraph_communication, subgraph_topology
+        self.subgraph_num_common_resources = subgraph_num_common_resources
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """See `lbann.evaluate`."""
+        return lbann.evaluate(self, *args, **kwargs)
+
+    def _all_weights(self) -> WeightsSet:
+        terms = [term for term in self.objective_function.terms if isinstance(term, L2WeightRegularization)]
+        weights = WeightsSet(self.weights)
+        weights.update(*(layer.weights for layer in self.layers), *(term.weights for term in terms))
+        return weights
+
+    def _lists(self) -> dict[str, Sequence[Part]]:
+        parts = {
+            "layer": self.layers,
+            "weights": self._all_weights(),
+            "metric": self.metrics,
+            "callback": self.callbacks,
+        }
+        return {field: as_list(each) for field, each in parts.items()}
+
+    def export_proto(self) -> Any:
+        values = {
+            "name": self.name,
+            "num_epochs": self.epochs,
+            "objective_function": self.objective_function,
+            "summarizer": None if self.summary_dir is None else {"dir": self.summary_dir},
+            "subgraph_communication": self.subgraph_communication,
+            "enable_subgraph_topology": self.subgraph_topology,
+            "subgraph_parent_grid_resources": self.subgraph_num_common_resources,
+            "amp": self.amp and self.amp._asdict(),
+        }
+        return self._write(model_pb2.Model(), values | self._lists())

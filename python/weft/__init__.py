@@ -1,0 +1,1 @@
+"""Trains and runs models in this process, on NumPy arrays."""
