@@ -2,8 +2,9 @@
 
 import difflib
 import enum
+import functools
 import os
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from lbann.util import make_iterable
 _REALS = (FieldDescriptor.CPPTYPE_FLOAT, FieldDescriptor.CPPTYPE_DOUBLE)
 
 
+@functools.cache
 def python_type(field: FieldDescriptor) -> type:
     """Of one value. An enum's are integers."""
     kind = unwrapped(field).cpp_type
@@ -37,7 +39,7 @@ def lasting(value: Any) -> Any:
         return value.copy()
     if isinstance(value, np.nditer):
         value.reset()
-    return list(value) if isinstance(value, Iterator) else value
+    return list(value) if hasattr(value, "__next__") else value
 
 
 def _text(value: Any) -> str:
@@ -67,15 +69,16 @@ def _scalar(field: FieldDescriptor, value: Any) -> Any:
 
 def _fill(message: Message, value: Any) -> None:
     message.SetInParent()
-    if isinstance(value, Mapping):
-        refuse_unknown(message.DESCRIPTOR.name, value, message.DESCRIPTOR.fields_by_name)
-        set_fields(message, value)
-    elif isinstance(value, Message) or hasattr(value, "export_proto"):
-        value = value if isinstance(value, Message) else value.export_proto()
+    if hasattr(value, "export_proto"):
+        value = value.export_proto()
+    if isinstance(value, Message):
         if message.DESCRIPTOR.full_name == "google.protobuf.Any" and type(value) is not type(message):
             message.Pack(value, deterministic=True)  # type: ignore[attr-defined]
         else:
             message.MergeFrom(value)
+    elif isinstance(value, Mapping):
+        refuse_unknown(message.DESCRIPTOR.name, value, message.DESCRIPTOR.fields_by_name)
+        set_fields(message, value)
     else:
         raise TypeError(f"it takes a {message.DESCRIPTOR.name}, or a dict of its fields")
 

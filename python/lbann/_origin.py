@@ -15,6 +15,6 @@ class Origin(NamedTuple):
 def script_line() -> Origin:
     """The innermost call from outside our packages."""
     frame = sys._getframe(1)
-    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in ("lbann", "weft"):
+    while frame.f_globals.get("__name__", "").startswith(("lbann.", "weft.")) and frame.f_back:
         frame = frame.f_back
     return Origin(frame.f_code.co_filename, frame.f_lineno)

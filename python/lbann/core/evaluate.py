@@ -55,7 +55,8 @@ def evaluate(
     dump = CallbackDumpOutputs(layers=names, execution_modes=mode, directory=dumps, format="npy")
     model.epochs, model.metrics, model.callbacks = int(training), [], [dump, *(extra_callbacks or ())]
     readers = _readers(folder / "data.npy", ["train"] if training else ["train", "test"])
-    if status := run(Trainer(len(samples)), model, readers, NoOptimizer(), **kwargs | {"work_dir": folder}):
+    kwargs["work_dir"] = folder
+    if status := run(Trainer(len(samples)), model, readers, NoOptimizer(), **kwargs):
         raise RuntimeError(f"the job ended with status {status}:\n{(folder / 'err.log').read_text(errors='replace')}")
 
     files = {unquote(file.name.partition("_")[2]): file for file in dumps.rglob("*.step.0_*.npy")}

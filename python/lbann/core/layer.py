@@ -59,9 +59,8 @@ class Layer(Configured):
     ) -> None:
         # A layer that is refused must not stay attached to its parents, as a notebook goes on after the error.
         self._configure(fields, KEYWORDS)
-        parents, children = [layer for group in (*args, parents) for layer in as_layers(group)], as_layers(children)
-        self.weights: list[Weights] = []
-        self.add_weights(weights)
+        parents, children = as_layers(*args, parents), as_layers(children)
+        self.weights = [expect_weights(each) for each in make_iterable(weights)]
 
         Layer.global_count += 1
         self.name = name or f"layer{Layer.global_count}"
@@ -69,10 +68,12 @@ class Layer(Configured):
         self.hint_layer, self.freeze = hint_layer, freeze
         self.grid_tag: dict[str, int] | int = {} if grid_tag is None else {"value": grid_tag}
         self.parallel_strategy = dict(parallel_strategy or {})
-        self.parents: list[Layer] = []
+        self.parents: list[Layer] = parents
         self.children: list[Layer] = []
-        self.add_parent(parents)
-        self.add_child(children)
+        for parent in parents:
+            parent.children.append(self)
+        for child in children:
+            child.add_parent(self)
 
     def add_parent(self, parent: Layers) -> None:
         """Appends inputs. The k-th child of a `Slice` gets its k-th piece."""
@@ -92,12 +93,9 @@ class Layer(Configured):
         return self
 
     def export_proto(self) -> Any:
-        message = layers_pb2.Layer()
+        edges = {role: [str(each.name) for each in getattr(self, role)] for role in ("parents", "children", "weights")}
         values = {
             "name": self.name,
-            "parents": self.parents or None,
-            "children": self.children or None,
-            "weights": self.weights or None,
             "device_allocation": self.device,
             "data_layout": self.data_layout,
             "datatype": self.datatype,
@@ -106,14 +104,16 @@ class Layer(Configured):
             "parallel_strategy": self.parallel_strategy or None,
             "freeze": self.freeze,
         }
-        return self._write(message, values | ({self._kind: self._settings()} if self._kind else {}))
+        return self._write(layers_pb2.Layer(**edges), values | ({self._kind: self._settings()} if self._kind else {}))
 
 
 Layers: TypeAlias = Layer | Iterable[Layer]
 
 
-def as_layers(given: Layers) -> list[Layer]:
-    layers = [given] if isinstance(given, Layer) else list(make_iterable(given))
+def as_layers(*groups: Layers) -> list[Layer]:
+    layers: list[Layer] = []
+    for group in groups:
+        layers += (group,) if isinstance(group, Layer) else make_iterable(group)
     for layer in layers:
         if not isinstance(layer, Layer):
             raise TypeError(f"expected a layer, but got {layer!r:.80}; a layer's settings need their keywords")

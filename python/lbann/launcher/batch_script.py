@@ -18,7 +18,7 @@ Command: TypeAlias = str | os.PathLike[str] | Iterable[Any]
 
 def split_words(command: Command | None) -> list[str]:
     """Splits each piece as a shell would, unless it is a path, but expands nothing."""
-    words = []
+    words: list[str] = []
     for piece in make_iterable(command or ()):
         is_path = isinstance(piece, os.PathLike) or (" " in str(piece) and os.path.lexists(piece))
         words += [os.fspath(piece)] if is_path else shlex.split(str(piece))

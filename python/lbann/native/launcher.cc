@@ -29,20 +29,15 @@ void AddParallelCommand(Job& job, const Words& words, const std::filesystem::pat
 
 // At Ctrl-C the job writes its checkpoint, and only then does the script get its KeyboardInterrupt.
 std::pair<int, std::string> Launch(const Job& job, LaunchMode mode, nb::object out, nb::object err) {
-  PythonStream log(std::move(out)), warnings(std::move(err));
+  Interruption interruption;
+  PythonStream log(std::move(out), interruption), warnings(std::move(err), interruption);
   for (const std::string& notice : job.Notices()) warnings << notice + "\n";
-  std::optional<nb::python_error> interruption;
-  const auto is_interrupted = [&] {
-    const nb::gil_scoped_acquire lock;
-    if (PyErr_CheckSignals() != 0) interruption.emplace();
-    return interruption.has_value();
-  };
   LaunchResult result;
   {
     const nb::gil_scoped_release unlocked;
-    result = job.Launch(mode, {&log, &warnings}, is_interrupted);
+    result = job.Launch(mode, {&log, &warnings}, [&] { return interruption.HasHappened(); });
   }
-  if (interruption) throw std::move(*interruption);
+  interruption.Rethrow();
   return {result.status, result.job_id};
 }
 

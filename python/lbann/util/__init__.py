@@ -6,7 +6,7 @@ from typing import Any
 
 def make_iterable(obj: Any) -> Iterable[Any]:
     """Wraps a single object in a tuple. A string counts as single."""
-    return obj if isinstance(obj, Iterable) and not isinstance(obj, str) else (obj,)
+    return obj if hasattr(type(obj), "__iter__") and not isinstance(obj, str) else (obj,)
 
 
 def as_list(obj: Any) -> list[Any]:

@@ -12,9 +12,9 @@ from lbann.modules._building import constant_array, dropout, numbered, pieces
 class SequenceEncoding:
     """Leaves everything as it is. A subclass overrides one of the methods; keywords go to the layers that it makes."""
 
-    def apply_input(self, x: Layer, length: int, /, **extra_kwargs: Any) -> Layer:
+    def apply_input(self, inputs: Layer, input_length: int, **extra_kwargs: Any) -> Layer:
         """Acts on the embedded tokens."""
-        return x
+        return inputs
 
     def apply_layer(
         self, q: Layer, k: Layer, v: Layer, length: int | None, **extra_kwargs: Any
