@@ -48,6 +48,7 @@ from lbann.util import make_iterable as make_iterable
 
 # isort: split
 # These build on the names above. Scripts use some of them without importing them.
+import lbann.core.optimizer
 import lbann.util.amp
 import lbann.util.data
 from lbann import contrib as contrib, models as models, modules as modules

@@ -182,6 +182,10 @@ class Package(ScratchTest):
                 self.assertIn(field.name, getattr(lbann, kind.message_type.name).__doc__)
         self.assertIn("Matrix product.", lbann.MatMul.__doc__)
 
+    def test_modules_that_scripts_use_without_importing_them(self):
+        code = "import lbann; lbann.core.optimizer.SGD, lbann.contrib.args, lbann.util.amp, lbann.util.data"
+        subprocess.run([sys.executable, "-c", code], check=True)
+
     def test_importing_it_loads_no_mpi(self):
         code = "import lbann; print(open('/proc/self/maps').read())"
         self.assertNotIn("libmpi", subprocess.check_output([sys.executable, "-c", code], text=True))
