@@ -10,6 +10,10 @@ from lbann.core.layer import Layer
 from lbann.core.operators import SingleOperatorLayer
 
 
+def _operator_field(name: str) -> property:
+    return property(lambda layer: getattr(layer.ops[0], name), lambda layer, value: setattr(layer.ops[0], name, value))
+
+
 def _classes() -> dict[str, type]:
     classes = {name: enum_class(enum) for file in FILES.values() for name, enum in file.enum_types_by_name.items()}
     del classes["ShardingStrategy"]  # Scripts know it as a Python enum.
@@ -20,7 +24,8 @@ def _classes() -> dict[str, type]:
             name = kind.message_type.name
             classes[name] = message_backed_class(name, kind.message_type, [base], _kind=kind.name)
     for name, operator in ops.CLASSES.items():
-        members = {"__module__": "lbann", "__doc__": operator.__doc__, "_operator": operator}
+        members: dict[str, Any] = {"__module__": "lbann", "__doc__": operator.__doc__, "_operator": operator}
+        members |= {field: _operator_field(field) for field in members["_operator"]._fields}
         # LogSoftmax is a layer in its own right.
         classes.setdefault(name, type(name, (SingleOperatorLayer, classes["OperatorLayer"]), members))
     return classes

@@ -67,7 +67,7 @@ def _members(kind: Any) -> list[str]:
     return [
         repr(kind.__doc__),
         *(_class(member) for member in own.values() if hasattr(member, "_enum")),
-        *(f"{name}: Any" for name in own.get("_fields", ())),
+        *(f"{name}: Any" for name in getattr(kind, "_operator", kind)._fields),
         f"def __init__({', '.join(['self', *parameters])}) -> None: ...",
     ]
 

@@ -95,6 +95,11 @@ class Fields(ScratchTest):
         self.assertTrue(found.model.callback[0].HasField("timer"))
         self.assertTrue(found.optimizer.HasField("no_optimizer"))
 
+    def test_the_fields_of_an_operator_are_attributes_of_its_layer(self):
+        y = lbann.Scale(constant=2, name="y")
+        y.constant += 3
+        self.assert_exports(y, f'name: "y" {operator("Scale", "constant: 5")}')
+
     def test_mixed_precision(self):
         product = lbann.FullyConnected(lbann.Input(data_field="samples"), num_neurons=2, has_bias=True, name="fc")
         model = lbann.Model(1, lbann.Softmax(lbann.Relu(product)))
