@@ -100,6 +100,15 @@ class Fields(ScratchTest):
         y.constant += 3
         self.assert_exports(y, f'name: "y" {operator("Scale", "constant: 5")}')
 
+    def test_a_model_takes_later_what_it_takes_at_first(self):
+        x = lbann.Input(data_field="samples")
+        model = lbann.Model(1, x)
+        model.objective_function = lbann.L2Norm2(x, name="loss")
+        model.layers, model.callbacks = lbann.traverse_layer_graph(x), iter([lbann.CallbackTimer()])
+        for found in (exported(model=model).model, exported(model=model).model):
+            self.assertEqual((len(found.layer), len(found.callback)), (2, 1))
+            self.assertEqual(found.objective_function.layer_term[0].layer, "loss")
+
     def test_mixed_precision(self):
         product = lbann.FullyConnected(lbann.Input(data_field="samples"), num_neurons=2, has_bias=True, name="fc")
         model = lbann.Model(1, lbann.Softmax(lbann.Relu(product)))

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import lbann
+from lbann._fields import lasting
 from lbann._messages import model_pb2
 from lbann.core.choices import Callback
-from lbann.core.layer import Layers, as_layers, traverse_layer_graph
+from lbann.core.layer import Layer, Layers, as_layers, traverse_layer_graph
 from lbann.core.metric import BaseMetric, Metric
 from lbann.core.objective_function import L2WeightRegularization, LayerTerm, ObjectiveFunction, Terms
 from lbann.core.part import Part
@@ -50,21 +51,34 @@ class Model(Part):
         amp: AmpOptions | None = None,
     ) -> None:
         self.epochs, self.name, self.summary_dir, self.amp = epochs, name, summary_dir, amp
-        if not isinstance(objective_function, ObjectiveFunction):
-            objective_function = ObjectiveFunction(objective_function or ())
         self.objective_function = objective_function
         self.metrics: list[BaseMetric] = as_list(metrics)
         self.callbacks: list[Callback] = as_list(callbacks)
-        readers = [each for each in (*objective_function.terms, *self.metrics) if isinstance(each, (LayerTerm, Metric))]
-        self.layers = list(traverse_layer_graph(as_layers(layers) or [each.layer for each in readers]))
+        self.layers = list(traverse_layer_graph(as_layers(layers) or self._results()))
         self.weights = WeightsSet(make_iterable(weights))
         self.weights = self._all_weights()
         self.subgraph_communication, self.subgraph_topology = subgraph_communication, subgraph_topology
         self.subgraph_num_common_resources = subgraph_num_common_resources
 
+    @property
+    def objective_function(self) -> ObjectiveFunction:
+        return self._objective
+
+    @objective_function.setter
+    def objective_function(self, terms: ObjectiveFunction | Terms | None) -> None:
+        self._objective = terms if isinstance(terms, ObjectiveFunction) else ObjectiveFunction(terms or ())
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, lasting(value))  # Scripts assign generators, such as `traverse_layer_graph`'s.
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """See `lbann.evaluate`."""
         return lbann.evaluate(self, *args, **kwargs)
+
+    def _results(self) -> list[Layer]:
+        """The layers that its objective and metrics read."""
+        readers = (*self.objective_function.terms, *as_list(self.metrics))
+        return [each.layer for each in readers if isinstance(each, (LayerTerm, Metric))]
 
     def _all_weights(self) -> WeightsSet:
         terms = [term for term in self.objective_function.terms if isinstance(term, L2WeightRegularization)]
