@@ -44,7 +44,12 @@ def experiment(**parts: Any) -> Experiment:
     if not message.HasField("optimizer"):
         message.optimizer.no_optimizer.SetInParent()
     origins = [entry for name, part in parts.items() for entry in _origins([name], part)]
-    return _native.experiment_of_script(message.SerializeToString(deterministic=True), script_line(), origins)
+    try:
+        return _native.experiment_of_script(message.SerializeToString(deterministic=True), script_line(), origins)
+    except _native.Error:
+        if isinstance(model := parts.get("model"), Model):
+            model._refuse_outsiders()
+        raise
 
 
 def save_prototext(filename: FilePath, binary: bool = False, **parts: Any) -> None:

@@ -159,6 +159,16 @@ class Mistakes(ScratchTest):
         self.assertEqual([note.split(": ")[0].strip() for note in notes[:2]], [made_wide, made_narrow])
         self.assertEqual(list(Path().iterdir()), [])
 
+    def test_layers_outside_the_model(self):
+        x = lbann.Input(data_field="samples")
+        apart, made_apart = lbann.Constant(num_neurons=1), here()
+        model, made = lbann.Model(1, x, objective_function=apart), here()
+        with self.assertRaisesRegex(lbann.Error, f"^{made_apart}: error: Constant .* not in the model.*\n  {made}: "):
+            exported(model=model)
+        _, made_late = lbann.Relu(x), here()
+        with self.assertRaisesRegex(lbann.Error, f"^{made_late}: error: Relu .* not in the model"):
+            exported(model=model)
+
     def test_a_cycle(self):
         total = lbann.Sum(lbann.Constant(num_neurons=1), name="total")
         total.add_parent(lbann.Relu(total))

@@ -80,6 +80,17 @@ class Model(Part):
         readers = (*self.objective_function.terms, *as_list(self.metrics))
         return [each.layer for each in readers if isinstance(each, (LayerTerm, Metric))]
 
+    def _refuse_outsiders(self) -> None:
+        """The exported model has only their names, so weft could not say where they come from."""
+        inside = set(self.layers)
+        named = [each for layer in self.layers for each in (*layer.parents, *layer.children, layer.hint_layer)]
+        for layer in (*named, *self._results()):
+            if isinstance(layer, Layer) and layer not in inside:
+                raise lbann.Error(
+                    f"{layer._origin}: error: {layer!r} is not in the model, which refers to it\n"
+                    f"  {self._origin}: note: the model holds what was connected to its layers when it was made here"
+                ) from None
+
     def _all_weights(self) -> WeightsSet:
         terms = [term for term in self.objective_function.terms if isinstance(term, L2WeightRegularization)]
         weights = WeightsSet(self.weights)
