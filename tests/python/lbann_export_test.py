@@ -2,6 +2,7 @@
 
 import argparse
 import ast
+import copy
 import pickle
 import subprocess
 import sys
@@ -137,6 +138,14 @@ class Graphs(ScratchTest):
         layers = [lbann.WeightsLayer(weights=lbann.Weights(name=name), dims=1) for name in names]
         model = lbann.Model(0, layers[::-1], weights={layer.weights[0] for layer in layers})
         self.assertEqual([each.name for each in exported(model=model).model.weights], names)
+
+    def test_a_deep_model_can_be_copied(self):
+        y = lbann.models.ResNet152(10)(lbann.Input(data_field="samples"))
+        model = lbann.Model(1, objective_function=lbann.L2Norm2(y))
+        twin = copy.deepcopy(model)
+        self.assertEqual(exported(model=twin), exported(model=model))
+        self.assertTrue({*twin.layers, *twin.weights}.isdisjoint({*model.layers, *model.weights}))
+        self.assertIs(twin.objective_function.terms[0].layer, twin.layers[-1])
 
     def test_files_read_back(self):
         model = lbann.Model(3, lbann.Abs(lbann.Input(data_field="samples", name='é"{#')))

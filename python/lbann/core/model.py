@@ -1,5 +1,6 @@
 """A graph of layers, with what to minimize and what to report."""
 
+import copy
 import enum
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -70,6 +71,15 @@ class Model(Part):
 
     def __setattr__(self, name: str, value: Any) -> None:
         super().__setattr__(name, lasting(value))  # Scripts assign generators, such as `traverse_layer_graph`'s.
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Model":
+        # Layer by layer, since following the edges overflows Python's stack in a graph as deep as a ResNet.
+        parts = [part for part in (self, *self.layers) if id(part) not in memo]
+        memo.update({id(part): copy.copy(part) for part in parts})
+        for part in parts:
+            vars(memo[id(part)]).update(copy.deepcopy(vars(part), memo))
+        twin: Model = memo[id(self)]
+        return twin
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """See `lbann.evaluate`."""
