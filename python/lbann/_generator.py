@@ -28,7 +28,7 @@ def _help(message: Descriptor) -> str:
         line = f"{field.name} ({_type_name(field)}) {COMMENTS[field.full_name]}"
         lines.append(textwrap.fill(line, 100, initial_indent=" " * 4, subsequent_indent=" " * 8))
     fields = "\n".join(["Fields:", *lines]) if lines else "It has no fields."
-    return f"{textwrap.fill(COMMENTS[message.full_name], 100)}\n\n{fields}".strip()
+    return f"{textwrap.fill(COMMENTS[message.full_name], 100)}\n\n{fields}"
 
 
 def message_backed_class(name: str, message: Descriptor, bases: Iterable[type], /, **attributes: Any) -> type:

@@ -200,6 +200,17 @@ class Mistakes(ScratchTest):
             with self.assertRaisesRegex(TypeError, f'(?s)^{made}: error: Reshape "r": dims cannot be .*{cause}'):
                 exported(model=lbann.Model(1, layer))
 
+    def test_a_term_of_no_known_kind(self):
+        for term in (x := lbann.Input(data_field="samples"), lbann.ObjectiveFunctionTerm()):
+            model, made = lbann.Model(1, x), here()
+            model.objective_function.terms.append(term)
+            with self.assertRaisesRegex(TypeError, f"^{made}: error: .* among its terms"):
+                exported(model=model)
+
+    def test_a_setting_without_its_keyword(self):
+        with self.assertRaisesRegex(TypeError, "SGD takes only keywords: learn_rate"):
+            lbann.SGD(0.1)
+
     def test_a_scale_of_zero(self):
         with self.assertWarnsRegex(UserWarning, "a scale of 0 means 1"):
             lbann.LayerTerm(lbann.Input(), scale=0).export_proto()

@@ -10,7 +10,9 @@ class Choice(Configured):
     _family: ClassVar[Any]  # The message that lists the kinds.
     _kind: ClassVar[str] = ""  # Its field for this one.
 
-    def __init__(self, **fields: Any) -> None:
+    def __init__(self, *args: Any, **fields: Any) -> None:
+        if args:
+            raise TypeError(f"{type(self).__name__} takes only keywords: {', '.join(self._fields) or 'none'}")
         self._configure(fields)
 
     def export_proto(self) -> Any:

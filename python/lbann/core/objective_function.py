@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterable
 from typing import Any, ClassVar, TypeAlias
 
+from lbann._fields import FieldError
 from lbann._messages import model_pb2
 from lbann.core.layer import Layer
 from lbann.core.part import Part
@@ -65,6 +66,11 @@ class ObjectiveFunction(Part):
 
     def _lists(self) -> dict[str, list[ObjectiveFunctionTerm]]:
         kinds = (LayerTerm, L2WeightRegularization)
+        for term in self.terms:  # Scripts append to the list.
+            if not isinstance(term, kinds):
+                raise FieldError(
+                    f"the objective has {term!r:.80} among its terms, not a LayerTerm or L2WeightRegularization"
+                )
         return {kind._list: [term for term in self.terms if isinstance(term, kind)] for kind in kinds}
 
     def export_proto(self) -> Any:
