@@ -82,6 +82,19 @@ class Values(ScratchTest):
         with self.assertRaisesRegex(RuntimeError, r"(?s)status 1.*\[4\]"):
             lbann.evaluate(lbann.Reshape(x, dims=5), rows)
 
+    def test_evaluate_refuses_mistakes_before_it_makes_a_folder(self):
+        x = lbann.Input(data_field="samples")
+        cases = [
+            (x, [[1.0]], "y", "no layer 'y'"),
+            (x, np.ones((0, 3)), None, r"shape \(0, 3\)"),
+            (x, [["a"]], None, "real numbers"),
+            (lbann.Relu(), [[1.0]], None, "takes 1 parent"),
+        ]
+        for layer, rows, outputs, cause in cases:
+            with self.assertRaisesRegex((ValueError, lbann.Error), cause):
+                lbann.evaluate(layer, rows, outputs)
+        self.assertEqual(list(Path().iterdir()), [])
+
     def test_functions(self):
         x, layer = self.array(2, 4, 5)
         self.expect(modules.Gelu(layer), gelu(x))
