@@ -85,6 +85,20 @@ class Launching(ScratchTest):
             self.assertIn(piece, Path("job/batch.sh").read_text())
         self.assertEqual(Path("job/out.log").read_text(), "")
 
+    def test_keywords_that_do_not_suit(self):
+        cases = [
+            ({"proc_per_node": 2}, "run has no argument proc_per_node; did you mean procs_per_node"),
+            ({"setuponly": True}, "did you mean setup_only"),
+            ({"nodes": "2"}, "nodes must be a whole number, but is '2'"),
+            ({"time_limit": "1:00"}, "number of minutes"),
+            ({"binary_protobuf": True, "proto_file_name": "e.bin"}, 'must contain "protobin"'),
+        ]
+        for keywords, cause in cases:
+            with self.assertRaisesRegex((TypeError, ValueError), cause):
+                self.launch(**keywords)
+        self.assertEqual(os.listdir(), ["x.npy"])
+        self.assertEqual(self.launch(procs_per_node=4 / 2, account=1234, setup_only=True), 0)
+
     def test_a_script_of_several_commands(self):
         text = "$(touch hacked) 'a'"
         script = lbann.launcher.make_batch_script(procs_per_node=2, environment={"TEXT": text, "COUNT": 3})

@@ -1,6 +1,8 @@
 """Runs experiments as jobs, under Slurm, LSF, Flux or mpiexec."""
 
+import inspect
 import math
+import numbers
 import os
 import sys
 from collections.abc import Iterable, Mapping
@@ -9,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from lbann import _installation, _native, proto
+from lbann._fields import refuse_unknown
 from lbann._native import JobOptions, LaunchMode, Scheduler
 from lbann.launcher.batch_script import BatchScript, Command, split_words
 from lbann.proto import FilePath
@@ -28,6 +31,12 @@ def _scheduler(name: str | None) -> Scheduler:
     if name.lower() not in _SCHEDULERS:
         raise ValueError(f"there is no scheduler {name!r}; the choices are slurm, lsf, flux and openmpi")
     return _SCHEDULERS[name.lower()]
+
+
+def _count(name: str, value: Any) -> int | None:
+    if value is None or (isinstance(value, numbers.Real) and float(value).is_integer()):
+        return None if value is None else int(float(value))
+    raise TypeError(f"{name} must be a whole number, but is {value!r}")
 
 
 def make_timestamped_work_dir(
@@ -70,11 +79,19 @@ def make_batch_script(
     if folder := work_dir or experiment_dir:
         options.work_dir = Path(folder)
     options.scheduler, options.site = _scheduler(scheduler), os.fspath(site or "")
-    options.nodes, options.procs_per_node = 1 if nodes is None else nodes, procs_per_node
-    options.gpus_per_node, options.cores_per_proc = gpus_per_node, cores_per_proc
+    counts = {
+        "nodes": 1 if nodes is None else nodes,
+        "procs_per_node": procs_per_node,
+        "gpus_per_node": gpus_per_node,
+        "cores_per_proc": cores_per_proc,
+    }
+    for name, count in counts.items():
+        setattr(options, name, _count(name, count))
+    if isinstance(time_limit, str):
+        raise TypeError(f"time_limit must be a number of minutes, but is {time_limit!r}")
     options.time_limit = None if time_limit is None else timedelta(minutes=math.ceil(time_limit))
     options.job_name = job_name or "lbann"
-    options.partition, options.account, options.reservation = partition or "", account or "", reservation or ""
+    options.partition, options.account, options.reservation = (str(x or "") for x in (partition, account, reservation))
     options.launcher, options.launcher_args = split_words(launcher), split_words(launcher_args)
     options.scheduler_args = split_words(scheduler_args)
     # Data modules are imported again in the job, and need this interpreter's packages.
@@ -106,11 +123,14 @@ def run(
     """Trains the model as a job, and returns the job's exit status. Further keywords are those of `make_batch_script`.
 
     The job runs in its work directory, so relative paths start there. `lbann_args` are flags of `weft train`.
-    Raises `lbann.Error`, before anything is written, for a mistake that shows without the data.
+    Raises `lbann.Error`, before anything is written, for a mistake in the model's graph.
     """
+    refuse_unknown("run", job, {**inspect.signature(make_batch_script).parameters, **(run.__kwdefaults__ or {})})
     experiment = proto.experiment(trainer=trainer, model=model, data_reader=data_reader, optimizer=optimizer)
     name = proto_file_name or ("experiment.protobin" if binary_protobuf else "experiment.prototext")
-    content = _native.file_content(experiment, binary_protobuf or "protobin" in name)
+    if binary_protobuf and "protobin" not in name:
+        raise ValueError(f'weft would read {name!r} as text; the name of a binary file must contain "protobin"')
+    content = _native.file_content(experiment, "protobin" in name)
     script = make_batch_script(work_dir=work_dir, **job)
     words = [os.fspath(lbann_exe or _installation.lbann_exe()), f"--prototext={name}", *split_words(lbann_args)]
     script._add_words(words + ([] if procs_per_trainer is None else [f"--procs_per_trainer={procs_per_trainer}"]))
