@@ -96,7 +96,7 @@ class Launching(ScratchTest):
         for keywords, cause in cases:
             with self.assertRaisesRegex((TypeError, ValueError), cause):
                 self.launch(**keywords)
-        self.assertEqual(os.listdir(), ["x.npy"])
+        self.assertEqual(list(Path().iterdir()), [Path("x.npy")])
         self.assertEqual(self.launch(procs_per_node=4 / 2, account=1234, setup_only=True), 0)
 
     def test_a_script_of_several_commands(self):
