@@ -147,6 +147,11 @@ class Graphs(ScratchTest):
         self.assertTrue({*twin.layers, *twin.weights}.isdisjoint({*model.layers, *model.weights}))
         self.assertIs(twin.objective_function.terms[0].layer, twin.layers[-1])
 
+    def test_an_objective_inside_another_adds_its_terms(self):
+        inner = lbann.ObjectiveFunction(lbann.LayerTerm(lbann.Input(name="a"), scale=2))
+        terms = lbann.ObjectiveFunction([inner, lbann.Input(name="b")]).export_proto().layer_term
+        self.assertEqual([(term.layer, term.scale_factor) for term in terms], [("a", 2), ("b", 1)])
+
     def test_files_read_back(self):
         model = lbann.Model(3, lbann.Abs(lbann.Input(data_field="samples", name='é"{#')))
         lbann.proto.save_prototext("a.prototext", model=model)

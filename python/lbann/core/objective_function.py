@@ -59,10 +59,13 @@ class ObjectiveFunction(Part):
         for term in make_iterable(terms):
             self.add_term(term)
 
-    def add_term(self, term: Layer | ObjectiveFunctionTerm) -> None:
-        if not isinstance(term, (Layer, ObjectiveFunctionTerm)):
+    def add_term(self, term: "Layer | ObjectiveFunctionTerm | ObjectiveFunction") -> None:
+        if isinstance(term, ObjectiveFunction):
+            self.terms += term.terms
+        elif isinstance(term, (Layer, ObjectiveFunctionTerm)):
+            self.terms.append(LayerTerm(term) if isinstance(term, Layer) else term)
+        else:
             raise TypeError(f"expected a layer or a term of the objective, but got {term!r:.80}")
-        self.terms.append(LayerTerm(term) if isinstance(term, Layer) else term)
 
     def _lists(self) -> dict[str, list[ObjectiveFunctionTerm]]:
         kinds = (LayerTerm, L2WeightRegularization)
