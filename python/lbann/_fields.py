@@ -4,25 +4,24 @@ import difflib
 import enum
 import functools
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
+from google.protobuf import any_pb2
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Message
 
 from lbann._schema import unwrapped
 from lbann.util import make_iterable
 
-_REALS = (FieldDescriptor.CPPTYPE_FLOAT, FieldDescriptor.CPPTYPE_DOUBLE)
+_DESCRIPTIONS = {bool: "True or False", int: "whole numbers", float: "numbers"}
 
 
-@functools.cache
 def python_type(field: FieldDescriptor) -> type:
     """Of one value. An enum's are integers."""
-    kind = unwrapped(field).cpp_type
-    others = {field.CPPTYPE_BOOL: bool, field.CPPTYPE_STRING: str, field.CPPTYPE_MESSAGE: Message}
-    return float if kind in _REALS else others.get(kind, int)
+    kinds = {field.CPPTYPE_BOOL: bool, field.CPPTYPE_STRING: str, field.CPPTYPE_MESSAGE: Message}
+    return (kinds | {field.CPPTYPE_FLOAT: float, field.CPPTYPE_DOUBLE: float}).get(unwrapped(field).cpp_type, int)
 
 
 def refuse_unknown(owner: str, names: Collection[str], known: Collection[str]) -> None:
@@ -52,52 +51,70 @@ def _text(value: Any) -> str:
     raise TypeError("it must be text")
 
 
-def _scalar(field: FieldDescriptor, value: Any) -> Any:
-    kind = python_type(field)
-    if type(value) is kind:
+def _scalar(kind: type, is_enum: bool, value: Any) -> Any:
+    if type(value) is kind or (is_enum and isinstance(value, str)):
         return value
     if kind is str:
         return _text(value)
     if isinstance(value, enum.Enum):
         return value.value
-    if isinstance(value, str) and field.enum_type:
-        return value
     if isinstance(value, (str, bytes)) or (kind is not float and kind(value) != value):
-        raise TypeError(f"it takes {({bool: 'True or False', int: 'whole numbers', float: 'numbers'})[kind]}")
+        raise TypeError(f"it takes {_DESCRIPTIONS[kind]}")
     return kind(value)
 
 
-def _fill(message: Message, value: Any) -> None:
+def _entries(given: Any) -> Iterable[Any]:
+    if not hasattr(given, "__array__"):
+        return make_iterable(lasting(given))
+    array = np.asarray(given)
+    if array.squeeze().ndim > 1:
+        raise TypeError(f"its shape is {array.shape}; flatten it in the order that you mean")
+    entries: list[Any] = array.ravel().tolist()
+    return entries
+
+
+def _fill(message: Any, value: Any) -> None:
     message.SetInParent()
     if hasattr(value, "export_proto"):
         value = value.export_proto()
     if isinstance(value, Message):
-        if message.DESCRIPTOR.full_name == "google.protobuf.Any" and type(value) is not type(message):
-            message.Pack(value, deterministic=True)  # type: ignore[attr-defined]
+        if isinstance(message, any_pb2.Any) and not isinstance(value, any_pb2.Any):
+            message.Pack(value, deterministic=True)
         else:
             message.MergeFrom(value)
     elif isinstance(value, Mapping):
-        refuse_unknown(message.DESCRIPTOR.name, value, message.DESCRIPTOR.fields_by_name)
         set_fields(message, value)
     else:
         raise TypeError(f"it takes a {message.DESCRIPTOR.name}, or a dict of its fields")
 
 
-def _extend(values: Any, field: FieldDescriptor, given: Any) -> None:
-    given = lasting(given)
-    if field.message_type and field.message_type.GetOptions().map_entry:
-        values.update(given)
-    elif field.message_type:
-        for each in [given] if isinstance(given, Mapping) else make_iterable(given):
-            _fill(values.add(), each)
-    elif hasattr(given, "__array__"):
-        array = np.asarray(given)
-        if array.squeeze().ndim > 1:
-            raise TypeError(f"its shape is {array.shape}; flatten it in the order that you mean")
-        entries = array.ravel().tolist()
-        values.extend(entries if field.cpp_type in _REALS else [_scalar(field, each) for each in entries])
-    else:
-        values.extend([_scalar(field, each) for each in make_iterable(given)])
+def _writer(field: FieldDescriptor) -> Callable[[Any, Any], None]:
+    name, kind = field.name, python_type(field)
+    scalar = functools.partial(_scalar, kind, field.enum_type is not None)
+
+    def add_messages(message: Any, given: Any) -> None:
+        for each in [given] if isinstance(given, dict) else make_iterable(given):
+            _fill(getattr(message, name).add(), each)
+
+    def add_scalars(message: Any, given: Any) -> None:
+        getattr(message, name).extend([each if type(each) is kind else scalar(each) for each in _entries(given)])
+
+    def set_wrapper(message: Any, given: Any) -> None:
+        _fill(getattr(message, name), given if isinstance(given, (dict, Message)) else {"value": scalar(given)})
+
+    if field.message_type is None:
+        return add_scalars if field.is_repeated else lambda message, given: setattr(message, name, scalar(given))
+    if field.message_type.GetOptions().map_entry:
+        return lambda message, given: getattr(message, name).update(given)
+    if field.is_repeated:
+        return add_messages
+    return set_wrapper if kind is not Message else lambda message, given: _fill(getattr(message, name), given)
+
+
+@functools.cache
+def _writers(kind: Any) -> dict[str, Callable[[Any, Any], None]]:
+    """Chosen once for each class of messages, since asking a descriptor is slow."""
+    return {field.name: _writer(field) for field in kind.DESCRIPTOR.fields}
 
 
 class FieldError(TypeError):
@@ -108,20 +125,14 @@ class FieldError(TypeError):
 
 def set_fields(message: Any, values: Mapping[str, Any]) -> Any:
     """Leaves out the values that are None, and returns the message."""
-    fields = message.DESCRIPTOR.fields_by_name
+    writers = _writers(message.__class__)
     for name, value in values.items():
         if value is None:
             continue
-        field = fields[name]
+        if name not in writers:
+            refuse_unknown(message.DESCRIPTOR.name, [name], writers)
         try:
-            if field.is_repeated:
-                _extend(getattr(message, name), field, value)
-            elif field.message_type is None:
-                setattr(message, name, _scalar(field, value))
-            elif unwrapped(field) is field or isinstance(value, (Mapping, Message)):
-                _fill(getattr(message, name), value)
-            else:
-                getattr(message, name).value = _scalar(field, value)
+            writers[name](message, value)
         except FieldError:
             raise
         except (TypeError, ValueError, OverflowError) as error:

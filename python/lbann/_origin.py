@@ -1,15 +1,8 @@
 """Where in the user's script things happen."""
 
 import sys
-from typing import NamedTuple
 
-
-class Origin(NamedTuple):
-    file: str
-    line: int
-
-    def __str__(self) -> str:
-        return f"{self.file}:{self.line}"
+Origin = tuple[str, int]  # A file and a line.
 
 
 def script_line() -> Origin:
@@ -17,4 +10,4 @@ def script_line() -> Origin:
     frame = sys._getframe(1)
     while frame.f_globals.get("__name__", "").startswith(("lbann.", "weft.")) and frame.f_back:
         frame = frame.f_back
-    return Origin(frame.f_code.co_filename, frame.f_lineno)
+    return frame.f_code.co_filename, frame.f_lineno

@@ -32,7 +32,8 @@ class Part:
         except FieldError as error:
             if error.is_placed:
                 raise
-            placed = FieldError(f"{self._origin}: error: {self!r}: {error}")
+            file, line = self._origin
+            placed = FieldError(f"{file}:{line}: error: {self!r}: {error}")
             placed.is_placed = True
             raise placed from None
 
@@ -43,9 +44,10 @@ class Configured(Part):
     _fields: ClassVar[tuple[str, ...]] = ()
 
     def _configure(self, given: Mapping[str, Any], other_keywords: Collection[str] = ()) -> None:
-        if given:
-            refuse_unknown(type(self).__name__, given, (*self._fields, *other_keywords))
-            vars(self).update({name: lasting(value) for name, value in given.items()})
+        for name, value in given.items():
+            if name not in self._fields:
+                refuse_unknown(type(self).__name__, [name], (*self._fields, *other_keywords))
+            setattr(self, name, lasting(value))
 
     def _settings(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self._fields}

@@ -161,7 +161,7 @@ TEST_F(LaunchCommand, TheLibraryFindsWeftAndHasItCheckTheData) {
                      {nullptr, nullptr});
   };
   EXPECT_THAT(ErrorOf([&] { run("absent.npy"); }),
-              AllOf(StartsWith(__FILE__), HasSubstr(": error: the data file"), Not(HasSubstr("stdin"))));
+              AllOf(StartsWith(folder() / "good:"), HasSubstr(": error: the data file"), Not(HasSubstr("stdin"))));
   EXPECT_FALSE(Has("job"));
   EXPECT_EQ(run("x.npy").status, 0);
   EXPECT_THAT(Read("job/out.log"), HasSubstr("training epoch 0 objective function"));

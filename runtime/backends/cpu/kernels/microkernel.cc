@@ -28,14 +28,14 @@ template <class T, int kVectors>
 HWY_NOINLINE void MultiplyPanel(const Strip<T>& strip, int64_t column) {
   constexpr hn::ScalableTag<T> kTag;
   using Row = std::array<hn::Vec<hn::ScalableTag<T>>, kVectors>;
-  constexpr int64_t kWidth = kVectors * kLanes<T>;
+  constexpr int64_t kWidth = kVectors * kLanes<T>, kEntriesOfLine = 64 / sizeof(T);
   std::array<Row, kStripRows> sums;
   std::array<const T*, kStripRows> lhs;
 #pragma GCC unroll 6
   for (int i = 0; i < kStripRows; ++i) {
     lhs[i] = strip.lhs + strip.lhs_rows[i];
-    if (i < strip.rows)
-      __builtin_prefetch(strip.result + strip.result_rows[i] + column + kWidth - 1, /*for writing*/ 1);
+    for (int64_t last = kWidth - 1; i < strip.rows && last >= 0; last -= kEntriesOfLine)
+      __builtin_prefetch(strip.result + strip.result_rows[i] + column + last, /*for writing*/ 1);
     for (int v = 0; v < kVectors; ++v) sums[i][v] = hn::Zero(kTag);
   }
 
