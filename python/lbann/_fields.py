@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from google.protobuf import any_pb2
-from google.protobuf.descriptor import FieldDescriptor
+from google.protobuf.descriptor import EnumDescriptor, FieldDescriptor
 from google.protobuf.message import Message
 
 from lbann._schema import unwrapped
@@ -51,15 +51,16 @@ def _text(value: Any) -> str:
     raise TypeError("it must be text")
 
 
-def _scalar(kind: type, is_enum: bool, value: Any) -> Any:
-    if type(value) is kind or (is_enum and isinstance(value, str)):
+def _scalar(kind: type, members: EnumDescriptor | None, value: Any) -> Any:
+    if type(value) is kind or (members and isinstance(value, str)):
         return value
     if kind is str:
         return _text(value)
     if isinstance(value, enum.Enum):
         return value.value
-    if isinstance(value, (str, bytes)) or (kind is not float and kind(value) != value):
-        raise TypeError(f"it takes {_DESCRIPTIONS[kind]}")
+    is_number = hasattr(type(value), "__float__") and not isinstance(value, str)
+    if not is_number or (kind is not float and kind(value) != value):
+        raise TypeError(f"it takes {f'a member of {members.name}' if members else _DESCRIPTIONS[kind]}")
     return kind(value)
 
 
@@ -75,13 +76,17 @@ def _entries(given: Any) -> Iterable[Any]:
 
 def _fill(message: Any, value: Any) -> None:
     message.SetInParent()
+    if isinstance(value, type):
+        raise TypeError(f"that is a class; write {value.__name__}()")
     if hasattr(value, "export_proto"):
         value = value.export_proto()
     if isinstance(value, Message):
         if isinstance(message, any_pb2.Any) and not isinstance(value, any_pb2.Any):
             message.Pack(value, deterministic=True)
-        else:
+        elif value.DESCRIPTOR is message.DESCRIPTOR:
             message.MergeFrom(value)
+        else:
+            raise TypeError(f"expected {message.DESCRIPTOR.name}, but got {value.DESCRIPTOR.name}")
     elif isinstance(value, Mapping):
         set_fields(message, value)
     else:
@@ -90,7 +95,7 @@ def _fill(message: Any, value: Any) -> None:
 
 def _writer(field: FieldDescriptor) -> Callable[[Any, Any], None]:
     name, kind = field.name, python_type(field)
-    scalar = functools.partial(_scalar, kind, field.enum_type is not None)
+    scalar = functools.partial(_scalar, kind, field.enum_type)
 
     def add_messages(message: Any, given: Any) -> None:
         for each in [given] if isinstance(given, dict) else make_iterable(given):

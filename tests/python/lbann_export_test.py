@@ -216,6 +216,15 @@ class Mistakes(ScratchTest):
         with self.assertRaisesRegex(TypeError, "SGD takes only keywords: learn_rate"):
             lbann.SGD(0.1)
 
+    def test_arguments_of_the_wrong_kind(self):
+        x = lbann.Constant(num_neurons=1)
+        with self.assertRaisesRegex(TypeError, r"write CallbackPrint\(\)"):
+            exported(model=lbann.Model(1, np.array([x]), callbacks=[lbann.CallbackPrint]))
+        with self.assertRaisesRegex(TypeError, "expected Trainer, but got Model"):
+            exported(trainer=lbann.Model(1, x))
+        with self.assertRaisesRegex(TypeError, "a member of DataType"):
+            lbann.Relu(x, datatype=np.float32).export_proto()
+
     def test_a_scale_of_zero(self):
         with self.assertWarnsRegex(UserWarning, "a scale of 0 means 1"):
             lbann.LayerTerm(lbann.Input(), scale=0).export_proto()

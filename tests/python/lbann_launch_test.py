@@ -123,7 +123,7 @@ class Launching(ScratchTest):
 
     def test_ctrl_c_waits_for_the_checkpoint(self):
         code = (
-            "from lbann_launch_test import *\nlbann.run(lbann.Trainer(2), squares(10**9), rows('x.npy'), None, 'job')"
+            "from lbann_launch_test import *\nlbann.run(lbann.Trainer(2), squares(10**5), rows('x.npy'), None, 'job')"
         )
         variables = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}

@@ -113,7 +113,7 @@ Layers: TypeAlias = Layer | Iterable[Layer]
 def as_layers(*groups: Layers) -> list[Layer]:
     layers: list[Layer] = []
     for group in groups:
-        layers += (group,) if isinstance(group, Layer) else make_iterable(group)
+        layers.extend((group,) if isinstance(group, Layer) else make_iterable(group))
     for layer in layers:
         if not isinstance(layer, Layer):
             raise TypeError(f"expected a layer, but got {layer!r:.80}; a layer's settings need their keywords")

@@ -97,8 +97,8 @@ class Model(Part):
         for layer in (*named, *self._results()):
             if isinstance(layer, Layer) and layer not in inside:
                 raise lbann.Error(
-                    f"{layer._origin}: error: {layer!r} is not in the model, which refers to it\n"
-                    f"  {self._origin}: note: the model holds what was connected to its layers when it was made here"
+                    f"{layer._place}: error: {layer!r} is not in the model, which refers to it\n"
+                    f"  {self._place}: note: the model holds what was connected to its layers when it was made here"
                 ) from None
 
     def _all_weights(self) -> WeightsSet:

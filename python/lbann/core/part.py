@@ -18,6 +18,10 @@ class Part:
         part._origin = script_line()
         return part
 
+    @property
+    def _place(self) -> str:
+        return f"{self._origin[0]}:{self._origin[1]}"
+
     def __repr__(self) -> str:
         name = getattr(self, "name", None)
         return f'{type(self).__name__} "{name}"' if name else type(self).__name__
@@ -32,8 +36,7 @@ class Part:
         except FieldError as error:
             if error.is_placed:
                 raise
-            file, line = self._origin
-            placed = FieldError(f"{file}:{line}: error: {self!r}: {error}")
+            placed = FieldError(f"{self._place}: error: {self!r}: {error}")
             placed.is_placed = True
             raise placed from None
 
