@@ -7,7 +7,7 @@ set(vectorize $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)
 
 
 # The core, which needs no device, no MPI and no data.
-weft_folder(base LINKS ICU::uc)
+weft_folder(base LINKS ICU::uc yaml-cpp::yaml-cpp)
 target_link_libraries(weft_folder_base PUBLIC ${WEFT_ABSEIL})
 weft_folder(proto USES base)
 target_link_libraries(weft_folder_proto PUBLIC weft_schema)
@@ -90,8 +90,10 @@ weft_folder(runtime/formats USES compiler/ir proto OPTIONS ${vectorize}
 weft_folder(runtime/formats/onnx USES compiler/ir LINKS onnx NO_PCH)
 weft_folder(runtime/data USES runtime/formats OPTIONS ${vectorize})
 weft_folder(runtime/data/csv USES runtime/data)
-weft_folder(runtime/data/hdf5 USES runtime/data LINKS HDF5::HDF5)
-weft_folder(runtime/data/images USES runtime/data/csv OPTIONS ${vectorize})
+weft_folder(runtime/data/hdf5 USES runtime/data LINKS HDF5::HDF5 yaml-cpp::yaml-cpp)
+weft_folder(runtime/data/images USES runtime/data OPTIONS ${vectorize})
+weft_folder(runtime/data/merged USES runtime/data)
+weft_folder(runtime/data/smiles USES runtime/data)
 weft_folder(runtime/data/python USES runtime/data LINKS Threads::Threads)
 weft_folder(runtime/engine USES compiler/model compiler/model/inference runtime/backends runtime/formats runtime/formats/onnx
   LINKS onnx)

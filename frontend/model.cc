@@ -91,6 +91,18 @@ void ExportReader(const Reader& reader, lbann_data::Reader& message, SourceMap& 
   sources.RecordTree(message, SourcePosition::Of(reader.at));
 }
 
+void ExportMetadata(const Reader& reader, lbann_data::LbannPB& root, SourceMap& sources) {
+  if (!reader.metadata) return;
+  lbann_data::DataSetMetaData own;
+  Write(*reader.metadata, internal::FieldWriter(own, reader.at));
+  if (!root.has_data_set_metadata()) {
+    sources.RecordTree(*root.mutable_data_set_metadata() = own, SourcePosition::Of(reader.at));
+  } else if (own.SerializeAsString() != root.data_set_metadata().SerializeAsString()) {
+    throw Error(SourcePosition::Of(reader.at), "the readers of an experiment need the same metadata")
+        .Note(sources.Of(root.data_set_metadata()), "this one has other metadata");
+  }
+}
+
 // Sets ascending_ordering explicitly, because LBANN assumes that higher is better for every metric.
 void SettleRanking(lbann_data::Callback& callback, const lbann_data::Model& model, const SourceMap& sources) {
   if (!callback.has_save_topk_models() || callback.save_topk_models().has_ascending_ordering()) return;
@@ -144,7 +156,10 @@ Experiment Export(const Model& model, const Trainer& trainer, const Optimizer& o
     *root.mutable_trainer()->mutable_training_algorithm() =
         internal::ExportLtfb(*trainer.ltfb, model.num_epochs, SourcePosition::Of(at));
   if (DraftOf(optimizer) != nullptr) ExportChoice(optimizer, *root.mutable_optimizer(), sources);
-  for (const Reader& reader : readers) ExportReader(reader, *root.mutable_data_reader()->add_reader(), sources);
+  for (const Reader& reader : readers) {
+    ExportReader(reader, *root.mutable_data_reader()->add_reader(), sources);
+    ExportMetadata(reader, root, sources);
+  }
 
   Experiment experiment = MakeExperiment(document);
   compiler::CheckModel(experiment, internal::DeclaredDims(layers));

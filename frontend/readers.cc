@@ -29,6 +29,19 @@ Reader FolderReader(const std::string& name, Mode mode, const std::filesystem::p
   return MakeReader(name, mode, std::move(options), at);
 }
 
+Reader ListReader(const std::string& name, Mode mode, const std::filesystem::path& list, ReaderOptions options,
+                  std::source_location at) {
+  options.sample_list = list.string();
+  return MakeReader(name, mode, std::move(options), at);
+}
+
+Reader PatternReader(const std::string& name, Mode mode, const std::string& pattern, const std::string& format,
+                     ReaderOptions options, std::source_location at) {
+  options.data_file_pattern = pattern;
+  options.format = format;
+  return MakeReader(name, mode, std::move(options), at);
+}
+
 }  // namespace
 
 Reader MnistReader(Mode mode, const std::filesystem::path& directory, const std::string& images,
@@ -70,6 +83,38 @@ Reader Hdf5Reader(Mode mode, const std::filesystem::path& file, const Hdf5Keys& 
   options.hdf5_key_labels = keys.labels;
   options.hdf5_key_responses = keys.responses;
   return FileReader("hdf5", mode, file, std::move(options), at);
+}
+
+Reader Hdf5GroupsReader(Mode mode, const std::filesystem::path& sample_list, const Hdf5Schemas& schemas,
+                        ReaderOptions options, std::source_location at) {
+  options.data_schema_filename = schemas.data.string();
+  options.experiment_schema_filename = schemas.experiment.string();
+  return ListReader("hdf5_data_reader", mode, sample_list, std::move(options), at);
+}
+
+Reader JagReader(Mode mode, const std::filesystem::path& sample_list, const DataSetMetaData& metadata,
+                 ReaderOptions options, std::source_location at) {
+  Reader reader = ListReader("jag_conduit", mode, sample_list, std::move(options), at);
+  reader.metadata = metadata;
+  return reader;
+}
+
+Reader SmilesReader(Mode mode, const std::filesystem::path& sample_list, const SmilesData& data, ReaderOptions options,
+                    std::source_location at) {
+  options.metadata_filename = data.metadata.string();
+  options.vocab_filename = data.vocabulary.string();
+  options.sequence_length = data.sequence_length;
+  return ListReader("smiles", mode, sample_list, std::move(options), at);
+}
+
+Reader MergeFeaturesReader(Mode mode, const std::string& pattern, const std::string& format, ReaderOptions options,
+                           std::source_location at) {
+  return PatternReader("merge_features", mode, pattern, format, std::move(options), at);
+}
+
+Reader MergeSamplesReader(Mode mode, const std::string& pattern, const std::string& format, ReaderOptions options,
+                          std::source_location at) {
+  return PatternReader("merge_samples", mode, pattern, format, std::move(options), at);
 }
 
 Reader SourceReader(Mode mode, const std::string& name, ReaderOptions options, std::source_location at) {

@@ -14,7 +14,20 @@ void AddPathsOfReader(const lbann_data::Reader& reader, std::vector<InputPath>& 
     if (!name.empty()) paths.push_back({&reader, field, {folder / name}, !folder.empty()});
   };
   add_file("data_filename", reader.data_filename());
-  add_file("label_filename", reader.label_filename());
+  const auto add_plain_file = [&](const char* field, const std::string& name) {
+    if (!name.empty()) paths.push_back({&reader, field, {name}});
+  };
+  if (reader.name() == "merge_features") {
+    add_plain_file("label_filename", reader.label_filename());
+  } else {
+    add_file("label_filename", reader.label_filename());
+  }
+  add_plain_file("sample_list", reader.sample_list());
+  add_plain_file("metadata_filename", reader.metadata_filename());
+  add_plain_file("vocab_filename", reader.vocab_filename());
+  add_plain_file("data_schema_filename", reader.data_schema_filename());
+  add_plain_file("experiment_schema_filename", reader.experiment_schema_filename());
+  if (!reader.sample_list().empty()) paths.push_back({&reader, "sample_list_workdir"});
   paths.push_back({&reader, "data_file_pattern", {}, !folder.empty()});
   paths.push_back({&reader, "data_filedir"});
   if (const auto& python = reader.python(); reader.has_python())

@@ -58,7 +58,7 @@ Experiment WithInputsAnchored(const Experiment& experiment) {
     const std::string given = message.GetReflection()->GetString(message, field);
     if (inputs[i].field == "dirs") {
       set(AnchoredDirs(inputs[i].files, original.sources.Of(*originals[i].message)));
-    } else if (inputs[i].field == "module_dir" && given.empty()) {
+    } else if ((inputs[i].field == "module_dir" || inputs[i].field == "sample_list_workdir") && given.empty()) {
       set(fs::current_path());
     } else if (!given.empty() && !inputs[i].is_in_filedir) {
       set(fs::absolute(given));

@@ -54,6 +54,9 @@ void Generate(const char* descriptor_set, const char* directory) {
   emitter.FinishHeader("callbacks", choice_includes);
   emitter.Choice(Find(pool, "Transform"), "Transform", /*may_be_empty=*/false);
   emitter.Struct(Find(pool, "Reader"), "ReaderOptions");
+  emitter.Struct(Find(pool, "DataSetMetaData.Schema"), "JagSchema");
+  emitter.Struct(Find(pool, "DataSetMetaData.Normalization"), "JagNormalization");
+  emitter.Struct(Find(pool, "DataSetMetaData"), "DataSetMetaData");
   emitter.FinishHeader("readers", choice_includes);
   emitter.Struct(Find(pool, "NeighborAveraging"), "NeighborAveraging");
   emitter.Struct(Find(pool, "PeriodicAveraging"), "PeriodicAveraging");

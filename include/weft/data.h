@@ -20,6 +20,9 @@ struct DataDims {
   /// one-hot, but such rows are computed where they are used.
   bool integer_labels = false;
   bool has_lengths = false;  ///< The field "lengths" gives each sample's number of steps, as one number.
+  /// Where the parts of a flat sample or response begin, and where the last one ends, if the data says so. Slice layers
+  /// with `get_slice_points_from_reader` cut there.
+  std::vector<int64_t> sample_slice_points{}, response_slice_points{};
 };
 
 /// Room for one sample, row-major. An empty span is a field that the data lacks, or that is not wanted.

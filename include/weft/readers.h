@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <source_location>
 #include <string>
 #include <utility>
@@ -20,6 +21,7 @@ struct Reader {
 
   ReaderOptions options;
   std::source_location at;
+  std::optional<DataSetMetaData> metadata{};  ///< An experiment has only one, so its readers must agree.
 };
 
 /// IDX files, plain or gzip. Samples are [1, 28, 28] with values from 0 to 255; labels are [10].
@@ -46,7 +48,7 @@ Reader CsvReader(Mode mode, const std::filesystem::path& file, const CsvColumns&
 Reader Cifar10Reader(Mode mode, const std::filesystem::path& directory, ReaderOptions options = {},
                      std::source_location at = std::source_location::current());
 
-/// JPEG and PNG files, in a folder for each class; or as `options.data_filename` lists them.
+/// JPEG and PNG files, in a folder for each class; or as `options.data_filename` or `options.sample_list` lists them.
 Reader ImageReader(Mode mode, const std::filesystem::path& directory, ReaderOptions options = {},
                    std::source_location at = std::source_location::current());
 
@@ -58,6 +60,37 @@ struct Hdf5Keys {
 /// One HDF5 file with a sample for each index along axis 0.
 Reader Hdf5Reader(Mode mode, const std::filesystem::path& file, const Hdf5Keys& keys, ReaderOptions options = {},
                   std::source_location at = std::source_location::current());
+
+/// YAML files that say which datasets a sample has, and which of them to use.
+struct Hdf5Schemas {
+  std::filesystem::path data{}, experiment{};
+};
+
+/// A group of an HDF5 file for each sample. Labels and responses need `enable_labels` and `enable_responses`.
+Reader Hdf5GroupsReader(Mode mode, const std::filesystem::path& sample_list, const Hdf5Schemas& schemas,
+                        ReaderOptions options = {}, std::source_location at = std::source_location::current());
+
+/// The images, scalars and inputs of simulations, in a group of an HDF5 file for each sample.
+Reader JagReader(Mode mode, const std::filesystem::path& sample_list, const DataSetMetaData& metadata,
+                 ReaderOptions options = {}, std::source_location at = std::source_location::current());
+
+struct SmilesData {
+  std::filesystem::path metadata{}, vocabulary{};
+  int64_t sequence_length = 0;  ///< A sample has two more ids, which mark its beginning and its end.
+};
+
+/// Molecules as text, with an id for each character.
+Reader SmilesReader(Mode mode, const std::filesystem::path& sample_list, const SmilesData& data,
+                    ReaderOptions options = {}, std::source_location at = std::source_location::current());
+
+/// Row i of all the files that match, side by side. `format` is "csv", "numpy" or "numpy_npz". The labels or the
+/// responses are in `options.label_filename`.
+Reader MergeFeaturesReader(Mode mode, const std::string& pattern, const std::string& format, ReaderOptions options = {},
+                           std::source_location at = std::source_location::current());
+
+/// The samples of all the files that match, one file after another.
+Reader MergeSamplesReader(Mode mode, const std::string& pattern, const std::string& format, ReaderOptions options = {},
+                          std::source_location at = std::source_location::current());
 
 /// Takes its samples from the entry of `RunOptions::sources` with this name.
 Reader SourceReader(Mode mode, const std::string& name, ReaderOptions options = {},

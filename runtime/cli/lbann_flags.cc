@@ -23,6 +23,7 @@ namespace {
 enum class Effect {
   kSetsField,       // `detail` is the field's path.
   kSetsReaders,     // `detail` is the roles, then the field of the readers that have them.
+  kSetsSmiles,      // `detail` is a field of the smiles readers.
   kSetsFolders,     // Sets the folders of the callbacks that store weights.
   kSetsCheckpoint,  // `detail` is a field of that callback, which is added if there is none.
   kLoadsModel,
@@ -67,6 +68,8 @@ constexpr auto kFlags = std::to_array<Flag>({
     {"sample_list_train= index_list_train=", kSetsReaders, "train sample_list"},
     {"sample_list_validate=", kSetsReaders, "validate sample_list"},
     {"sample_list_test= index_list_test=", kSetsReaders, "test sample_list"},
+    {"vocab=", kSetsSmiles, "vocab_filename"},
+    {"sequence_length= seq_len=", kSetsSmiles, "sequence_length", Kind::kCount},
     {"checkpoint_dir= ckpt_dir=", kSetsFolders},
     {"restart_dir=", kSetsCheckpoint, "restart_dir"},
     {"allow_changes", kSetsCheckpoint, "allow_changes"},
@@ -98,9 +101,11 @@ constexpr auto kFlags = std::to_array<Flag>({
     {"verbose verbose_print quiet print_affinity rng_seeds_per_trainer_to_display= disable_signal_handler "
      "stack_trace_to_file st_on st_full_trace caliper caliper_config=",
      kNone, "weft lacks LBANN's diagnostics"},
-    {"check_data keep_sample_order keep_packed_fields load_full_sample_list_once write_sample_list "
-     "write_sample_label_list z_score normalization= pilot2_read_file_sizes= pilot2_save_file_sizes= sequence_length= "
-     "seq_len= smiles_buffer_size= vocab= delimiter= no_header n_lines= pad_index= num_samples= image_sizes_filename=",
+    {"keep_sample_order load_full_sample_list_once", kNone, "every rank reads the whole sample list, in its order"},
+    {"check_data", kNone, "weft checks the first listed samples at the start, and the others as it reads them"},
+    {"keep_packed_fields write_sample_list write_sample_label_list z_score normalization= pilot2_read_file_sizes= "
+     "pilot2_save_file_sizes= smiles_buffer_size= delimiter= no_header n_lines= pad_index= num_samples= "
+     "image_sizes_filename=",
      kNone, "none of weft's readers has such a setting"},
     {"load_model_weights_dir_is_complete", kNone, "weft finds the weights in either kind of directory"},
 
@@ -153,15 +158,19 @@ std::string CheckpointField(const Flag& flag) {
   return flag.effect == kSetsCheckpoint ? flag.detail : "checkpoint_dir";
 }
 
+bool SetsReaders(const Flag& flag) { return flag.effect == kSetsReaders || flag.effect == kSetsSmiles; }
+
 // The paths that a flag sets in this experiment.
 std::vector<std::string> FieldsSetBy(const Flag& flag, const lbann_data::LbannPB& root) {
   if (flag.effect == kSetsField) return {flag.detail};
   std::vector<std::string> paths;
   if (flag.effect == kLoadsModel) return paths;
-  if (flag.effect == kSetsReaders) {
+  if (SetsReaders(flag)) {
     const std::vector<std::string> words = proto::SplitList(flag.detail);
     for (int i = 0; i < root.data_reader().reader_size(); ++i) {
-      if (std::ranges::count(words, root.data_reader().reader(i).role()) == 0) continue;
+      const lbann_data::Reader& reader = root.data_reader().reader(i);
+      if (flag.effect == kSetsSmiles ? reader.name() != "smiles" : std::ranges::count(words, reader.role()) == 0)
+        continue;
       paths.push_back(absl::StrCat("data_reader.reader[", i, "].", words.back()));
     }
     return paths;
@@ -274,7 +283,7 @@ void LbannFlags::ApplyTo(proto::Document& document) const {
     if (flag.effect == kSetsTrainers) document.trainer_size = {std::stoi(given.value), at};
     if (flag.effect == kSetsTrainers || flag.effect == kSetsRun) continue;
     std::vector<std::string> paths = FieldsSetBy(flag, document.root);
-    if (paths.empty() && flag.effect != kSetsReaders) paths = {AddCallback(flag, at, document)};
+    if (paths.empty() && !SetsReaders(flag)) paths = {AddCallback(flag, at, document)};
     for (const std::string& path : paths) {
       if (flag.effect == kSetsReaders && flag.kind != Kind::kText) {  // A reader takes a count or a fraction, not both.
         for (const char* field : {"absolute_sample_count", "fraction_of_data_to_use"}) {
@@ -284,7 +293,8 @@ void LbannFlags::ApplyTo(proto::Document& document) const {
       }
       proto::ApplyOverride(absl::StrCat(path, "=", given.value), at, document.root, document.sources);
     }
-    if (paths.empty()) document.notices.push_back(NoEffect({given.written}, "no reader has that role"));
+    const char* lack = flag.effect == kSetsSmiles ? "there is no smiles reader" : "no reader has that role";
+    if (paths.empty()) document.notices.push_back(NoEffect({given.written}, lack));
   }
   for (const auto& [row, names] : ignored_) document.notices.push_back(NoEffect(names, kFlags[row].detail));
 }

@@ -85,11 +85,17 @@ void CheckSameDims(const ReaderSpec& spec, const DataDims& dims, const Split& fi
   }
 }
 
-// Makes the reader read `input` instead of its own file or folder.
+// Makes the reader read `input` instead of its own file, folder or sample list.
 void Redirect(lbann_data::Reader& reader, const std::string& input) {
   std::error_code ignored;
   const bool is_folder =
       std::filesystem::is_directory(input, ignored) || (reader.name() == "imagenet" && HasImageName(input));
+  if (!reader.sample_list().empty()) {
+    reader.clear_sample_list_per_trainer();
+    reader.clear_sample_list_per_model();
+    reader.set_sample_list(is_folder && reader.name() == "imagenet" ? "" : input);
+    if (!reader.sample_list().empty()) return;
+  }
   if (is_folder || proto::LooksInFiledir(reader.name())) reader.set_data_filedir(is_folder ? input : "");
   if (!reader.data_file_pattern().empty()) {
     reader.set_data_file_pattern(is_folder ? std::filesystem::path(reader.data_file_pattern()).filename().string()
@@ -160,7 +166,7 @@ Data OpenData(const Experiment& experiment, uint64_t seed, const ReaderSettings&
   const proto::Document& document = DocumentOf(experiment);
   RefuseCoordinatorTransforms(document);
   const uint64_t data_key = MixName(seed, "data");
-  ReaderContext context{data_key, settings};
+  ReaderContext context{document, data_key, settings};
   const auto readers = ReadersByRole(document, context.notices);
   Data data;
   data.warning = context.warning;
@@ -196,7 +202,7 @@ Data OpenData(const Experiment& experiment, uint64_t seed, const ReaderSettings&
 RawSamples OpenRawSamples(const Experiment& experiment, const std::string& input,
                           const std::optional<compiler::Preprocessing>& trained, const ReaderSettings& settings) {
   const proto::Document& document = DocumentOf(experiment);
-  ReaderContext context{0, settings, /*wants_targets=*/false, trained ? &*trained : nullptr};
+  ReaderContext context{document, 0, settings, /*wants_targets=*/false, trained ? &*trained : nullptr};
   context.wants_doubles = WantsDoubles(experiment, settings, trained);
   const auto readers = ReadersByRole(document, context.notices);
   auto chosen = readers.end();

@@ -13,6 +13,7 @@
 
 #include "base/dims.h"
 #include "compiler/ir/preprocessing.h"
+#include "runtime/formats/durable_files.h"
 #include "runtime/formats/open_file.h"
 #include "weft/data.h"
 #include "weft/error.h"
@@ -43,13 +44,15 @@ struct DataFacts {
   std::vector<std::string> features{}, classes{}, responses{};  // Their names, if the data has any.
   std::vector<int64_t> series{};                                // Each sample's series. No split divides a series.
   std::vector<compiler::FloatStep> first_steps{};               // Applied before the reader's float transforms.
-  std::map<std::string, std::filesystem::path> files{};         // Keyed by the reader's field that names each.
-  int64_t overlap = 0;                  // How many of the next samples in its series share rows with one.
-  std::optional<ImageLayout> images{};  // Set if the samples are images.
-  bool has_doubles = false;             // It fills the wide (double) buffers, not the float ones.
-  bool has_features_last = false;       // Features are on the last axis, whatever the model does.
-  bool is_finite = false;               // The format cannot hold NaNs or infinities.
-  bool augments = false;                // It augments, unless the draw is `kWithoutAugmentation`.
+  // Keyed by the reader's field that names each. If it names several, a space and a number follow.
+  std::map<std::string, std::filesystem::path> files{};
+  std::map<std::string, FileSum> sums{};  // Likewise, for files of which only a part tells one data set from another.
+  int64_t overlap = 0;                    // How many of the next samples in its series share rows with one.
+  std::optional<ImageLayout> images{};    // Set if the samples are images.
+  bool has_doubles = false;               // It fills the wide (double) buffers, not the float ones.
+  bool has_features_last = false;         // Features are on the last axis, whatever the model does.
+  bool is_finite = false;                 // The format cannot hold NaNs or infinities.
+  bool augments = false;                  // It augments, unless the draw is `kWithoutAugmentation`.
   std::shared_ptr<const OpenFile> file_in_use{};
   bool is_slow = false;  // Reading is slow enough to be worth several threads.
 };
@@ -131,6 +134,7 @@ struct ReaderSettings {
   // standardization.
   std::function<compiler::DataUse(const DataDims&)> find_use = [](const DataDims&) { return compiler::DataUse(); };
   bool takes_indices = false;
+  int trainer = 0;  // Each may have a sample list of its own.
 };
 
 // Opens and checks every reader, so that a missing or damaged file is an `Error` before the first step.

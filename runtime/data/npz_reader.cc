@@ -8,8 +8,7 @@ namespace weft::runtime {
 std::unique_ptr<Dataset> OpenNpz(const ReaderSpec& spec) {
   const DataFile file(spec.DataPath(), spec.At("data_filename"));
   const auto open = [&](const std::string& key, const std::string& hint) {
-    return Columns::All(
-        OpenNpzMember(file, key, spec.At("data_filename"), spec.context.settings.keeps_in_memory, hint));
+    return Columns::All(OpenNpzMember(file, key, spec.At("data_filename"), spec.MostBytesHeld(), hint));
   };
   const auto target = [&](const std::string& key, bool is_disabled) {
     return is_disabled || !spec.context.wants_targets ? Columns() : open(key, "if there is none, set disable_" + key);

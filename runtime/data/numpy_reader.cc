@@ -16,7 +16,7 @@ std::unique_ptr<Dataset> OpenNumpy(const ReaderSpec& spec) {
         .Hint("set disable_labels, disable_responses, or both");
   }
   CheckGzippedNpyFits(path, spec.At("data_filename"));
-  const auto array = OpenNpy(OpenBytes(path, spec.At("data_filename"), spec.context.settings.keeps_in_memory));
+  const auto array = OpenNpy(OpenBytes(path, spec.At("data_filename"), spec.MostBytesHeld()));
   const Columns all = Columns::All(array);
   const bool lacks_target =
       !spec.context.wants_targets && spec.fixed_dims() != nullptr && spec.fixed_dims()->samples == all.dims;

@@ -23,6 +23,12 @@ struct ReaderType {
   bool gives_images = false;
 };
 
+std::vector<std::string> WithSampleList(std::vector<std::string> fields) {
+  fields.insert(fields.end(), {"sample_list", "sample_list_per_trainer", "sample_list_per_model",
+                               "sample_list_keep_order", "sample_list_workdir"});
+  return fields;
+}
+
 const std::vector<ReaderType>& ReaderTypes() {
   static const std::vector<ReaderType> kTypes = {
       {"cifar10", OpenCifar10, {"num_labels", "integer_labels"}, true},
@@ -35,7 +41,18 @@ const std::vector<ReaderType>& ReaderTypes() {
        {"data_filename", "data_file_pattern", "hdf5_key_data", "hdf5_key_labels", "hdf5_key_responses",
         "disable_labels", "disable_responses", "enable_labels", "enable_responses", "num_labels", "num_responses",
         "scaling_factor_int16", "integer_labels", "hdf5_hyperslab_labels"}},
-      {"imagenet", OpenImageFiles, {"data_filename", "num_labels", "integer_labels"}, true},
+      {"hdf5_data_reader", OpenHdf5Groups,
+       WithSampleList({"data_schema_filename", "experiment_schema_filename", "enable_labels", "enable_responses"})},
+      {"imagenet", OpenImageFiles, WithSampleList({"data_filename", "num_labels", "integer_labels"}), true},
+      {"jag_conduit", OpenJag, WithSampleList({"disable_labels"})},
+      {"merge_features",
+       OpenMergedFeatures,
+       {"data_file_pattern", "format", "label_filename", "disable_labels", "disable_responses", "num_labels",
+        "integer_labels", "separator", "has_header", "skip_rows", "skip_cols", "scaling_factor_int16"}},
+      {"merge_samples",
+       OpenMergedSamples,
+       {"data_file_pattern", "format", "disable_labels", "disable_responses", "num_labels", "integer_labels", "columns",
+        "separator", "has_header", "skip_rows", "skip_cols", "label_col", "response_col", "scaling_factor_int16"}},
       {"mnist", OpenMnist, {"data_filename", "label_filename", "first_n", "num_labels", "integer_labels"}},
       {"numpy", OpenNumpy, {"data_filename", "disable_labels", "disable_responses", "num_labels", "integer_labels"}},
       {"numpy_npz",
@@ -44,6 +61,7 @@ const std::vector<ReaderType>& ReaderTypes() {
         "integer_labels"}},
       {"python", OpenPython, {"python"}},
       {"python_dataset", OpenPythonDataset, {"python_dataset", "integer_labels"}},
+      {"smiles", OpenSmiles, WithSampleList({"metadata_filename", "vocab_filename", "sequence_length"})},
       {"synthetic",
        OpenSynthetic,
        {"num_samples", "synth_dimensions", "num_labels", "synth_response_dimensions", "integer_labels"}},
@@ -81,8 +99,9 @@ const ReaderType& FindType(const ReaderSpec& spec) {
     if (type.name == (name == "cosmoflow_hdf5" ? "hdf5" : name)) return type;
     names.push_back(type.name);
   }
+  const std::string nearest = SuggestName(name, names);
   throw Error(spec.At("name"), name.empty() ? "the reader has no name" : "weft has no reader " + Quoted(name))
-      .Hint(SuggestName(name, names));
+      .Hint(nearest.empty() ? "the choices are " + absl::StrJoin(names, ", ") : nearest);
 }
 
 void RefuseOtherFields(const ReaderSpec& spec, const ReaderType& type) {
@@ -91,8 +110,7 @@ void RefuseOtherFields(const ReaderSpec& spec, const ReaderType& type) {
     if (std::ranges::count(kCommonFields, name) + std::ranges::count(type.fields, name) > 0) continue;
     if (name == "num_labels" && spec.params.integer_labels()) continue;
     if (std::ranges::count(kHarmlessFields, name) > 0) {
-      spec.context.notices.push_back(
-          absl::StrCat(spec.At(name).ToString(), ": notice: the ", type.name, " reader has no use for ", name));
+      spec.Notice(spec.At(name), absl::StrCat("the ", type.name, " reader has no use for ", name));
       continue;
     }
     throw Error(spec.At(name), absl::StrCat("the ", type.name, " reader does not support ", name))
@@ -109,6 +127,14 @@ void CheckIntegerLabels(const ReaderSpec& spec, const DataDims& dims) {
 }
 
 }  // namespace
+
+void ReaderSpec::Notice(const SourcePosition& position, const std::string& message) const {
+  context.notices.push_back(absl::StrCat(position.ToString(), ": notice: ", message));
+}
+
+void ReaderSpec::Warn(const SourcePosition& position, const std::string& message) const {
+  context.notices.push_back(absl::StrCat(position.ToString(), ": warning: ", message));
+}
 
 Error ReaderSpec::Needs(const std::string& field) const {
   return Error(At(), absl::StrCat("the ", params.name(), " reader needs ", field));

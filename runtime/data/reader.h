@@ -12,6 +12,11 @@
 #include "proto/schema/readers.pb.h"
 #include "proto/source_map.h"
 #include "runtime/data/data.h"
+#include "runtime/formats/bytes.h"
+
+namespace weft::proto {
+struct Document;
+}
 
 // What all readers share. A new reader is a function declared here and a row of the table in reader.cc.
 namespace weft::runtime {
@@ -25,6 +30,7 @@ inline constexpr int64_t kMostSamples = std::numeric_limits<int32_t>::max();
 
 // What the readers of one experiment share.
 struct ReaderContext {
+  const proto::Document& document;
   uint64_t key;  // From the experiment's seed; the same for every role and rank.
   ReaderSettings settings;
   // For predictions there are no labels or responses, and a file need not have them.
@@ -36,6 +42,7 @@ struct ReaderContext {
   std::shared_ptr<FirstWarning> warning = std::make_shared<FirstWarning>();
   std::map<std::string, std::shared_ptr<python::Interpreter>> interpreters{};  // By `module_dir`.
   std::vector<std::string> notices{};
+  int64_t merged_files = 1;  // The number of files that form a data set with the one being opened.
 };
 
 // One reader of an experiment.
@@ -49,6 +56,12 @@ struct ReaderSpec {
   std::filesystem::path DataPath() const;
   SourcePosition At() const { return sources.Of(params); }
   SourcePosition At(const std::string& field) const { return sources.Of(params, field); }
+  // The size up to which an array is read into memory.
+  int64_t MostBytesHeld() const {
+    return context.settings.keeps_in_memory ? INT64_MAX : kLargestAlwaysHeld / context.merged_files;
+  }
+  void Notice(const SourcePosition& position, const std::string& message) const;
+  void Warn(const SourcePosition& position, const std::string& message) const;
   // The error for a field that must be set and is not.
   Error Needs(const std::string& field) const;
   void RefuseNegative(const std::string& field, int64_t value) const;
@@ -71,12 +84,17 @@ OpenedReader OpenReader(const ReaderSpec& spec);
 std::unique_ptr<Dataset> OpenCifar10(const ReaderSpec& spec);
 std::unique_ptr<Dataset> OpenCsv(const ReaderSpec& spec);
 std::unique_ptr<Dataset> OpenHdf5(const ReaderSpec& spec);
+std::unique_ptr<Dataset> OpenHdf5Groups(const ReaderSpec& spec);
 std::unique_ptr<Dataset> OpenImageFiles(const ReaderSpec& spec);
+std::unique_ptr<Dataset> OpenJag(const ReaderSpec& spec);
+std::unique_ptr<Dataset> OpenMergedFeatures(const ReaderSpec& spec);
+std::unique_ptr<Dataset> OpenMergedSamples(const ReaderSpec& spec);
 std::unique_ptr<Dataset> OpenMnist(const ReaderSpec& spec);
 std::unique_ptr<Dataset> OpenNpz(const ReaderSpec& spec);
 std::unique_ptr<Dataset> OpenNumpy(const ReaderSpec& spec);
 std::unique_ptr<Dataset> OpenPython(const ReaderSpec& spec);
 std::unique_ptr<Dataset> OpenPythonDataset(const ReaderSpec& spec);
+std::unique_ptr<Dataset> OpenSmiles(const ReaderSpec& spec);
 std::unique_ptr<Dataset> OpenSource(const ReaderSpec& spec);
 std::unique_ptr<Dataset> OpenSynthetic(const ReaderSpec& spec);
 

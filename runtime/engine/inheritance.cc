@@ -50,6 +50,7 @@ void Inherit(const compiler::Preprocessing& trained, const std::vector<std::stri
   if (are_loaded(provenance.FirstLayers())) {
     inherited.dims.samples = trained.dims.samples;
     inherited.dims.has_lengths = trained.dims.has_lengths;
+    inherited.dims.sample_slice_points = trained.dims.sample_slice_points;
     inherited.of_samples = trained.of_samples;
     inherited.of_features = trained.of_features;
     inherited.features = trained.features;
@@ -61,6 +62,7 @@ void Inherit(const compiler::Preprocessing& trained, const std::vector<std::stri
   }
   if (trained.dims.responses && are_loaded(provenance.Heads(Field::kResponses))) {
     inherited.dims.responses = trained.dims.responses;
+    inherited.dims.response_slice_points = trained.dims.response_slice_points;
     inherited.of_responses = trained.of_responses;
     inherited.responses = trained.responses;
   }

@@ -56,8 +56,13 @@ class Session::State {
       next->CheckFits(engine.data(), {});
       // Keep the dims of fields that this session does not feed, so that saved weights still carry their statistics.
       const DataDims& own = engine.data();
-      next->dims = {own.samples ? own.samples : trained->dims.samples, own.labels ? own.labels : next->dims.labels,
-                    own.responses ? own.responses : next->dims.responses, own.integer_labels, own.has_lengths};
+      next->dims = {own.samples ? own.samples : trained->dims.samples,
+                    own.labels ? own.labels : next->dims.labels,
+                    own.responses ? own.responses : next->dims.responses,
+                    own.integer_labels,
+                    own.has_lengths,
+                    own.sample_slice_points,
+                    own.response_slice_points};
     }
     LoadReport report = runtime::MatchWeights(
         weights, engine.weights(), [&](const compiler::WeightsInfo& info, const std::vector<double>& values) {

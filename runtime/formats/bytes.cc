@@ -1,5 +1,7 @@
 #include "runtime/formats/bytes.h"
 
+#include <utility>
+
 #include "runtime/formats/data_file.h"
 #include "runtime/formats/open_file.h"
 
@@ -47,9 +49,9 @@ std::shared_ptr<const Bytes> Bytes::Hold() const {
 }
 
 std::shared_ptr<const Bytes> OpenBytes(const std::filesystem::path& path, const SourcePosition& named_at,
-                                       bool is_kept) {
+                                       int64_t most_held) {
   DataFile file(path, named_at);
-  if (!is_kept && file.size_on_disk() > kLargestAlwaysHeld && !file.IsCompressed())
+  if (std::cmp_greater(file.size_on_disk(), most_held) && !file.IsCompressed())
     return std::make_shared<BytesInFile>(file, named_at);
   return HoldBytes(file.ReadRest(), file.Subject(), named_at);
 }

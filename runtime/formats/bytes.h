@@ -33,11 +33,12 @@ class Bytes {
   SourcePosition named_at_;
 };
 
-// Data of up to this size is always read into memory.
+// A data set of up to this size is always read into memory.
 inline constexpr int64_t kLargestAlwaysHeld = 64 << 20;
 
-// A large plain file is read in place, so that it may be larger than memory. One that is gzipped or `is_kept` is held.
-std::shared_ptr<const Bytes> OpenBytes(const std::filesystem::path& path, const SourcePosition& named_at, bool is_kept);
+// A plain file of more than `most_held` bytes is read in place, so that it may be larger than memory.
+std::shared_ptr<const Bytes> OpenBytes(const std::filesystem::path& path, const SourcePosition& named_at,
+                                       int64_t most_held);
 
 std::shared_ptr<const Bytes> HoldBytes(std::string content, std::string subject, const SourcePosition& named_at);
 

@@ -67,13 +67,19 @@ size_t DataFile::Read(std::span<std::byte> bytes) {
   }
 }
 
-std::string DataFile::ReadRest() {
+std::string DataFile::ReadRest(int64_t most_bytes) {
   std::string content;
+  const auto check_size = [&](size_t bytes) {
+    if (std::cmp_greater(bytes, most_bytes))
+      throw Fault("is larger than the " + FormatBytes(most_bytes) + " that weft reads of such a file");
+  };
+  check_size(size_on_disk_);
   size_t size = 0;
   for (size_t room = size_on_disk_ + 1; size == content.size(); room = size + std::max(size, kBlockBytes)) {
     if (const auto shortfall = MemoryShortfall(static_cast<int64_t>(room))) throw Fault(*shortfall);
     content.resize(room);
     size += Read(std::as_writable_bytes(std::span(content)).subspan(size));
+    check_size(size);
   }
   content.resize(size);
   return content;

@@ -34,7 +34,8 @@ class DataFile {
   bool IsCompressed() const;
 
   std::string ReadHeader(size_t size);
-  std::string ReadRest();
+  // Throws `Error` as soon as there is more than `most_bytes`.
+  std::string ReadRest(int64_t most_bytes = INT64_MAX);
 
   // Reads the rest of the file, which must be exactly an array of bytes with these dims.
   std::vector<uint8_t> ReadArray(std::span<const int64_t> dims);

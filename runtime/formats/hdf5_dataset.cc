@@ -4,28 +4,15 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
-#include <fcntl.h>
-#include <sys/file.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
 
+#include "base/dims.h"
 #include "base/spelling.h"
-#include "runtime/formats/data_file.h"
 
 namespace weft::runtime {
 namespace {
-
-// The library refuses a file that it cannot lock, but parallel and network file systems often have no locks.
-hid_t OpenHdf5File(const std::string& path) {
-  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  const bool has_locks = descriptor < 0 || flock(descriptor, LOCK_SH | LOCK_NB) == 0 || errno == EWOULDBLOCK;
-  if (descriptor >= 0) close(descriptor);
-  const Hdf5Id access(H5Pcreate(H5P_FILE_ACCESS));
-  if (!has_locks) H5Pset_file_locking(access, /*use_file_locking=*/false, /*ignore_when_disabled=*/true);
-  return H5Fopen(path.c_str(), H5F_ACC_RDONLY, access);
-}
 
 // Looks for a virtual dataset's source file in the places where HDF5 searches.
 bool HasSource(std::filesystem::path file, const std::string& key, const std::filesystem::path& beside) {
@@ -41,35 +28,25 @@ bool HasSource(std::filesystem::path file, const std::string& key, const std::fi
   });
 }
 
-std::vector<std::string> KeysOf(hid_t file) {
-  std::vector<std::string> keys;
-  const auto add = [](hid_t, const char* name, const H5L_info_t*, void* list) {
-    static_cast<std::vector<std::string>*>(list)->emplace_back(name);
-    return 0;
-  };
-  H5Lvisit(file, H5_INDEX_NAME, H5_ITER_INC, add, &keys);
-  return keys;
-}
-
 }  // namespace
 
-Hdf5Dataset::Hdf5Dataset(const std::string& path, const std::string& key, const SourcePosition& named_at)
-    : subject_(absl::StrCat("the dataset ", Quoted(key), " in the data file ", Quoted(path))),
+Hdf5Dataset::Hdf5Dataset(std::shared_ptr<const Hdf5File> file, const std::string& key, const SourcePosition& named_at)
+    : subject_(absl::StrCat("the dataset ", Quoted(key), " in the data file ", Quoted(file->path()))),
       named_at_(named_at),
-      file_(OpenHdf5File(path)),
-      dataset_(file_ < 0 ? -1 : H5Dopen2(file_, key.c_str(), H5P_DEFAULT)) {
-  if (file_ < 0) throw DataFile(path, named_at).Fault("is no HDF5 file, is cut short, or is being written");
+      file_(std::move(file)),
+      dataset_(H5Dopen2(file_->id(), key.c_str(), H5P_DEFAULT)) {
   if (dataset_ < 0) throw WhyNotOpen(key);
-  CheckVirtualSources(path);
+  CheckVirtualSources(file_->path());
   SettleType();
   const Hdf5Id space(H5Dget_space(dataset_)), creation(H5Dget_create_plist(dataset_));
   std::vector<hsize_t> sizes(std::max(0, H5Sget_simple_extent_ndims(space)));
   H5Sget_simple_extent_dims(space, sizes.data(), nullptr);
   dims_.assign(sizes.begin(), sizes.end());
+  if (H5Sget_simple_extent_type(space) == H5S_NULL) throw Fault("holds no values");
   if (std::ranges::any_of(dims_, [](int64_t dim) { return dim < 0; }) || !CheckedProduct(dims_))
     throw Fault("has impossible dims");
-  if (dims_.empty()) return;
   CheckStorage(space, creation);
+  if (dims_.empty()) return;
   // The sources of a virtual dataset may have any chunks.
   constexpr int64_t kRowsOfVirtualChunk = 4096;
   if (H5Pget_layout(creation) == H5D_VIRTUAL) rows_per_chunk_ = kRowsOfVirtualChunk;
@@ -139,9 +116,9 @@ void Hdf5Dataset::Read(hid_t in_memory, hid_t in_file, char* into) const {
 }
 
 Error Hdf5Dataset::WhyNotOpen(const std::string& key) const {
-  if (H5Lexists(file_, key.c_str(), H5P_DEFAULT) <= 0)
-    return Fault("does not exist").Hint(SuggestName(key, KeysOf(file_)));
-  if (const Hdf5Id group(H5Gopen2(file_, key.c_str(), H5P_DEFAULT)); group >= 0) return Fault("is a group");
+  if (H5Lexists(file_->id(), key.c_str(), H5P_DEFAULT) <= 0)
+    return Fault("does not exist").Hint(file_->SuggestKey(key));
+  if (const Hdf5Id group(H5Gopen2(file_->id(), key.c_str(), H5P_DEFAULT)); group >= 0) return Fault("is a group");
   return Fault(
              absl::StrCat("cannot be opened: it is a link that leads nowhere, is damaged, or needs a newer HDF5 than ",
                           H5_VERS_MAJOR, ".", H5_VERS_MINOR))

@@ -1,54 +1,19 @@
 #pragma once
 
-#include <hdf5.h>
-
-#include <filesystem>
-#include <mutex>
+#include <memory>
 #include <vector>
 
 #include "runtime/formats/entries.h"
-#include "weft/error.h"
+#include "runtime/formats/hdf5_file.h"
 
 namespace weft::runtime {
-
-// Holds the global lock on HDF5, which may not be thread-safe, and keeps the library from printing its errors.
-class Hdf5Turn {
- public:
-  Hdf5Turn() {
-    H5Eget_auto2(H5E_DEFAULT, &printer_, &printer_data_);
-    H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
-  }
-  Hdf5Turn(const Hdf5Turn&) = delete;
-  Hdf5Turn& operator=(const Hdf5Turn&) = delete;
-  ~Hdf5Turn() { H5Eset_auto2(H5E_DEFAULT, printer_, printer_data_); }
-
- private:
-  static inline std::recursive_mutex mutex;
-  std::scoped_lock<std::recursive_mutex> lock_{mutex};
-  H5E_auto2_t printer_ = nullptr;
-  void* printer_data_ = nullptr;
-};
-
-class Hdf5Id {
- public:
-  explicit Hdf5Id(hid_t id) : id_(id) {}
-  Hdf5Id(const Hdf5Id&) = delete;
-  Hdf5Id& operator=(const Hdf5Id&) = delete;
-  ~Hdf5Id() {
-    const Hdf5Turn turn;
-    if (id_ >= 0) H5Idec_ref(id_);
-  }
-
-  operator hid_t() const { return id_; }
-
- private:
-  hid_t id_;
-};
 
 // One open dataset. Construct it while holding an `Hdf5Turn`.
 class Hdf5Dataset {
  public:
-  Hdf5Dataset(const std::string& path, const std::string& key, const SourcePosition& named_at);
+  Hdf5Dataset(std::shared_ptr<const Hdf5File> file, const std::string& key, const SourcePosition& named_at);
+  Hdf5Dataset(const std::string& path, const std::string& key, const SourcePosition& named_at)
+      : Hdf5Dataset(std::make_shared<Hdf5File>(path, named_at), key, named_at) {}
 
   const std::vector<int64_t>& dims() const { return dims_; }
   // The decodable type that is nearest to the stored one.
@@ -71,7 +36,8 @@ class Hdf5Dataset {
 
   std::string subject_;
   SourcePosition named_at_;
-  Hdf5Id file_, dataset_;
+  std::shared_ptr<const Hdf5File> file_;
+  Hdf5Id dataset_;
   std::vector<int64_t> dims_;
   const EntryType* type_ = nullptr;
   hid_t native_type_ = -1;

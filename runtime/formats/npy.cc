@@ -145,7 +145,7 @@ std::shared_ptr<const Array> OpenNpy(std::shared_ptr<const Bytes> bytes) {
 }
 
 NpyArray ReadNpy(const std::filesystem::path& path, const SourcePosition& named_at) {
-  const NpyFile file(OpenBytes(path, named_at, /*is_kept=*/false));
+  const NpyFile file(OpenBytes(path, named_at, kLargestAlwaysHeld));
   NpyArray array = {file.dims(), std::vector<double>(*CheckedProduct(file.dims()))};
   file.Read(0, std::span(array.values));
   return array;

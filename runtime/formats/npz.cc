@@ -10,6 +10,7 @@
 
 #include "base/host_memory.h"
 #include "base/spelling.h"
+#include "runtime/formats/open_file.h"
 
 namespace weft::runtime {
 namespace {
@@ -26,32 +27,30 @@ ZipArchive OpenArchive(const DataFile& file) {
 // Each member opens its own archive handle, since libzip's are not thread-safe.
 class ZipMember final : public Bytes {
  public:
-  ZipMember(ZipArchive archive, const zip_stat_t& status, std::string subject, const SourcePosition& named_at)
-      : Bytes(std::move(subject), named_at),
-        archive_(std::move(archive)),
-        member_(zip_fopen_index(archive_.get(), status.index, 0), zip_fclose),
-        size_(status.size) {
-    if (!member_) throw Fault(absl::StrCat("cannot be read: ", zip_strerror(archive_.get())));
-  }
+  ZipMember(std::filesystem::path path, const zip_stat_t& status, std::string subject, const SourcePosition& named_at)
+      : Bytes(std::move(subject), named_at), path_(std::move(path)), index_(status.index), size_(status.size) {}
 
   size_t size() const override { return size_; }
 
   std::string_view Read(size_t offset, size_t count, std::string& scratch) const override {
     const std::scoped_lock lock(mutex_);
+    const std::shared_ptr<zip_file_t> member = kept_ ? kept_ : Open();
+    if (permit_) kept_ = member;
     scratch.resize(count);
-    if (zip_fseek(member_.get(), static_cast<zip_int64_t>(offset), SEEK_SET) != 0 ||
-        std::cmp_not_equal(zip_fread(member_.get(), scratch.data(), count), count))
-      throw Damaged();
+    if (zip_fseek(member.get(), static_cast<zip_int64_t>(offset), SEEK_SET) != 0 ||
+        std::cmp_not_equal(zip_fread(member.get(), scratch.data(), count), count))
+      throw Damaged(member.get());
     return scratch;
   }
 
   // Only reading to the end verifies the checksum.
   std::string ReadAll() const {
     if (const auto shortfall = MemoryShortfall(static_cast<int64_t>(size_))) throw Fault(*shortfall);
+    const std::shared_ptr<zip_file_t> member = Open();
     std::string content, block(size_t{1} << 20, '\0');
     content.reserve(size_);
-    while (const zip_int64_t count = zip_fread(member_.get(), block.data(), block.size())) {
-      if (count < 0) throw Damaged();
+    while (const zip_int64_t count = zip_fread(member.get(), block.data(), block.size())) {
+      if (count < 0) throw Damaged(member.get());
       if (content.size() + count > size_) throw Fault("is damaged: it is longer than the archive says");
       content.append(block, 0, count);
     }
@@ -59,11 +58,22 @@ class ZipMember final : public Bytes {
   }
 
  private:
-  Error Damaged() const { return Fault(absl::StrCat("is damaged: ", zip_file_strerror(member_.get()))); }
+  std::shared_ptr<zip_file_t> Open() const {
+    zip_t* const opened = zip_open(path_.c_str(), ZIP_RDONLY, nullptr);
+    if (opened == nullptr) throw Fault("cannot be read: its archive no longer opens");
+    const std::shared_ptr<zip_t> archive(opened, zip_discard);
+    zip_file_t* const member = zip_fopen_index(opened, index_, 0);
+    if (member == nullptr) throw Fault(absl::StrCat("cannot be read: ", zip_strerror(opened)));
+    return {member, [archive](zip_file_t* done) { zip_fclose(done); }};
+  }
 
-  ZipArchive archive_;
-  std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> member_;
+  Error Damaged(zip_file_t* member) const { return Fault(absl::StrCat("is damaged: ", zip_file_strerror(member))); }
+
+  std::filesystem::path path_;
+  zip_uint64_t index_;
   size_t size_;
+  PermitToStayOpen permit_;
+  mutable std::shared_ptr<zip_file_t> kept_;
   mutable std::mutex mutex_;
 };
 
@@ -75,7 +85,7 @@ void CheckZip(bool succeeded) {
 }  // namespace
 
 std::shared_ptr<const Array> OpenNpzMember(const DataFile& file, const std::string& key, const SourcePosition& at,
-                                           bool is_kept, const std::string& hint) {
+                                           int64_t most_held, const std::string& hint) {
   ZipArchive archive = OpenArchive(file);
   zip_stat_t status;
   if (zip_stat(archive.get(), (key + ".npy").c_str(), 0, &status) != 0) {
@@ -87,8 +97,8 @@ std::shared_ptr<const Array> OpenNpzMember(const DataFile& file, const std::stri
     throw file.Fault(absl::StrCat("has no array ", Quoted(key), ", only ", absl::StrJoin(keys, ", "))).Hint(hint);
   }
   const std::string subject = absl::StrCat("the array ", Quoted(key), " in ", file.Subject());
-  const auto member = std::make_shared<ZipMember>(std::move(archive), status, subject, at);
-  const bool streams = status.comp_method == ZIP_CM_STORE && status.size > kLargestAlwaysHeld && !is_kept;
+  const auto member = std::make_shared<ZipMember>(file.path(), status, subject, at);
+  const bool streams = status.comp_method == ZIP_CM_STORE && std::cmp_greater(status.size, most_held);
   return OpenNpy(streams ? member : HoldBytes(member->ReadAll(), subject, at));
 }
 

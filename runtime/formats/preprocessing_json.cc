@@ -13,6 +13,8 @@ using nlohmann::json;
 
 constexpr int kPreprocessingVersion = 1;
 constexpr std::array<std::string_view, 4> kAlongNames = {"all", "first_axis", "last_axis", "own_statistics"};
+constexpr std::array kSlicePointFields = {std::pair{"sample_slice_points", &DataDims::sample_slice_points},
+                                          std::pair{"response_slice_points", &DataDims::response_slice_points}};
 
 Error DamagedPreprocessing() { return Error({}, "the preprocessing that is stored with the weights is damaged"); }
 
@@ -41,6 +43,9 @@ std::string ToJson(const compiler::Preprocessing& preprocessing) {
   for (const auto& [name, field] : kDataFields) {
     if (preprocessing.dims.*field) stored[name] = *(preprocessing.dims.*field);
   }
+  for (const auto& [name, field] : kSlicePointFields) {
+    if (!(preprocessing.dims.*field).empty()) stored[name] = preprocessing.dims.*field;
+  }
   for (const FloatStep& step : preprocessing.of_samples) stored["sample_steps"].push_back(StepToJson(step));
   if (preprocessing.of_features) stored["feature_step"] = StepToJson(*preprocessing.of_features);
   if (preprocessing.of_responses) stored["response_step"] = StepToJson(*preprocessing.of_responses);
@@ -64,6 +69,8 @@ std::optional<compiler::Preprocessing> ParsePreprocessing(const std::string& tex
     const auto& dims = (preprocessing.dims.*field).emplace(stored.at(name).get<std::vector<int64_t>>());
     if (!ArePossibleDims(dims)) throw DamagedPreprocessing();
   }
+  for (const auto& [name, field] : kSlicePointFields)
+    preprocessing.dims.*field = stored.value(name, std::vector<int64_t>());
   if (!preprocessing.dims.samples) throw DamagedPreprocessing();
   for (const json& step : stored.at("sample_steps"))
     preprocessing.of_samples.push_back(ParseStep(step, preprocessing.dims.samples));

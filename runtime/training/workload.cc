@@ -45,6 +45,7 @@ Workload::Workload(const Experiment& experiment, const RunOptions& options, int 
   }
   limits_ = ReadTrainingLimits(document);
   ReaderSettings settings = ReaderSettingsOf(experiment, options);
+  settings.trainer = trainer;
   settings.trained = trained ? trained : PreprocessingToInherit(experiment, trainer_name);
   data_ = OpenData(experiment, SeedOf(experiment, trainer), settings);
   if (data_.First() == nullptr) {

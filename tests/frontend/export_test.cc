@@ -5,6 +5,7 @@
 namespace weft::testing {
 namespace {
 
+using ::testing::AllOf;
 using ::testing::HasSubstr;
 using ::testing::Not;
 using ::testing::StartsWith;
@@ -150,11 +151,31 @@ TEST_F(ExportTest, WritesReaders) {
        R"(num_labels: 4 num_samples: 9 synth_dimensions: "2 3" })"},
       {SyntheticReader(Mode::kTest, {.num_samples = 9, .dims = {2}, .response_dims = {5}}),
        R"(synth_dimensions: "2" synth_response_dimensions: "5" })"},
+      {Hdf5GroupsReader(Mode::kTest, "l", {.data = "d", .experiment = "e"}),
+       R"(name: "hdf5_data_reader" role: "test" sample_list: "l" fraction_of_data_to_use: 1 data_schema_filename: "d" )"
+       R"(experiment_schema_filename: "e" })"},
+      {SmilesReader(Mode::kTest, "l", {.metadata = "m", .vocabulary = "v", .sequence_length = 7}),
+       R"(name: "smiles" role: "test" sample_list: "l" fraction_of_data_to_use: 1 metadata_filename: "m" )"
+       R"(vocab_filename: "v" sequence_length: 7 })"},
+      {MergeFeaturesReader(Mode::kTest, "x*", "csv"),
+       R"(name: "merge_features" role: "test" fraction_of_data_to_use: 1 format: "csv" data_file_pattern: "x*" })"},
+      {MergeSamplesReader(Mode::kTest, "x*", "numpy"), R"(name: "merge_samples" role: "test")"},
   };
   for (const auto& [reader, want] : cases)
     EXPECT_THAT(Flat(Export({.layers = {x}}, {}, {}, {reader})), HasSubstr(want));
   const SyntheticData both = {.num_labels = 2, .response_dims = {1}};
   ExpectErrorHere([&] { SyntheticReader(Mode::kTest, both); }, "not both");
+}
+
+TEST_F(ExportTest, JagReadersShareOneMetadata) {
+  const DataSetMetaData inputs = {.schema =
+                                      JagSchema{.jag_input_keys = {"a"}, .independent = {{{JAG_Data::kJagInput}}}}};
+  const Reader train = JagReader(Mode::kTraining, "l", inputs), test = JagReader(Mode::kTest, "m", inputs);
+  EXPECT_THAT(
+      Flat(Export({.layers = {x}}, {}, {}, {train, test})),
+      AllOf(HasSubstr(R"(name: "jag_conduit" role: "test" sample_list: "m")"),
+            HasSubstr(R"(data_set_metadata { schema { jag_input_keys: "a" independent { pieces: JAG_Input } } })")));
+  ExpectErrorHere([&] { Export({.layers = {x}}, {}, {}, {train, JagReader(Mode::kTest, "m", {})}); }, "same metadata");
 }
 
 TEST_F(ExportTest, SharedWeightsAppearOnceAndAllInOrderOfCreation) {

@@ -2,6 +2,7 @@
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
+#include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
 
 #include <algorithm>
@@ -13,6 +14,7 @@
 #include "proto/experiment_parts.h"
 #include "proto/io/load.h"
 #include "proto/io/override.h"
+#include "runtime/data/hdf5/schema.h"
 #include "runtime/formats/checkpoint_manifest.h"
 #include "runtime/formats/matrices.h"
 #include "runtime/formats/preprocessing_json.h"
@@ -143,6 +145,32 @@ bool FuzzArrays(const std::string& input) {
                         with(folder + "name: 'cifar10' transforms { to_rgb {} }")) > 0;
 }
 
+// A sample list, a vocabulary, a metadata file, molecules and their offsets, with "NEXT" between them. Without
+// slashes, they name no file far from the scratch folder.
+bool FuzzLists(const std::string& input) {
+  const std::vector<std::string> parts = absl::StrSplit(input, "NEXT");
+  const std::array names = {"list", "vocab", "metadata", "molecules", "offsets"};
+  for (size_t i = 0; i < names.size(); ++i) {
+    std::string part = i < parts.size() ? parts[i] : "";
+    if (i == 0 || i == 2) std::erase(part, '/');
+    Scratch().Write(names[i], part);
+  }
+  const std::string reader = absl::StrReplaceAll(
+      "name: 'smiles' sample_list: '@list' vocab_filename: '@vocab' metadata_filename: '@metadata' "
+      "sample_list_workdir: '@' sequence_length: 4",
+      {{"@", Scratch() / ""}});
+  return CountAccepting([&] { ReadSamples("test", reader); }) > 0;
+}
+
+// The data schema, "NEXT", and the experiment schema.
+bool FuzzSchemas(const std::string& input) {
+  const std::pair<std::string, std::string> parts = absl::StrSplit(input, absl::MaxSplits("NEXT", 1));
+  const auto read = [](const std::string& yaml) {
+    return runtime::ReadSchema(Scratch().Write("schema.yaml", yaml), {});
+  };
+  return CountAccepting([&] { runtime::SelectLeaves(read(parts.first), read(parts.second)); }) > 0;
+}
+
 void ReadAsManifest(const std::string& input) {
   runtime::FileSum sum;
   sum.Add(input);
@@ -180,8 +208,9 @@ bool FuzzIr(const std::string& input) {
 
 const std::map<std::string, FuzzTarget>& FuzzTargets() {
   static const std::map<std::string, FuzzTarget> kTargets = {
-      {"arrays", FuzzArrays}, {"csv", FuzzCsv},   {"dialects", FuzzDialects}, {"experiment", FuzzExperiment},
-      {"ir", FuzzIr},         {"site", FuzzSite}, {"weights", FuzzWeights}};
+      {"arrays", FuzzArrays},         {"csv", FuzzCsv},   {"dialects", FuzzDialects},
+      {"experiment", FuzzExperiment}, {"ir", FuzzIr},     {"lists", FuzzLists},
+      {"schemas", FuzzSchemas},       {"site", FuzzSite}, {"weights", FuzzWeights}};
   return kTargets;
 }
 

@@ -55,8 +55,8 @@ class WeftTest(unittest.TestCase):
         found = [self.dumped(field) for field in fields]
         return found[0] if len(fields) == 1 else found
 
-    def refusal(self, readers, fields=("samples",)):
+    def refusal(self, readers, fields=("samples",), at="e.prototext:1"):
         self.write_dumper(readers, fields)
         message = self.weft("train", "e.prototext", status=1).stderr
-        self.assertIn("e.prototext:1: error: ", message)
+        self.assertIn(f"{at}: error: ", message)
         return message

@@ -136,7 +136,20 @@ class ImageTest(WeftTest):
         Path("list").write_bytes("dog/1.png\t2\r\n\r\ncat/deeper/two words.png 0\r\n".encode("utf-8-sig"))
         assert_array_equal(self.read(listed, ("labels",)), np.eye(3)[[2, 0]])
         Path("list").write_text("dog/1.png 2\ndog/1.png 3\n")
-        self.assertIn("in line 2, but needs a path and a label from 0 to 2", self.refusal(listed))
+        message = self.refusal(listed, at="list:2")
+        self.assertIn('has "dog/1.png 3", but needs a path and a label from 0 to 2', message)
+
+    def test_a_sample_list_with_labels_in_another_file(self):
+        save(PICTURE, "two words.png")
+        save(ImageOps.flip(PICTURE), "upside_down.png")
+        Path("list").write_text("SINGLE-SAMPLE\n2\nd\nlabels\nupside_down.png\ntwo words.png\n")
+        Path("labels").write_text("two words.png 2\nunlisted.png 7\nupside_down.png 1\n")
+        listed = reader('name: "imagenet" sample_list: "list" num_labels: 3' + transforms("to_rgb {}"))
+        samples, labels = self.read(listed, ("samples", "labels"))
+        assert_allclose(samples * 255, np.stack([PIXELS[::-1], PIXELS]).transpose(0, 3, 1, 2), atol=1e-4)
+        assert_array_equal(labels, np.eye(3)[[1, 2]])
+        Path("labels").write_text("upside_down.png 1\n")
+        self.assertIn('"two words.png" has no label in "labels"', self.refusal(listed, at="list:6"))
 
     def test_a_bad_image_is_named(self):
         fields = reader(FOLDER + transforms("to_lbann_layout {}"))

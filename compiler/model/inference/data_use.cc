@@ -72,7 +72,7 @@ class IndexTracer {
       const auto piece = static_cast<int>(std::ranges::find(source.children, layer) - source.children.begin());
       const ir::Dims& whole = InputDims(summary_, parent, source.parents[0]);
       const int64_t inner = EntriesAfter(whole, slice.axis()), run = source.outputs[piece][slice.axis()] * inner;
-      entry = (entry / run * whole[slice.axis()] + slice.slice_points(piece)) * inner + entry % run;
+      entry = (entry / run * whole[slice.axis()] + source.slice_points[piece]) * inner + entry % run;
     }
     marks_[parent].insert(entry);
   }

@@ -23,7 +23,7 @@ bool OnlyRescales(const lbann_data::Layer& layer) {
 std::vector<int64_t> PieceFor(int child, const LayerInfo& slice, const std::vector<int64_t>& whole) {
   const auto piece = static_cast<int>(std::ranges::find(slice.children, child) - slice.children.begin());
   const ir::Dims& dims = slice.outputs[piece];
-  const int64_t axis = slice.message->slice().axis(), begin = slice.message->slice().slice_points(piece);
+  const int64_t axis = slice.message->slice().axis(), begin = slice.slice_points[piece];
   const int64_t outer = ir::ElementCount({dims.begin(), dims.begin() + axis}),
                 inner = ir::ElementCount({dims.begin() + axis + 1, dims.end()});
   std::vector<int64_t> entries;

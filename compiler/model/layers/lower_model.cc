@@ -6,6 +6,7 @@
 #include "compiler/model/layers/registry.h"
 #include "compiler/model/layers/settle_rows.h"
 #include "compiler/model/structure/averaging.h"
+#include "compiler/model/structure/slice_points.h"
 #include "proto/document.h"
 #include "proto/reflection.h"
 
@@ -34,6 +35,9 @@ std::string HowToGetField(const std::string& reader, const std::string& field) {
   if (field == "label_reconstruction") return "an hdf5 reader gives it with hdf5_hyperslab_labels";
   const bool is_labels = field == "labels";
   if (reader == "synthetic") return is_labels ? "set num_labels" : "set synth_response_dimensions, and no num_labels";
+  if (reader == "hdf5_data_reader") return absl::StrCat("set enable_", field, ", and pack datasets as ", field);
+  if (reader == "jag_conduit") return is_labels ? "" : "list them as dependent in data_set_metadata";
+  if (reader == "merge_features") return "they are the first column of label_filename";
   if (reader != "numpy") return "";
   return absl::StrCat("the last column is the ", field, " if only disable_", is_labels ? "responses" : "labels",
                       " is set");
@@ -137,6 +141,7 @@ class ModelLowering {
       info.dtype = output.dtype();
     }
     info.has_output_per_child = outputs_[layer].is_per_child;
+    if (info.message->has_slice()) info.slice_points = SlicePointsOf(info.message->slice(), request_.data);
     info.weights = weights_.TakeUses();
     needs_gradient_[layer] =
         std::ranges::any_of(info.weights, [&](size_t i) { return weights_.all()[i].optimizer != nullptr; }) ||

@@ -67,6 +67,7 @@ struct LayerInfo {
   std::vector<size_t> weights{};  // In the order in which it takes them.
   ir::DType dtype = ir::DType::kF32;
   bool has_output_per_child = false;
+  std::vector<int64_t> slice_points{};  // Of a slice layer, whose message may leave them to the reader.
 };
 
 struct MetricInfo {

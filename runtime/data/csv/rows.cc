@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <map>
 
+#include "runtime/data/text_lines.h"
+
 namespace weft::runtime {
 
 bool CsvRows::Next() {
@@ -84,11 +86,6 @@ char GuessSeparator(std::string_view text, const Bytes& file) {
     }
   }
   return best;
-}
-
-std::string_view AfterLine(std::string_view text) {
-  text.remove_prefix(std::min(text.size(), text.find_first_of("\r\n")));
-  return text.substr(text.starts_with("\r\n") ? 2 : std::min<size_t>(1, text.size()));
 }
 
 }  // namespace weft::runtime

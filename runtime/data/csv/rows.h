@@ -52,7 +52,4 @@ UsualWidth FindUsualWidth(CsvRows rows, bool counts_empty_ends = false);
 // The first of tab, semicolon, bar and comma that cuts the most rows into the same several cells; else the comma.
 char GuessSeparator(std::string_view text, const Bytes& file);
 
-// What follows the first line.
-std::string_view AfterLine(std::string_view text);
-
 }  // namespace weft::runtime

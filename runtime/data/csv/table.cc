@@ -10,15 +10,11 @@
 
 #include "base/spelling.h"
 #include "base/unicode.h"
+#include "runtime/data/text_lines.h"
 #include "runtime/formats/data_file.h"
 
 namespace weft::runtime {
 namespace {
-
-std::string Shown(std::string_view cell) {
-  constexpr size_t kLongest = 40;
-  return Quoted(Normalized(cell.substr(0, kLongest)) + (cell.size() > kLongest ? "..." : ""));
-}
 
 std::shared_ptr<const Bytes> ReadAsText(const ReaderSpec& spec) {
   DataFile file(spec.DataPath(), spec.At("data_filename"));
@@ -128,12 +124,12 @@ bool CsvTable::NextRow() {
   if (cells < width_ || (cells == width_ && rows_->written_width() <= written_width_)) return true;
   throw Fault(absl::StrCat("has ", cells > width_ ? cells : rows_->written_width(), " cells in row ", rows_->number(),
                            ", but ", Counted(width_, "column")))
-      .Hint(absl::StrCat("a cell that holds ", Shown({&separator_, 1}), " needs quotes around it"));
+      .Hint(absl::StrCat("a cell that holds ", Excerpt({&separator_, 1}), " needs quotes around it"));
 }
 
 std::string CsvTable::Place(size_t column) const {
   return absl::StrCat("row ", rows_->number(), ", column ", column + 1,
-                      names_.empty() ? "" : " (" + Shown(names_[column]) + ")");
+                      names_.empty() ? "" : " (" + Excerpt(names_[column]) + ")");
 }
 
 std::string_view CsvTable::Text(size_t column) const {
@@ -153,16 +149,16 @@ double CsvTable::Number(size_t column) {
     if (names_.empty() && rows_read_ == 1) hint = "if that row is a header, or a title above one, set has_header";
     if (separator_ == ',' && cell.find_first_of(";\t") != std::string_view::npos)
       hint = "the file seems to have another separator";
-    throw Fault(absl::StrCat("has ", Shown(cell), " in ", Place(column), ", which is not a number")).Hint(hint);
+    throw Fault(absl::StrCat("has ", Excerpt(cell), " in ", Place(column), ", which is not a number")).Hint(hint);
   }
   if (std::abs(*number) > std::numeric_limits<float>::max())
-    throw Fault(absl::StrCat("has ", Shown(cell), " in ", Place(column), ", which is too large for float32"));
+    throw Fault(absl::StrCat("has ", Excerpt(cell), " in ", Place(column), ", which is too large for float32"));
   if (const size_t mark = cell.find_first_of(".,"); mark != std::string_view::npos) NoteMark(cell[mark], cell, column);
   if (!spec_.context.wants_doubles && *number == std::floor(*number) && static_cast<float>(*number) != *number &&
       std::ranges::all_of(cell, absl::ascii_isdigit) && !std::exchange(has_rounded_, true)) {
     spec_.context.notices.push_back(absl::StrCat(
         spec_.At("data_filename").ToString(), ": warning: ",
-        Fault(absl::StrCat("has ", Shown(cell), " in ", Place(column), ", which float32 rounds")).message(),
+        Fault(absl::StrCat("has ", Excerpt(cell), " in ", Place(column), ", which float32 rounds")).message(),
         "\n  hint: standardize it, which centres it first"));
   }
   return *number;
@@ -170,7 +166,7 @@ double CsvTable::Number(size_t column) {
 
 void CsvTable::NoteMark(char mark, std::string_view number, size_t column) {
   MarkUse& use = mark == '.' ? points_ : commas_;
-  if (use.first.empty()) use.first = Shown(number) + " in " + Place(column);
+  if (use.first.empty()) use.first = Excerpt(number) + " in " + Place(column);
   use.is_certain = use.is_certain || !MayGroupThousands(number, mark);
 }
 

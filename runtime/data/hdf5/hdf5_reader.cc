@@ -1,15 +1,12 @@
 // Datasets of HDF5 files: one file with a row for each sample, or a file for each sample.
 
-#include <absl/cleanup/cleanup.h>
 #include <absl/strings/str_cat.h>
-#include <absl/strings/str_replace.h>
-#include <glob.h>
 
 #include <algorithm>
 
 #include "base/dims.h"
-#include "base/spelling.h"
 #include "runtime/data/array_dataset.h"
+#include "runtime/data/file_pattern.h"
 #include "runtime/data/hdf5/unpacked_rows.h"
 #include "runtime/data/store.h"
 
@@ -95,22 +92,6 @@ class FileForEachRow final : public Array {
   SampleStore<Row> store_;
   mutable std::vector<std::optional<FileStamp>> stamps_;  // At each file's first read. Guarded by `Hdf5Turn`.
 };
-
-std::vector<std::string> FilesMatching(const ReaderSpec& spec) {
-  const auto in = [&](const std::string& folder) {
-    return std::filesystem::path(folder) / spec.params.data_file_pattern();
-  };
-  const std::string& folder = spec.params.data_filedir();
-  const std::string pattern =
-      in(absl::StrReplaceAll(folder, {{"\\", "\\\\"}, {"[", "\\["}, {"*", "\\*"}, {"?", "\\?"}}));
-  glob_t found{};
-  const absl::Cleanup release = [&] { globfree(&found); };
-  if (glob(pattern.c_str(), GLOB_NOSORT, nullptr, &found) != 0)
-    throw Error(spec.At("data_file_pattern"), "no file matches " + Quoted(in(folder)));
-  std::vector<std::string> paths(found.gl_pathv, found.gl_pathv + found.gl_pathc);
-  std::ranges::sort(paths);
-  return paths;
-}
 
 }  // namespace
 

@@ -22,7 +22,7 @@ class Cifar10Dataset final : public ImageDataset {
     for (int batch = 1; batch <= (role == "train" ? 5 : 1); ++batch) {
       const std::string name = role == "train" ? absl::StrCat("data_batch_", batch, ".bin") : "test_batch.bin";
       Add(OpenBytes(std::filesystem::path(spec.params.data_filedir()) / name, spec.At("data_filedir"),
-                    /*is_kept=*/true),
+                    /*most_held=*/INT64_MAX),
           labels);
     }
     facts.classes = {"airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck"};

@@ -1,14 +1,13 @@
-// LBANN's imagenet reader: image files that a list names, or that lie in a folder for each class.
+// LBANN's imagenet reader: image files that a list or a sample list names, or that lie in a folder for each class.
 
-#include <absl/strings/ascii.h>
+#include <absl/container/flat_hash_map.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 
 #include "base/spelling.h"
-#include "base/unicode.h"
 #include "runtime/data/classes.h"
-#include "runtime/data/csv/rows.h"
 #include "runtime/data/images/image_dataset.h"
+#include "runtime/data/sample_list.h"
 #include "runtime/data/store.h"
 #include "runtime/formats/data_file.h"
 
@@ -16,6 +15,36 @@ namespace weft::runtime {
 namespace {
 
 namespace fs = std::filesystem;
+
+struct ListedImage {
+  std::string_view path;
+  std::optional<int64_t> label;
+};
+
+// The path may have blanks in it.
+ListedImage ParseListedImage(std::string_view line) {
+  const size_t blank = line.find_last_of(" \t");
+  int64_t label = 0;
+  if (blank == std::string_view::npos || !absl::SimpleAtoi(std::string(line.substr(blank)), &label))
+    return {line, std::nullopt};
+  return {line.substr(0, line.find_last_not_of(" \t", blank) + 1), label};
+}
+
+// 0 if labels are not wanted.
+int64_t ClassesOfList(const ReaderSpec& spec) {
+  constexpr int64_t kImageNetClasses = 1000;
+  spec.RefuseNegative("num_labels", spec.params.num_labels());
+  if (!spec.context.wants_targets) return 0;
+  if (spec.params.num_labels() > 0) return spec.params.num_labels();
+  const bool is_later = spec.fixed_dims() != nullptr && spec.fixed_dims()->labels;
+  return is_later ? spec.fixed_dims()->labels->front() : kImageNetClasses;
+}
+
+int64_t LabelOfImage(const ListedImage& image, int64_t classes, const TextLines& lines) {
+  if (image.label && *image.label >= 0 && *image.label < classes) return *image.label;
+  throw lines.Fault(absl::StrCat("the line has ", Quoted(std::string(lines.line())),
+                                 ", but needs a path and a label from 0 to ", classes - 1));
+}
 
 class ImageFiles final : public ImageDataset {
  public:
@@ -25,9 +54,15 @@ class ImageFiles final : public ImageDataset {
         named_at_(spec.At("data_filedir")),
         warning_(spec.context.warning),
         store_(spec.context.settings.keeps_in_memory) {
-    if (spec.params.data_filename().empty() && folder_.empty())
-      throw spec.Needs("data_filedir, or a list in data_filename");
-    spec.params.data_filename().empty() ? ReadFolders(spec) : ReadList(spec);
+    if (!spec.params.sample_list().empty()) {
+      ReadSampleList(spec);
+    } else if (!spec.params.data_filename().empty()) {
+      ReadList(spec);
+    } else if (!folder_.empty()) {
+      ReadFolders(spec);
+    } else {
+      throw spec.Needs("data_filedir, a list in data_filename, or a sample_list");
+    }
   }
 
   std::string NameOf(int64_t index) const override { return folder_ / paths_[index]; }
@@ -41,30 +76,56 @@ class ImageFiles final : public ImageDataset {
   }
 
   void ReadList(const ReaderSpec& spec) {
-    constexpr int64_t kImageNetClasses = 1000;
-    spec.RefuseNegative("num_labels", spec.params.num_labels());
-    const bool is_later = spec.fixed_dims() != nullptr && spec.fixed_dims()->labels;
-    int64_t classes = is_later ? spec.fixed_dims()->labels->front() : kImageNetClasses;
-    if (spec.params.num_labels() > 0) classes = spec.params.num_labels();
-    DataFile list(facts.files["data_filename"] = spec.DataPath(), spec.At("data_filename"));
-    const std::string content = DecodeText(list.ReadRest());
+    const int64_t classes = ClassesOfList(spec);
+    TextLines lines(facts.files["data_filename"] = spec.DataPath(), spec.At("data_filename"));
     std::vector<int64_t> labels;
-    int64_t number = 1;
-    for (std::string_view rest = content; !rest.empty(); rest = AfterLine(rest), ++number) {
-      std::string path(rest.substr(0, rest.find_first_of("\r\n")));
-      absl::StripAsciiWhitespace(&path);
-      if (path.empty()) continue;
-      const size_t blank = path.find_last_of(" \t");
-      const bool has_label = blank != std::string::npos && absl::SimpleAtoi(path.substr(blank), &labels.emplace_back());
-      if (spec.context.wants_targets && (!has_label || labels.back() < 0 || labels.back() >= classes))
-        throw list.Fault(absl::StrCat("has ", Quoted(path), " in line ", number,
-                                      ", but needs a path and a label from 0 to ", classes - 1));
-      if (has_label) path.erase(path.find_last_not_of(" \t", blank) + 1);
-      paths_.push_back(std::move(path));
+    while (lines.Next()) {
+      const ListedImage image = ParseListedImage(lines.line());
+      paths_.emplace_back(image.path);
+      labels.push_back(classes == 0 ? 0 : LabelOfImage(image, classes, lines));
     }
-    if (paths_.empty()) throw list.Fault("lists no images");
-    labels.resize(paths_.size());
-    SetSamples(spec, std::move(labels), spec.context.wants_targets ? classes : 0);
+    if (paths_.empty())
+      throw Error(spec.At("data_filename"), "the data file " + Quoted(lines.path()) + " lists no images");
+    SetSamples(spec, std::move(labels), classes);
+  }
+
+  // Its file of labels is a list like that of `ReadList`, which may have more images.
+  void ReadSampleList(const ReaderSpec& spec) {
+    const int64_t classes = ClassesOfList(spec);
+    const SampleList list(spec);
+    named_at_ = spec.At("sample_list");
+    if (list.form() != SampleList::Form::kFilePerSample)
+      throw Error(named_at_, "the imagenet reader needs a sample list of the kind SINGLE-SAMPLE");
+    if (!spec.params.data_filename().empty())
+      spec.Notice(spec.At("data_filename"), "the imagenet reader has no use for data_filename beside a sample_list");
+    folder_.clear();
+    absl::flat_hash_map<std::string, std::optional<int64_t>> label_of;
+    for (SampleList::File file : list.files()) {
+      file.name = ParseListedImage(file.name).path;
+      paths_.push_back(list.PathOf(file));
+      label_of.try_emplace(std::string(file.name));
+    }
+    facts.sums["sample_list"] = list.sum();
+    if (classes == 0) return SetSamples(spec, std::vector<int64_t>(paths_.size()), 0);
+
+    for (TextLines lines(list.label_path(), list.label_position()); lines.Next();) {
+      const ListedImage image = ParseListedImage(lines.line());
+      const auto listed = label_of.find(std::string(image.path));
+      if (listed == label_of.end()) continue;
+      if (listed->second && listed->second != image.label)
+        throw lines.Fault(
+            absl::StrCat("an earlier line gives ", Quoted(listed->first), " the label ", *listed->second));
+      listed->second = LabelOfImage(image, classes, lines);
+      facts.sums["sample_list"].Add(lines.line());
+    }
+    std::vector<int64_t> labels;
+    for (const SampleList::File& file : list.files()) {
+      const std::string name(ParseListedImage(file.name).path);
+      if (!label_of[name])
+        throw Error(list.PositionOf(file), absl::StrCat(Quoted(name), " has no label in ", Quoted(list.label_path())));
+      labels.push_back(*label_of[name]);
+    }
+    SetSamples(spec, std::move(labels), classes);
   }
 
   void FindImages(const ReaderSpec& spec) try {

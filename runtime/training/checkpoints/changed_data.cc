@@ -67,6 +67,7 @@ DataSignature Sign(const Dataset& dataset) {
   for (const auto& field : {dims.samples, dims.labels, dims.responses}) {
     if (field) absl::StrAppend(&signature.dims, signature.dims.empty() ? "" : " and ", DescribeDims(*field));
   }
+  signature.files.insert(dataset.facts.sums.begin(), dataset.facts.sums.end());
   for (const auto& [field, path] : dataset.facts.files) {
     if (std::error_code ignored; std::filesystem::is_regular_file(path, ignored))
       signature.files[field] = SumOfFile(path, kMostBytesSummed);
@@ -106,12 +107,13 @@ std::vector<Change> ChangedData(const DataSignatures& then, const DataSignatures
     }
     if (!ProbesAgree(old.probes, signature.probes, signature.rounding))
       changes.push_back({document.sources.Of(reader), subject + "has other samples"});
-    for (const auto& [field, sum] : signature.files) {
-      if (!old.files.contains(field) || old.files.at(field) == sum) continue;
+    for (const auto& [key, sum] : signature.files) {
+      if (!old.files.contains(key) || old.files.at(key) == sum) continue;
+      const std::string field = key.substr(0, key.find(' '));
+      const std::string path =
+          reader.GetReflection()->GetString(reader, reader.GetDescriptor()->FindFieldByName(field));
       changes.push_back(
-          {document.sources.Of(reader, field),
-           absl::StrCat(subject, "has other content in ",
-                        Quoted(field == "data_filename" ? reader.data_filename() : reader.label_filename()))});
+          {document.sources.Of(reader, field), absl::StrCat(subject, "has other content in ", Quoted(path))});
     }
   }
   return changes;

@@ -434,7 +434,7 @@ struct BadReader {
 
 const std::vector<BadReader> kBadReaders = {
     {"MisspeltName", Train("name: 'mnsit'"), 3, "no reader \"mnsit\"\n  hint: did you mean \"mnist\"?"},
-    {"OtherReader", Train("name: 'smiles'"), 3, "the choices are cifar10, csv, hdf5, imagenet, mnist"},
+    {"OtherReader", Train("name: 'node2vec'"), 3, "the choices are cifar10, csv, hdf5, hdf5_data_reader, imagenet"},
     {"MisspeltRole", Reader("trian", kMnist), 2, "did you mean \"train\"?"},
     {"OtherField", Train(kMnist + "gan_labelling: true"), 3, "the mnist reader does not support gan_labelling"},
     {"OtherTransform", Train(kMnist + "transforms { colorize {} }"), 3, "the transform colorize works on images"},

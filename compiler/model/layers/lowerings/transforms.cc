@@ -1,7 +1,11 @@
 // Layers that make tensors or rearrange them.
 
+#include <absl/strings/ascii.h>
+
+#include "base/spelling.h"
 #include "compiler/ir/elements.h"
 #include "compiler/model/layers/registry.h"
+#include "compiler/model/structure/slice_points.h"
 
 namespace weft::compiler {
 namespace {
@@ -53,14 +57,28 @@ WEFT_LAYER(Reshape)(const auto& params, LayerScope& scope) {
 }
 
 WEFT_LAYER(Slice)(const auto& params, LayerScope& scope) {
-  if (!params.get_slice_points_from_reader().empty()) {
-    throw scope.FailAt("get_slice_points_from_reader", "cannot run: get_slice_points_from_reader is not supported");
-  }
   const Value x = scope.Input();
   const int axis = scope.SampleAxis("axis", params.axis());
-  const auto& points = params.slice_points();
-  const int pieces = std::max(1, scope.child_count().value_or(points.size() - 1));
-  if (points.size() <= pieces) {
+  const std::vector<int64_t> points = SlicePointsOf(params, scope.model().data);
+  const int pieces = std::max(1, scope.child_count().value_or(static_cast<int>(points.size()) - 1));
+  if (const std::string& source = params.get_slice_points_from_reader(); !source.empty()) {
+    const std::vector<std::string> sources = {"independent", "dependent"};
+    if (std::ranges::count(sources, absl::AsciiStrToLower(source)) == 0)
+      throw scope.FailOnChoice("get_slice_points_from_reader", source, sources);
+    if (!scope.model().data.samples) return Values(pieces);
+    if (points.empty()) {
+      throw scope
+          .FailAt("get_slice_points_from_reader",
+                  absl::StrCat("needs the reader's ", source, " slice points, but it has none"))
+          .Hint("only a jag_conduit reader has any; otherwise list slice_points");
+    }
+    if (std::ssize(points) <= pieces) {
+      throw scope.FailAt("get_slice_points_from_reader",
+                         absl::StrCat("has ", pieces, " children, but the reader's data has ",
+                                      Counted(points.size() - 1, source + " part")));
+    }
+  }
+  if (std::ssize(points) <= pieces) {
     throw scope.FailAt(
         "slice_points",
         absl::StrCat("needs ", pieces + 1, " slice_points, one more than it has children, but has ", points.size()));
