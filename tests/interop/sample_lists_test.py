@@ -85,6 +85,12 @@ class SchemaTest(ListTest):
                 assert_array_equal(samples, want.reshape(6, 12))
                 assert_allclose(responses, RESPONSES, 1e-6)
 
+    def test_files_as_windows_and_browsers_save_them(self):
+        for name in ["list", "data.yaml", "experiment.yaml"]:
+            text = Path(name).read_text().replace("\n  ", "\n\u00a0\u00a0").replace("\n", " \r\n")
+            Path(name).write_bytes(text.encode("utf-16"))
+        assert_array_equal(self.read(reader(GROUPS)), SCALED.reshape(6, 12))
+
     def test_labels_are_given_as_they_are_packed(self):
         Path("experiment.yaml").write_text(EXPERIMENT_SCHEMA.replace("responses", "labels, coerce: int") % "")
         labels = self.read(reader(GROUPS.replace("enable_responses", "enable_labels")), ("labels",))
@@ -202,8 +208,18 @@ class JagTest(ListTest):
         self.weft("predict", "e.prototext", *flags, "-o", "y.npy")
         standardized = (JAG_SAMPLES - JAG_SAMPLES.mean(0)) / JAG_SAMPLES.std(0)
         assert_allclose(np.load("y.npy"), standardized[4:5, 14:], 1e-5)
-        self.write_regression(reader(GROUPS), SLICE)
-        self.assertIn("needs the reader's independent slice points", self.weft("check", "e.prototext", status=1).stderr)
+
+    def test_a_slice_that_the_reader_cannot_serve(self):
+        self.write_metadata()
+        cases = [
+            (GROUPS, "independent", "needs the reader's independent slice points"),
+            (JAG, "DEPENDENT", "has 2 children, but the reader's data has 1 DEPENDENT part"),
+            (JAG, "independant", 'did you mean "independent"?'),
+        ]
+        for fields, source, cause in cases:
+            with self.subTest(source):
+                self.write_regression(reader(fields), SLICE.replace("independent", source))
+                self.assertIn(cause, self.weft("check", "e.prototext", "--metadata=meta", status=1).stderr)
 
     def test_metadata_that_does_not_fit_the_data(self):
         self.assertIn("needs data_set_metadata", self.refusal(reader(JAG)))

@@ -3,6 +3,7 @@
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
+#include <absl/strings/str_replace.h>
 
 #include <cmath>
 #include <set>
@@ -135,9 +136,10 @@ class SchemaWalk {
 
 std::vector<SchemaLeaf> ReadSchema(const std::filesystem::path& path, const SourcePosition& named_at) {
   const SourcePosition start = {path.string(), 1};
+  // Text that is copied from a web page is often indented with no-break spaces.
+  const std::string yaml = absl::StrReplaceAll(ReadTextFile(path, named_at, kLargestSchema), {{"\u00A0", " "}});
   SchemaWalk walk;
-  walk.Visit({"a schema", LoadYaml(ReadTextFile(path, named_at, kLargestSchema), start.file, "schema"), start},
-             {"", start, {}});
+  walk.Visit({"a schema", LoadYaml(yaml, start.file, "schema"), start}, {"", start, {}});
   return std::move(walk.leaves);
 }
 
