@@ -30,9 +30,9 @@ bool HasSource(std::filesystem::path file, const std::string& key, const std::fi
 
 }  // namespace
 
-Hdf5Dataset::Hdf5Dataset(std::shared_ptr<const Hdf5File> file, const std::string& key, const SourcePosition& named_at)
+Hdf5Dataset::Hdf5Dataset(std::shared_ptr<const Hdf5File> file, const std::string& key, SourcePosition named_at)
     : subject_(absl::StrCat("the dataset ", Quoted(key), " in the data file ", Quoted(file->path()))),
-      named_at_(named_at),
+      named_at_(std::move(named_at)),
       file_(std::move(file)),
       dataset_(H5Dopen2(file_->id(), key.c_str(), H5P_DEFAULT)) {
   if (dataset_ < 0) throw WhyNotOpen(key);

@@ -11,7 +11,7 @@ namespace weft::runtime {
 // One open dataset. Construct it while holding an `Hdf5Turn`.
 class Hdf5Dataset {
  public:
-  Hdf5Dataset(std::shared_ptr<const Hdf5File> file, const std::string& key, const SourcePosition& named_at);
+  Hdf5Dataset(std::shared_ptr<const Hdf5File> file, const std::string& key, SourcePosition named_at);
   Hdf5Dataset(const std::string& path, const std::string& key, const SourcePosition& named_at)
       : Hdf5Dataset(std::make_shared<Hdf5File>(path, named_at), key, named_at) {}
 

@@ -1,6 +1,5 @@
 """The readers of sample lists, on files that h5py wrote, against NumPy."""
 
-import os
 import resource
 import shutil
 import struct
@@ -163,7 +162,7 @@ class SchemaTest(ListTest):
         whole = self.weft("train", "e.prototext").stdout
         saving = ["--set", "trainer.callback=[{ checkpoint { checkpoint_dir: 'saved' checkpoint_epochs: 1 } }]"]
         self.weft("train", "e.prototext", "--num_epochs=1", *saving)
-        os.rename("d", "moved")
+        Path("d").rename("moved")
         self.write_list("CONDUIT_HDF5_EXCLUSION", "6 0 2", "moved", "1.h5 3 0", "0.h5 3 0", name="other")
         refused = self.weft("train", "e.prototext", "--sample_list_train=other", *saving, status=1)
         self.assertIn('has other content in "other"', refused.stderr)

@@ -66,15 +66,18 @@ Piece PieceOfLeaf(const SchemaLeaf& leaf) {
 }
 
 // Leaves of equal ordering keep the order of the data schema.
-std::vector<Piece> PiecesOfLeaves(std::vector<SchemaLeaf> leaves, const std::string& field) {
+std::vector<Piece> PiecesOfLeaves(const std::vector<SchemaLeaf>& leaves, const std::string& field) {
+  std::multimap<double, const SchemaLeaf*> ordered;
   for (const SchemaLeaf& leaf : leaves) {
-    if (leaves.size() > 1 && leaf.Find("ordering") == nullptr)
+    const Directive* ordering = leaf.Find("ordering");
+    if (ordering == nullptr && leaves.size() > 1)
       throw Error(leaf.position, absl::StrCat(Quoted(leaf.path), " needs an ordering, as ", leaves.size(),
                                               " datasets are packed as ", field));
+    ordered.emplace(ordering == nullptr ? 0 : ordering->numbers[0], &leaf);
   }
-  std::ranges::stable_sort(leaves, {}, [](const SchemaLeaf& leaf) { return leaf.Find("ordering")->numbers[0]; });
-  std::vector<Piece> pieces(leaves.size());
-  std::ranges::transform(leaves, pieces.begin(), PieceOfLeaf);
+  std::vector<Piece> pieces;
+  pieces.reserve(leaves.size());
+  for (const auto& [ordering, leaf] : ordered) pieces.push_back(PieceOfLeaf(*leaf));
   return pieces;
 }
 

@@ -154,7 +154,7 @@ const std::vector<BadText> kBadTexts = {
     {"LeftOutTwice", "list", kExclusion + "a 3 2 1 1\n", "list:4", "leaves out 1 twice"},
     {"OtherTotal", "list", kExclusion + "a 3 1 1\n", "list:4", "has 5 molecules, but the line announces 3 used and 1"},
     {"FilePerMolecule", "list", "SINGLE-SAMPLE\n1\nd\nlabels\na\n", "e:1", "needs a sample list with ids"},
-    {"FileWithoutOffsets", "list", kHeader + "c 2 0 0 1\n", "list:4", "\"metadata\" has no line for \"d/c\""},
+    {"FileWithoutOffsets", "list", kHeader + "c 2 0 0 1\n", "list:4", R"("metadata" has no line for "d/c")"},
 
     {"ShortMetadata", "metadata", "\n5 d/a\n", "metadata:2", "a line needs a number of molecules"},
     {"TwoOffsets", "metadata", "5 d/a offsets\n5 d/a other\n", "metadata:2", "line 1 gives \"d/a\" other offsets"},
@@ -176,7 +176,7 @@ const std::vector<BadText> kBadTexts = {
     {"ListOfNames", "data", "x:\n  - a\n", "data:1", "x takes only indented lines"},
     {"NameTwice", "data", "x:\ny:\nx:\n", "data:3", "\"x\" is given twice"},
     {"EndlessSchema", "data", "x: &a\n  y: *a\n", "data:2", "at most 1024 characters"},
-    {"UnknownName", "experiment", "x:\n  z:\n", "experiment:2", "the data schema \"data\" has no \"x/z\""},
+    {"UnknownName", "experiment", "x:\n  z:\n", "experiment:2", R"(the data schema "data" has no "x/z")"},
     {"NoMetadataLine", "experiment", "x:\n  pack: samples\n", "experiment:2", "below a line \"metadata:\""},
     {"MisspeltKey", "experiment", kPacked + "sacle: 2", "experiment:4", "did you mean \"scale\"?"},
     {"EmptyScale", "experiment", kPacked + "scale:", "experiment:4", "scale takes numbers, but has nothing"},
