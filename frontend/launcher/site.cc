@@ -4,16 +4,14 @@
 #include <absl/strings/match.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
-#include <absl/strings/str_replace.h>
-#include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/yaml.h>
 
 #include <algorithm>
 #include <functional>
 #include <set>
-#include <sstream>
 
 #include "base/spelling.h"
+#include "base/yaml.h"
 #include "frontend/launcher/dialect.h"
 #include "weft/error.h"
 
@@ -142,51 +140,6 @@ const std::map<std::string, void (*)(const Value&, Site&)> kKeys = {
     {"environment", [](const Value& v, Site& site) { site.environment = ReadEnvironment(v); }},
 };
 
-// At a stray comma, yaml-cpp finds one empty document after another and never moves on.
-class ProgressCheck final : public YAML::EventHandler {
- public:
-  static void Run(const std::string& yaml) {
-    std::istringstream stream(yaml);
-    YAML::Parser parser(stream);
-    ProgressCheck check;
-    while (parser.HandleNextDocument(check)) continue;
-  }
-
-  void OnDocumentStart(const YAML::Mark& mark) override {
-    if (mark.pos == last_start_) throw YAML::ParserException(mark, "a value cannot begin with this character");
-    last_start_ = mark.pos;
-  }
-  void OnDocumentEnd() override {}
-  void OnNull(const YAML::Mark&, YAML::anchor_t) override {}
-  void OnAlias(const YAML::Mark&, YAML::anchor_t) override {}
-  void OnScalar(const YAML::Mark&, const std::string&, YAML::anchor_t, const std::string&) override {}
-  void OnSequenceStart(const YAML::Mark&, const std::string&, YAML::anchor_t, YAML::EmitterStyle::value) override {}
-  void OnSequenceEnd() override {}
-  void OnMapStart(const YAML::Mark&, const std::string&, YAML::anchor_t, YAML::EmitterStyle::value) override {}
-  void OnMapEnd() override {}
-
- private:
-  int last_start_ = -1;
-};
-
-YAML::Node LoadDocument(const std::string& yaml, const std::string& file) {
-  try {
-    std::vector<YAML::Node> documents;
-    // YAML ends a line at a lone carriage return too, but yaml-cpp does not.
-    const std::string text = absl::StrReplaceAll(yaml, {{"\r\n", "\n"}, {"\r", "\n"}});
-    ProgressCheck::Run(text);
-    for (const YAML::Node& document : YAML::LoadAll(text)) {
-      if (!document.IsNull()) documents.push_back(document);
-    }
-    if (documents.empty()) throw Error({file}, "the profile is empty");
-    if (documents.size() == 1) return documents[0];
-    throw Error({file, documents[1].Mark().line + 1}, "a second profile begins here").Hint("give each its own file");
-  } catch (const YAML::Exception& exception) {
-    throw Error({file, exception.mark.line + 1}, "this is not valid YAML: " + exception.msg)
-        .Hint(absl::StrContains(yaml, "\n\t") ? "indent with spaces, not tabs" : "");
-  }
-}
-
 // Runs before the other keys are read, since a newer format may have keys that this version lacks.
 void CheckVersion(const std::vector<Value>& entries, const std::string& file) {
   const auto version = std::ranges::find(entries, "format_version", &Value::key);
@@ -227,7 +180,7 @@ std::optional<int> ComputeCapabilityOf(const std::string& architecture) {
 }
 
 Site ParseSite(const std::string& yaml, const std::string& file) {
-  const std::vector<Value> entries = Value{LoadDocument(yaml, file), "a profile", {file, 1}}.Entries();
+  const std::vector<Value> entries = Value{LoadYaml(yaml, file, "profile"), "a profile", {file, 1}}.Entries();
   CheckVersion(entries, file);
   Site site = {.name = std::filesystem::path(file).stem()};
   for (const Value& entry : entries) {
