@@ -116,14 +116,14 @@ CpuOperation PrepareOnednnProduct(const Call& call, const Addresses& addresses, 
     return Describe<dnnl::matmul>(std::tuple(), describe(lhs), right, describe(result));
   };
   auto description = multiply(describe(rhs));
-  // Its batch-reduce kernels, which need AVX-512, are hard to beat. So is its plain GEMM on a few rows, which it does
-  // not pack.
+  // In f32 it beats our contraction only on a few rows, for which it packs nothing, or where its batch-reduce kernels
+  // (which need AVX-512) can keep rhs packed.
   constexpr int64_t kFewRows = 4;
   const std::string_view implementation = description.impl_info_str();
   const bool is_batch_reduce = implementation.starts_with("brg");
   const bool is_skinny =
-      implementation.starts_with("gemm") && result.dims[0] == 1 && result.dims[1] <= kFewRows && !keeps_rhs;
-  if (lhs.dtype == ir::DType::kF32 && !is_batch_reduce && !is_skinny) return nullptr;
+      (is_batch_reduce || implementation.starts_with("gemm")) && result.dims[0] == 1 && result.dims[1] <= kFewRows;
+  if (lhs.dtype == ir::DType::kF32 && !(keeps_rhs ? is_batch_reduce : is_skinny)) return nullptr;
   if (is_batch_reduce && keeps_rhs) description = multiply({dims(rhs), TypeOf(rhs), dnnl::memory::format_tag::any});
   PrimitiveCall product(dnnl::matmul(description), addresses, scratch);
   product.Add(DNNL_ARG_SRC, lhs, describe(lhs), describe(lhs), PrimitiveCall::kOperand);
