@@ -5,6 +5,7 @@ set(WEFT_CUDA AUTO CACHE STRING "Build the cuda backend: AUTO, ON or OFF")
 set_property(CACHE WEFT_CUDA PROPERTY STRINGS AUTO ON OFF)
 option(WEFT_TESTS "Build the tests" OFF)
 option(WEFT_PYTHON "Build the Python packages lbann and weft" OFF)
+option(WEFT_FETCH_CUDNN_FRONTEND "With WEFT_PYTHON and CUDA, have pip fetch cudnn-frontend's headers" ON)
 option(WEFT_WERROR "Treat compiler warnings as errors" OFF)
 set(WEFT_SANITIZE "" CACHE STRING "What to pass to -fsanitize, such as address,undefined")
 

@@ -1,27 +1,44 @@
 # Finds the system's libraries. Sets WEFT_HAS_CUDA.
 
+set(missing_libraries "")
+set(missing_packages "")
+
+# Notes what is missing, so that one message can name it all.
+macro(weft_lacks library package)
+  list(APPEND missing_libraries ${library})
+  list(APPEND missing_packages ${package})
+endmacro()
+
+# weft_require_package(name Debian's-package [argument of find_package...])
+macro(weft_require_package name package)
+  find_package(${name} QUIET ${ARGN})
+  if(NOT ${name}_FOUND)
+    weft_lacks(${name} ${package})
+  endif()
+endmacro()
+
 find_package(Protobuf CONFIG QUIET)
 if(NOT Protobuf_FOUND)
-  find_package(Protobuf REQUIRED)
+  weft_require_package(Protobuf libprotobuf-dev)
 endif()
-find_package(absl REQUIRED)
-find_package(Threads REQUIRED)
-find_package(ZLIB REQUIRED)
-find_package(ICU REQUIRED COMPONENTS uc)
-find_package(OpenMP REQUIRED COMPONENTS CXX)
+if(NOT TARGET protobuf::protoc)
+  weft_lacks(protoc protobuf-compiler)
+endif()
+weft_require_package(absl libabsl-dev)
+weft_require_package(Threads libc6-dev)
+weft_require_package(ZLIB zlib1g-dev)
+weft_require_package(ICU libicu-dev COMPONENTS uc)
+weft_require_package(OpenMP libomp-dev COMPONENTS CXX) # g++ brings its own.
 set(MPI_CXX_SKIP_MPICXX ON)
-find_package(MPI REQUIRED COMPONENTS CXX)
-find_package(hwy REQUIRED)
-find_package(mimalloc REQUIRED)
-find_package(CLI11 REQUIRED)
-find_package(nlohmann_json REQUIRED)
-find_package(yaml-cpp REQUIRED)
-if(NOT TARGET yaml-cpp::yaml-cpp) # Before 0.8.
-  add_library(yaml-cpp::yaml-cpp ALIAS yaml-cpp)
-endif()
-find_package(JPEG REQUIRED)
-find_package(PNG REQUIRED)
-find_package(HDF5 REQUIRED COMPONENTS C)
+weft_require_package(MPI libopenmpi-dev COMPONENTS CXX)
+weft_require_package(hwy libhwy-dev)
+weft_require_package(mimalloc libmimalloc-dev)
+weft_require_package(CLI11 libcli11-dev)
+weft_require_package(nlohmann_json nlohmann-json3-dev)
+weft_require_package(yaml-cpp libyaml-cpp-dev)
+weft_require_package(JPEG libjpeg-dev)
+weft_require_package(PNG libpng-dev)
+weft_require_package(HDF5 libhdf5-dev COMPONENTS C)
 
 # Defines the target `name` if both the header and the library exist.
 function(weft_find_library name header library)
@@ -34,12 +51,12 @@ function(weft_find_library name header library)
   endif()
 endfunction()
 
-function(weft_require_library name header library package)
+macro(weft_require_library name header library package)
   weft_find_library(${name} ${header} ${library})
   if(NOT TARGET ${name})
-    message(FATAL_ERROR "${name} was not found (Debian and Ubuntu: ${package})")
+    weft_lacks(${name} ${package})
   endif()
-endfunction()
+endmacro()
 
 # Debian's CMake packages of these are missing, or demand what weft does not use, such as OpenCL.
 weft_require_library(oneDNN oneapi/dnnl/dnnl.hpp dnnl libdnnl-dev)
@@ -47,17 +64,45 @@ weft_require_library(sleef sleef.h sleef libsleef-dev)
 add_library(xbyak INTERFACE IMPORTED)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   find_path(xbyak_INCLUDE_DIR xbyak/xbyak.h)
-  if(NOT xbyak_INCLUDE_DIR)
-    message(FATAL_ERROR "xbyak was not found (Debian and Ubuntu: libxbyak-dev)")
+  if(xbyak_INCLUDE_DIR)
+    target_include_directories(xbyak INTERFACE ${xbyak_INCLUDE_DIR})
+  else()
+    weft_lacks(xbyak libxbyak-dev)
   endif()
-  target_include_directories(xbyak INTERFACE ${xbyak_INCLUDE_DIR})
 endif()
 weft_require_library(libzip zip.h zip libzip-dev)
 weft_require_library(libexif libexif/exif-data.h exif libexif-dev)
 weft_require_library(onnx onnx/checker.h onnx libonnx-dev)
 weft_require_library(onnx_proto onnx/onnx_pb.h onnx_proto libonnx-dev)
+if(WEFT_PYTHON)
+  weft_require_package(Python python3-dev 3.10 COMPONENTS Interpreter Development.Module)
+endif()
+
+if(missing_libraries)
+  list(JOIN missing_libraries ", " missing_libraries)
+  list(REMOVE_DUPLICATES missing_packages)
+  list(JOIN missing_packages " " missing_packages)
+  # CMake does not wrap an indented line.
+  message(FATAL_ERROR "weft needs these, which were not found: ${missing_libraries}\n"
+    "On Debian or Ubuntu, install them with:\n"
+    "  sudo apt-get install ${missing_packages}\n"
+    "Without root, weft's environment.yml lists conda's packages. CMAKE_PREFIX_PATH names other places to look.")
+endif()
+
+if(NOT TARGET yaml-cpp::yaml-cpp) # Before 0.8.
+  add_library(yaml-cpp::yaml-cpp ALIAS yaml-cpp)
+endif()
 target_link_libraries(onnx INTERFACE onnx_proto protobuf::libprotobuf)
 target_compile_definitions(onnx INTERFACE ONNX_NAMESPACE=onnx ONNX_ML=1)
+
+# Only its wheel carries cudnn-frontend's headers. As a build requirement, that would be fetched on machines without
+# CUDA too, and with large dependencies. Without PYTHONPATH, the interpreter leaves pip's isolation, and so finds pip.
+function(weft_fetch_cudnn_frontend)
+  execute_process(COMMAND ${CMAKE_COMMAND} -E env --unset=PYTHONPATH --unset=PYTHONNOUSERSITE ${Python_EXECUTABLE}
+    -m pip install --quiet --disable-pip-version-check --no-deps --no-compile --only-binary=:all: --upgrade --retries=1
+    --target ${PROJECT_BINARY_DIR}/cudnn-frontend --requirement ${PROJECT_SOURCE_DIR}/cmake/cudnn-frontend.txt)
+  find_path(cudnn_frontend_INCLUDE_DIR cudnn_frontend.h HINTS ${PROJECT_BINARY_DIR}/cudnn-frontend/include)
+endfunction()
 
 set(WEFT_HAS_CUDA OFF)
 if(WEFT_CUDA)
@@ -77,6 +122,9 @@ if(WEFT_CUDA)
   if(NOT missing)
     set(WEFT_HAS_CUDA ON)
     find_path(cudnn_frontend_INCLUDE_DIR cudnn_frontend.h HINTS ${PROJECT_BINARY_DIR}/cudnn-frontend/include)
+    if(NOT cudnn_frontend_INCLUDE_DIR AND WEFT_PYTHON AND WEFT_FETCH_CUDNN_FRONTEND)
+      weft_fetch_cudnn_frontend()
+    endif()
     if(NOT cudnn_frontend_INCLUDE_DIR)
       message(WARNING "cudnn-frontend was not found, so attention will not be fused. scripts/quickstart fetches it.")
     endif()

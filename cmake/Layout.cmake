@@ -100,7 +100,8 @@ weft_folder(runtime/engine USES compiler/model compiler/model/inference runtime/
 weft_folder(runtime/training USES runtime/engine runtime/data LINKS Threads::Threads)
 weft_folder(runtime/training/tournaments USES runtime/training)
 weft_folder(runtime/training/checkpoints USES runtime/training/tournaments)
-weft_folder(runtime/training/callbacks USES runtime/training/checkpoints LINKS nlohmann_json::nlohmann_json)
+weft_folder(runtime/training/callbacks USES runtime/training/checkpoints runtime/data/python
+  LINKS nlohmann_json::nlohmann_json)
 weft_folder(runtime/training/loop USES runtime/training/callbacks)
 weft_library(runtime weft_core)
 # Callbacks register themselves too.

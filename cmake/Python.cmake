@@ -1,20 +1,23 @@
 # The Python packages. The build makes them importable from its folder python/, where links stand for the sources.
+# The component `python` installs them as they are in a wheel.
 
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
 set(staged ${PROJECT_BINARY_DIR}/python)
-file(GLOB_RECURSE python_files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/python python/*.py python/*/py.typed)
+file(GLOB_RECURSE python_files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/python
+  python/*.py python/*.pyi python/*/py.typed)
 file(GLOB_RECURSE earlier_links ${staged}/*.py)
 foreach(link ${earlier_links})
   file(REMOVE ${link})
 endforeach()
+set(for_wheel COMPONENT python EXCLUDE_FROM_ALL)
 foreach(file ${python_files})
   cmake_path(GET file PARENT_PATH folder)
   file(MAKE_DIRECTORY ${staged}/${folder})
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/python/${file} ${staged}/${file} SYMBOLIC)
+  install(FILES python/${file} DESTINATION ./${folder} ${for_wheel})
 endforeach()
 list(TRANSFORM python_files PREPEND ${PROJECT_SOURCE_DIR}/python/)
 file(MAKE_DIRECTORY ${staged}/weft/bin)
@@ -34,10 +37,14 @@ function(weft_python_module package library)
     target_include_directories(${target} PRIVATE $<TARGET_PROPERTY:${folder},INTERFACE_INCLUDE_DIRECTORIES>)
   endforeach()
   weft_warnings(${target})
+  set_target_properties(${target} PROPERTIES INSTALL_RPATH $ORIGIN/../weft/lib INSTALL_RPATH_USE_LINK_PATH ON)
+  install(TARGETS ${target} DESTINATION ${package} ${for_wheel})
 endfunction()
 
 weft_python_module(lbann frontend frontend/launcher)
 target_compile_definitions(weft_python_lbann PRIVATE WEFT_HAS_CUDA=$<BOOL:${WEFT_HAS_CUDA}>)
+weft_python_module(weft runtime proto/io runtime/comm runtime/formats)
+target_link_libraries(weft_python_weft PRIVATE MPI::MPI_CXX ${CMAKE_DL_LIBS})
 
 add_custom_command(
   OUTPUT ${staged}/lbann/schema.pb
@@ -54,4 +61,15 @@ add_custom_command(
   WORKING_DIRECTORY ${staged}
   COMMENT "Writing the type stubs of lbann"
   VERBATIM)
-add_custom_target(weft_python ALL DEPENDS ${lbann_stubs} weft)
+add_custom_target(weft_python ALL DEPENDS ${lbann_stubs} weft weft_python_weft)
+
+install(FILES ${staged}/lbann/schema.pb ${lbann_stubs} DESTINATION lbann ${for_wheel})
+install(TARGETS weft DESTINATION weft/bin ${for_wheel})
+foreach(name core frontend runtime)
+  set(target weft_installed_${name})
+  install(TARGETS ${target} LIBRARY DESTINATION weft/lib ${for_wheel} NAMELINK_SKIP)
+  # A wheel cannot hold links, so the library takes the name by which it is loaded.
+  set(folder "\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/weft/lib")
+  install(CODE "file(RENAME \"${folder}/$<TARGET_FILE_NAME:${target}>\" \"${folder}/$<TARGET_SONAME_FILE_NAME:${target}>\")"
+    ${for_wheel})
+endforeach()

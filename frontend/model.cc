@@ -68,6 +68,15 @@ void ExportMetric(const Metric& metric, lbann_data::Metric& message, SourceMap& 
   sources.RecordTree(message, SourcePosition::Of(metric.at));
 }
 
+void ExportMetric(const PythonMetric& metric, lbann_data::Metric& message, SourceMap& sources) {
+  auto& python_metric = *message.mutable_python_metric();
+  python_metric.set_name(metric.name);
+  python_metric.set_module(metric.module);
+  python_metric.set_module_dir(metric.module_dir);
+  python_metric.set_function(metric.function);
+  sources.RecordTree(message, SourcePosition::Of(metric.at));
+}
+
 void ExportTrainer(const Trainer& trainer, lbann_data::Trainer& message, SourceMap& sources, std::source_location at) {
   message.set_name(trainer.name);
   message.set_mini_batch_size(trainer.mini_batch_size);
@@ -107,7 +116,9 @@ void ExportMetadata(const Reader& reader, lbann_data::LbannPB& root, SourceMap& 
 void SettleRanking(lbann_data::Callback& callback, const lbann_data::Model& model, const SourceMap& sources) {
   if (!callback.has_save_topk_models() || callback.save_topk_models().has_ascending_ordering()) return;
   const std::string& metric = callback.save_topk_models().metric();
-  const auto is_named = [&](const lbann_data::Metric& each) { return each.layer_metric().name() == metric; };
+  const auto is_named = [&](const lbann_data::Metric& each) {
+    return (each.has_python_metric() ? each.python_metric().name() : each.layer_metric().name()) == metric;
+  };
   if (std::ranges::none_of(model.metric(), is_named)) return;  // Training reports the unknown metric.
   if (!compiler::IsLoss(model, metric)) {
     throw Error(sources.Of(callback),
@@ -147,6 +158,7 @@ Experiment Export(const Model& model, const Trainer& trainer, const Optimizer& o
   internal::ExportGraph(layers, WeightsOf(model, layers, at), message, sources);
   ExportObjective(model, *message.mutable_objective_function(), sources);
   for (const Metric& metric : model.metrics) ExportMetric(metric, *message.add_metric(), sources);
+  for (const PythonMetric& metric : model.python_metrics) ExportMetric(metric, *message.add_metric(), sources);
   for (const Callback& callback : model.callbacks) ExportChoice(callback, *message.add_callback(), sources);
   ExportTrainer(trainer, *root.mutable_trainer(), sources, at);
   for (auto* callbacks : {message.mutable_callback(), root.mutable_trainer()->mutable_callback()}) {

@@ -61,6 +61,10 @@ std::vector<InputPath> InputPaths(const lbann_data::LbannPB& root) {
     const auto& numpy = weights.initializer().numpy_initializer();
     if (!numpy.file().empty()) paths.push_back({&numpy, "file", {numpy.file()}});
   }
+  for (const lbann_data::Metric& metric : root.model().metric()) {
+    if (const auto& python = metric.python_metric(); metric.has_python_metric())
+      paths.push_back({&python, "module_dir", {fs::path(python.module_dir()) / (python.module() + ".py")}});
+  }
   for (const lbann_data::Callback& callback : root.model().callback()) AddPathsOfCallback(callback, paths);
   for (const lbann_data::Callback& callback : root.trainer().callback()) AddPathsOfCallback(callback, paths);
   return paths;

@@ -13,7 +13,7 @@ declare -rA PACKAGES=(
   [deb]='dpkg-dev file'
   [pip]='python3-pip'
   [data]='dataset-fashion-mnist'
-  [tests]='ccache libgtest-dev libgmock-dev librapidcheck-dev python3-numpy python3-venv graphviz'
+  [tests]='ccache libgtest-dev libgmock-dev librapidcheck-dev python3-dev python3-numpy python3-venv graphviz'
   [slurm]='slurmctld slurmd slurm-client munge iproute2'
   [lint]='git clang-format-19 clang-tidy-22|clang-tidy-19 shellcheck python3-venv'
   [fuzz]='clang-22|clang-19 libclang-rt-22-dev|libclang-rt-19-dev llvm-22|llvm-19'
@@ -80,7 +80,8 @@ install_slurm() {
 
 # Where there is CUDA, fetches the headers of cudnn-frontend, which only its wheel carries. weft also builds without.
 install_cudnn_frontend() {
-  local wheel=nvidia-cudnn-frontend==1.35.1 folder=build/cudnn-frontend
+  local wheel folder=build/cudnn-frontend
+  wheel=$(<cmake/cudnn-frontend.txt)
   [[ ! -f $folder/include/cudnn_frontend.h ]] || return 0
   command -v nvcc >/dev/null || [[ -d ${CUDAToolkit_ROOT:-/usr/local/cuda} ]] || return 0
   say "Fetching $wheel"

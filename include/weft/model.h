@@ -51,6 +51,16 @@ struct Metric {
   std::source_location at;
 };
 
+/// What `function(path, rank)` of a Python module returns after each step, averaged over each pass. `path` is
+/// "TRAINER/MODEL". Every rank calls it, in a process of its own, and the first rank's value counts.
+struct PythonMetric {
+  std::string name;
+  std::string module;
+  std::string module_dir{};
+  std::string function = "evaluate";
+  std::source_location at = std::source_location::current();
+};
+
 /// What is trained: everything in one graph that is connected to the objective, the metrics or `layers`.
 struct Model {
   std::vector<Layer> layers{};     ///< Needed only for parts that no term or metric leads to.
@@ -58,6 +68,7 @@ struct Model {
   std::vector<LayerTerm> objective{};
   std::vector<L2Term> regularization{};
   std::vector<Metric> metrics{};
+  std::vector<PythonMetric> python_metrics{};
   std::vector<Callback> callbacks{};
   int64_t num_epochs = 1;  ///< 0 only tests.
   std::string name{};

@@ -27,6 +27,9 @@ struct Stopping {
   std::function<bool()> is_requested{};
   /// Stops the run once the first rank sees it, and is removed when the checkpoint is safe.
   std::filesystem::path file{};
+  /// If false, a stop writes a checkpoint only if the experiment names a directory for them. Without one, the same
+  /// call then starts afresh, and the working directory need not be writable.
+  bool always_saves = true;
 };
 
 enum class Ending { kFinished, kRequest, kStopFile };

@@ -43,6 +43,7 @@ void CheckCommand(const Experiment& experiment, const PlanOptions& options) {
   const Workload workload(experiment);
   const compiler::ModelSummary summary = compiler::Summarize(experiment, workload.dims());
   const CheckedCallbacks callbacks = ReadCallbacks(document, summary, workload);
+  CheckPythonMetrics(experiment);
   RefuseFutileRun(document, summary, workload);
   const compiler::Request request = FirstStep(experiment, workload, options);
   const compiler::Plan plan = compiler::Compile(experiment, request, options.target);

@@ -1,18 +1,16 @@
 #include "runtime/cli/process.h"
 
-#include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 #include <mpi.h>
 #include <unistd.h>
 
-#include <algorithm>
-#include <array>
 #include <cstdlib>
 #include <iostream>
 #include <thread>
 
 #include "runtime/backends/devices.h"
 #include "runtime/comm/errors.h"
+#include "runtime/comm/launched.h"
 
 namespace weft::runtime {
 namespace {
@@ -21,31 +19,10 @@ namespace {
 // short by the SIGTERM of its abort.
 constexpr std::chrono::seconds kTimeForFirstRank(5);
 
-struct TaskCount {
-  const char* variable;
-  int count;
-};
-
-// Reads the variables of Open MPI, PMI (MPICH), srun, jsrun and Flux, innermost launcher first.
-std::optional<TaskCount> TasksLaunched() {
-  for (const char* variable :
-       {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS", "JSM_NAMESPACE_SIZE", "FLUX_JOB_SIZE"}) {
-    const char* value = std::getenv(variable);
-    if (int count = 0; value != nullptr && absl::SimpleAtoi(value, &count)) return TaskCount{variable, count};
-  }
-  return std::nullopt;
-}
-
-// These launchers name a rank but no count.
-bool HasRankOnly() {
-  return std::ranges::any_of(std::array{"PMIX_RANK", "PMI_RANK", "PALS_RANKID"},
-                             [](const char* name) { return std::getenv(name) != nullptr; });
-}
-
 }  // namespace
 
 Process::Process() {
-  if (const std::optional<TaskCount> tasks = TasksLaunched(); tasks ? tasks->count <= 1 : !HasRankOnly()) return;
+  if (!IsLaunchedWithOthers()) return;
   int provided = 0;
   MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided);
   allows_threads_ = provided >= MPI_THREAD_FUNNELED;
@@ -64,11 +41,7 @@ void Process::CheckLaunch() const {
     throw Error({}, "this MPI library allows no threads, which weft computes and reads data with")
         .Hint("use one that provides MPI_THREAD_FUNNELED");
   }
-  const std::optional<TaskCount> tasks = TasksLaunched();
-  if (!tasks || tasks->count == size_) return;
-  throw SharedError(Error({}, absl::StrCat("the launcher started ", tasks->count, " tasks (", tasks->variable,
-                                           "), but MPI sees ", size_))
-                        .Hint("use the mpiexec of the MPI that weft was built with, or give srun the right --mpi"));
+  CheckTaskCount(size_);
 }
 
 void Process::Report(const std::exception& exception) const {

@@ -188,6 +188,13 @@ TEST_F(ExportTest, SharedWeightsAppearOnceAndAllInOrderOfCreation) {
   EXPECT_EQ(ModelOf(experiment).layer(3).weights(0), "b");
 }
 
+TEST_F(ExportTest, WritesPythonMetrics) {
+  const Model model = {.layers = {x}, .python_metrics = {{.name = "n", .module = "m", .module_dir = "d"}}};
+  const Experiment want = Experiment::FromText(
+      R"(model { metric { python_metric { name: "n" module: "m" module_dir: "d" function: "evaluate" } } })");
+  EXPECT_EQ(ModelOf(Export(model)).metric(0).DebugString(), ModelOf(want).metric(0).DebugString());
+}
+
 TEST_F(ExportTest, CollectsWhatOnlyHintsTermsAndMetricsReach) {
   const auto detached = [&](const std::string& name) { return Constant(graph, {.num_neurons = {4}, .name = name}); };
   const Layer metric = detached("metric"), hint = detached("hint"), term = detached("term");

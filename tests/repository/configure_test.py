@@ -31,6 +31,12 @@ class ConfigureTest(unittest.TestCase):
         log = self.configure("ON", without=["CUDAToolkit"], status=1)
         self.assertIn("WEFT_CUDA is on, but these were not found: CUDA 12.8", log)
 
+    def test_all_missing_libraries_are_named_at_once_with_their_packages(self):
+        log = self.configure("OFF", without=["absl", "MPI", "yaml-cpp", "HDF5"], status=1)
+        self.assertIn("which were not found: absl, MPI, yaml-cpp, HDF5 On Debian", log)
+        self.assertIn("apt-get install libabsl-dev libopenmpi-dev libyaml-cpp-dev libhdf5-dev Without root", log)
+        self.assertEqual(log.count("CMake Error"), 1)
+
     def test_cuda_is_optional(self):
         log = self.configure("AUTO", without=["CUDAToolkit"], status=0)
         self.assertIn("Building without the cuda backend; not found: CUDA 12.8", log)

@@ -171,6 +171,11 @@ class ModelLowering {
       add(term, "a term of the objective", 0, ScaleOf(term, document_.sources));
     }
     for (const pb::Metric& metric : model().metric()) {
+      // The host adds its values to the total. A step without callbacks has nobody to do so.
+      if (metric.has_python_metric()) {
+        if (request_.follows_callbacks) summary_.metrics.push_back({metric.python_metric().name(), ""});
+        continue;
+      }
       if (!metric.has_layer_metric()) {
         const proto::Field* type = proto::ChosenField(metric);
         throw Error(document_.sources.Of(metric),

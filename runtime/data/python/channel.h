@@ -13,6 +13,7 @@ namespace weft::runtime::python {
 enum class Kind : int64_t {
   kOpenModule,  // Texts: the module, and its functions for a sample, the size and the dims.
   kOpenPickle,  // Text: the path.
+  kOpenMetric,  // Texts: the module, its function, and that one's path and rank. A call is a sample of one number.
   kFork,        // Starts the workers.
   kRead,        // Numbers: the source, then an index and a seed for each sample.
   // After an open, numbers: the source, its size, and for each data field a count of dims and those dims.

@@ -2,10 +2,15 @@
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
+#include <absl/strings/str_replace.h>
+#include <absl/strings/str_split.h>
 
 #include <cstdlib>
 #include <exception>
+#include <system_error>
 #include <utility>
+
+#include "base/spelling.h"
 
 namespace weft::runtime::python {
 namespace {
@@ -20,11 +25,29 @@ constexpr const char* kRunStandardInput =
 
 std::string JoinTexts(const std::vector<std::string>& texts) { return absl::StrJoin(texts, std::string(1, '\0')); }
 
-Message Failure(const std::string& cause, const std::string& hint = "") {
+Message FailureMessage(const std::string& cause, const std::string& hint = "") {
   return {Kind::kFailure, JoinTexts({"", cause, "", hint})};
 }
 
 }  // namespace
+
+Failure::Failure(const Message& message) {
+  const std::vector<std::string> texts = absl::StrSplit(message.payload, '\0');
+  field = texts.at(0), cause = texts.at(1), traceback = texts.at(2), hint = texts.at(3);
+}
+
+Error Failure::At(const SourcePosition& position) const {
+  if (traceback.empty()) return Error(position, cause).Hint(hint);
+  return Error(position, cause).Note({}, absl::StrReplaceAll(traceback, {{"\n", "\n  "}})).Hint(hint);
+}
+
+std::shared_ptr<Interpreter> Interpreter::Start(const std::string& module_dir, uint64_t seed, int workers,
+                                                const SourcePosition& position, const std::string& user) try {
+  return std::make_shared<Interpreter>(module_dir, seed, workers);
+} catch (const std::system_error& error) {
+  throw Error(position, absl::StrCat(user, " cannot start ", Quoted(Program()), ": ", error.code().message()))
+      .Hint("put python3 on PATH, or name a Python in WEFT_PYTHON");
+}
 
 std::string Interpreter::Program() {
   const char* chosen = std::getenv("WEFT_PYTHON");
@@ -58,8 +81,9 @@ Message Interpreter::Open(Kind kind, const std::vector<std::string>& texts) {
 
 Message Interpreter::ReceiveFromFirstProcess() const {
   if (std::optional<Message> message = control().Receive()) return *std::move(message);
-  return Failure(absl::StrCat(Program(), " ", processes_->AwaitEnd().value_or("stopped answering")),
-                 "see what it printed above; weft needs Python 3.7 or later, and WEFT_PYTHON names the one to run");
+  return FailureMessage(
+      absl::StrCat(Program(), " ", processes_->AwaitEnd().value_or("stopped answering")),
+      "see what it printed above; weft needs Python 3.7 or later, and WEFT_PYTHON names the one to run");
 }
 
 void Interpreter::StartWorkers() {
@@ -106,7 +130,7 @@ void Interpreter::Serve(const std::stop_token& stop, const Channel& worker) {
       // The parent Python process reports how the worker died. Only one thread reads that report.
       if (!reply && !stop.stop_requested()) std::call_once(mourned_, [&] { death = ReceiveFromFirstProcess(); });
     } catch (const std::exception& exception) {
-      death = Failure(absl::StrCat("cannot take samples from a Python worker: ", exception.what()));
+      death = FailureMessage(absl::StrCat("cannot take samples from a Python worker: ", exception.what()));
     }
 
     lock.lock();

@@ -12,8 +12,17 @@
 #include <vector>
 
 #include "runtime/data/python/channel.h"
+#include "weft/error.h"
 
 namespace weft::runtime::python {
+
+// The content of a `kFailure`.
+struct Failure {
+  std::string field, cause, traceback, hint;
+
+  explicit Failure(const Message& message);
+  Error At(const SourcePosition& position) const;
+};
 
 // The user's Python, running worker.py: one process that loads data sets, and workers, forked from it when the first
 // sample is wanted. The readers of an experiment share it, so a module that they share is imported once.
@@ -28,6 +37,10 @@ class Interpreter {
 
   // $WEFT_PYTHON, or python3.
   static std::string Program();
+
+  // If the program cannot be started, throws an `Error` at `position` that names the `user`, as "the python reader".
+  static std::shared_ptr<Interpreter> Start(const std::string& module_dir, uint64_t seed, int workers,
+                                            const SourcePosition& position, const std::string& user);
 
   // Throws `std::system_error` if the program cannot be started.
   Interpreter(const std::string& module_dir, uint64_t seed, int workers);

@@ -1,18 +1,14 @@
 // The `python` and `python_dataset` readers, whose samples come from the user's code in other processes.
 
 #include <absl/strings/str_cat.h>
-#include <absl/strings/str_replace.h>
-#include <absl/strings/str_split.h>
 
 #include <array>
 #include <cstring>
 #include <deque>
-#include <system_error>
 #include <utility>
 
 #include "base/counter_random.h"
 #include "base/dims.h"
-#include "base/spelling.h"
 #include "runtime/data/python/interpreter.h"
 #include "runtime/data/reader.h"
 #include "runtime/formats/entries.h"
@@ -20,24 +16,11 @@
 namespace weft::runtime {
 namespace {
 
+using python::Failure;
 using python::Interpreter;
 using python::Kind;
 
 constexpr size_t kFields = 3;  // Samples, labels and responses.
-
-struct Failure {
-  std::string field, cause, traceback, hint;
-
-  explicit Failure(const python::Message& message) {
-    const std::vector<std::string> texts = absl::StrSplit(message.payload, '\0');
-    field = texts.at(0), cause = texts.at(1), traceback = texts.at(2), hint = texts.at(3);
-  }
-
-  Error At(const SourcePosition& position) const {
-    if (traceback.empty()) return Error(position, cause).Hint(hint);
-    return Error(position, cause).Note({}, absl::StrReplaceAll(traceback, {{"\n", "\n  "}})).Hint(hint);
-  }
-};
 
 // A data set that an interpreter has opened.
 struct Source {
@@ -137,13 +120,9 @@ class PythonDataset final : public Dataset {
 
 std::shared_ptr<Interpreter> InterpreterFor(const ReaderSpec& spec, const std::string& module_dir) {
   std::shared_ptr<Interpreter>& interpreter = spec.context.interpreters[module_dir];
-  try {
-    if (!interpreter)
-      interpreter = std::make_shared<Interpreter>(module_dir, spec.context.key, spec.context.settings.workers);
-  } catch (const std::system_error& error) {
-    throw Error(spec.At("name"), absl::StrCat("the ", spec.params.name(), " reader cannot start ",
-                                              Quoted(Interpreter::Program()), ": ", error.code().message()))
-        .Hint("put python3 on PATH, or name a Python in WEFT_PYTHON");
+  if (!interpreter) {
+    interpreter = Interpreter::Start(module_dir, spec.context.key, spec.context.settings.workers, spec.At("name"),
+                                     absl::StrCat("the ", spec.params.name(), " reader"));
   }
   return interpreter;
 }

@@ -1,4 +1,4 @@
-"""The `python` and `python_dataset` readers' other half. weft embeds this file, and runs it in the user's Python.
+"""The other half of Python readers and metrics. weft embeds this file, and runs it in the user's Python.
 
 The first process loads the user's code once, then forks the workers, which share its memory. It talks to weft over
 descriptor 3, and worker i over descriptor 4 + i. `channel.h` describes the messages. This file must stay ASCII, and
@@ -30,7 +30,7 @@ from functools import reduce
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
-OPEN_MODULE, OPEN_PICKLE, FORK, READ, DONE, WARNING, FAILURE = range(7)
+OPEN_MODULE, OPEN_PICKLE, OPEN_METRIC, FORK, READ, DONE, WARNING, FAILURE = range(8)
 HEADER = struct.Struct("=qq")
 FIRST_DESCRIPTOR = 3
 FIELDS = ("sample", "label", "response")
@@ -189,28 +189,51 @@ def is_iterable(value: Any) -> bool:
     return not isinstance(value, (str, Mapping))
 
 
-def open_module(name: str, sample_function: str, size_function: str, dims_function: str) -> Source:
+def import_module(name: str) -> types.ModuleType:
     with blame("module", f"importing {name}"):
-        module = importlib.import_module(name)
+        return importlib.import_module(name)
 
-    def find(field: str, function_name: str) -> Any:
-        function = getattr(module, function_name, None)
-        if callable(function):
-            return function
-        names = [key for key, value in vars(module).items() if isinstance(value, types.FunctionType)]
-        where = getattr(module, "__file__", None) or f"the module {name}"
-        hint = f"its functions are {', '.join(names):.400}" if names else ""
-        raise ReaderError(field, f"{where} has no function {function_name}", hint=hint)
+
+def find_function(module: types.ModuleType, field: str, name: str) -> Any:
+    function = getattr(module, name, None)
+    if callable(function):
+        return function
+    names = [key for key, value in vars(module).items() if isinstance(value, types.FunctionType)]
+    where = getattr(module, "__file__", None) or f"the module {module.__name__}"
+    hint = f"its functions are {', '.join(names):.400}" if names else ""
+    raise ReaderError(field, f"{where} has no function {name}", hint=hint)
+
+
+def escape_braces(text: str) -> str:
+    return text.replace("{", "{{").replace("}", "}}")
+
+
+def open_module(name: str, sample_function: str, size_function: str, dims_function: str) -> Source:
+    module = import_module(name)
 
     def ask(field: str, function_name: str, convert: Callable[[Any, str, str], Any]) -> Any:
         with blame(field, f"{function_name}()"):
-            return convert(find(field, function_name)(), field, f"{function_name}()")
+            return convert(find_function(module, field, function_name)(), field, f"{function_name}()")
 
-    get_sample = find("sample_function", sample_function)
+    get_sample = find_function(module, "sample_function", sample_function)
     size = ask("num_samples_function", size_function, to_size)
     dims = ask("sample_dims_function", dims_function, to_dims)
-    call = sample_function.replace("{", "{{").replace("}", "}}") + "({})"
+    call = escape_braces(sample_function) + "({})"
     return Source("sample_function", call, lambda index: (get_sample(index), None, None), size, [dims, [], []])
+
+
+def open_metric(name: str, function_name: str, path: str, rank: str) -> Source:
+    evaluate = find_function(import_module(name), "function", function_name)
+    call = f"{function_name}({path!r}, {rank})"
+
+    def fetch(_: int) -> list[Any]:
+        value = evaluate(path, int(rank))
+        with contextlib.suppress(TypeError, ValueError):
+            if not isinstance(value, (str, bytes)):
+                return [float(value), None, None]
+        raise ReaderError("function", f"{call} must return a number, but returned {value!r:.80}")
+
+    return Source("function", escape_braces(call), fetch, 1, [[1], [], []])
 
 
 def open_pickle(path: str) -> Source:
@@ -231,6 +254,13 @@ def open_pickle(path: str) -> Source:
         return [getattr(sample, name, None) for name in FIELDS]
 
     return Source(field, "dataset[{}]", fetch, size, dims)
+
+
+OPENERS: dict[int, Callable[..., Source]] = {
+    OPEN_MODULE: open_module,
+    OPEN_PICKLE: open_pickle,
+    OPEN_METRIC: open_metric,
+}
 
 
 class NotANumberError(Exception):
@@ -408,8 +438,7 @@ def main() -> None:
         seed_generators(seed, numpy)
         try:
             number_type, *arguments = map(os.fsdecode, payload.split(b"\0"))
-            opened = open_module(*arguments) if kind == OPEN_MODULE else open_pickle(*arguments)
-            source = opened._replace(number_type=number_type)
+            source = OPENERS[kind](*arguments)._replace(number_type=number_type)
         except ReaderError as error:
             control.send_texts(FAILURE, *error.args)
             continue

@@ -72,6 +72,12 @@ CallbackFactory ReadOne(const Settings& callback, const CallbackContext& context
     case Settings::kSummarizeImages:
       if (!context.workload.data().validation) return Ignore(callback, context, "there is no validation data");
       break;
+    case Settings::kCustomLearningRate:
+      throw Error(
+          context.document.sources.Of(callback),
+          Describe(callback) + " is not supported: it has no field to name a function, and LBANN refuses it too")
+          .Hint("use a schedule such as drop_fixed_learning_rate, or set_learning_rate for single steps")
+          .Hint("for any other rule, step a Session from Python or C++, and call its set_learning_rate");
     case Settings::CALLBACK_TYPE_NOT_SET:
       throw Error(context.document.sources.Of(callback), "the callback has no type");
     default:

@@ -18,6 +18,8 @@ CallbackRunner::CallbackRunner(Job& job) : job_(job) {
     RefuseFutileRun(job.document(), engine.summary(), workload);
     for (const std::string& message : checked.messages) job.notices() << message << "\n";
   }
+  // As in LBANN, they come before any callback sees the step's end.
+  if (auto metrics = MakePythonMetrics(job)) callbacks_.emplace_back("", std::move(metrics));
   if (job.progress() != nullptr && !checked.has_progress_bar)
     callbacks_.emplace_back("", MakeTerminalBar(job, *job.progress()));
   const lbann_data::Trainer& trainer = job.document().root.trainer();

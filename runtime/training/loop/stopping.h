@@ -27,7 +27,8 @@ class Ballot {
 
   Ballot(const Trainers& trainers, Stopping stopping) : trainers_(trainers), stopping_(std::move(stopping)) {}
 
-  bool CanStop() const { return stopping_.is_requested || !stopping_.file.empty(); }
+  // Whether the run can be stopped, and then writes a checkpoint even if the experiment names no directory.
+  bool SavesOnStop() const { return stopping_.always_saves && (stopping_.is_requested || !stopping_.file.empty()); }
   // Collective.
   Outcome Hold(const Vote& own);
   // Removes the stop file, so that the next run does not stop at once.

@@ -28,7 +28,7 @@ class TrainingLoop {
         keep_weights_(std::move(keep_weights)),
         workload_(job.workload()),
         ballot_(job.trainers(), stopping),
-        checkpoints_(job, ballot_.CanStop()),
+        checkpoints_(job, ballot_.SavesOnStop()),
         tournaments_(
             Tournaments::Open(job, {job, HostState(), [this](const Experiment& experiment) { Rebuild(experiment); }})) {
     job.resumes = checkpoints_.resumes();
@@ -141,7 +141,7 @@ class TrainingLoop {
         if (!has_test_begun) runner_->Each(&Callback::OnTrainingEnd);
       });
     } catch (const SharedError& error) {
-      if (!ballot_.CanStop() || !checkpoints_.CanSave() || !workload_.Trains()) throw;
+      if (!ballot_.SavesOnStop() || !checkpoints_.CanSave() || !workload_.Trains()) throw;
       try {
         Save(progress_.test);
       } catch (const SharedError& second) {
@@ -236,9 +236,10 @@ class TrainingLoop {
       if (outcome.may_have_fault || outcome.wants_checkpoint || outcome.stop || outcome.next == Need::kTournament)
         runner_->CheckHealth();
       if (outcome.has_statistics) statistics->Publish(job_.log());
-      if (outcome.wants_checkpoint || outcome.stop) Save(next);
+      const bool saves = outcome.wants_checkpoint || (outcome.stop && SavesThisStop());
+      if (saves) Save(next);
       if (outcome.stop) {
-        Stop(*outcome.stop);
+        Stop(*outcome.stop, saves);
         return false;
       }
       if (outcome.next == Need::kTournament) {
@@ -250,15 +251,21 @@ class TrainingLoop {
     }
   }
 
-  void Stop(Ending ending) {
+  // Collective, since trainers may have different experiments.
+  bool SavesThisStop() const {
+    return ballot_.SavesOnStop() || job_.trainers().world().Any(!checkpoints_.settings().directory.empty(),
+                                                                "the allreduce that asks whether a stop is saved");
+  }
+
+  void Stop(Ending ending, bool is_saved) {
     progress_.result.ending = ending;
     if (ending == Ending::kStopFile) ballot_.RemoveStopFile(job_.warnings());
     if (!checkpoints_.CanSave()) {
       job_.notices() << "weft: stopped; a run without training data writes no checkpoint, so its work is lost\n";
       return;
     }
-    job_.notices() << "weft: stopped after " << progress_.training.steps_in_all()
-                   << " training steps; the same command continues\n";
+    job_.notices() << "weft: stopped after " << progress_.training.steps_in_all() << " training steps"
+                   << (is_saved ? "; the same command continues\n" : "\n");
   }
 
   void Save(const Pass& next) { checkpoints_.Save(progress_.MomentBefore(next), HostState()); }

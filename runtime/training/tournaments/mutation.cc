@@ -74,7 +74,9 @@ void AddShim(lbann_data::Model& model, Layer& layer) {
     redirect(*other.mutable_hint_layer());
   }
   for (auto& term : *model.mutable_objective_function()->mutable_layer_term()) redirect(*term.mutable_layer());
-  for (auto& metric : *model.mutable_metric()) redirect(*metric.mutable_layer_metric()->mutable_layer());
+  for (auto& metric : *model.mutable_metric()) {
+    if (metric.has_layer_metric()) redirect(*metric.mutable_layer_metric()->mutable_layer());
+  }
   Layer& shim = *model.add_layer();
   shim.set_name(name);
   shim.set_datatype(layer.datatype());

@@ -1,0 +1,205 @@
+import enum
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias, final
+
+import numpy as np
+from lbann._native import Experiment
+from numpy.typing import NDArray
+
+_Path: TypeAlias = str | os.PathLike[str]
+_Array: TypeAlias = NDArray[np.floating[Any]]
+
+class Device(enum.Enum):
+    auto = 0
+    cpu = 1
+    cuda = 2
+    reference = 3
+
+class Precision(enum.Enum):
+    fp32 = 0
+    tf32 = 1
+    bf16 = 2
+
+class Mode(enum.Enum):
+    training = 0
+    validation = 1
+    test = 2
+    tournament = 3
+
+class Ending(enum.Enum):
+    finished = 0
+    request = 1
+    stop_file = 2
+
+@final
+class DataDims:
+    samples: list[int]
+    has_lengths: bool
+    def __init__(
+        self,
+        samples: Sequence[int] | None,
+        labels: Sequence[int] | None,
+        responses: Sequence[int] | None,
+        integer_labels: bool,
+        has_lengths: bool,
+    ) -> None: ...
+
+@final
+class RunOptions:
+    device: Device
+    gpu: int | None
+    threads: int | None
+    deterministic: bool
+    reader_workers: int
+    precision: Precision | None
+    procs_per_trainer: int
+    global_statistics: bool
+    use_data_store: bool
+    plain_kernels: bool
+    kernel_time_limit: float
+
+def add_source(
+    options: RunOptions,
+    name: str,
+    dims: DataDims,
+    samples: _Array,
+    labels: _Array | None,
+    responses: _Array | None,
+    lengths: _Array | None,
+) -> None: ...
+def overridden(experiment: Experiment, overrides: Sequence[str], place: str, /) -> Experiment: ...
+def world_handle() -> int | None: ...
+def rank_and_size_in_world() -> tuple[int, int]: ...
+def abort() -> None: ...
+
+@final
+class Ranks:
+    rank: int
+    size: int
+    def __init__(self, handle: int | None) -> None: ...
+    def apply_to(self, options: RunOptions, /) -> None: ...
+    def disagreement(self, text: str, /) -> list[str]: ...
+
+@final
+class Tensor:
+    dims: list[int]
+    values: NDArray[np.float64]
+    def __init__(self, array: _Array, /) -> None: ...
+
+@final
+class WeightsSet:
+    tensors: dict[str, Tensor]
+    preprocessing: str
+    def __init__(self, tensors: Mapping[str, Tensor], preprocessing: str, /) -> None: ...
+    @staticmethod
+    def load(path: _Path, /) -> WeightsSet: ...
+    def save(self, path: _Path, /) -> None: ...
+
+@final
+class LoadReport:
+    loaded: list[str]
+    missing: list[str]
+    wrong_shape: list[str]
+    unused: list[str]
+
+def preprocessing_of_raw(dims: DataDims, /) -> str: ...
+def needs_doubles(preprocessing: str, /) -> bool: ...
+
+@final
+class MetricValue:
+    name: str
+    value: float
+
+@final
+class Convergence:
+    layer: str
+    is_adjoint: bool
+    residual: float
+    cycles: int
+    tolerance: float
+
+@final
+class PassResult:
+    objective: float
+    metrics: list[MetricValue]
+    convergence: list[Convergence]
+
+@final
+class Session:
+    def __init__(self, experiment: Experiment, dims: DataDims, options: RunOptions, /) -> None: ...
+    def step(
+        self,
+        mode: Mode,
+        count: int,
+        samples: _Array | None,
+        labels: _Array | None,
+        responses: _Array | None,
+        lengths: _Array | None,
+    ) -> None: ...
+    step_on_own = step
+    def finish_pass(self, mode: Mode, /) -> PassResult: ...
+    def weights_names(self) -> list[str]: ...
+    def weights(self, name: str, /) -> Tensor: ...
+    def set_weights(self, name: str, tensor: Tensor, /) -> None: ...
+    def all_weights(self) -> WeightsSet: ...
+    def load_weights(self, weights: WeightsSet, /) -> LoadReport: ...
+    def set_learning_rate(self, rate: float, /) -> None: ...
+
+@final
+class TrainingResult:
+    weights: dict[str, Tensor]
+    preprocessing: str
+    training: list[PassResult]
+    validation: list[PassResult]
+    test: PassResult | None
+    ending: Ending
+
+@final
+class Outcome:
+    result: TrainingResult
+    error_after_training: str
+    interruption: BaseException | None
+
+def train(
+    experiment: Experiment,
+    options: RunOptions,
+    *,
+    write_log: Callable[[bytes], None],
+    write_warnings: Callable[[bytes], None],
+    has_terminal: bool,
+    should_stop: Callable[[], bool],
+    seconds_between_looks: float,
+    stop_file: _Path,
+    always_saves: bool,
+) -> Outcome: ...
+
+@final
+class Prediction:
+    in_double: bool
+    def __init__(self, layers: Sequence[str], data: DataDims | None, in_double: bool) -> None: ...
+
+@final
+class Output:
+    layer: str
+    dims: list[int]
+    names: list[str]
+    is_class_scores: bool
+
+@final
+class Predictor:
+    def __init__(
+        self,
+        experiment: Experiment,
+        weights: WeightsSet,
+        prediction: Prediction,
+        max_batch_size: int,
+        options: RunOptions,
+        /,
+    ) -> None: ...
+    def data(self) -> DataDims: ...
+    def outputs(self) -> list[Output]: ...
+    def set_weights(self, weights: WeightsSet, /) -> None: ...
+    def predict(self, samples: _Array, lengths: _Array | None, outputs: Sequence[_Array]) -> None: ...
+
+def export_onnx(experiment: Experiment, weights: WeightsSet, path: _Path, prediction: Prediction, /) -> None: ...

@@ -1,0 +1,149 @@
+"""Using a trained model."""
+
+from __future__ import annotations
+
+import dataclasses
+import operator
+import os
+import threading
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+import lbann
+from weft import _native
+from weft._arrays import FLOAT32, FLOAT64, Floats, check_rows, to_field, to_floats, to_rows
+from weft._data import Data, Dims, dims_of, to_native_dims
+from weft._experiments import Model, to_experiment
+from weft._options import DeviceOptions, to_native_options
+from weft._weights import AnyWeights, to_native_weights
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+Layers: TypeAlias = "lbann.Layer | str | Sequence[lbann.Layer | str]"
+
+
+@dataclasses.dataclass(frozen=True)
+class Output:
+    """A layer that a `Predictor` computes."""
+
+    layer: str
+    dims: tuple[int, ...]
+    """Of one sample."""
+    names: list[str]
+    """Of the classes or responses that its entries stand for, if they have any."""
+    is_class_scores: bool
+
+
+class Predictor:
+    """A trained model, compiled for inference in this process alone. Threads may share one, and then take turns.
+
+    It takes raw samples, and gives responses in their own units: the preprocessing of its weights is part of it.
+
+    Args:
+        model: An `lbann.Model`, an `Experiment`, or the path of an experiment file.
+        weights: `Weights`, another dict of arrays, or the path of a safetensors file.
+        layers: The outputs. By default the layers that the model compares with its labels or responses.
+        dims: Needed only if the weights do not come from weft, which stores them.
+        max_batch_size: More samples than this are computed in several batches.
+        in_double: Takes samples and gives outputs as float64. By default only if float32 would leave the data with
+            fewer than four digits after standardization, as it does to times.
+        **options: See `DeviceOptions`.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        weights: AnyWeights,
+        *,
+        layers: Layers = (),
+        dims: Dims | Data | None = None,
+        max_batch_size: int = 64,
+        in_double: bool | None = None,
+        **options: Unpack[DeviceOptions],
+    ) -> None:
+        run_options = to_native_options(options, DeviceOptions)
+        stored = to_native_weights(weights)
+        prediction = _to_prediction(stored, layers, dims, in_double)
+        self._batch_size = operator.index(max_batch_size)
+        self._dtype = FLOAT64 if prediction.in_double else FLOAT32
+        experiment = to_experiment(model, trains=False)
+        self._native = _native.Predictor(experiment, stored, prediction, self._batch_size, run_options)
+        self._lock = threading.RLock()
+        self._read_dims()
+
+    @property
+    def outputs(self) -> list[Output]:
+        """The layers that it computes."""
+        return list(self._outputs)
+
+    def predict(self, samples: ArrayLike, *, lengths: ArrayLike | None = None) -> Floats:
+        """The only output, as a new array with a row for each of any number of samples."""
+        if len(self._outputs) != 1:
+            names = ", ".join(output.layer for output in self._outputs)
+            raise ValueError(f"there are several outputs ({names}); call predict_all, or choose one with layers=")
+        (values,) = self.predict_all(samples, lengths=lengths).values()
+        return values
+
+    def predict_all(self, samples: ArrayLike, *, lengths: ArrayLike | None = None) -> dict[str, Floats]:
+        """Like `predict`, for every output, by its layer's name."""
+        with self._lock:
+            rows = to_rows(samples, "samples")
+            count = len(rows)
+            check_rows(rows, count, self._sample_dims, "samples")
+            steps = to_field(lengths, count, (1,) if self._has_lengths else None, "lengths")
+            results = [np.empty((count, *output.dims), self._dtype) for output in self._outputs]
+            for start in range(0, count, self._batch_size):
+                batch = slice(start, start + self._batch_size)
+                self._native.predict(
+                    to_floats(rows[batch], self._dtype, "samples"),
+                    None if steps is None else steps[batch],
+                    [result[batch] for result in results],
+                )
+            return {output.layer: result for output, result in zip(self._outputs, results, strict=True)}
+
+    def set_weights(self, weights: AnyWeights) -> None:
+        """Takes newer values of the same weights. It compiles again only if they bring other preprocessing."""
+        stored = to_native_weights(weights)
+        with self._lock:
+            self._native.set_weights(stored)
+            self._read_dims()
+
+    def _read_dims(self) -> None:
+        data = self._native.data()
+        self._sample_dims, self._has_lengths = tuple(data.samples), data.has_lengths
+        self._outputs = [Output(o.layer, tuple(o.dims), o.names, o.is_class_scores) for o in self._native.outputs()]
+
+
+def export_onnx(
+    model: Model,
+    weights: AnyWeights,
+    path: str | os.PathLike[str],
+    *,
+    layers: Layers = (),
+    dims: Dims | Data | None = None,
+    in_double: bool | None = None,
+) -> None:
+    """Writes what a `Predictor` of the same arguments computes as an ONNX file, whose input is named "samples"."""
+    stored = to_native_weights(weights)
+    prediction = _to_prediction(stored, layers, dims, in_double)
+    _native.export_onnx(to_experiment(model, trains=False), stored, path, prediction)
+
+
+def _to_prediction(
+    weights: _native.WeightsSet, layers: Layers, dims: Dims | Data | None, in_double: bool | None
+) -> _native.Prediction:
+    if dims is None and not weights.preprocessing:
+        raise ValueError(
+            "the weights lack their preprocessing, which a plain dict does not hold; "
+            "pass the weft.Weights that training gave, or for weights from elsewhere, pass dims"
+        )
+    listed = layers if isinstance(layers, Sequence) and not isinstance(layers, str) else [layers]
+    return _native.Prediction(
+        [layer if isinstance(layer, str) else layer.name for layer in listed],
+        None if dims is None else to_native_dims(dims_of(dims)),
+        _native.needs_doubles(weights.preprocessing) if in_double is None else in_double,
+    )

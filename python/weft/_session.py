@@ -1,0 +1,207 @@
+"""Training one mini-batch at a time."""
+
+from __future__ import annotations
+
+import math
+import threading
+import warnings
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+import lbann
+from weft import _native
+from weft._arrays import FLOAT32, Floats, check_class_numbers, check_rows, to_field, to_floats, to_rows
+from weft._data import Data, Dims, dims_of, to_native_dims
+from weft._experiments import Model, to_experiment
+from weft._options import SessionOptions, choose, to_native_options
+from weft._ranks import Ranks
+from weft._results import PassResult, from_native_pass
+from weft._weights import AnyWeights, LoadReport, Weights, from_native_weights, to_native_tensor, to_native_weights
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+Mode: TypeAlias = Literal["training", "validation", "test", "tournament"]
+
+
+class Session:
+    """A compiled model with its weights and optimizer state, for callers that bring their own data and loop.
+
+    It ignores the experiment's readers, epochs, Python metrics and callbacks, except for gradient clipping. Threads may
+    share a session, and then take turns. On several ranks, all must make the same calls in the same order; a call
+    raises on all of them if one differs, has a bad argument, or has been interrupted by Ctrl-C.
+
+    Args:
+        model: An `lbann.Model`, an `Experiment`, or the path of an experiment file.
+        dims: The `Dims` of the mini-batches, or `Data` that has the same.
+        optimizer: For an `lbann.Model`, as is `trainer`, which gives the random seed and any averaging.
+        overrides: Each sets a field of the experiment, as in "optimizer.sgd.learn_rate=0.1".
+        **options: See `SessionOptions`.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        dims: Dims | Data,
+        *,
+        optimizer: lbann.Optimizer | None = None,
+        trainer: lbann.Trainer | None = None,
+        overrides: Sequence[str] = (),
+        **options: Unpack[SessionOptions],
+    ) -> None:
+        self._ranks = Ranks(options.get("comm"))
+        with self._ranks.preparing("Session"):
+            if isinstance(dims, Data) and dims.reader:
+                raise TypeError(f"a Session has no reader, so {', '.join(dims.reader)} would have no effect")
+            self._dims = dims_of(dims)
+            run_options = to_native_options(options, SessionOptions)
+            self._ranks.native.apply_to(run_options)
+            experiment = to_experiment(model, trains=True, optimizer=optimizer, trainer=trainer, overrides=overrides)
+        self._native = _native.Session(experiment, to_native_dims(self._dims), run_options)
+        self._lock = threading.RLock()  # Reentrant for a signal handler that saves the weights.
+        self._modes_under_way: set[Mode] = set()
+        self._has_compared_samples = self._ranks.size == 1
+
+    @property
+    def dims(self) -> Dims:
+        """Those of one sample."""
+        return self._dims
+
+    @property
+    def weights_names(self) -> list[str]:
+        """In the model's order."""
+        return self._native.weights_names()
+
+    def step(
+        self,
+        samples: ArrayLike,
+        *,
+        labels: ArrayLike | None = None,
+        responses: ArrayLike | None = None,
+        lengths: ArrayLike | None = None,
+        mode: Mode = "training",
+    ) -> None:
+        """Runs one mini-batch; in training, that updates the weights. The first of each mode and size compiles a plan.
+
+        Every rank passes the whole mini-batch, and computes its own share. Contiguous float32 is not copied on one
+        rank. The arrays are free for reuse on return.
+        """
+        ranks = self._ranks
+        with self._lock:
+            try:
+                native_mode = choose(_native.Mode, mode, "mode")
+                whole, *others = self._to_fields(samples, labels, responses, lengths)
+            except Exception as failure:
+                ranks.meet("step", failure)
+            count, fields = len(whole), [whole, *others]
+            if ranks.size > 1:
+                ranks.meet(f"a {mode} step of {count} samples")
+                fields = [None if f is None else np.ascontiguousarray(f[ranks.rank :: ranks.size]) for f in fields]
+            if not self._has_compared_samples:
+                self._has_compared_samples = True
+                ranks.warn_if_different(whole, "pass every rank the whole mini-batch, or call step_on_own")
+            self._modes_under_way.add(mode)
+            self._native.step(native_mode, count, *fields)
+
+    def step_on_own(
+        self,
+        samples: ArrayLike,
+        *,
+        labels: ArrayLike | None = None,
+        responses: ArrayLike | None = None,
+        lengths: ArrayLike | None = None,
+        mode: Mode = "training",
+    ) -> None:
+        """Runs one mini-batch of all ranks' own samples, of which each may have any number, or none.
+
+        Each new total compiles a plan, and a total of 0 does nothing.
+        """
+        with self._lock:
+            with self._ranks.preparing(f"a {mode} step on its own samples"):
+                native_mode = choose(_native.Mode, mode, "mode")
+                fields = self._to_fields(samples, labels, responses, lengths)
+            self._modes_under_way.add(mode)
+            self._native.step_on_own(native_mode, len(fields[0]), *fields)
+
+    def finish_pass(self, mode: Mode = "training") -> PassResult:
+        """The means over the steps of this mode since the last call."""
+        with self._lock:
+            with self._ranks.preparing(f"the end of a {mode} pass"):
+                native_mode = choose(_native.Mode, mode, "mode")
+                if mode not in self._modes_under_way:
+                    raise ValueError(f"the {mode} pass has no steps")
+            self._modes_under_way.remove(mode)
+            return from_native_pass(self._native.finish_pass(native_mode))
+
+    def weights(self) -> Weights:
+        """A copy of all weights, which a `Predictor` takes as it is."""
+        with self._lock:
+            self._ranks.meet("weights()")
+            stored = self._native.all_weights()
+        preprocessing = stored.preprocessing or _native.preprocessing_of_raw(to_native_dims(self._dims))
+        return from_native_weights(stored.tensors, preprocessing)
+
+    def weights_named(self, name: str) -> Floats:
+        """A copy of one tensor."""
+        with self._lock:
+            self._ranks.meet(f"weights_named({name!r})")
+            return from_native_weights({name: self._native.weights(name)}, "")[name]
+
+    def set_weights(self, name: str, values: ArrayLike) -> None:
+        """Replaces one tensor. All ranks must give the same."""
+        with self._lock:
+            with self._ranks.preparing(f"set_weights({name!r})"):
+                tensor = to_native_tensor(name, values)
+            self._native.set_weights(name, tensor)
+
+    def load_weights(self, weights: AnyWeights) -> LoadReport:
+        """Takes each array whose name and shape fit, from a dict or a safetensors file. All ranks must give the same.
+
+        It also takes their preprocessing: from then on mini-batches hold raw numbers, as a `Predictor` takes them.
+        """
+        with self._lock:
+            with self._ranks.preparing("load_weights()"):
+                stored = to_native_weights(weights)
+            report = self._native.load_weights(stored)
+        if _native.needs_doubles(stored.preprocessing):
+            warnings.warn("a Session takes float32, which leaves these weights' data under four digits", stacklevel=2)
+        return LoadReport(report.loaded, report.missing, report.wrong_shape, report.unused)
+
+    def set_learning_rate(self, rate: float) -> None:
+        """Sets the rate of the experiment's optimizer. Weights with one of their own keep their proportion to it."""
+        with self._lock:
+            with self._ranks.preparing(f"set_learning_rate({rate:.6g})"):
+                if not 0 <= rate < math.inf:
+                    raise ValueError(f"the learning rate must be finite and not negative, but is {rate}")
+            self._native.set_learning_rate(float(rate))
+
+    def _to_fields(
+        self, samples: ArrayLike, labels: ArrayLike | None, responses: ArrayLike | None, lengths: ArrayLike | None
+    ) -> tuple[Floats, Floats | None, Floats | None, Floats | None]:
+        dims, rows = self._dims, to_rows(samples, "samples")
+        count = len(rows)
+        check_rows(rows, count, dims.samples, "samples")
+        return (
+            to_floats(rows, FLOAT32, "samples"),
+            self._to_labels(labels, count),
+            to_field(responses, count, dims.responses, "responses"),
+            to_field(lengths, count, (1,) if dims.has_lengths else None, "lengths"),
+        )
+
+    def _to_labels(self, labels: ArrayLike | None, count: int) -> Floats | None:
+        dims = self._dims.labels
+        if labels is None or dims is None:
+            return to_field(labels, count, dims, "labels")
+        rows = to_rows(labels, "labels")
+        if self._dims.integer_labels:
+            check_rows(rows, count, (), "labels")
+            if self._ranks.size > 1:  # A step checks only its own rank's.
+                check_class_numbers(rows, dims[0])
+            return to_floats(rows, FLOAT32, "labels")
+        if rows.ndim == 1 and len(dims) == 1 and dims[0] > 1:
+            check_class_numbers(rows, dims[0])
+            rows = rows[:, None] == np.arange(dims[0])
+        return to_field(rows, count, dims, "labels")

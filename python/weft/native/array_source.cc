@@ -1,0 +1,69 @@
+// Arrays as the source of a reader. Its threads read them in place, without the GIL.
+
+#include <algorithm>
+#include <memory>
+#include <utility>
+
+#include "bindings.h"
+#include "weft/session.h"
+
+namespace weft::python {
+namespace {
+
+using FloatsOrDoubles = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
+
+bool HoldsDoubles(const FloatsOrDoubles& array) { return array.is_valid() && array.dtype() == nb::dtype<double>(); }
+
+template <class Number>
+void CopyRow(const FloatsOrDoubles& array, int64_t index, std::span<Number> into) {
+  const auto copy = [&](const auto* values) {
+    std::ranges::transform(std::span(values + index * into.size(), into.size()), into.begin(),
+                           [](auto value) { return static_cast<Number>(value); });
+  };
+  HoldsDoubles(array) ? copy(static_cast<const double*>(array.data())) : copy(static_cast<const float*>(array.data()));
+}
+
+class ArraySource final : public DataSource {
+ public:
+  ArraySource(DataDims dims, FloatsOrDoubles samples, FloatsOrDoubles labels, FloatsOrDoubles responses,
+              FloatsOrDoubles lengths)
+      : dims_(std::move(dims)),
+        samples_(std::move(samples)),
+        labels_(std::move(labels)),
+        responses_(std::move(responses)),
+        lengths_(std::move(lengths)),
+        size_(static_cast<int64_t>(samples_.shape(0))) {}
+
+  int64_t size() const override { return size_; }
+  DataDims dims() const override { return dims_; }
+  bool has_doubles() const override { return HoldsDoubles(samples_) || HoldsDoubles(responses_); }
+
+  void Read(int64_t index, const SampleBuffers& into) const override {
+    CopyRow(samples_, index, into.samples);
+    CopyRow(samples_, index, into.wide_samples);
+    CopyRow(labels_, index, into.labels);
+    CopyRow(responses_, index, into.responses);
+    CopyRow(responses_, index, into.wide_responses);
+    CopyRow(lengths_, index, into.lengths);
+  }
+
+ private:
+  DataDims dims_;
+  FloatsOrDoubles samples_, labels_, responses_, lengths_;
+  int64_t size_;
+};
+
+}  // namespace
+
+void BindArraySource(nb::module_& module) {
+  module.def(
+      "add_source",
+      [](RunOptions& options, const std::string& name, const DataDims& dims, const FloatsOrDoubles& samples,
+         const FloatsOrDoubles& labels, const FloatsOrDoubles& responses, const FloatsOrDoubles& lengths) {
+        options.sources[name] = std::make_shared<ArraySource>(dims, samples, labels, responses, lengths);
+      },
+      nb::arg("options"), nb::arg("name"), nb::arg("dims"), nb::arg("samples").noconvert(), ArrayArgument("labels"),
+      ArrayArgument("responses"), ArrayArgument("lengths"));
+}
+
+}  // namespace weft::python

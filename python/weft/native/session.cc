@@ -1,0 +1,52 @@
+#include "weft/session.h"
+
+#include "bindings.h"
+
+namespace weft::python {
+namespace {
+
+// `Fields` is `Batch` or `OwnSamples`.
+template <class Fields>
+void DefineStep(nb::class_<Session>& type, const char* name, void (Session::*step)(Mode, const Fields&)) {
+  type.def(
+      name,
+      [step](Session& session, Mode mode, int64_t count, const Floats& samples, const Floats& labels,
+             const Floats& responses, const Floats& lengths) {
+        const nb::gil_scoped_release release;
+        (session.*step)(mode, {count, SpanOf(samples), SpanOf(labels), SpanOf(responses), SpanOf(lengths)});
+      },
+      nb::arg("mode"), nb::arg("count"), ArrayArgument("samples"), ArrayArgument("labels"), ArrayArgument("responses"),
+      ArrayArgument("lengths"));
+}
+
+}  // namespace
+
+void BindSession(nb::module_& module) {
+  nb::class_<MetricValue>(module, "MetricValue")
+      .def_ro("name", &MetricValue::name)
+      .def_ro("value", &MetricValue::value);
+  nb::class_<Convergence>(module, "Convergence")
+      .def_ro("layer", &Convergence::layer)
+      .def_ro("is_adjoint", &Convergence::is_adjoint)
+      .def_ro("residual", &Convergence::residual)
+      .def_ro("cycles", &Convergence::cycles)
+      .def_ro("tolerance", &Convergence::tolerance);
+  nb::class_<PassResult>(module, "PassResult")
+      .def_ro("objective", &PassResult::objective)
+      .def_ro("metrics", &PassResult::metrics)
+      .def_ro("convergence", &PassResult::convergence);
+
+  nb::class_<Session> session(module, "Session");
+  session.def(nb::init<const Experiment&, const DataDims&, const RunOptions&>(), WithoutGil())
+      .def("finish_pass", &Session::FinishPass, WithoutGil())
+      .def("weights_names", &Session::weights_names)
+      .def("weights", &Session::weights, WithoutGil())
+      .def("set_weights", &Session::set_weights, WithoutGil())
+      .def("all_weights", &Session::all_weights, WithoutGil())
+      .def("load_weights", &Session::LoadWeights, WithoutGil())
+      .def("set_learning_rate", &Session::set_learning_rate, WithoutGil());
+  DefineStep(session, "step", &Session::Step);
+  DefineStep(session, "step_on_own", &Session::StepOnOwn);
+}
+
+}  // namespace weft::python
