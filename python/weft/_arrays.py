@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 Floats: TypeAlias = NDArray[np.floating[Any]]
-FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+FLOAT32: np.dtype[np.floating[Any]] = np.dtype(np.float32)
+FLOAT64: np.dtype[np.floating[Any]] = np.dtype(np.float64)
 
 
 def to_numbers(values: ArrayLike, name: str) -> NDArray[Any]:

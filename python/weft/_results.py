@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import Literal
+from typing import Literal, TypeAlias, cast
 
 from weft import _native
 from weft._weights import Weights, from_native_weights
+
+Ending: TypeAlias = Literal["finished", "request", "stop_file"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,7 +39,7 @@ class TrainingResult:
     training: list[PassResult]
     validation: list[PassResult]
     test: PassResult | None
-    ending: Literal["finished", "request", "stop_file"]
+    ending: Ending
 
 
 def from_native_pass(result: _native.PassResult) -> PassResult:
@@ -51,5 +53,5 @@ def from_native_training(result: _native.TrainingResult) -> TrainingResult:
         [from_native_pass(each) for each in result.training],
         [from_native_pass(each) for each in result.validation],
         None if result.test is None else from_native_pass(result.test),
-        result.ending.name,
+        cast(Ending, result.ending.name),
     )
