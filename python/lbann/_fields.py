@@ -12,7 +12,7 @@ from google.protobuf import any_pb2
 from google.protobuf.descriptor import EnumDescriptor, FieldDescriptor
 from google.protobuf.message import Message
 
-from lbann._schema import unwrapped
+from lbann._schema import is_repeated, unwrapped
 from lbann.util import make_iterable
 
 _DESCRIPTIONS = {bool: "True or False", int: "whole numbers", float: "numbers"}
@@ -108,10 +108,10 @@ def _writer(field: FieldDescriptor) -> Callable[[Any, Any], None]:
         _fill(getattr(message, name), given if isinstance(given, (dict, Message)) else {"value": scalar(given)})
 
     if field.message_type is None:
-        return add_scalars if field.is_repeated else lambda message, given: setattr(message, name, scalar(given))
+        return add_scalars if is_repeated(field) else lambda message, given: setattr(message, name, scalar(given))
     if field.message_type.GetOptions().map_entry:
         return lambda message, given: getattr(message, name).update(given)
-    if field.is_repeated:
+    if is_repeated(field):
         return add_messages
     return set_wrapper if kind is not Message else lambda message, given: _fill(getattr(message, name), given)
 

@@ -7,7 +7,7 @@ from typing import Any
 from google.protobuf.descriptor import Descriptor, EnumDescriptor, FieldDescriptor
 
 from lbann._fields import python_type
-from lbann._schema import COMMENTS, unwrapped
+from lbann._schema import COMMENTS, is_repeated, unwrapped
 
 
 def enum_class(enum: EnumDescriptor) -> type:
@@ -19,7 +19,7 @@ def enum_class(enum: EnumDescriptor) -> type:
 def _type_name(field: FieldDescriptor) -> str:
     named = unwrapped(field).message_type or field.enum_type
     name = named.name if named else python_type(field).__name__
-    return f"list of {name}" if field.is_repeated else name
+    return f"list of {name}" if is_repeated(field) else name
 
 
 def _help(message: Descriptor) -> str:

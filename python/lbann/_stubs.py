@@ -10,6 +10,7 @@ from google.protobuf.message import Message
 
 from lbann import _classes, ops
 from lbann._fields import python_type
+from lbann._schema import is_repeated
 from lbann.core.layer import Layer
 from lbann.core.operators import Operator, Selection
 
@@ -44,7 +45,7 @@ def _annotation(field: FieldDescriptor) -> str:
     one = _ANNOTATIONS[python_type(field)]
     if one == "str":
         return "str | PathLike[str] | Part | Iterable[str | Part] | None"
-    return f"{one} | Iterable[{one}] | None" if field.is_repeated else f"{one} | None"
+    return f"{one} | Iterable[{one}] | None" if is_repeated(field) else f"{one} | None"
 
 
 def _keywords(source: Any) -> list[str]:
