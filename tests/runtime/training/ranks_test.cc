@@ -133,6 +133,19 @@ TEST_P(Ranks, BatchStatisticsStayWithinTheirGroup) {
   }
 }
 
+TEST_P(Ranks, ThoseThatWouldSplitASampleShareItsStatistics) {
+  const auto rank = static_cast<float>(WorldRank());
+  const std::vector<float> samples = {rank * rank, (rank + 4) * (rank + 4)};
+  const Graph graph;
+  const Layer y = BatchNormalization(Input(graph, DataField::kSamples),
+                                     {.attributes = {.parallel_strategy = ParallelStrategy{.height_groups = 2}}});
+  Session session(Export({.objective = {L2Norm2(y)}}), {.samples = {{1}}},
+                  {.device = GetParam(), .comm = MpiComm(MPI_COMM_WORLD)});
+  session.Step(Mode::kTraining, {8, samples});
+  // The squares of a group's four normalized values sum to 3.
+  EXPECT_NEAR(session.FinishPass(Mode::kTraining).objective, 0.75, 1e-5);
+}
+
 // Only the first rank touches the checkpoints, so each may have a working directory of its own.
 TEST_P(Ranks, AllStopWhenOneIsAskedAndContinueBitForBit) {
   const WorkingFolder folder;

@@ -11,15 +11,25 @@ namespace {
 
 using namespace ir;
 
+// In LBANN these ranks hold parts of the same samples, and so always share their statistics.
+int RanksOfASample(const lbann_data::ParallelStrategy& strategy) {
+  constexpr int64_t kMostPerAxis = 1024;
+  int64_t ranks = 1;
+  for (const int64_t groups : {strategy.depth_groups(), strategy.height_groups(), strategy.width_groups()})
+    ranks *= std::clamp<int64_t>(groups, 1, kMostPerAxis);
+  return static_cast<int>(ranks);
+}
+
 int RankGroup(const lbann_data::Layer::BatchNormalization& params, const LayerScope& scope) {
   const std::string& aggregation = params.stats_aggregation();
   if (aggregation == "global") return kAllRanks;
-  if (aggregation == "local") return 1;
+  const int least = RanksOfASample(scope.site().message.parallel_strategy());
+  if (aggregation == "local") return least;
   if (aggregation == "node_local") return kRanksOfANode;
   if (!aggregation.empty())
     throw scope.FailOnChoice("stats_aggregation", aggregation, {"local", "node_local", "global"});
   const int64_t size = params.statistics_group_size();
-  return size < 0 ? kAllRanks : static_cast<int>(std::clamp<int64_t>(size, 1, std::numeric_limits<int>::max()));
+  return size < 0 ? kAllRanks : static_cast<int>(std::clamp<int64_t>(size, least, std::numeric_limits<int>::max()));
 }
 
 // A group of ranks with one value for each channel would normalize it to 0, so then all ranks share their statistics.
