@@ -155,12 +155,6 @@ class TrainingResult:
     test: PassResult | None
     ending: Ending
 
-@final
-class Outcome:
-    result: TrainingResult
-    error_after_training: str
-    interruption: BaseException | None
-
 def train(
     experiment: Experiment,
     options: RunOptions,
@@ -172,7 +166,7 @@ def train(
     seconds_between_looks: float,
     stop_file: _Path,
     always_saves: bool,
-) -> Outcome: ...
+) -> tuple[TrainingResult, str, BaseException | None]: ...
 
 @final
 class Prediction:

@@ -79,6 +79,8 @@ def train(
         add_sources(run_options, sources)
         if isinstance(model, lbann.Model) and trainer is None and mini_batch_size is None:
             raise TypeError("an lbann.Model needs a mini_batch_size, or a trainer")
+        if isinstance(model, lbann.Model) and not by_role and data_reader is None:
+            raise TypeError("an lbann.Model needs data, such as weft.Data(x, labels=y), or a data_reader")
         experiment = to_experiment(
             model,
             trains=True,
@@ -95,7 +97,7 @@ def train(
     if sys.executable and not os.environ.get("WEFT_PYTHON"):
         os.environ["WEFT_PYTHON"] = sys.executable  # For Python readers and metrics.
 
-    outcome = _native.train(
+    result, error_after_training, interruption = _native.train(
         experiment,
         run_options,
         write_log=lambda text: print(text.decode(errors="replace"), end="", flush=True),
@@ -106,7 +108,7 @@ def train(
         stop_file=stop_file or "",
         always_saves=should_stop is not None or stop_file is not None,
     )
-    return _conclude(outcome, ranks)
+    return _conclude(from_native_training(result), error_after_training, interruption, ranks)
 
 
 def _check_data(by_role: Mapping[str, Data], sources: Mapping[str, Data], has_data_reader: bool) -> None:
@@ -120,12 +122,13 @@ def _check_data(by_role: Mapping[str, Data], sources: Mapping[str, Data], has_da
             raise TypeError(f"set {', '.join(each.reader)} on the experiment's reader {name!r}, not on its source")
 
 
-def _conclude(outcome: _native.Outcome, ranks: Ranks) -> TrainingResult:
-    result = from_native_training(outcome.result)
+def _conclude(
+    result: TrainingResult, error_after_training: str, interruption: BaseException | None, ranks: Ranks
+) -> TrainingResult:
     try:
-        if outcome.error_after_training:  # Other ranks may not know of it, and so may never meet.
-            raise ErrorAfterTraining(outcome.error_after_training) from outcome.interruption
-        ranks.meet("the end of train", outcome.interruption)
+        if error_after_training:  # Other ranks may not know of it, and so may never meet.
+            raise ErrorAfterTraining(error_after_training) from interruption
+        ranks.meet("the end of train", interruption)
     except (KeyboardInterrupt, ErrorAfterTraining) as error:
         error.result = result  # type: ignore[union-attr]
         raise

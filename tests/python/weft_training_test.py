@@ -118,6 +118,7 @@ class Training(Captured):
             ("comm must be an intracommunicator", {"comm": 0}),
             ("needs an optimizer", {"optimizer": None}),
             ("needs a mini_batch_size", {"mini_batch_size": None}),
+            ("needs data", {"data": None}),
             ("must be a weft.Data", {"data": SAMPLES}),
             ("standardise", {"data": weft.Data(SAMPLES, labels=CLASSES, standardise=True)}),
             ("has no field", {"overrides": ["model.epochs=1"]}),

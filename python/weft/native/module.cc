@@ -6,6 +6,7 @@ NB_MODULE(_native, module) {
   using namespace weft::python;
 
   nb::module_::import_("lbann._native");  // It binds `Experiment` and `Error`.
+  nb::set_leak_warnings(false);           // Whatever a script or another library keeps alive at exit would be reported.
   BindOptions(module);
   BindArraySource(module);
   BindRanks(module);

@@ -71,19 +71,15 @@ class PythonWriter final : public std::streambuf {
   std::string pending_;
 };
 
-struct Outcome {
-  TrainingResult result;
-  std::string error_after_training;  // Empty if there was none.
-  nb::object interruption;           // None if there was none.
-};
-
+// Returns the result, the text of an error after training or "", and what has interrupted the run or None.
 // `should_stop` is asked at most once in `seconds_between_looks`: with another busy thread, taking the GIL costs 5 ms.
-Outcome TrainWithoutGil(const Experiment& experiment, const RunOptions& options, nb::handle write_log,
-                        nb::handle write_warnings, bool has_terminal, nb::handle should_stop,
-                        double seconds_between_looks, const std::filesystem::path& stop_file, bool always_saves) {
+nb::tuple TrainWithoutGil(const Experiment& experiment, const RunOptions& options, nb::handle write_log,
+                          nb::handle write_warnings, bool has_terminal, nb::handle should_stop,
+                          double seconds_between_looks, const std::filesystem::path& stop_file, bool always_saves) {
   using Clock = std::chrono::steady_clock;
   Interruption interruption;
-  Outcome outcome;
+  TrainingResult result;
+  std::string error_after_training;
   Clock::time_point last_look;
   bool is_asked_to_stop = false;
   const auto is_requested = [&] {
@@ -98,15 +94,14 @@ Outcome TrainWithoutGil(const Experiment& experiment, const RunOptions& options,
     const nb::gil_scoped_release release;
     PythonWriter log_writer(write_log, interruption), warnings_writer(write_warnings, interruption);
     std::ostream log(&log_writer), warnings(&warnings_writer);
-    outcome.result = Train(experiment, options, {&log, &warnings, has_terminal ? &warnings : nullptr},
-                           {is_requested, stop_file, always_saves});
+    result = Train(experiment, options, {&log, &warnings, has_terminal ? &warnings : nullptr},
+                   {is_requested, stop_file, always_saves});
   } catch (const ErrorAfterTraining& error) {
-    outcome.result = error.result();
-    outcome.error_after_training = error.what();
+    result = error.result();
+    error_after_training = error.what();
   }
   interruption.RunSignalHandlers();  // A late signal would otherwise lose the result.
-  outcome.interruption = interruption.exception();
-  return outcome;
+  return nb::make_tuple(std::move(result), error_after_training, interruption.exception());
 }
 
 }  // namespace
@@ -123,10 +118,6 @@ void BindTraining(nb::module_& module) {
       .def_ro("validation", &TrainingResult::validation)
       .def_ro("test", &TrainingResult::test)
       .def_ro("ending", &TrainingResult::ending);
-  nb::class_<Outcome>(module, "Outcome")
-      .def_ro("result", &Outcome::result)
-      .def_ro("error_after_training", &Outcome::error_after_training)
-      .def_ro("interruption", &Outcome::interruption);
   module.def("train", TrainWithoutGil, nb::arg("experiment"), nb::arg("options"), nb::kw_only(), nb::arg("write_log"),
              nb::arg("write_warnings"), nb::arg("has_terminal"), nb::arg("should_stop"),
              nb::arg("seconds_between_looks"), nb::arg("stop_file"), nb::arg("always_saves"));
