@@ -1,7 +1,7 @@
 """Measures what a `Session` step costs from Python beyond its cost from C++, and fails if that exceeds 20 microseconds.
 
 Both run the same small perceptron on one CPU thread, in alternating rounds. The figure is the difference between the
-median rounds.
+median rounds, which are short so that few of them are interrupted by other processes.
 
 Usage: PYTHONPATH=build/python build/interop/bin/python bench/session_step.py [build/bin/bench_session_step]
 """
@@ -18,7 +18,7 @@ import numpy as np
 import lbann
 import weft
 
-BATCH_SIZE, FEATURES, STEPS, ROUNDS = 32, 16, 500, 201
+BATCH_SIZE, FEATURES, STEPS, ROUNDS = 32, 16, 50, 1001
 MOST_MICROSECONDS = 20
 
 
@@ -29,8 +29,8 @@ def perceptron() -> weft.Experiment:
     return lbann.proto.experiment(model=model, optimizer=lbann.SGD(learn_rate=1e-4))
 
 
-def time_python(session: weft.Session, dtype: type[np.floating]) -> float:
-    samples, responses = np.full((BATCH_SIZE, FEATURES), 0.5, dtype), np.ones((BATCH_SIZE, 1), dtype)
+def time_python(session: weft.Session) -> float:
+    samples, responses = np.full((BATCH_SIZE, FEATURES), 0.5, np.float32), np.ones((BATCH_SIZE, 1), np.float32)
     start = time.perf_counter()
     for _ in range(STEPS):
         session.step(samples, responses=responses)
@@ -40,11 +40,8 @@ def time_python(session: weft.Session, dtype: type[np.floating]) -> float:
 def main() -> None:
     program = sys.argv[1] if len(sys.argv) > 1 else Path(__file__).parents[1] / "build/bin/bench_session_step"
     experiment = perceptron()
-    sessions = {
-        dtype: weft.Session(experiment, weft.Dims(FEATURES, responses=1), device="cpu", threads=1)
-        for dtype in (np.float32, np.float64)
-    }
-    seconds: dict[str, list[float]] = {"C++": [], "float32": [], "float64": []}
+    session = weft.Session(experiment, weft.Dims(FEATURES, responses=1), device="cpu", threads=1)
+    cpp_rounds, python_rounds = [], []
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "perceptron.prototext")
         experiment.save(path)
@@ -53,16 +50,12 @@ def main() -> None:
             assert cpp.stdin and cpp.stdout
             for _ in range(ROUNDS):
                 print(file=cpp.stdin, flush=True)
-                seconds["C++"].append(float(cpp.stdout.readline()))
-                for dtype, session in sessions.items():
-                    seconds[dtype.__name__].append(time_python(session, dtype))
+                cpp_rounds.append(float(cpp.stdout.readline()))
+                python_rounds.append(time_python(session))
 
-    microseconds = {name: statistics.median(rounds) / STEPS * 1e6 for name, rounds in seconds.items()}
-    from_cpp = microseconds.pop("C++")
-    print(f"C++: {from_cpp:.1f} us per step")
-    for name, step in microseconds.items():
-        print(f"Python, {name}: {step:.1f} us per step, {step - from_cpp:.1f} us more")
-    if microseconds["float32"] - from_cpp > MOST_MICROSECONDS:
+    from_cpp, from_python = (statistics.median(rounds) / STEPS * 1e6 for rounds in (cpp_rounds, python_rounds))
+    print(f"C++ {from_cpp:.1f} us, Python {from_python:.1f} us: {from_python - from_cpp:.1f} us more")
+    if from_python - from_cpp > MOST_MICROSECONDS:
         sys.exit(f"a step from Python should cost at most {MOST_MICROSECONDS} us more")
 
 
