@@ -9,10 +9,11 @@ import sys
 import unittest
 from pathlib import Path
 
-import lbann
 import numpy as np
 from google.protobuf import text_format
 from scratch import ScratchTest, here
+
+import lbann
 
 
 def exported(**parts):

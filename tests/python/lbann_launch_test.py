@@ -11,11 +11,12 @@ import sys
 import unittest
 from pathlib import Path
 
-import lbann
 import numpy as np
+from scratch import ScratchTest, here
+
+import lbann
 from lbann.contrib.data.molecule_dataset import ChemTextDataset, ChemTokenType
 from lbann.util.data import construct_python_dataset_reader
-from scratch import ScratchTest, here
 
 
 def rows(file):

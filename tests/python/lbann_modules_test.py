@@ -11,15 +11,16 @@ import types
 import unittest
 from pathlib import Path
 
-import lbann
 import numpy as np
+from scratch import ScratchTest
+
+import lbann
 from lbann import modules
 from lbann.contrib.models.wide_resnet import WideResNet50_2
 from lbann.contrib.modules.fftshift import FFTShift
 from lbann.contrib.modules.radial_profile import RadialProfile
 from lbann.modules._building import constant_array
 from lbann.modules.transformer import encoding
-from scratch import ScratchTest
 
 
 def sigmoid(x):
