@@ -11,6 +11,7 @@ from google.protobuf.message import Message
 from lbann._native import Error
 
 import lbann
+from lbann._printing import write_log, write_warnings
 from weft import _native
 from weft._data import Data, add_sources
 from weft._experiments import Model, source_name, to_experiment
@@ -100,8 +101,8 @@ def train(
     result, error_after_training, interruption = _native.train(
         experiment,
         run_options,
-        write_log=lambda text: print(text.decode(errors="replace"), end="", flush=True),
-        write_warnings=lambda text: print(text.decode(errors="replace"), end="", file=sys.stderr, flush=True),
+        write_log=write_log,
+        write_warnings=write_warnings,
         has_terminal=sys.stderr is not None and sys.stderr.isatty(),
         should_stop=lambda: interrupt.is_pending or (should_stop is not None and bool(should_stop())),
         seconds_between_looks=SECONDS_BETWEEN_LOOKS_FOR_SIGNALS if should_stop is None else 0,

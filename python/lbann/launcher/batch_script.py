@@ -3,7 +3,6 @@
 import itertools
 import os
 import shlex
-import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -11,6 +10,7 @@ from typing import Any, TypeAlias
 from lbann import _native
 from lbann._native import Job, JobOptions, LaunchMode
 from lbann._origin import script_line
+from lbann._printing import write_log, write_warnings
 from lbann.util import make_iterable
 
 Command: TypeAlias = str | os.PathLike[str] | Iterable[Any]
@@ -93,10 +93,12 @@ class BatchScript:
         self._link_script_file(overwrite)
         if mode != LaunchMode.SETUP_ONLY:
             self._set_logs_aside()
-        status, job_id = job.launch(mode, sys.stdout, sys.stderr)
+        status, job_id, interruption = job.launch(mode, write_log, write_warnings)
+        if interruption:
+            raise interruption
         if mode == LaunchMode.SUBMIT:
             print(f"Submitted job {job_id}")
-        return status
+        return int(status)
 
     def _link_script_file(self, overwrite: bool) -> None:
         script, wanted = Path(self.work_dir, "batch.sh"), Path(self.script_file)

@@ -1,7 +1,7 @@
 #include "bindings.h"
 #include "frontend/launcher/job.h"
 #include "frontend/launcher/work_directory.h"
-#include "python_stream.h"
+#include "python_calls.h"
 
 namespace weft::python {
 namespace {
@@ -27,18 +27,21 @@ void AddParallelCommand(Job& job, const Words& words, const std::filesystem::pat
                          PositionOf(at));
 }
 
-// At Ctrl-C the job writes its checkpoint, and only then does the script get its KeyboardInterrupt.
-std::pair<int, std::string> Launch(const Job& job, LaunchMode mode, nb::object out, nb::object err) {
+// Returns the status, the job's id, and what has interrupted the wait or None. The job has then written its checkpoint.
+nb::tuple Launch(const Job& job, LaunchMode mode, nb::handle write_log, nb::handle write_warnings) {
   Interruption interruption;
-  PythonStream log(std::move(out), interruption), warnings(std::move(err), interruption);
-  for (const std::string& notice : job.Notices()) warnings << notice + "\n";
   LaunchResult result;
   {
-    const nb::gil_scoped_release unlocked;
-    result = job.Launch(mode, {&log, &warnings}, [&] { return interruption.HasHappened(); });
+    const nb::gil_scoped_release release;
+    PythonWriter log_writer(write_log, interruption), warnings_writer(write_warnings, interruption);
+    std::ostream log(&log_writer), warnings(&warnings_writer);
+    for (const std::string& notice : job.Notices()) warnings << notice << "\n";
+    result = job.Launch(mode, {&log, &warnings}, [&] {
+      interruption.RunSignalHandlers();
+      return interruption.has_come();
+    });
   }
-  interruption.Rethrow();
-  return {result.status, result.job_id};
+  return nb::make_tuple(result.status, result.job_id, interruption.exception());
 }
 
 void BindJobOptions(nb::module_& module) {
