@@ -5,6 +5,10 @@ import sys
 Origin = tuple[str, int]  # A file and a line.
 
 
+def cite(origin: Origin) -> str:
+    return f"{origin[0]}:{origin[1]}"
+
+
 def script_line() -> Origin:
     """The innermost call from outside our packages."""
     frame = sys._getframe(1)

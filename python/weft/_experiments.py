@@ -13,7 +13,7 @@ from google.protobuf.message import Message
 from lbann._native import Experiment
 
 import lbann
-from lbann._origin import script_line
+from lbann._origin import cite, script_line
 from weft import _native
 from weft._data import Data
 
@@ -50,7 +50,7 @@ def to_experiment(
         overrides = [_override_of_readers(data_by_role), *overrides]
     if mini_batch_size is not None:
         overrides = [f"trainer.mini_batch_size={operator.index(mini_batch_size)}", *overrides]
-    return _native.overridden(experiment, overrides, str(script_line())) if overrides else experiment
+    return _native.overridden(experiment, overrides, cite(script_line())) if overrides else experiment
 
 
 def _override_of_readers(data_by_role: Mapping[str, Data]) -> str:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import lbann
 from lbann._fields import lasting
 from lbann._messages import model_pb2
+from lbann._origin import cite
 from lbann.core.choices import Callback
 from lbann.core.layer import Layer, Layers, as_layers, traverse_layer_graph
 from lbann.core.metric import BaseMetric, Metric
@@ -97,8 +98,8 @@ class Model(Part):
         for layer in (*named, *self._results()):
             if isinstance(layer, Layer) and layer not in inside:
                 raise lbann.Error(
-                    f"{layer._place}: error: {layer!r} is not in the model, which refers to it\n"
-                    f"  {self._place}: note: the model holds what was connected to its layers when it was made here"
+                    f"{cite(layer._origin)}: error: {layer!r} is not in the model, which refers to it\n"
+                    f"  {cite(self._origin)}: note: the model holds what was connected to its layers when it was made here"
                 ) from None
 
     def _all_weights(self) -> WeightsSet:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from typing import Any, ClassVar
 
 from lbann._fields import FieldError, lasting, refuse_unknown, set_fields
-from lbann._origin import Origin, script_line
+from lbann._origin import Origin, cite, script_line
 
 
 class Part:
@@ -17,10 +17,6 @@ class Part:
         part = super().__new__(cls)
         part._origin = script_line()
         return part
-
-    @property
-    def _place(self) -> str:
-        return f"{self._origin[0]}:{self._origin[1]}"
 
     def __repr__(self) -> str:
         name = getattr(self, "name", None)
@@ -36,7 +32,7 @@ class Part:
         except FieldError as error:
             if error.is_placed:
                 raise
-            placed = FieldError(f"{self._place}: error: {self!r}: {error}")
+            placed = FieldError(f"{cite(self._origin)}: error: {self!r}: {error}")
             placed.is_placed = True
             raise placed from None
 

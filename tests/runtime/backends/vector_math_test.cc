@@ -33,5 +33,16 @@ TEST(VectorMath, FollowsEachFormulaInBothWidths) {
   ExpectFormulasWithin(2e-15);
 }
 
+TEST(VectorMath, DrawsFollowTheirFormulaInOneStreamOrSeveral) {
+  constexpr int kCount = 37;
+  for (const int streams : {1, 2}) {
+    std::vector<double> steps(kCount, -5), names(kCount), counters(kCount), got(kCount);
+    for (int i = 0; i < kCount; ++i) names[i] = 0x1p51 + i % streams, counters[i] = i * (0x1p46 + 1);
+    runtime::DrawUniform(steps.data(), names.data(), counters.data(), got.data(), kCount);
+    for (int i = 0; i < kCount; ++i)
+      EXPECT_EQ(got[i], ir::Evaluate(ir::ScalarOp::kRandom, steps[i], names[i], counters[i]));
+  }
+}
+
 }  // namespace
 }  // namespace weft::testing

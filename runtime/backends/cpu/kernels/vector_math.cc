@@ -252,8 +252,8 @@ void Map(const void* left, const void* middle, const void* right, void* result, 
   }
 }
 
-// The formula of `kRandom`. Nearly every block draws from one stream, whose key is then mixed only once.
-void DrawUniform(const void* a, const void* b, const void* c, void* result, int64_t count) {
+// Nearly every block draws from one stream, whose key is then mixed only once.
+void Draw(const void* a, const void* b, const void* c, void* result, int64_t count) {
   const auto *first = static_cast<const double*>(a), *second = static_cast<const double*>(b),
              *counters = static_cast<const double*>(c);
   const auto bits = [](double whole) { return static_cast<uint64_t>(static_cast<int64_t>(whole)); };
@@ -284,7 +284,6 @@ BlockFunction FindAmong(ScalarOp op, bool is_wide) {
 
 BlockFunction Find(ScalarOp op, bool is_wide) {
   using enum ScalarOp;
-  if (op == kRandom) return DrawUniform;
 #ifdef WEFT_SLEEF_FUNCTION
   if (const BlockFunction found =
           FindAmong<kSin, kCos, kTan, kAsin, kAcos, kAtan, kAtanh, kErf, kInverseErf, kRemainder, kPow>(op, is_wide))
@@ -386,6 +385,7 @@ HWY_AFTER_NAMESPACE();
 namespace weft::runtime {
 
 HWY_EXPORT(Find);
+HWY_EXPORT(Draw);
 HWY_EXPORT(FoldFloats);
 HWY_EXPORT(FoldDoubles);
 HWY_EXPORT(RepeatFloat);
@@ -394,6 +394,9 @@ HWY_EXPORT(Softmax);
 HWY_EXPORT(SoftmaxGradient);
 
 BlockFunction Vectorized(ir::ScalarOp op, bool is_wide) { return HWY_DYNAMIC_DISPATCH(Find)(op, is_wide); }
+void DrawUniform(const void* a, const void* b, const void* c, void* result, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(Draw)(a, b, c, result, count);
+}
 float Fold(ir::Reduction reduction, const float* values, int64_t count) {
   return HWY_DYNAMIC_DISPATCH(FoldFloats)(reduction, values, count);
 }

@@ -16,6 +16,8 @@ using BlockFunction = void (*)(const void* a, const void* b, const void* c, void
 
 // Null for an operation that has no such form.
 BlockFunction Vectorized(ir::ScalarOp op, bool is_wide);
+// The formula of `kRandom`, on doubles that hold integers. The counters, `c`, must lie in [0, 2^52).
+void DrawUniform(const void* a, const void* b, const void* c, void* result, int64_t count);
 
 void Repeat(float value, float* values, int64_t count);
 void Repeat(double value, double* values, int64_t count);

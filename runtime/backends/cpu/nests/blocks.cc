@@ -39,6 +39,7 @@ void CopyRun(const From* from, int64_t from_stride, To* to, int64_t to_stride, i
 }  // namespace
 
 BlockFunction BlockFunctionOf(ir::ScalarOp op, bool is_wide) {
+  if (op == ir::ScalarOp::kRandom) return DrawUniform;
   if (const BlockFunction vectorized = Vectorized(op, is_wide)) return vectorized;
   return WithFloatType(is_wide, [&]<class T>(T) {
     return ir::WithFormula<T>(op, []<class Formula>(Formula) -> BlockFunction {
