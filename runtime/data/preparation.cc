@@ -112,6 +112,12 @@ void Preparation::CheckFollowsFirstReader(const ReaderSpec& spec, const OpenedRe
   own.of_samples.erase(own.of_samples.begin(), own.of_samples.begin() + std::ssize(reader.raw->facts.first_steps));
   if (!first_) first_.emplace(spec.At(), own);
   first_->second.CheckImageLayout(own, spec.At());
+  if (spec.params.name() == "jag_conduit" && !first_->second.features.empty() &&
+      (own.features != first_->second.features || own.responses != first_->second.responses)) {
+    throw Error(spec.At(), "the reader's files have other scalars or inputs than the first one's, or in another order")
+        .Note(first_->first, "this is the first")
+        .Hint("list them in jag_scalar_keys and jag_input_keys");
+  }
   if (own.of_samples == first_->second.of_samples) return;
   throw Error(spec.At(), "the reader scales or normalizes its samples otherwise than the first one does")
       .Note(first_->first, "this is the first")

@@ -157,6 +157,15 @@ class SchemaTest(ListTest):
                 file.close()
                 self.assertIn(cause, self.refusal(reader(GROUPS), BOTH, at))
 
+    def test_an_image_of_another_shape_is_refused(self):
+        for group, cause in (("11", "but the first sample's has [2, 3, 2]"), ("10", "but the schema calls for")):
+            self.write_list("CONDUIT_HDF5_INCLUSION", "2 1 1", "d", "1.h5 2 1 run/10 run/11")
+            Path("experiment.yaml").write_text(EXPERIMENT_SCHEMA % "transpose: chw")
+            with h5py.File("d/1.h5", "a") as file:
+                path = f"run/{group}/out/(0.0, 0.0)/0.0"
+                file[path] = file.pop(path)[()].transpose(2, 0, 1)
+            self.assertIn(cause, self.refusal(reader(GROUPS), BOTH, "data.yaml:5"))
+
     def test_a_restart_follows_moved_data_and_refuses_other_samples(self):
         self.write_regression(reader(GROUPS + "shuffle: true"))
         whole = self.weft("train", "e.prototext").stdout
@@ -196,6 +205,14 @@ class JagTest(ListTest):
         samples, responses = self.read(reader(JAG), BOTH, ["--metadata=meta"], ranks=2)
         assert_allclose(samples, JAG_SAMPLES, 1e-6)
         assert_allclose(responses, RESPONSES[:, [1, 0]], 1e-6)
+
+    def test_readers_must_find_the_scalars_in_one_order(self):
+        self.write_metadata()
+        with h5py.File("d/1.h5", "a") as file:
+            file["run/10/in/c:(4,3)"] = file.pop("run/10/in/c:(4,3)")[()]
+        self.write_list("CONDUIT_HDF5_EXCLUSION", "3 0 1", "d", "1.h5 3 0", name="other")
+        self.write_dumper(reader(JAG) + reader(JAG.replace('"list"', '"other"'), "test"), BOTH)
+        self.assertIn("in another order", self.weft("train", "e.prototext", "--metadata=meta", status=1).stderr)
 
     def test_a_slice_cuts_between_the_parts_also_when_it_predicts_for_another_list(self):
         self.write_metadata()

@@ -120,6 +120,7 @@ class JagMetadata {
       if (!ArePossibleDims(dims))
         throw Error(At("image_height"), "an image cannot have the height, width and channels " + DescribeDims(dims));
       image.size = CheckedProduct(dims);
+      image.dims = dims;
     }
     if (schema_.split_jag_image_channels()) image.layout = Piece::Channels::kMovedFirst;
     const Repeated<JagScaling>& scalings = normalization_.jag_image_normalization_params();
@@ -185,7 +186,11 @@ std::unique_ptr<Dataset> OpenJag(const ReaderSpec& spec) {
     dims.response_slice_points = metadata.Pack(metadata.schema().dependent(), *groups, packing.responses);
     dims.responses = std::vector{dims.response_slice_points.back()};
   }
-  return DatasetOfGroups(spec, std::move(groups), std::move(packing), std::move(dims));
+  std::unique_ptr<Dataset> dataset = DatasetOfGroups(spec, std::move(groups), packing, std::move(dims));
+  // Without keys, the files decide the order. As names, it is compared between readers, and with trained weights.
+  for (const Piece& piece : packing.samples) dataset->facts.features.push_back(piece.key);
+  for (const Piece& piece : packing.responses) dataset->facts.responses.push_back(piece.key);
+  return dataset;
 }
 
 }  // namespace weft::runtime

@@ -4,12 +4,33 @@
 
 #include <cmath>
 
+#include "base/dims.h"
 #include "base/host_memory.h"
 #include "base/spelling.h"
 #include "runtime/data/store.h"
 
 namespace weft::runtime {
 namespace {
+
+std::vector<int64_t> WithoutUnitDims(std::vector<int64_t> dims) {
+  std::erase(dims, 1);
+  return dims;
+}
+
+// A dataset may be stored with fewer axes than it has, but other dims on as many axes mean another order of its values.
+void CheckShape(const Hdf5Dataset& dataset, const Piece& piece, const char* decided_by) {
+  const std::vector<int64_t> dims = WithoutUnitDims(dataset.dims()), wanted = WithoutUnitDims(piece.dims);
+  if (dims.size() == wanted.size() && dims != wanted)
+    throw dataset.Fault(
+        absl::StrCat("has the dims ", DescribeDims(dims), ", but ", decided_by, " ", DescribeDims(wanted)));
+  const bool uses_channels =
+      piece.layout == Piece::Channels::kMovedFirst || piece.scales.size() > 1 || piece.biases.size() > 1;
+  const bool are_first = piece.layout == Piece::Channels::kFirst;
+  if (uses_channels && piece.channels > 1 && dims.size() > 2 &&
+      (are_first ? dims.front() : dims.back()) != piece.channels)
+    throw dataset.Fault(absl::StrCat("has the dims ", DescribeDims(dims), ", but its ", piece.channels,
+                                     " channels are said to come ", are_first ? "first" : "last"));
+}
 
 int64_t CheckedSize(const Hdf5Dataset& dataset, const Piece& piece, const char* decided_by) {
   const int64_t size = *CheckedProduct(dataset.dims());
@@ -19,6 +40,7 @@ int64_t CheckedSize(const Hdf5Dataset& dataset, const Piece& piece, const char* 
   if (size % piece.channels != 0)
     throw dataset.Fault(
         absl::StrCat("has ", Counted(size, "value"), ", which cannot be ", piece.channels, " channels"));
+  CheckShape(dataset, piece, decided_by);
   return size;
 }
 
@@ -140,6 +162,7 @@ int64_t MeasurePieces(const ListedGroups& groups, std::span<Piece> pieces) {
   for (Piece& piece : pieces) {
     const Hdf5Dataset dataset = first.Open(piece.key, piece.named_at);
     piece.size = CheckedSize(dataset, piece, "the schema calls for");
+    piece.dims = dataset.dims();
     total += *piece.size;
     if (const auto shortfall = MemoryShortfall(total, sizeof(double))) throw dataset.Fault(*shortfall);
   }

@@ -16,6 +16,7 @@ struct Piece {
   std::string key;
   SourcePosition named_at;
   std::optional<int64_t> size{};  // If it is not stated, the first sample decides.
+  std::vector<int64_t> dims{};    // In the stored order. Likewise.
   int64_t channels = 1;
   Channels layout = Channels::kLast;
   Rounding rounding = Rounding::kNone;       // Comes before the scaling.

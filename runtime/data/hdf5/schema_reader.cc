@@ -48,8 +48,11 @@ Piece PieceOfLeaf(const SchemaLeaf& leaf) {
   if (piece.channels > 1) piece.layout = LayoutOfLeaf(leaf);
   // As in LBANN, dims that nothing depends on are not compared with the data.
   if (const auto dims = ImageDimsOfLeaf(leaf);
-      dims && (piece.layout == Piece::Channels::kMovedFirst || leaf.Find("pack") == nullptr))
+      dims && (piece.layout == Piece::Channels::kMovedFirst || leaf.Find("pack") == nullptr)) {
     piece.size = CheckedProduct(*dims);
+    piece.dims = *dims;
+    if (piece.layout == Piece::Channels::kMovedFirst) std::ranges::rotate(piece.dims, piece.dims.begin() + 1);
+  }
   if (const Directive* coerce = leaf.Find("coerce");
       coerce != nullptr && coerce->word != "double" && coerce->word != "float64")
     piece.rounding = coerce->word.starts_with("float") ? Piece::Rounding::kToFloat : Piece::Rounding::kToWhole;
