@@ -44,8 +44,8 @@ endfunction()
 
 weft_python_module(lbann frontend frontend/launcher)
 target_compile_definitions(weft_python_lbann PRIVATE WEFT_HAS_CUDA=$<BOOL:${WEFT_HAS_CUDA}>)
-weft_python_module(weft runtime proto/io runtime/comm runtime/formats)
-target_link_libraries(weft_python_weft PRIVATE MPI::MPI_CXX ${CMAKE_DL_LIBS})
+weft_python_module(weft runtime proto/io runtime/comm runtime/data)
+target_link_libraries(weft_python_weft PRIVATE MPI::MPI_CXX OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 
 add_custom_command(
   OUTPUT ${staged}/lbann/schema.pb

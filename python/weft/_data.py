@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+import lbann
+from lbann._fields import refuse_unknown
 from weft import _native
 from weft._arrays import FLOAT32, Floats, check_class_numbers, check_rows, to_exact_floats, to_floats, to_rows
 
@@ -72,6 +74,8 @@ class Data:
         num_labels: int | None = None,
         **reader: Any,
     ) -> None:
+        keywords = ("labels", "responses", "lengths", *lbann.reader_pb2.Reader.DESCRIPTOR.fields_by_name)
+        refuse_unknown("Data", reader, keywords)
         self.samples = to_exact_floats(to_rows(samples, "samples"), "samples")
         if self.samples.size == 0:
             raise ValueError(f"samples is empty: its shape is {self.samples.shape}")

@@ -16,6 +16,7 @@ import lbann
 from weft import _native
 from weft._arrays import FLOAT32, FLOAT64, Floats, check_rows, to_field, to_floats, to_rows
 from weft._data import Data, Dims, dims_of, to_native_dims
+from weft._default_names import DefaultNames
 from weft._experiments import Model, to_experiment
 from weft._options import DeviceOptions, to_native_options
 from weft._weights import AnyWeights, to_native_weights
@@ -66,7 +67,8 @@ class Predictor:
         **options: Unpack[DeviceOptions],
     ) -> None:
         run_options = to_native_options(options, DeviceOptions)
-        stored = to_native_weights(weights)
+        self._names = DefaultNames(model)
+        stored = self._names.apply(to_native_weights(weights))
         prediction = _to_prediction(stored, layers, dims, in_double)
         self._batch_size = operator.index(max_batch_size)
         self._dtype = FLOAT64 if prediction.in_double else FLOAT32
@@ -107,7 +109,7 @@ class Predictor:
 
     def set_weights(self, weights: AnyWeights) -> None:
         """Takes newer values of the same weights. It compiles again only if they bring other preprocessing."""
-        stored = to_native_weights(weights)
+        stored = self._names.apply(to_native_weights(weights))
         with self._lock:
             self._native.set_weights(stored)
             self._read_dims()
@@ -128,7 +130,7 @@ def export_onnx(
     in_double: bool | None = None,
 ) -> None:
     """Writes what a `Predictor` of the same arguments computes as an ONNX file, whose input is named "samples"."""
-    stored = to_native_weights(weights)
+    stored = DefaultNames(model).apply(to_native_weights(weights))
     prediction = _to_prediction(stored, layers, dims, in_double)
     _native.export_onnx(to_experiment(model, trains=False), stored, path, prediction)
 
@@ -141,6 +143,8 @@ def _to_prediction(
             "the weights lack their preprocessing, which a plain dict does not hold; "
             "pass the weft.Weights that training gave, or for weights from elsewhere, pass dims"
         )
+    if isinstance(dims, Data) and (fields := dims.reader.keys() - {"shuffle", "validation_fraction"}):
+        raise TypeError(f"only the weights bring preprocessing, so {min(fields)} would have no effect")
     listed = layers if isinstance(layers, Sequence) and not isinstance(layers, str) else [layers]
     return _native.Prediction(
         [layer if isinstance(layer, str) else layer.name for layer in listed],

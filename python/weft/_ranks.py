@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import functools
 import os
@@ -18,7 +19,7 @@ from weft import _native
 from weft._arrays import Floats
 from weft._interrupts import interrupt
 
-_INTERRUPTED = "was interrupted"
+_INTERRUPTED, _ENDED = "was interrupted", "has ended its script"
 # The attribute that marks an exception after which no rank waits for another.
 _ON_ALL_RANKS = "_weft_is_on_all_ranks"
 
@@ -66,11 +67,27 @@ def _end_job_on_uncaught_exception() -> None:
     sys.excepthook = hook
 
 
+@functools.cache
+def _world() -> _native.Ranks:
+    """All calls on the whole job meet here, so that a rank whose script has ended can tell the others."""
+    world, process = _native.Ranks(_native.world_handle()), os.getpid()
+
+    @atexit.register
+    def leave() -> None:
+        with contextlib.suppress(Error):  # The script has finalized MPI.
+            while os.getpid() == process and _native.world_handle() is not None and world.disagreement(_ENDED):
+                pass
+        _world.cache_clear()
+
+    return world
+
+
 class Ranks:
     """Before each call that communicates, the ranks meet: either all of them make it, or all of them raise."""
 
     def __init__(self, comm: Comm) -> None:
-        self.native = _native.Ranks(_handle_of(comm))
+        handle = _handle_of(comm)
+        self.native = _world() if handle is not None and comm in ("world", None) else _native.Ranks(handle)
         self.rank, self.size = self.native.rank, self.native.size
         if self.size > 1:
             interrupt.defer_for(self)

@@ -15,11 +15,20 @@ import lbann
 from weft import _native
 from weft._arrays import FLOAT32, Floats, check_class_numbers, check_rows, to_field, to_floats, to_rows
 from weft._data import Data, Dims, dims_of, to_native_dims
+from weft._default_names import DefaultNames
 from weft._experiments import Model, to_experiment
 from weft._options import SessionOptions, choose, to_native_options
 from weft._ranks import Ranks
 from weft._results import PassResult, from_native_pass
-from weft._weights import AnyWeights, LoadReport, Weights, from_native_weights, to_native_tensor, to_native_weights
+from weft._weights import (
+    HINT_ON_NAMES,
+    AnyWeights,
+    LoadReport,
+    Weights,
+    from_native_weights,
+    to_native_tensor,
+    to_native_weights,
+)
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -61,6 +70,7 @@ class Session:
             self._ranks.native.apply_to(run_options)
             experiment = to_experiment(model, trains=True, optimizer=optimizer, trainer=trainer, overrides=overrides)
         self._native = _native.Session(experiment, to_native_dims(self._dims), run_options)
+        self._names = DefaultNames(model)
         self._lock = threading.RLock()  # Reentrant for a signal handler that saves the weights.
         self._modes_under_way: set[Mode] = set()
         self._has_compared_samples = self._ranks.size == 1
@@ -137,12 +147,12 @@ class Session:
             return from_native_pass(self._native.finish_pass(native_mode))
 
     def weights(self) -> Weights:
-        """A copy of all weights, which a `Predictor` takes as it is."""
+        """A copy of all weights, which a `Predictor` takes as it is. All ranks must call it, also if only one saves."""
         with self._lock:
             self._ranks.meet("weights()")
             stored = self._native.all_weights()
         preprocessing = stored.preprocessing or _native.preprocessing_of_raw(to_native_dims(self._dims))
-        return from_native_weights(stored.tensors, preprocessing)
+        return from_native_weights(stored.tensors, self._names.record(self.weights_names, preprocessing))
 
     def weights_named(self, name: str) -> Floats:
         """A copy of one tensor."""
@@ -164,8 +174,12 @@ class Session:
         """
         with self._lock:
             with self._ranks.preparing("load_weights()"):
-                stored = to_native_weights(weights)
+                stored = self._names.apply(to_native_weights(weights))
             report = self._native.load_weights(stored)
+        if not report.loaded:
+            raise ValueError(f"none of the arrays fits the weights {self.weights_names}; {HINT_ON_NAMES}")
+        if left_out := report.missing + report.wrong_shape:
+            warnings.warn(f"no array fits the weights {left_out}, which keep their values", stacklevel=2)
         if _native.needs_doubles(stored.preprocessing):
             warnings.warn("a Session takes float32, which leaves these weights' data under four digits", stacklevel=2)
         return LoadReport(report.loaded, report.missing, report.wrong_shape, report.unused)

@@ -14,6 +14,7 @@ import lbann
 from lbann._printing import write_log, write_warnings
 from weft import _native
 from weft._data import Data, add_sources
+from weft._default_names import DefaultNames
 from weft._experiments import Model, source_name, to_experiment
 from weft._interrupts import interrupt
 from weft._options import TrainOptions, to_native_options
@@ -109,7 +110,10 @@ def train(
         stop_file=stop_file or "",
         always_saves=should_stop is not None or stop_file is not None,
     )
-    return _conclude(from_native_training(result), error_after_training, interruption, ranks)
+    converted = from_native_training(result)
+    weights = converted.weights
+    weights.preprocessing = DefaultNames(model).record(list(weights), weights.preprocessing)
+    return _conclude(converted, error_after_training, interruption, ranks)
 
 
 def _check_data(by_role: Mapping[str, Data], sources: Mapping[str, Data], has_data_reader: bool) -> None:

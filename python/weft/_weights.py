@@ -16,6 +16,7 @@ from weft import _native
 from weft._arrays import FLOAT32, FLOAT64, Floats, to_floats, to_numbers
 
 AnyWeights: TypeAlias = Mapping[str, ArrayLike] | str | os.PathLike[str]
+HINT_ON_NAMES = "default names count all the layers that this process has made, so give each layer with weights a name"
 
 
 class Weights(dict[str, Floats]):

@@ -3,6 +3,7 @@
 #include "base/dims.h"
 #include "base/spelling.h"
 #include "runtime/data/reader.h"
+#include "runtime/data/summed_source.h"
 
 namespace weft::runtime {
 namespace {
@@ -13,6 +14,7 @@ class SourceDataset final : public Dataset {
       : Dataset(source->dims()), source_(std::move(source)), size_(source_->size()) {
     facts.is_slow = true;
     facts.has_doubles = source_->has_doubles();
+    if (const auto* summed = dynamic_cast<const SummedSource*>(source_.get())) facts.sums["name"] = summed->Sum();
   }
 
   int64_t size() const override { return size_; }

@@ -55,6 +55,34 @@ class RanksTest(InScratchFolder):
         self.assertEqual(done.stdout.count("training epoch 1 objective function"), 1)
         self.assertEqual(done.stderr.count("3 ranks"), 2)
 
+    def test_a_rank_that_ends_its_script_leaves_none_waiting(self):
+        done = self.run_ranks("""
+            session = weft.Session(classifier(), data.dims, **options)
+            if weft.rank() == 0:
+                with check.assertRaisesRegex(weft.Error, r"is at weights.., but rank 1 has ended its script"):
+                    session.weights()
+            print("passed")
+            """)
+        self.assertEqual(done.stdout.count("passed"), 2)
+
+    def test_a_forked_child_has_threads_of_its_own(self):
+        self.run_script(
+            START_OF_SCRIPT
+            + textwrap.dedent("""
+            import multiprocessing
+            x = lbann.Input(data_field="samples")
+            model = lbann.Model(1, objective_function=lbann.L2Norm2(lbann.FullyConnected(x, num_neurons=512)))
+
+            def objective():
+                wide = weft.Data(np.ones((256, 512)))
+                return weft.train(model, wide, mini_batch_size=256, **options | {"threads": 2}).training[0].objective
+
+            first = objective()
+            with multiprocessing.get_context("fork").Pool(1) as pool:
+                check.assertEqual(pool.apply_async(objective).get(120), first)
+            """)
+        )
+
     def test_ctrl_c_on_one_rank_stops_all_before_the_same_step(self):
         done = self.run_ranks("""
             import time

@@ -99,7 +99,8 @@ class SessionTest(unittest.TestCase):
         before = session.weights()["w"]
         report = session.load_weights({"w": START * 2, "other": [1]})
         self.assertEqual(report, weft.LoadReport(loaded=["w"], missing=[], wrong_shape=[], unused=["other"]))
-        self.assertEqual(session.load_weights({"w": START.T}).wrong_shape, ["w"])
+        with self.assertRaisesRegex(ValueError, "none of the arrays fits"):
+            session.load_weights({"w": START.T})
         np.testing.assert_array_equal(session.weights_named("w"), START * 2)
         del session
         self.assertTrue(before.flags.owndata)

@@ -30,6 +30,7 @@ from weft_support import (
 
 import lbann
 import weft
+from lbann.modules import FullyConnectedModule
 
 IN_ORDER = weft.Data(SAMPLES, labels=CLASSES, shuffle=False)
 
@@ -90,6 +91,35 @@ class Training(Captured):
         for samples in (SAMPLES, SAMPLES.astype(np.float64)):
             self.assertIs(weft.Data(samples).samples, samples)
 
+    def test_a_misspelled_field_is_refused_at_once(self):
+        with self.assertRaisesRegex(ValueError, "did you mean responses"):
+            weft.Data(SAMPLES, response=CLASSES)
+
+    def test_default_names_follow_the_graph_and_not_the_order_of_making(self):
+        def two_heads(make, order):
+            x = lbann.Input(data_field="samples")
+            heads = [make(x), make(x)][::order]
+            loss = lbann.MeanSquaredError(lbann.Concatenation(heads), lbann.Input(data_field="responses"))
+            return lbann.Model(200, objective_function=loss)
+
+        want = SAMPLES[:, :2] * [1, -2]
+        for make in (lambda x: lbann.FullyConnected(x, num_neurons=1), lambda x: FullyConnectedModule(1, False)(x)):
+            lbann.Layer.global_count = FullyConnectedModule.global_count = 0
+            train(two_heads(make, 1), weft.Data(SAMPLES, responses=want)).weights.save("w.safetensors")
+            lbann.Layer.global_count = FullyConnectedModule.global_count = 0
+            for _ in ("swapped names", "new names"):
+                predictor = weft.Predictor(two_heads(make, -1), "w.safetensors", device="cpu")
+                np.testing.assert_allclose(predictor.predict(SAMPLES), want, atol=1e-3)
+
+    def test_a_restart_refuses_arrays_with_one_other_number(self):
+        model = classifier(callbacks=[lbann.CallbackCheckpoint(checkpoint_dir="saved", checkpoint_epochs=1)])
+        train(model)
+        for row in range(1, 4):
+            changed = np.array(SAMPLES)
+            changed[row, 0] += 1e-5
+            with self.assertRaisesRegex(weft.Error, 'other content in "train arrays"'):
+                train(model, weft.Data(changed, labels=CLASSES, shuffle=False))
+
     def test_bad_data_is_refused_with_its_cause(self):
         for message, samples, fields in [
             ("22 samples, but labels has 21 rows", SAMPLES, {"labels": CLASSES[1:]}),
@@ -120,7 +150,6 @@ class Training(Captured):
             ("needs a mini_batch_size", {"mini_batch_size": None}),
             ("needs data", {"data": None}),
             ("must be a weft.Data", {"data": SAMPLES}),
-            ("standardise", {"data": weft.Data(SAMPLES, labels=CLASSES, standardise=True)}),
             ("has no field", {"overrides": ["model.epochs=1"]}),
             ("go with an lbann.Model", {"model": "e.prototext"}),
         ]:

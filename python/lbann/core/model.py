@@ -99,7 +99,7 @@ class Model(Part):
             if isinstance(layer, Layer) and layer not in inside:
                 raise lbann.Error(
                     f"{cite(layer._origin)}: error: {layer!r} is not in the model, which refers to it\n"
-                    f"  {cite(self._origin)}: note: the model holds what was connected to its layers when it was made here"
+                    f"  {cite(self._origin)}: note: the model holds what was connected when it was made here"
                 ) from None
 
     def _all_weights(self) -> WeightsSet:

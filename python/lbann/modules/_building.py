@@ -12,11 +12,16 @@ from lbann.util import make_iterable
 SomeWeights: TypeAlias = lbann.Weights | Iterable[lbann.Weights]
 Activation: TypeAlias = type[lbann.Layer] | lbann.Layer | None
 
+DEFAULT_NAMES: set[str] = set()  # Those that modules have got so far.
+
 
 def numbered(kind: Any, prefix: str, name: str | None) -> str:
     """Counts a new module of this kind, and returns its name."""
     kind.global_count += 1
-    return name or f"{prefix}{kind.global_count}"
+    if not name:
+        name = f"{prefix}{kind.global_count}"
+        DEFAULT_NAMES.add(name)
+    return name
 
 
 def zeros() -> lbann.Initializer:

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "bindings.h"
+#include "runtime/data/summed_source.h"
 #include "weft/session.h"
 
 namespace weft::python {
@@ -23,7 +24,7 @@ void CopyRow(const FloatsOrDoubles& array, int64_t index, std::span<Number> into
   HoldsDoubles(array) ? copy(static_cast<const double*>(array.data())) : copy(static_cast<const float*>(array.data()));
 }
 
-class ArraySource final : public DataSource {
+class ArraySource final : public runtime::SummedSource {
  public:
   ArraySource(DataDims dims, FloatsOrDoubles samples, FloatsOrDoubles labels, FloatsOrDoubles responses,
               FloatsOrDoubles lengths)
@@ -45,6 +46,19 @@ class ArraySource final : public DataSource {
     CopyRow(responses_, index, into.responses);
     CopyRow(responses_, index, into.wide_responses);
     CopyRow(lengths_, index, into.lengths);
+  }
+
+  // As for a file: of evenly spread blocks, if an array is larger than 1 GiB.
+  runtime::FileSum Sum() const override {
+    constexpr size_t kBlock = 1 << 20, kMostBytes = 1 << 30;
+    runtime::FileSum sum;
+    for (const FloatsOrDoubles* array : {&samples_, &labels_, &responses_, &lengths_}) {
+      if (!array->is_valid()) continue;
+      const std::string_view bytes(static_cast<const char*>(array->data()), array->nbytes());
+      const size_t stride = kBlock * (1 + bytes.size() / kMostBytes);
+      for (size_t start = 0; start < bytes.size(); start += stride) sum.Add(bytes.substr(start, kBlock));
+    }
+    return sum;
   }
 
  private:

@@ -1,3 +1,5 @@
+#include <omp.h>
+
 #include "bindings.h"
 #include "proto/io/overridden.h"
 
@@ -14,6 +16,9 @@ NB_MODULE(_native, module) {
   BindSession(module);
   BindTraining(module);
   BindPredictor(module);
+  // A forked child, as in a multiprocessing.Pool, would wait for OpenMP's threads, which it does not inherit.
+  nb::module_::import_("os").attr("register_at_fork")(
+      nb::arg("before") = nb::cpp_function([] { omp_pause_resource_all(omp_pause_soft); }));
   module.def("overridden", [](const Experiment& experiment, const std::vector<std::string>& overrides,
                               const std::string& place) { return proto::Overridden(experiment, overrides, {place}); });
 }
