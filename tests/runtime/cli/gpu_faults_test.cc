@@ -105,7 +105,7 @@ INSTANTIATE_TEST_SUITE_P(
         Victim{"PlainCudnn", selftest::FewChannels, "fp32", "cudnnConvolutionBackwardData",
                "cuDNN's algorithm 1 is left out"},
         Victim{"AllOfCudnn", Residual, "tf32", "cudnn", "the CPU does this step"},
-        Victim{"Engines", Residual, "bf16", "cudnn graph convolution", "cuDNN's engine 0 is left out"},
+        Victim{"Engines", Residual, "bf16", "cudnn graph convolution", "cuDNN's engine 2 is left out"},
         Victim{"Attention", Attention, "bf16", "cudnn graph attention", "cuDNN's fused attention is left out"}),
     ::testing::PrintToStringParamName());
 
