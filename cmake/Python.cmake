@@ -43,7 +43,7 @@ function(weft_python_module package library)
 endfunction()
 
 weft_python_module(lbann frontend frontend/launcher)
-target_compile_definitions(weft_python_lbann PRIVATE WEFT_HAS_CUDA=$<BOOL:${WEFT_HAS_CUDA}>)
+target_compile_definitions(weft_python_lbann PRIVATE WEFT_HAS_CUDA=$<IF:$<BOOL:${WEFT_HAS_CUDA}>,true,false>)
 weft_python_module(weft runtime proto/io runtime/comm runtime/data)
 target_link_libraries(weft_python_weft PRIVATE MPI::MPI_CXX OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 

@@ -45,7 +45,7 @@ void BindExperiments(nb::module_& module) {
   using nb::literals::operator""_a;
   nb::class_<Experiment>(module, "Experiment", "A model with its trainer, optimizer and readers. It is immutable.")
       .def_static("load", &Experiment::Load, "path"_a, "overrides"_a = std::vector<std::string>(),
-                  "Reads a file in any dialect. Each override is \"path=value\", as in \"model.num_epochs=3\".")
+                  R"(Reads a file in any dialect. Each override is "path=value", as in "model.num_epochs=3".)")
       .def_static("from_text", &Experiment::FromText, "text"_a, "name"_a = "<text>")
       .def_static(
           "from_binary", [](const nb::bytes& bytes) { return Experiment::FromBinary(ViewOf(bytes)); }, "content"_a)
