@@ -123,8 +123,8 @@ Values OperandCotangents(const Instruction& instruction, const Values& operands,
     return x.builder().Emit(Opcode::kParallelScanGradient, Joined(Joined(operands, {results.back()}), given),
                             instruction.attributes);
   }
+  if (IsComposite(instruction.opcode)) return CompositeGradient(instruction, operands, results, cotangents);
   if (!g) return {};  // Elsewhere only the first result has a gradient.
-  if (IsComposite(instruction.opcode)) return CompositeGradient(instruction, operands, results, g);
   if (IsCollective(instruction.opcode)) return {TransposedCollective(instruction, x, g)};
 
   switch (instruction.opcode) {

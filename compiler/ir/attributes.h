@@ -112,6 +112,16 @@ struct WindowAttr {
   bool operator==(const WindowAttr&) const = default;
 };
 
+// It transforms the last `rank` axes of numbers. A real signal of [..., n] has a spectrum of [..., n / 2 + 1, 2].
+struct FftAttr {
+  int rank = 1;
+  bool is_real = false, is_inverse = false;
+  static void Fields(auto& self, auto&& visit) {
+    visit("rank", self.rank), visit("is_real", self.is_real), visit("is_inverse", self.is_inverse);
+  }
+  bool operator==(const FftAttr&) const = default;
+};
+
 // In LBANN's formula the variance is `floored` at epsilon, and epsilon is then added as well.
 struct NormalizeAttr {
   double epsilon = 0;
@@ -251,8 +261,8 @@ struct ShardAttr {
 class Attributes {
  public:
   using Variant = std::variant<NoAttr, ConstantAttr, ScalarAttr, AxesAttr, GroupAttr, SplitAttr, ReduceAttr, DotAttr,
-                               ConvolutionAttr, AttentionAttr, WindowAttr, NormalizeAttr, LayerNormalizeAttr, ScanAttr,
-                               ParallelScanAttr, AllReduceAttr, BlocksAttr, RootAttr, MixAttr, AllToAllAttr,
+                               ConvolutionAttr, AttentionAttr, WindowAttr, FftAttr, NormalizeAttr, LayerNormalizeAttr,
+                               ScanAttr, ParallelScanAttr, AllReduceAttr, BlocksAttr, RootAttr, MixAttr, AllToAllAttr,
                                ExchangeAttr, ShardAttr>;
 
   Attributes(NoAttr = {});

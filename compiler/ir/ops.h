@@ -44,6 +44,7 @@ inline Value Equal(Term a, Term b) { return Apply(ScalarOp::kEqual, {a, b}); }
 inline Value Max(Term a, Term b) { return Apply(ScalarOp::kMax, {a, b}); }
 inline Value Min(Term a, Term b) { return Apply(ScalarOp::kMin, {a, b}); }
 inline Value Pow(Term a, Term b) { return Apply(ScalarOp::kPow, {a, b}); }
+inline Value Scale(Term a, Term b) { return Apply(ScalarOp::kScale, {a, b}); }
 inline Value Abs(Value x) { return Apply(ScalarOp::kAbs, {x}); }
 inline Value Floor(Value x) { return Apply(ScalarOp::kFloor, {x}); }
 inline Value Sin(Value x) { return Apply(ScalarOp::kSin, {x}); }

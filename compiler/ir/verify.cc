@@ -81,6 +81,12 @@ class TypeRules {
         RequireArithmetic(in(0).dtype, Typing::kFloat);
         Require(in(0).rank() > 0 && in(0).dims.back() != kBatch, "needs a last axis other than the batch");
         return {{DType::kI32, in(0).dims}};
+      case kFft:
+        return {Like(declared_.dims)};
+      case kInverse:
+        RequireArithmetic(in(0).dtype, Typing::kFloat);
+        Require(in(0).rank() >= 2 && in(0).dims.back() == in(0).dims[in(0).rank() - 2], "needs square matrices");
+        return {in(0)};
       case kScan:
         return Scan();
       case kParallelScan:
@@ -121,7 +127,10 @@ class TypeRules {
         return {in(0)};
       case kBatchNormalize:
         Require(in(0).rank() >= 2 && in(0).dims[0] == kBatch, "needs a batch axis and a channel axis");
-        return {in(0), Like({in(0).dims[1]}), Like({in(0).dims[1]})};
+        return {in(0), Like({in(0).dims[1]}), Like({in(0).dims[1]}), in(0)};
+      case kChannelTotal:
+        Require(in(0).rank() >= 2 && in(1) == Like({in(0).dims[1]}), "needs a factor for each channel");
+        return {in(0)};
       case kLayerNormalize:
         RequireAxes(instruction_.attr<LayerNormalizeAttr>().axes, in(0).rank());
         return {in(0)};

@@ -44,30 +44,28 @@ Value LayerNormalizeGradient(Value x, Value y, Value g, const LayerNormalizeAttr
   return (g - MeanAlong(g, attr.axes) - y * MeanAlong(g * y, attr.axes)) * SliceStatistics(x, attr).inverse_deviation;
 }
 
+Value PerEntry(Value per_channel, const Dims& dims) { return Broadcast(per_channel, dims, {1}); }
+
+Value ChannelSum(Value x, int rank_group) { return Sum(x, OtherAxes({1}, x.rank()), rank_group); }
+
 // The arithmetic that batch normalization and its gradient share.
 class ChannelStatistics {
  public:
   ChannelStatistics(Value x, const NormalizeAttr& attr)
       : attr_(attr),
-        dims_(x.dims()),
-        axes_(OtherAxes({1}, x.rank())),
         count_(BatchSize(x.builder(), x.dtype(), attr.rank_group) *
-               static_cast<double>(ElementCount(Pick(dims_, axes_)))) {}
+               static_cast<double>(ElementCount(Pick(x.dims(), OtherAxes({1}, x.rank()))))) {}
 
-  Value Mean(Value x) const { return Sum(x, axes_, attr_.rank_group) / count_; }
-  // With the variance's divisor.
-  Value CorrectedMean(Value x) const { return Sum(x, axes_, attr_.rank_group) / Divisor(); }
+  Value count() const { return count_; }
+  // Of the variance.
+  Value Divisor() const { return count_ - (attr_.bessel ? 1 : 0); }
+  Value Mean(Value x) const { return ChannelSum(x, attr_.rank_group) / count_; }
+  Value CorrectedMean(Value x) const { return ChannelSum(x, attr_.rank_group) / Divisor(); }
   Value Corrected(Value mean) const { return mean * (count_ / Divisor()); }
   Value HasSpread() const { return count_ > 1; }
-  Value PerEntry(Value per_channel) const { return Spread(per_channel, dims_, axes_); }
-  Value InverseDeviation(Value variance) const { return PerEntry(1 / Sqrt(variance + attr_.epsilon)); }
 
  private:
-  Value Divisor() const { return count_ - (attr_.bessel ? 1 : 0); }
-
   NormalizeAttr attr_;
-  Dims dims_;
-  Axes axes_;
   Value count_;
 };
 
@@ -76,23 +74,35 @@ class ChannelStatistics {
 Values DecomposeBatchNormalize(Value x, const NormalizeAttr& attr, Precision precision) {
   const ChannelStatistics channels(x, attr);
   const Value mean = channels.Mean(x);
-  const Value centered = x - channels.PerEntry(mean);
+  const Value centered = x - PerEntry(mean, x.dims());
   const Opcode source = (x.definition().Is(ScalarOp::kAdd) ? x.operand(0) : x).definition().opcode;
   const bool takes_one_pass = precision == Precision::kBf16 && x.dtype() == DType::kF32 && IsConvolution(source);
   const Value spread = takes_one_pass ? Max(channels.CorrectedMean(x * x) - channels.Corrected(mean * mean), 0)
                                       : channels.CorrectedMean(centered * centered);
   const Value variance = Select(channels.HasSpread(), attr.floored ? Max(spread, attr.epsilon) : spread, 1);
-  return {centered * channels.InverseDeviation(variance), mean, variance};
+  const Value inverse_deviation = PerEntry(1 / Sqrt(variance + attr.epsilon), x.dims());
+  return {centered * inverse_deviation, mean, variance, inverse_deviation};
 }
 
-Value BatchNormalizeGradient(const Values& results, Value g, const NormalizeAttr& attr) {
-  const Value normalized = results[0], variance = results[2];
+Value ChannelTotal(Value x, Value factors, int rank_group) {
+  return x.builder().Emit(Opcode::kChannelTotal, {x, factors}, GroupAttr{rank_group})[0];
+}
+
+// It depends on x only through results that have gradients, so that it can be differentiated in turn.
+Value BatchNormalizeGradient(const Values& results, const Values& cotangents, const NormalizeAttr& attr) {
+  const Value normalized = results[0], variance = results[2], inverse_deviation = results[3];
+  const Value g = cotangents[0], g_inverse = cotangents[3];
+  if (!g && !g_inverse) return {};
   const ChannelStatistics channels(normalized, attr);
+  const auto share = [&](Value count) { return Broadcast(1 / count, variance.dims(), {}); };
   // A floored variance does not move with x. The margin keeps the test true of a floor that was rounded to f32.
   const Value follows_x = variance > (attr.floored ? attr.epsilon * (1 + std::numeric_limits<float>::epsilon()) : -1);
-  const Value through_variance = Where(channels.HasSpread(), Where(follows_x, channels.CorrectedMean(g * normalized)));
-  return (g - channels.PerEntry(channels.Mean(g)) - normalized * channels.PerEntry(through_variance)) *
-         channels.InverseDeviation(variance);
+  const Value pull = AddPresent(g ? g * normalized : g, g_inverse ? g_inverse * inverse_deviation : g_inverse);
+  const Value through_variance =
+      normalized *
+      ChannelTotal(pull, Where(channels.HasSpread(), Where(follows_x, share(channels.Divisor()))), attr.rank_group);
+  if (!g) return -through_variance * inverse_deviation;
+  return (g - ChannelTotal(g, share(channels.count()), attr.rank_group) - through_variance) * inverse_deviation;
 }
 
 std::optional<Values> FoldSoftmaxIntoCrossEntropy(const Instruction& instruction, Rewriter& rewriter) {
@@ -122,6 +132,8 @@ std::optional<Values> DecomposeOne(const Instruction& instruction, Rewriter& rew
       return Values{Apply(ScalarOp::kCrossEntropy, {DecomposeSoftmax(x[0], instruction.axes(), precision), x[1]})};
     case Opcode::kBatchNormalize:
       return DecomposeBatchNormalize(x[0], instruction.attr<NormalizeAttr>(), precision);
+    case Opcode::kChannelTotal:
+      return Values{PerEntry(ChannelSum(x[0], instruction.attr<GroupAttr>().rank_group) * x[1], x[0].dims())};
     case Opcode::kLayerNormalize:
       return Values{SliceStatistics(x[0], instruction.attr<LayerNormalizeAttr>()).Normalized()};
     default:
@@ -131,9 +143,14 @@ std::optional<Values> DecomposeOne(const Instruction& instruction, Rewriter& rew
 
 }  // namespace
 
-Values CompositeGradient(const Instruction& composite, const Values& operands, const Values& results, Value cotangent) {
+Values CompositeGradient(const Instruction& composite, const Values& operands, const Values& results,
+                         const Values& cotangents) {
   if (composite.Is(Opcode::kBatchNormalize)) {
-    return {BatchNormalizeGradient(results, cotangent, composite.attr<NormalizeAttr>())};
+    return {BatchNormalizeGradient(results, cotangents, composite.attr<NormalizeAttr>())};
+  }
+  const Value cotangent = cotangents[0];
+  if (composite.Is(Opcode::kChannelTotal)) {
+    return {ChannelTotal(cotangent, operands[1], composite.attr<GroupAttr>().rank_group)};
   }
   if (composite.Is(Opcode::kLayerNormalize)) {
     return {LayerNormalizeGradient(operands[0], results[0], cotangent, composite.attr<LayerNormalizeAttr>())};

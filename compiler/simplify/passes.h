@@ -46,8 +46,8 @@ std::vector<bool> FindActivations(const ir::Function& function);
 // Gives bf16 operands to the f32 products outside scans. A scan keeps its state, and so its products, in f32.
 ir::Function NarrowProducts(const ir::Function& function);
 
-// The cotangents of a composite's operands, given that of its first result.
+// The cotangents of a composite's operands, given those of its results.
 ir::Values CompositeGradient(const ir::Instruction& composite, const ir::Values& operands, const ir::Values& results,
-                             ir::Value cotangent);
+                             const ir::Values& cotangents);
 
 }  // namespace weft::compiler

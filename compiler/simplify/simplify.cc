@@ -35,6 +35,9 @@ Value FoldElementwise(ScalarOp op, const Values& x, const Type& type) {
         if (x[i].splat() == -1) return -x[1 - i];
       }
       break;
+    case ScalarOp::kScale:
+      if (const auto factor = x[0].splat()) return *factor == 0 ? x[0] : x[0] * x[1];
+      break;
     case ScalarOp::kSubtract:
       return x[1].splat() == 0 ? x[0] : Value();
     case ScalarOp::kDivide:

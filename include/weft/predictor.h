@@ -14,6 +14,9 @@
 // statistics its weights were saved with are part of it. Link `weft::runtime`.
 namespace weft {
 
+/// Of an output by the raw samples, as the layers of these names give them.
+enum class DerivativeKind { kJacobian, kDivergence, kLaplacian };
+
 /// Selects what a trained model computes.
 struct Prediction {
   /// The output layers. By default those that the model compares with its labels or responses.
@@ -23,6 +26,8 @@ struct Prediction {
   /// Takes samples and gives outputs as doubles, for numbers such as times and energies, whose digits a float would
   /// lose before they are centred. The layers compute as usual.
   bool in_double = false;
+  /// Further outputs, after the layers: for each of these, that derivative of each layer.
+  std::vector<DerivativeKind> derivatives{};
 };
 
 struct PredictorOptions {
@@ -73,6 +78,12 @@ class Predictor {
   /// Fills one buffer for each output, and returns when they are complete.
   void Predict(const PredictorInput& input, const std::vector<std::span<float>>& outputs);
   void PredictInDouble(const DoubleInput& input, const std::vector<std::span<double>>& outputs);
+  /// For adjoint solvers: the derivative by the samples of the sum of all outputs' entries, each times its entry in
+  /// `factors`, which has one buffer for each output. The first call compiles.
+  void VectorJacobianProduct(const PredictorInput& input, const std::vector<std::span<const float>>& factors,
+                             std::span<float> product);
+  void VectorJacobianProductInDouble(const DoubleInput& input, const std::vector<std::span<const double>>& factors,
+                                     std::span<double> product);
   /// Takes newer values of the same weights. It compiles again only if they bring other preprocessing.
   void set_weights(const WeightsSet& weights);
 

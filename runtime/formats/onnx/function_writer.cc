@@ -138,6 +138,7 @@ class FunctionWriter {
       case kLog1p: return LogOfOnePlus(x[0]);
       case kIsFinite: return apply("Equal", apply("Sub", x[0], x[0]), Number(0));
       case kSigmoid: return apply("Min", apply("Max", Logistic(x[0]), x[1]), apply("Sub", Number(1), x[1]));
+      case kScale: return apply("Where", apply("Equal", x[0], Number(0)), Number(0), apply("Mul", x[0], x[1]));
       case kCrossEntropy: return apply("Where", apply("Less", Number(0), x[1]), apply("Mul", apply("Neg", x[1]), apply("Log", x[0])), Number(0));
       case kInverseErf: case kHash: throw NotInOnnx{current_->origin, std::string(ir::InfoOf(op).name)};
       default: break;
