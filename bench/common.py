@@ -46,6 +46,8 @@ WORKLOADS = {
     "dilated": Workload((16, 8, 512)),
     "mixer": Workload((32, 64, 128)),
     "double": Workload((256, 32), is_double=True),
+    "pinn": Workload((4096, 2)),
+    "force_field": Workload((32, 21, 3)),
 }
 IMAGES = tuple(name for name, workload in WORKLOADS.items() if len(workload.batch_shape) > 3)
 RECURRENT = ("lstm", "gru")

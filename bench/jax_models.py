@@ -1,5 +1,6 @@
 """The speed workloads in JAX, as functions that ask for their weights as they go. Images have their channels last."""
 
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -181,6 +182,35 @@ def mixer(weights: Weights, x: Array) -> Array:
     return dense(weights, x.mean(2), 4)
 
 
+def pinn(weights: Weights, points: Array) -> Array:
+    sizes = [2, 64, 64, 64, 64, 1]
+    layers = [(matrix(weights, *shape), weights(shape[1:], 0, 0)) for shape in itertools.pairwise(sizes)]
+
+    def network(x: Array) -> Array:
+        for w, b in layers[:-1]:
+            x = jnp.tanh(x @ w + b)
+        return (x @ layers[-1][0] + layers[-1][1])[:, 0]
+
+    def along(function: Callable[[Array], Array], axis: int) -> Callable[[Array], Array]:
+        return lambda x: jax.jvp(function, (x,), (jnp.zeros_like(x).at[:, axis].set(1),))[1]
+
+    u_x = along(network, 0)
+    return along(network, 1)(points) + network(points) * u_x(points) - 0.01 * along(u_x, 0)(points)
+
+
+def force_field(weights: Weights, positions: Array) -> Array:
+    def energy(at: Array) -> Array:
+        distances = jnp.sqrt(jnp.square(at[:, :, None] - at[:, None]).sum(-1, keepdims=True) + 0.01)
+        bells = jnp.exp(-jnp.square(distances - weights((16,), 1, 0)))
+        atoms = weights((1, 21, 64), 1, 0)
+        for _ in range(3):
+            heard = perceptron(weights, bells, [64, 64], jax.nn.softplus) * dense(weights, atoms, 64)[:, None]
+            atoms = atoms + perceptron(weights, heard.mean(2), [64, 64], jax.nn.softplus)
+        return perceptron(weights, atoms, [32, 1], jax.nn.softplus).sum()
+
+    return jax.grad(energy)(positions)
+
+
 MODELS: dict[str, Callable[[Weights, Array], Array]] = {
     "mlp": lambda weights, x: perceptron(weights, x, [1024, 1024, 10], jax.nn.relu),
     "lenet": lenet,
@@ -196,4 +226,6 @@ MODELS: dict[str, Callable[[Weights, Array], Array]] = {
     "dilated": dilated,
     "mixer": mixer,
     "double": lambda weights, x: perceptron(weights, x, [256, 256, 256, 4], jnp.tanh),
+    "pinn": pinn,
+    "force_field": force_field,
 }

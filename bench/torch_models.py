@@ -233,6 +233,59 @@ def mixer() -> nn.Module:
     return nn.Sequential(*layers, nn.AdaptiveAvgPool1d(1), nn.Flatten(), nn.Linear(64, 4))
 
 
+def gradient(function: Callable[[Tensor], Tensor], x: Tensor) -> tuple[Tensor, Tensor]:
+    """Of the function's sum, and then its value. torch.compile needs torch.func, and eager is faster without."""
+    if torch.compiler.is_compiling():
+        value, pull_back = torch.func.vjp(function, x)[:2]
+        return pull_back(torch.ones_like(value))[0], value
+    x = x if x.requires_grad else x.detach().requires_grad_()
+    value = function(x)
+    return torch.autograd.grad(value.sum(), x, create_graph=True)[0], value
+
+
+class Pinn(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        hidden = (nn.Sequential(nn.Linear(size, 64), nn.Tanh()) for size in [2, 64, 64, 64])
+        self.network = nn.Sequential(*hidden, nn.Linear(64, 1))
+
+    def forward(self, points: Tensor) -> Tensor:
+        if torch.compiler.is_compiling():
+            along_x = torch.zeros_like(points) + torch.tensor([1.0, 0.0], device=points.device)
+            slopes, pull_back, u = torch.func.vjp(lambda at: gradient(self.network, at), points, has_aux=True)
+            curvatures = pull_back(along_x)[0]
+        else:
+            points = points.detach().requires_grad_()
+            slopes, u = gradient(self.network, points)
+            (curvatures,) = torch.autograd.grad(slopes[:, 0].sum(), points, create_graph=True)
+        return slopes[:, 1] + u[:, 0] * slopes[:, 0] - 0.01 * curvatures[:, 0]
+
+
+class ForceField(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+
+        def perceptron(inputs: int, hidden: int, outputs: int) -> nn.Module:
+            return nn.Sequential(nn.Linear(inputs, hidden), nn.Softplus(), nn.Linear(hidden, outputs))
+
+        self.centres, self.atoms = nn.Parameter(torch.randn(16)), nn.Parameter(torch.randn(1, 21, 64))
+        self.filters = nn.ModuleList(perceptron(16, 64, 64) for _ in range(3))
+        self.messages = nn.ModuleList(nn.Linear(64, 64) for _ in range(3))
+        self.updates = nn.ModuleList(perceptron(64, 64, 64) for _ in range(3))
+        self.head = perceptron(64, 32, 1)
+
+    def energy(self, positions: Tensor) -> Tensor:
+        distances = ((positions[:, :, None] - positions[:, None]).square().sum(-1, keepdim=True) + 0.01).sqrt()
+        bells = (-(distances - self.centres).square()).exp()
+        atoms: Tensor = self.atoms
+        for filters, message, update in zip(self.filters, self.messages, self.updates, strict=True):
+            atoms = atoms + update((filters(bells) * message(atoms)[:, None]).mean(2))
+        return self.head(atoms)
+
+    def forward(self, positions: Tensor) -> Tensor:
+        return gradient(self.energy, positions)[0]
+
+
 MODELS: dict[str, Callable[[], nn.Module]] = {
     "mlp": mlp,
     "lenet": lenet,
@@ -248,4 +301,6 @@ MODELS: dict[str, Callable[[], nn.Module]] = {
     "dilated": dilated,
     "mixer": mixer,
     "double": lambda: tanh_network(32, 256).double(),
+    "pinn": Pinn,
+    "force_field": ForceField,
 }

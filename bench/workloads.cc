@@ -142,6 +142,46 @@ Layer InDoubles(Layer x) {
   return FullyConnected(x, {.num_neurons = 4, .attributes = wide});
 }
 
+// The residual of Burgers' equation at a point (x, t).
+Layer Pinn(Layer point) {
+  Layer u = point;
+  for (int i = 0; i < 4; ++i) u = Tanh(Dense(u, 64));
+  u = Dense(u, 1);
+  const std::vector<Layer> slopes = Slice(Gradient(u, point), {.slice_points = {0, 1, 2}});
+  return slopes[1] + u * slopes[0] - 0.01 * Laplacian(u, point, {.entries = {0}});
+}
+
+// The gradient of a SchNet's energy by the positions of 21 atoms.
+Layer ForceField(Layer positions) {
+  constexpr int64_t kAtoms = 21, kBells = 16, kWidth = 64;
+  const auto dense = [](Layer x, int64_t size) {
+    return ChannelwiseFullyConnected(x, {.output_channel_dims = {size}});
+  };
+  const auto repeated = [](Layer x, const Dims& from, const Dims& to) {
+    return Tessellate(Reshape(x, {.dims = from}), {.dims = to});
+  };
+  const auto trained = [&](const Dims& dims) {
+    return WeightsLayer(
+        positions.graph(),
+        {.dims = dims,
+         .weights = {Weights(positions.graph(), {.initializer = NormalInitializer{.standard_deviation = 1}})}});
+  };
+  const Layer offsets = repeated(positions, {kAtoms, 1, 3}, {kAtoms, kAtoms, 3}) -
+                        repeated(positions, {1, kAtoms, 3}, {kAtoms, kAtoms, 3});
+  const Layer distances = Sqrt(MultidimReduction(Square(offsets), {.axes = {2}}) + 0.01);
+  const Dims of_bells = {kAtoms * kAtoms, kBells}, of_pairs = {kAtoms, kAtoms, kWidth};
+  const Layer bells =
+      Exp(-Square(repeated(distances, {-1, 1}, of_bells) - repeated(trained({kBells}), {1, -1}, of_bells)));
+  Layer atoms = trained({kAtoms, kWidth});
+  for (int block = 0; block < 3; ++block) {
+    const Layer filters = Reshape(dense(Softplus(dense(bells, kWidth)), kWidth), {.dims = of_pairs});
+    const Layer heard =
+        MultidimReduction(filters * repeated(dense(atoms, kWidth), {1, kAtoms, kWidth}, of_pairs), {.axes = {1}});
+    atoms = atoms + dense(Softplus(dense(heard / kAtoms, kWidth)), kWidth);
+  }
+  return Gradient(dense(Softplus(dense(atoms, kWidth / 2)), 1), positions);
+}
+
 // The loss is the output's squared length.
 Experiment Regression(Layer (*model)(Layer), const Dims& dims, int64_t batch_size) {
   const Graph graph;
@@ -206,6 +246,8 @@ int main(int argc, char** argv) try {
   save("dilated", Regression(DilatedNetwork, {8, 512}, 16));
   save("mixer", Regression(Mixer, {64, 128}, 32));
   save("double", Regression(InDoubles, {32}, 256));
+  save("pinn", Regression(Pinn, {2}, 4096));
+  save("force_field", Regression(ForceField, {21, 3}, 32));
   return 0;
 } catch (const std::exception& error) {
   std::cerr << error.what() << "\n";

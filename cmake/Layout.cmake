@@ -25,9 +25,9 @@ weft_folder(compiler/partition/multigrid USES compiler/partition compiler/autodi
 weft_folder(compiler/plan USES compiler/simplify)
 weft_folder(compiler/codegen USES compiler/plan)
 weft_folder(compiler/model/structure USES compiler/ir proto)
-weft_folder(compiler/model/layers USES compiler/model/structure)
-weft_folder(compiler/model/training USES compiler/model/layers compiler/autodiff)
-weft_folder(compiler/model/inference USES compiler/model/layers compiler/simplify)
+weft_folder(compiler/model/layers USES compiler/model/structure compiler/autodiff)
+weft_folder(compiler/model/training USES compiler/model/layers)
+weft_folder(compiler/model/inference USES compiler/model/layers)
 weft_folder(compiler/model USES compiler/model/training compiler/loops compiler/partition compiler/codegen)
 weft_library(core)
 

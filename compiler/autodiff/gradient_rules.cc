@@ -27,16 +27,29 @@ Values ElementwiseGradient(ScalarOp op, Values operands, Value y, Value g) {
   return {};
 }
 
+// For each entry, the product of the others along the last axis. It halves the axis and never divides, so that its own
+// derivatives hold at zeros too.
+Value ProductsOfOthers(Value x) {
+  const int last = x.rank() - 1;
+  const int64_t size = x.dims()[last], half = size / 2;
+  if (size <= 1) return Like(x, 1);
+  const Values pieces = Split(x, last, {half, half, size % 2});
+  const Values outer =
+      Split(ProductsOfOthers(Concatenate({pieces[0] * pieces[1], pieces[2]}, last)), last, {half, size % 2});
+  return Concatenate({outer[0] * pieces[1], outer[0] * pieces[0], outer[1]}, last);
+}
+
+Value ProductsOfOthers(Value x, const Axes& axes) {
+  const Axes kept = OtherAxes(axes, x.rank()), order = Joined(kept, axes);
+  const Value rows = Reshape(Transpose(x, order), Joined(Pick(x.dims(), kept), {ElementCount(Pick(x.dims(), axes))}));
+  return Transpose(Reshape(ProductsOfOthers(rows), Pick(x.dims(), order)), InversePermutation(order));
+}
+
 Value ReduceGradient(const ReduceAttr& reduce, Value x, Value y, Value g) {
   Check(reduce.rank_group == kAllRanks, "a reduction over a group of ranks has no gradient of its own");
   const auto spread = [&](Value reduced) { return Spread(reduced, x.dims(), reduce.axes); };
   if (reduce.kind == Reduction::kSum) return spread(g);
-  if (reduce.kind == Reduction::kProduct) {
-    // The product of the other entries, without dividing by a zero.
-    const Value is_zero = Cast(Equal(x, 0), x.dtype()), nonzero = x + is_zero;
-    return Where(Equal(spread(Sum(is_zero, reduce.axes)), is_zero),
-                 spread(g * Reduce(reduce.kind, nonzero, reduce.axes)) / nonzero);
-  }
+  if (reduce.kind == Reduction::kProduct) return spread(g) * ProductsOfOthers(x, reduce.axes);
   const Value is_extreme = Cast(Equal(x, spread(y)), x.dtype());
   return is_extreme * spread(g / Sum(is_extreme, reduce.axes));
 }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "compiler/ir/leading_axis.h"
+
 namespace weft::compiler {
 namespace {
 
@@ -11,37 +13,6 @@ using namespace ir;
 constexpr int kDeepest = 64;
 
 Dims Stacked(const Column& column, const Dims& dims) { return Joined({std::ssize(column)}, dims); }
-
-// The attributes of the same operation on operands with one more axis in front; none if it has no such form.
-std::optional<Attributes> WithLeadingAxis(const Instruction& instruction) {
-  switch (instruction.opcode) {
-    using enum Opcode;
-    case kElementwise:
-    case kReshape:
-    case kSortOrder:
-      return instruction.attributes;
-    case kBroadcast:
-    case kTranspose:
-      return AxesAttr{Joined({0}, Shifted(instruction.axes(), 1))};
-    case kConcatenate:
-    case kScatterAdd:
-    case kSoftmax:
-    case kSoftmaxCrossEntropy:
-      return AxesAttr{Shifted(instruction.axes(), 1)};
-    case kSplit:
-      return SplitAttr{instruction.attr<SplitAttr>().axis + 1, instruction.attr<SplitAttr>().sizes};
-    case kReduce: {
-      const auto& [kind, axes, rank_group] = instruction.attr<ReduceAttr>();
-      return ReduceAttr{kind, Shifted(axes, 1), rank_group};
-    }
-    case kLayerNormalize: {
-      const auto& [axes, epsilon] = instruction.attr<LayerNormalizeAttr>();
-      return LayerNormalizeAttr{Shifted(axes, 1), epsilon};
-    }
-    default:
-      return std::nullopt;
-  }
-}
 
 }  // namespace
 
@@ -115,9 +86,7 @@ Value ColumnStacker::StackProduct(const Column& column, int depth) {
   if (IsUniform(rhs) && dot.lhs_batch.empty()) {
     return Dot(lhs, ValueOf(rhs[0]), {Shifted(dot.lhs_contracted, 1), dot.rhs_contracted});
   }
-  return Dot(lhs, Stack(rhs, depth + 1),
-             {Shifted(dot.lhs_contracted, 1), Shifted(dot.rhs_contracted, 1), Joined({0}, Shifted(dot.lhs_batch, 1)),
-              Joined({0}, Shifted(dot.rhs_batch, 1))});
+  return Dot(lhs, Stack(rhs, depth + 1), WithLeadingAxis(first)->As<DotAttr>());
 }
 
 // A table that all steps share is not repeated, or its gradient would be too.

@@ -13,8 +13,8 @@ ScalarOp OpOf(const Task& task) { return task.call.attributes.As<ir::ScalarAttr>
 // As the bytes that memory would deliver meanwhile. A GPU has some ten instructions to spare for each.
 double CostOf(ScalarOp op, const Target& target) {
   using enum ScalarOp;
-  constexpr std::array kSingle = {kCast, kNegate, kAdd,  kSubtract,  kMultiply, kMax,    kMin,
-                                  kAbs,  kRelu,   kLess, kLessEqual, kEqual,    kSelect, kFloor};
+  constexpr std::array kSingle = {kCast, kNegate, kAdd,       kSubtract, kMultiply, kMax,   kMin,  kAbs,
+                                  kRelu, kLess,   kLessEqual, kEqual,    kSelect,   kFloor, kScale};
   constexpr std::array kFew = {kDivide, kReciprocal, kSqrt, kExp, kLog, kTanh, kSigmoid, kErf};
   const double cost = std::ranges::count(kSingle, op) > 0 ? 0.1 : (std::ranges::count(kFew, op) > 0 ? 1.5 : 6);
   return target.IsCuda() ? cost : 10 * cost;

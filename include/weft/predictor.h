@@ -8,14 +8,12 @@
 #include <string>
 #include <vector>
 
+#include "weft/derivative_kind.h"
 #include "weft/session.h"
 
 // Using a trained model. It takes raw samples, and gives responses in their own units: whatever float transforms and
 // statistics its weights were saved with are part of it. Link `weft::runtime`.
 namespace weft {
-
-/// Of an output by the raw samples, as the layers of these names give them.
-enum class DerivativeKind { kJacobian, kDivergence, kLaplacian };
 
 /// Selects what a trained model computes.
 struct Prediction {
@@ -26,7 +24,7 @@ struct Prediction {
   /// Takes samples and gives outputs as doubles, for numbers such as times and energies, whose digits a float would
   /// lose before they are centred. The layers compute as usual.
   bool in_double = false;
-  /// Further outputs, after the layers: for each of these, that derivative of each layer.
+  /// For each of these in turn, every layer gives an output, such as "u_jacobian". By default only their values.
   std::vector<DerivativeKind> derivatives{};
 };
 

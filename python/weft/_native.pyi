@@ -168,10 +168,18 @@ def train(
     always_saves: bool,
 ) -> tuple[TrainingResult, str, BaseException | None]: ...
 
+class DerivativeKind(enum.Enum):
+    none = 0
+    jacobian = 1
+    divergence = 2
+    laplacian = 3
+
 @final
 class Prediction:
     in_double: bool
-    def __init__(self, layers: Sequence[str], data: DataDims | None, in_double: bool) -> None: ...
+    def __init__(
+        self, layers: Sequence[str], data: DataDims | None, in_double: bool, derivatives: Sequence[DerivativeKind]
+    ) -> None: ...
 
 @final
 class Output:
@@ -195,5 +203,8 @@ class Predictor:
     def outputs(self) -> list[Output]: ...
     def set_weights(self, weights: WeightsSet, /) -> None: ...
     def predict(self, samples: _Array, lengths: _Array | None, outputs: Sequence[_Array]) -> None: ...
+    def vector_jacobian_product(
+        self, samples: _Array, lengths: _Array | None, factors: Sequence[_Array], product: _Array
+    ) -> None: ...
 
 def export_onnx(experiment: Experiment, weights: WeightsSet, path: _Path, prediction: Prediction, /) -> None: ...

@@ -6,11 +6,11 @@ import dataclasses
 import operator
 import os
 import threading
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, TypeAlias
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 import lbann
 from weft import _native
@@ -25,6 +25,12 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 Layers: TypeAlias = "lbann.Layer | str | Sequence[lbann.Layer | str]"
+_DERIVATIVES = {
+    "value": _native.DerivativeKind.none,
+    "jacobian": _native.DerivativeKind.jacobian,
+    "divergence": _native.DerivativeKind.divergence,
+    "laplacian": _native.DerivativeKind.laplacian,
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,6 +54,8 @@ class Predictor:
         model: An `lbann.Model`, an `Experiment`, or the path of an experiment file.
         weights: `Weights`, another dict of arrays, or the path of a safetensors file.
         layers: The outputs. By default the layers that the model compares with its labels or responses.
+        derivatives: What to give of each layer: any of "value" (the default), and by the raw samples "jacobian",
+            "divergence" and "laplacian". Such an output has a name like "u_jacobian".
         dims: Needed only if the weights do not come from weft, which stores them.
         max_batch_size: More samples than this are computed in several batches.
         in_double: Takes samples and gives outputs as float64. By default only if float32 would leave the data with
@@ -61,6 +69,7 @@ class Predictor:
         weights: AnyWeights,
         *,
         layers: Layers = (),
+        derivatives: str | Sequence[str] = (),
         dims: Dims | Data | None = None,
         max_batch_size: int = 64,
         in_double: bool | None = None,
@@ -69,7 +78,7 @@ class Predictor:
         run_options = to_native_options(options, DeviceOptions)
         self._names = DefaultNames(model)
         stored = self._names.apply(to_native_weights(weights))
-        prediction = _to_prediction(stored, layers, dims, in_double)
+        prediction = _to_prediction(stored, layers, derivatives, dims, in_double)
         self._batch_size = operator.index(max_batch_size)
         self._dtype = FLOAT64 if prediction.in_double else FLOAT32
         experiment = to_experiment(model, trains=False)
@@ -94,18 +103,26 @@ class Predictor:
         """Like `predict`, for every output, by its layer's name."""
         with self._lock:
             rows = to_rows(samples, "samples")
-            count = len(rows)
-            check_rows(rows, count, self._sample_dims, "samples")
-            steps = to_field(lengths, count, (1,) if self._has_lengths else None, "lengths")
-            results = [np.empty((count, *output.dims), self._dtype) for output in self._outputs]
-            for start in range(0, count, self._batch_size):
-                batch = slice(start, start + self._batch_size)
-                self._native.predict(
-                    to_floats(rows[batch], self._dtype, "samples"),
-                    None if steps is None else steps[batch],
-                    [result[batch] for result in results],
-                )
+            results = [np.empty((len(rows), *output.dims), self._dtype) for output in self._outputs]
+            for batch, values, steps in self._batches(rows, lengths):
+                self._native.predict(values, steps, [result[batch] for result in results])
             return {output.layer: result for output, result in zip(self._outputs, results, strict=True)}
+
+    def vector_jacobian_product(
+        self, samples: ArrayLike, *factors: ArrayLike, lengths: ArrayLike | None = None
+    ) -> Floats:
+        """The derivative by the samples of the sum of all outputs, each times its `factors`, which have its shape."""
+        with self._lock:
+            if len(factors) != len(self._outputs):
+                raise ValueError(f"there are {len(self._outputs)} outputs, but {len(factors)} arrays of factors")
+            rows, given = to_rows(samples, "samples"), [to_rows(each, "factors") for each in factors]
+            for each, output in zip(given, self._outputs, strict=True):
+                check_rows(each, len(rows), output.dims, "factors")
+            product = np.empty((len(rows), *self._sample_dims), self._dtype)
+            for batch, values, steps in self._batches(rows, lengths):
+                of_batch = [to_floats(each[batch], self._dtype, "factors") for each in given]
+                self._native.vector_jacobian_product(values, steps, of_batch, product[batch])
+            return product
 
     def set_weights(self, weights: AnyWeights) -> None:
         """Takes newer values of the same weights. It compiles again only if they bring other preprocessing."""
@@ -113,6 +130,13 @@ class Predictor:
         with self._lock:
             self._native.set_weights(stored)
             self._read_dims()
+
+    def _batches(self, rows: NDArray[Any], lengths: ArrayLike | None) -> Iterator[tuple[slice, Floats, Floats | None]]:
+        check_rows(rows, len(rows), self._sample_dims, "samples")
+        steps = to_field(lengths, len(rows), (1,) if self._has_lengths else None, "lengths")
+        for start in range(0, len(rows), self._batch_size):
+            batch = slice(start, start + self._batch_size)
+            yield batch, to_floats(rows[batch], self._dtype, "samples"), None if steps is None else steps[batch]
 
     def _read_dims(self) -> None:
         data = self._native.data()
@@ -126,17 +150,22 @@ def export_onnx(
     path: str | os.PathLike[str],
     *,
     layers: Layers = (),
+    derivatives: str | Sequence[str] = (),
     dims: Dims | Data | None = None,
     in_double: bool | None = None,
 ) -> None:
     """Writes what a `Predictor` of the same arguments computes as an ONNX file, whose input is named "samples"."""
     stored = DefaultNames(model).apply(to_native_weights(weights))
-    prediction = _to_prediction(stored, layers, dims, in_double)
+    prediction = _to_prediction(stored, layers, derivatives, dims, in_double)
     _native.export_onnx(to_experiment(model, trains=False), stored, path, prediction)
 
 
 def _to_prediction(
-    weights: _native.WeightsSet, layers: Layers, dims: Dims | Data | None, in_double: bool | None
+    weights: _native.WeightsSet,
+    layers: Layers,
+    derivatives: str | Sequence[str],
+    dims: Dims | Data | None,
+    in_double: bool | None,
 ) -> _native.Prediction:
     if dims is None and not weights.preprocessing:
         raise ValueError(
@@ -146,8 +175,12 @@ def _to_prediction(
     if isinstance(dims, Data) and (fields := dims.reader.keys() - {"shuffle", "validation_fraction"}):
         raise TypeError(f"only the weights bring preprocessing, so {min(fields)} would have no effect")
     listed = layers if isinstance(layers, Sequence) and not isinstance(layers, str) else [layers]
+    kinds = [derivatives] if isinstance(derivatives, str) else derivatives
+    if unknown := [kind for kind in kinds if kind not in _DERIVATIVES]:
+        raise ValueError(f"there is no derivative {unknown[0]!r}; the choices are {', '.join(_DERIVATIVES)}")
     return _native.Prediction(
         [layer if isinstance(layer, str) else layer.name for layer in listed],
         None if dims is None else to_native_dims(dims_of(dims)),
         _native.needs_doubles(weights.preprocessing) if in_double is None else in_double,
+        [_DERIVATIVES[kind] for kind in kinds],
     )

@@ -101,6 +101,10 @@ class CommandLine {
   static inline const std::map<std::string, Device> kDevices = {
       {"auto", Device::kAuto}, {"cpu", Device::kCpu}, {"cuda", Device::kCuda}, {"reference", Device::kReference}};
 
+  static inline const std::map<std::string, DerivativeKind> kDerivatives = {{"value", DerivativeKind::kValue},
+                                                                            {"jacobian", DerivativeKind::kJacobian},
+                                                                            {"divergence", DerivativeKind::kDivergence},
+                                                                            {"laplacian", DerivativeKind::kLaplacian}};
   static inline const std::map<std::string, Precision> kPrecisions = {
       {"fp32", Precision::kFp32}, {"tf32", Precision::kTf32}, {"bf16", Precision::kBf16}};
 
@@ -192,6 +196,12 @@ class CommandLine {
                    "The outputs; by default those that the model compares with its targets")
         ->delimiter(',')
         ->allow_extra_args(false);
+    sub.add_option("--derivatives")
+        ->description("What to give of each layer: its value (the default), or derivatives by the samples")
+        ->delimiter(',')
+        ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll)
+        ->check(CLI::IsMember(kDerivatives))
+        ->each([this](const std::string& name) { arguments_.model.derivatives.push_back(kDerivatives.at(name)); });
     const auto rename = [this](const std::string& rule) {
       const size_t equals = rule.find('=');
       if (equals == 0 || equals == std::string::npos) throw UsageError("expected FROM=TO");

@@ -5,6 +5,7 @@
 
 #include "compiler/ir/target.h"
 #include "runtime/training/job.h"
+#include "weft/derivative_kind.h"
 
 namespace weft::runtime {
 
@@ -22,6 +23,7 @@ struct ModelOptions {
   std::string weights;  // By default what the experiment's load_model names.
   std::vector<RenameRule> rules;
   std::vector<std::string> layers;
+  std::vector<DerivativeKind> derivatives;
   std::string input, output;
   bool unfolds = false;  // For `draw`.
 };

@@ -123,7 +123,7 @@ void PredictCommand(const Experiment& experiment, const ModelOptions& options, c
   constexpr double kNegligible = 1e-6;
   const bool in_double = raw.preprocessing.NeedsDoubles() || raw.preprocessing.Float32ErrorOfSamples() > kNegligible;
   Predictor predictor(experiment, weights.set(),
-                      {{options.layers, {}, in_double},
+                      {{options.layers, {}, in_double, options.derivatives},
                        batching.batch_size,
                        run.device,
                        run.gpu,
@@ -148,7 +148,7 @@ void ExportCommand(const Experiment& experiment, const ModelOptions& options, co
     const bool in_double = ParsePreprocessing(weights.set().preprocessing)->NeedsDoubles();
     if (in_double)
       std::cerr << "notice: the model takes and gives float64, since float32 would lose its data's digits\n";
-    return ExportOnnx(experiment, weights.set(), options.output, {options.layers, {}, in_double});
+    return ExportOnnx(experiment, weights.set(), options.output, {options.layers, {}, in_double, options.derivatives});
   }
   if (weights.set().tensors.empty())
     throw Error({options.weights}, "there are no weights to export").Hint("pass --weights");

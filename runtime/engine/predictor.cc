@@ -6,6 +6,7 @@
 
 #include "base/spelling.h"
 #include "compiler/model/compile.h"
+#include "compiler/model/inference/sensitivities.h"
 #include "runtime/engine/engine.h"
 #include "runtime/engine/memory_check.h"
 #include "runtime/engine/trained_model.h"
@@ -31,7 +32,7 @@ class Predictor::State {
     SetWeights(weights);
     for (const auto& [layer, dims, names, is_class_scores] : model_.inference().outputs)
       outputs_.push_back({layer, {dims.begin(), dims.end()}, names, is_class_scores});
-    CompilePlans();
+    plans_ = CompilePlans(model_.inference().program);
     std::cerr << runtime::WarningsFor(backend_->ShareRejections());
   }
 
@@ -53,34 +54,72 @@ class Predictor::State {
 
   template <class Input, class Number>
   void Predict(const Input& input, const std::vector<std::span<Number>>& outputs) {
-    if (options_.prediction.in_double != std::is_same_v<Number, double>)
-      throw Error({}, "a predictor with in_double needs PredictInDouble, and any other Predict");
-    if (input.batch_size < 0 || input.batch_size > options_.max_batch_size)
-      throw Error({}, absl::StrCat("the batch has ", input.batch_size, " samples, but max_batch_size is ",
-                                   options_.max_batch_size));
-    if (outputs.size() != outputs_.size())
-      throw Error({}, absl::StrCat("there are ", Counted(outputs_.size(), "output"), ", but ",
-                                   Counted(outputs.size(), "buffer")));
-    const auto& [capacity, plan] = *plans_.lower_bound(input.batch_size);
-    const auto check = [&, rows = capacity](const runtime::Variable& variable, size_t size, const std::string& what) {
-      const int64_t needed = ir::ElementCount(variable.type.dims) / rows * input.batch_size;
-      if (std::cmp_not_equal(size, needed))
-        throw Error({}, absl::StrCat("a batch of ", input.batch_size, " needs ", needed, " values for ", what,
-                                     ", but the buffer has ", size));
-    };
-    for (size_t i = 0; i < outputs.size(); ++i) check(plan.outputs[i], outputs[i].size(), outputs_[i].layer);
-    for (const runtime::Variable& variable : plan.inputs) {
-      const bool is_samples = variable.name == compiler::variable::Input("samples");
-      check(variable, is_samples ? input.samples.size() : input.lengths.size(),
-            is_samples ? "its samples" : "its lengths");
-      is_samples ? Put(variable, input.samples) : Put(variable, input.lengths);
-    }
-    if (input.batch_size == 0) return;
-    plan.executable->Run();
+    CheckCall<Number>(input.batch_size, outputs.size());
+    const LoadedPlan& plan = plans_.lower_bound(input.batch_size)->second;
+    for (size_t i = 0; i < outputs.size(); ++i)
+      CheckSize(plan.outputs[i], input.batch_size, outputs[i].size(), outputs_[i].layer);
+    if (!Run(plan, input)) return;
     for (size_t i = 0; i < outputs.size(); ++i) Take(plan.outputs[i], outputs[i]);
   }
 
+  template <class Input, class Number>
+  void MultiplyByJacobian(const Input& input, const std::vector<std::span<const Number>>& factors,
+                          std::span<Number> product) {
+    CheckCall<Number>(input.batch_size, factors.size());
+    if (product_plans_.empty())
+      product_plans_ = CompilePlans(compiler::ToVectorJacobianProduct(model_.experiment(), model_.inference()));
+    const LoadedPlan& plan = product_plans_.lower_bound(input.batch_size)->second;
+    CheckSize(plan.outputs[0], input.batch_size, product.size(), "the product");
+    for (size_t i = 0; i < factors.size(); ++i) {
+      const auto variable =
+          std::ranges::find(plan.inputs, compiler::FactorsOf(outputs_[i].layer), &runtime::Variable::name);
+      CheckSize(*variable, input.batch_size, factors[i].size(), "the factors of " + outputs_[i].layer);
+      Put(*variable, factors[i]);
+    }
+    if (Run(plan, input)) Take(plan.outputs[0], product);
+  }
+
  private:
+  struct LoadedPlan {
+    std::vector<runtime::Variable> inputs, outputs;
+    std::unique_ptr<runtime::Executable> executable;
+  };
+  using PlansBySize = std::map<int64_t, LoadedPlan>;
+
+  template <class Number>
+  void CheckCall(int64_t batch_size, size_t buffers) const {
+    if (options_.prediction.in_double != std::is_same_v<Number, double>)
+      throw Error({}, "a predictor with in_double needs PredictInDouble, and any other Predict");
+    if (batch_size < 0 || batch_size > options_.max_batch_size)
+      throw Error(
+          {}, absl::StrCat("the batch has ", batch_size, " samples, but max_batch_size is ", options_.max_batch_size));
+    if (buffers != outputs_.size())
+      throw Error({},
+                  absl::StrCat("there are ", Counted(outputs_.size(), "output"), ", but ", Counted(buffers, "buffer")));
+  }
+
+  static void CheckSize(const runtime::Variable& variable, int64_t batch_size, size_t size, const std::string& what) {
+    const int64_t needed = ir::ElementCount(variable.type.dims) / variable.type.dims[0] * batch_size;
+    if (std::cmp_not_equal(size, needed))
+      throw Error({}, absl::StrCat("a batch of ", batch_size, " needs ", needed, " values for ", what,
+                                   ", but the buffer has ", size));
+  }
+
+  // False for an empty batch.
+  bool Run(const LoadedPlan& plan, const auto& input) {
+    for (const runtime::Variable& variable : plan.inputs) {
+      const auto feed = [&](const std::string& field, const auto& values) {
+        if (variable.name != compiler::variable::Input(field)) return;
+        CheckSize(variable, input.batch_size, values.size(), "its " + field);
+        Put(variable, values);
+      };
+      feed("samples", input.samples);
+      feed("lengths", input.lengths);
+    }
+    if (input.batch_size > 0) plan.executable->Run();
+    return input.batch_size > 0;
+  }
+
   void Put(const runtime::Variable& variable, std::span<const float> values) { backend_->WriteFront(variable, values); }
   void Put(const runtime::Variable& variable, std::span<const double> values) {
     std::vector<double> all(ir::ElementCount(variable.type.dims));
@@ -92,20 +131,15 @@ class Predictor::State {
     std::copy_n(backend_->Read(variable).begin(), values.size(), values.begin());
   }
 
-  struct LoadedPlan {
-    std::vector<runtime::Variable> inputs, outputs;
-    std::unique_ptr<runtime::Executable> executable;
-  };
-
   // Compiles plans for several batch sizes. A batch runs in the smallest that fits, and unused rows are ignored.
-  void CompilePlans() {
+  PlansBySize CompilePlans(compiler::Program program) {
     constexpr int64_t kSizeRatio = 8;
-    compiler::Program program = model_.inference().program;
+    PlansBySize plans;
     compiler::Canonicalize(program, backend_->target());
-    for (int64_t size = options_.max_batch_size; plans_.empty() || plans_.begin()->first > 1;
+    for (int64_t size = options_.max_batch_size; plans.empty() || plans.begin()->first > 1;
          size = (size + kSizeRatio - 1) / kSizeRatio) {
       compiler::Plan plan = compiler::CompileProgram(program, {}, size, backend_->target());
-      LoadedPlan& loaded = plans_[size] = {plan.program.ConcreteReads(), plan.program.ConcreteWrites(), nullptr};
+      LoadedPlan& loaded = plans[size] = {plan.program.ConcreteReads(), plan.program.ConcreteWrites(), nullptr};
       std::erase_if(loaded.inputs, [](const runtime::Variable& read) {
         return !read.name.starts_with(compiler::variable::Input(""));
       });
@@ -113,6 +147,7 @@ class Predictor::State {
       runtime::CheckPlanFits(plan, model_.inference().summary, model_.experiment(), *backend_);
       loaded.executable = backend_->Load(std::move(plan));
     }
+    return plans;
   }
 
   runtime::TrainedModel model_;
@@ -120,7 +155,7 @@ class Predictor::State {
   runtime::Communicator alone_{std::nullopt};
   std::unique_ptr<runtime::Backend> backend_;
   std::vector<Output> outputs_;
-  std::map<int64_t, LoadedPlan> plans_;
+  PlansBySize plans_, product_plans_;
 };
 
 Predictor::Predictor(const Experiment& experiment, const WeightsSet& weights, const PredictorOptions& options)
@@ -136,6 +171,15 @@ void Predictor::Predict(const PredictorInput& input, const std::vector<std::span
 }
 void Predictor::PredictInDouble(const DoubleInput& input, const std::vector<std::span<double>>& outputs) {
   state_->Predict(input, outputs);
+}
+void Predictor::VectorJacobianProduct(const PredictorInput& input, const std::vector<std::span<const float>>& factors,
+                                      std::span<float> product) {
+  state_->MultiplyByJacobian(input, factors, product);
+}
+void Predictor::VectorJacobianProductInDouble(const DoubleInput& input,
+                                              const std::vector<std::span<const double>>& factors,
+                                              std::span<double> product) {
+  state_->MultiplyByJacobian(input, factors, product);
 }
 
 void Predictor::set_weights(const WeightsSet& weights) {

@@ -4,6 +4,7 @@
 
 #include "base/dims.h"
 #include "base/spelling.h"
+#include "compiler/model/inference/sensitivities.h"
 #include "proto/document.h"
 #include "runtime/engine/engine.h"
 #include "runtime/engine/initializers.h"
@@ -53,7 +54,9 @@ TrainedModel::TrainedModel(Experiment experiment, const WeightsSet& weights, con
     : experiment_(std::move(experiment)),
       preprocessing_(PreprocessingFor(experiment_, weights, prediction)),
       inference_(compiler::LowerForInference(experiment_, preprocessing_, prediction.layers,
-                                             prediction.in_double ? ir::DType::kF64 : ir::DType::kF32)) {}
+                                             prediction.in_double ? ir::DType::kF64 : ir::DType::kF32)) {
+  inference_ = compiler::WithDerivatives(experiment_, std::move(inference_), prediction.derivatives);
+}
 
 std::map<std::string, std::vector<double>> TrainedModel::ValuesIn(const WeightsSet& weights) const {
   std::map<std::string, std::vector<double>> values;

@@ -1,9 +1,10 @@
 #include "compiler/model/layers/lower_model.h"
 
 #include "base/spelling.h"
+#include "compiler/autodiff/excerpt.h"
 #include "compiler/model/layers/check_model.h"
 #include "compiler/model/layers/external.h"
-#include "compiler/model/layers/registry.h"
+#include "compiler/model/layers/marks.h"
 #include "compiler/model/layers/settle_rows.h"
 #include "compiler/model/structure/averaging.h"
 #include "compiler/model/structure/slice_points.h"
@@ -51,11 +52,11 @@ class ModelLowering {
         graph_(model(), document.sources, summary_.warnings),
         weights_(graph_.weights(), &document.root.optimizer(), document.sources,
                  LayoutUnderAveraging(document, request)),
-        context_{program_,          weights_,
-                 document.sources,  request.data,
-                 request.mode,      summary_.warnings,
-                 externals,         request.knows_mesh ? std::optional(request.mesh) : std::nullopt,
-                 request.batch_size},
+        context_{program_,           weights_,
+                 document.sources,   request.data,
+                 request.mode,       summary_.warnings,
+                 externals,          request.knows_mesh ? std::optional(request.mesh) : std::nullopt,
+                 request.batch_size, &graph_},
         callbacks_(EffectsOf(ListCallbacks(document, request.follows_callbacks), document.sources)),
         effects_(EffectsOnLayers(callbacks_, graph_)),
         needs_gradient_(graph_.nodes().size()) {
@@ -83,6 +84,7 @@ class ModelLowering {
       outputs_[layer] = LowerLayer(site, context_);
       if (!outputs_[layer].values[0] && needs_data) throw MissingField(site);
       if (request_.mode == Mode::kTraining) MixUp(layer);
+      MarkForDerivatives(graph_, layer, document_.sources, outputs_[layer]);
       Summarize(layer);
     }
   }
@@ -102,10 +104,12 @@ class ModelLowering {
     if (request_.checks_finite) {
       for (const int layer : graph_.order()) Keep(layer);
     }
+    WarnOfStandardizedDerivatives();
     summary_.weights = weights_.all();
     summary_.order = graph_.order();
     MarkWeights(callbacks_, effects_, summary_);
     Program forward = program_.Finish();
+    forward.function = RemoveMarks(forward.function);
     forward.function = SettleRows(forward, request_, [&](int layer, const std::string& complaint) {
       const LayerNode& node = graph_.nodes()[layer];
       return LayerError(document_.sources.Of(*node.message), *node.message, node.name, complaint);
@@ -121,10 +125,23 @@ class ModelLowering {
   // Only where the backward pass goes anyway: a signal that reaches no weights may well be infinite.
   void TapErrorSignals(int layer, LayerSite& site) {
     for (size_t i = 0; i < site.inputs.size(); ++i) {
-      if (!needs_gradient_[graph_.nodes()[layer].parents[i]]) continue;
+      const bool is_marked = IsDerivative(site.message) && i == kParentDifferentiatedBy;
+      if (is_marked || !needs_gradient_[graph_.nodes()[layer].parents[i]]) continue;
       Value& input = site.inputs[i].value;
       input = input + program_.Read({variable::ErrorSignal(site.name, i), input.type()});
     }
+  }
+
+  void WarnOfStandardizedDerivatives() {
+    const auto standardizes = [](const pb::Reader& reader) {
+      return reader.standardize_features() || reader.standardize_responses();
+    };
+    const auto layer = std::ranges::find_if(model().layer(), IsDerivative);
+    if (layer == model().layer().end() || std::ranges::none_of(document_.root.data_reader().reader(), standardizes))
+      return;
+    summary_.warnings.push_back(
+        absl::StrCat(document_.sources.Of(*layer).ToString(), ": warning: ", DescribeLayer(*layer),
+                     " works on standardized data, so its result is not in the data's own units"));
   }
 
   void MixUp(int layer) {

@@ -5,6 +5,7 @@
 
 #include "base/check.h"
 #include "base/spelling.h"
+#include "compiler/autodiff/excerpt.h"
 #include "proto/reflection.h"
 #include "proto/schema/annotations.pb.h"
 
@@ -90,7 +91,7 @@ LayerSite SiteInGraph(const LayerGraph& graph, int layer, const std::vector<Outp
     site.inputs.push_back({outputs[parent].ForChild(graph.ChildSlot(parent, layer)),
                            DescribeLayer(*source.message, source.name), sources.Of(*source.message)});
   }
-  if (node.hint >= 0) site.hint = outputs[node.hint].ForChild(0);
+  if (node.hint >= 0) site.hint = Unmarked(outputs[node.hint].ForChild(0));
   if (site.hint) site.hint_dims = SampleDims(site.hint);
   return site;
 }

@@ -23,8 +23,9 @@ struct ModelContext {
   std::vector<std::string>& warnings;
   // Null while a model is only checked: the dims of external layers then stay unknown.
   const ExternalDefinitions* externals = nullptr;
-  std::optional<Mesh> mesh{};  // See `Request::knows_mesh`.
-  int64_t batch_size = 1;      // Over all ranks of that mesh.
+  std::optional<Mesh> mesh{};         // See `Request::knows_mesh`.
+  int64_t batch_size = 1;             // Over all ranks of that mesh.
+  const LayerGraph* graph = nullptr;  // Its layers are the instructions' origins. Null for a layer that is alone.
 };
 
 struct LayerInput {

@@ -82,7 +82,7 @@ class Expander {
 
     const Grid& grid = solution.grid;
     const Values rows = grid.Flat(Joined(grid.PerStep(solution.before), solution.inputs));
-    const Values pulled = OnRows(Pullback(Tidied(*scan.step)), Joined(rows, problem.invariants));
+    const Values pulled = OnRows(PullbackOfStep(Tidied(*scan.step)), Joined(rows, problem.invariants));
     const Series of_inputs = grid.FromSteps(grid.Unflat(Range(pulled, states, invariants)));
     const Values initial = group.BySamples(Used(instruction, 0, solution.after), {-length, 1 - length});
     const Values sequences = group.BySamples(Used(instruction, states, of_inputs), {-length, 0});

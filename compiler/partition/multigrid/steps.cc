@@ -64,7 +64,7 @@ Values OnRows(const Function& function, const Values& arguments) {
   return Inline(SpecializeToRank(function, {}, arguments[0].dims()[0]), arguments);
 }
 
-Function Pullback(const Function& step) {
+Function PullbackOfStep(const Function& step) {
   const Function pairing = Pairing(step);
   Builder builder;
   const Values arguments = ParametersLike(pairing, pairing.parameters(), builder);
@@ -80,7 +80,7 @@ Function Pullback(const Function& step) {
 }
 
 Function AdjointStep(const Function& step) {
-  Function adjoint = Pullback(step);
+  Function adjoint = PullbackOfStep(step);
   adjoint.set_results({adjoint.results().begin(), adjoint.results().begin() + std::ssize(step.results())});
   return RemoveDeadCode(adjoint);
 }

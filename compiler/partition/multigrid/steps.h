@@ -10,7 +10,7 @@ namespace weft::compiler {
 ir::Values OnRows(const ir::Function& function, const ir::Values& arguments);
 
 // From (a cotangent for each result..., the step's arguments...) to a cotangent for each argument.
-ir::Function Pullback(const ir::Function& step);
+ir::Function PullbackOfStep(const ir::Function& step);
 
 // The step of the adjoint recurrence. It carries the cotangents, and scans the step's carried and scanned values.
 ir::Function AdjointStep(const ir::Function& step);

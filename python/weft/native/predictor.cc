@@ -20,12 +20,35 @@ void DefinePredict(nb::class_<Predictor>& type,
       nb::arg("samples").noconvert(), ArrayArgument("lengths"), nb::arg("outputs").noconvert());
 }
 
+template <class Input, class Number>
+void DefineProduct(nb::class_<Predictor>& type,
+                   void (Predictor::*multiply)(const Input&, const std::vector<std::span<const Number>>&,
+                                               std::span<Number>)) {
+  type.def(
+      "vector_jacobian_product",
+      [multiply](Predictor& predictor, const ArrayOf<const Number>& samples, const Floats& lengths,
+                 const std::vector<ArrayOf<const Number>>& factors, const ArrayOf<Number>& product) {
+        const nb::gil_scoped_release release;
+        std::vector<std::span<const Number>> buffers(factors.size());
+        std::ranges::transform(factors, buffers.begin(), SpanOf<const Number>);
+        (predictor.*multiply)({static_cast<int64_t>(samples.shape(0)), SpanOf(samples), SpanOf(lengths)}, buffers,
+                              SpanOf(product));
+      },
+      nb::arg("samples").noconvert(), ArrayArgument("lengths"), nb::arg("factors").noconvert(),
+      nb::arg("product").noconvert());
+}
+
 }  // namespace
 
 void BindPredictor(nb::module_& module) {
+  nb::enum_<DerivativeKind>(module, "DerivativeKind")
+      .value("none", DerivativeKind::kValue)
+      .value("jacobian", DerivativeKind::kJacobian)
+      .value("divergence", DerivativeKind::kDivergence)
+      .value("laplacian", DerivativeKind::kLaplacian);
   nb::class_<Prediction>(module, "Prediction")
-      .def(nb::init<std::vector<std::string>, std::optional<DataDims>, bool>(), nb::arg("layers"),
-           nb::arg("data").none(), nb::arg("in_double"))
+      .def(nb::init<std::vector<std::string>, std::optional<DataDims>, bool, std::vector<DerivativeKind>>(),
+           nb::arg("layers"), nb::arg("data").none(), nb::arg("in_double"), nb::arg("derivatives"))
       .def_ro("in_double", &Prediction::in_double);
   nb::class_<Predictor::Output>(module, "Output")
       .def_ro("layer", &Predictor::Output::layer)
@@ -56,6 +79,8 @@ void BindPredictor(nb::module_& module) {
       .def("set_weights", &Predictor::set_weights, WithoutGil());
   DefinePredict(type, &Predictor::Predict);
   DefinePredict(type, &Predictor::PredictInDouble);
+  DefineProduct(type, &Predictor::VectorJacobianProduct);
+  DefineProduct(type, &Predictor::VectorJacobianProductInDouble);
 
   module.def("export_onnx", ExportOnnx, WithoutGil());
 }

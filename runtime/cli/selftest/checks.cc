@@ -110,6 +110,7 @@ std::vector<Check> OfModels(Precision precision, const compiler::Mesh& mesh) {
   std::vector<Check> checks = {
       OfModel(Perceptron(37, 21, 19), "dense layers of odd sizes", precision, mesh),
       OfModel(Perceptron(48, 64, 40), "dense layers", precision, mesh),
+      OfModel(DifferentialEquation(), "derivative layers", precision, mesh),
       OfModel(FewChannels(), "convolutions with few channels", precision, mesh),
       OfModel(ResidualNetwork(16, 4, 6, /*has_kinks=*/false), "convolutions and batch normalization", precision, mesh),
       OfModel(LstmOverGru(5, 32, 19), "recurrent cells", precision, mesh),

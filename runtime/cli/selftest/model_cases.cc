@@ -56,6 +56,15 @@ ModelCase FewChannels() {
   return {"few channels", Descending(Classify(x, 4)), {2, 15, 14}, 7};
 }
 
+ModelCase DifferentialEquation() {
+  const Graph graph;
+  const Layer x = Samples(graph, {6});
+  const Layer u = FullyConnected(
+      Tanh(FullyConnected(Tanh(FullyConnected(x, {.num_neurons = 16})), {.num_neurons = 16})), {.num_neurons = 6});
+  const Layer residual = Gradient(u, x) + Laplacian(u, x) - Laplacian(u, x, {.entries = {0, 1}});
+  return {"differential equation", Descending(L2Norm2(residual) + Square(Divergence(u, x))), {6}, 24};
+}
+
 ModelCase ResidualNetwork(int64_t channels, int64_t side, int64_t batch_size, bool has_kinks) {
   const Graph graph;
   const auto convolve = [&](const Layer& x, int64_t size) {

@@ -19,6 +19,8 @@ Experiment Descending(const Layer& loss);
 ModelCase Perceptron(int64_t inputs, int64_t width, int64_t batch_size);
 ModelCase GraphNetwork(int64_t nodes, int64_t width, int64_t batch_size);
 ModelCase FewChannels();
+// Derivatives in the loss, by sweeps side by side and by stacked ones.
+ModelCase DifferentialEquation();
 ModelCase ResidualNetwork(int64_t channels, int64_t side, int64_t batch_size, bool has_kinks = true);
 ModelCase LstmOverGru(int64_t steps, int64_t size, int64_t batch_size);
 // These are just large enough for the libraries' epilogues.

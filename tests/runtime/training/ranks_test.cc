@@ -52,6 +52,23 @@ TEST_P(Ranks, TrainTwiceOnACommunicatorThatTheProgramSplit) {
   MPI_Comm_free(&part);
 }
 
+TEST_P(Ranks, DifferentiateTwiceThroughStatisticsOfGroupsAndCollectives) {
+  const Graph graph;
+  const Layer x = Input(graph, DataField::kSamples, {.dims = {2, 3}});
+  Layer y = ChannelwiseFullyConnected(x, {.output_channel_dims = {3}});
+  y = Tanh(BatchNormalization(y, {.statistics_group_size = 2}));
+  y = Tanh(y + 0.1 * BatchwiseReduceSum(y) + AllReduce(Sin(y)));
+  const Layer penalties = L2Norm2(Gradient(y, x)) + L2Norm2(DirectionalDerivative(y, x, Cos(x)));
+  const CheckGradientsCallback check = {.error_on_failure = true, .execution_modes = "train"};
+  const Experiment experiment =
+      Export({.objective = {penalties}, .callbacks = {check}, .datatype = DataType::kDouble}, {.mini_batch_size = 8},
+             Sgd{}, {SyntheticReader(Mode::kTraining, {.num_samples = 8, .dims = {2, 3}})});
+  EXPECT_EQ(ErrorOf([&] {
+              Train(experiment, {.device = GetParam(), .comm = MpiComm(MPI_COMM_WORLD), .threads = 1}, kQuiet);
+            }),
+            "no error");
+}
+
 TEST_P(Ranks, AllLearnOfANanThatOneMeets) {
   const Graph graph;
   const Layer x = Input(graph, DataField::kSamples, {.dims = {1}});

@@ -51,8 +51,9 @@ WEFT_LAYER(ChannelwiseFullyConnected)(const auto& params, LayerScope& scope) {
 Value WithMargin(Value cosine, double margin, double epsilon, bool fast_phi) {
   // The sine's value is exact, but its derivative is that of a root of at least this.
   constexpr double kLeastSine = 1e-6;
-  const Value square = (1 - cosine) * (1 + cosine) + epsilon, root = StopGradient(Sqrt(square));
-  const Value sine = root + (square - StopGradient(square)) / (2 * Max(root, kLeastSine));
+  const Value square = (1 - cosine) * (1 + cosine) + epsilon, is_steep = square < kLeastSine * kLeastSine;
+  const Value flattened = StopGradient(Sqrt(square)) + (square - StopGradient(square)) / (2 * kLeastSine);
+  const Value sine = Select(is_steep, flattened, Sqrt(Select(is_steep, 1, square)));
   const Value shifted = cosine * std::cos(margin) - sine * std::sin(margin);
   if (fast_phi) return Select(cosine > 0, shifted, cosine);
   return Select(cosine > -std::cos(margin), shifted, cosine - margin * std::sin(margin));

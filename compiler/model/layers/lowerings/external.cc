@@ -3,7 +3,7 @@
 #include "compiler/model/layers/external.h"
 
 #include "base/spelling.h"
-#include "compiler/model/layers/registry.h"
+#include "compiler/model/layers/marks.h"
 
 namespace weft::compiler {
 
@@ -57,8 +57,8 @@ std::map<std::string, DeclaredWeights> AdoptWeights(const ExternalBody& body, co
 ir::Value LowerBody(const ExternalBody& body, const LayerScope& scope) {
   const ModelContext& outer = scope.model();
   const proto::SourceMap& sources = body.document.sources;
-  const ModelContext model = {outer.program,  outer.weights, sources,    outer.data,      outer.mode,
-                              outer.warnings, nullptr,       outer.mesh, outer.batch_size};
+  const ModelContext model = {outer.program,  outer.weights, sources,    outer.data,       outer.mode,
+                              outer.warnings, nullptr,       outer.mesh, outer.batch_size, outer.graph};
   const LayerGraph graph(body.document.root.model(), sources, outer.warnings);
   const std::map<std::string, DeclaredWeights> weights = AdoptWeights(body, graph, scope);
 
@@ -67,12 +67,14 @@ ir::Value LowerBody(const ExternalBody& body, const LayerScope& scope) {
   for (int i = 0; i < scope.input_count(); ++i) outputs[find(body.inputs[i])] = scope.Input(i);
   for (const int layer : graph.order()) {
     const LayerNode& node = graph.nodes()[layer];
-    if (node.message->has_input()) continue;
-    LayerSite site = SiteInGraph(graph, layer, outputs, sources);
-    site.name = absl::StrCat(scope.site().name, "_", node.name);
-    for (DeclaredWeights& each : site.weights) each = weights.at(each.name);
-    CheckLayer(site, sources);
-    outputs[layer] = LowerLayer(site, model);
+    if (!node.message->has_input()) {
+      LayerSite site = SiteInGraph(graph, layer, outputs, sources);
+      site.name = absl::StrCat(scope.site().name, "_", node.name);
+      for (DeclaredWeights& each : site.weights) each = weights.at(each.name);
+      CheckLayer(site, sources);
+      outputs[layer] = LowerLayer(site, model);
+    }
+    MarkForDerivatives(graph, layer, sources, outputs[layer]);
   }
   return outputs[find(body.output)].values[0];
 }

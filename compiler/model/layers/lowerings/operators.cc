@@ -109,8 +109,10 @@ WEFT_OPERATOR(Gelu)(const auto&, LayerScope& scope) {
 // A target of 0 or 1 drops the other term, from the gradient too.
 WEFT_OPERATOR(BinaryCrossEntropy)(const auto&, LayerScope& scope) {
   const auto [a, b] = Pair(scope);
-  return Apply(ScalarOp::kCrossEntropy, {a, Where(b > 0, b)}) +
-         Apply(ScalarOp::kCrossEntropy, {1 - a, Where(b < 1, 1 - b)});
+  const auto term = [](Value share, Value target) {
+    return Apply(ScalarOp::kCrossEntropy, {Select(target > 0, share, 1), Where(target > 0, target)});
+  };
+  return term(a, b) + term(1 - a, 1 - b);
 }
 
 WEFT_OPERATOR(SigmoidBinaryCrossEntropy)(const auto&, LayerScope& scope) {

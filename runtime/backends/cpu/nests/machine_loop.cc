@@ -21,8 +21,9 @@ bool HasMachineLoops() { return HWY_ARCH_X86_64 && (hwy::SupportedTargets() & HW
 
 bool MachineLoopsHave(ir::ScalarOp op) {
   using enum ir::ScalarOp;
-  constexpr std::array kCheap = {kCast, kNegate, kAdd,  kSubtract, kMultiply,  kDivide, kReciprocal, kMax,    kMin,
-                                 kAbs,  kSqrt,   kRelu, kLess,     kLessEqual, kEqual,  kIsFinite,   kSelect, kFloor};
+  constexpr std::array kCheap = {kCast,  kNegate,   kAdd,    kSubtract, kMultiply, kDivide, kReciprocal,
+                                 kMax,   kMin,      kAbs,    kSqrt,     kRelu,     kLess,   kLessEqual,
+                                 kEqual, kIsFinite, kSelect, kFloor,    kScale};
   return std::ranges::count(kCheap, op) > 0;
 }
 
@@ -172,6 +173,10 @@ class LoopAssembler : public Xbyak::CodeGenerator {
         return is_wide_ ? vsubpd(to, a, b) : vsubps(to, a, b);
       case ScalarOp::kMultiply:
         return is_wide_ ? vmulpd(to, a, b) : vmulps(to, a, b);
+      case ScalarOp::kScale:
+        Compute(ScalarOp::kMultiply, ymm2, a, b, b);
+        Compare(ymm3, a, Constant(0), kEqual);
+        return vandnps(to, ymm3, ymm2);
       case ScalarOp::kDivide:
         return is_wide_ ? vdivpd(to, a, b) : vdivps(to, a, b);
       case ScalarOp::kReciprocal:

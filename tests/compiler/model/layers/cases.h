@@ -26,6 +26,7 @@ struct Case {
   Mode mode = Mode::kTest;
   std::string more_layers{};
   bool depends_on_type = false;  // Otherwise it also runs as DOUBLE.
+  std::string objective = "weighted";
 };
 
 inline const std::optional<Arrays> kByDifferences = std::nullopt, kFlat = Arrays{};

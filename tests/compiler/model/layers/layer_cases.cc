@@ -271,6 +271,28 @@ std::vector<Case> ImagesAndNoise() {
        .gradients = kFlat, .depends_on_type = true},
   };
 }
+
+// Each differentiates a layer "f" by x0.
+std::vector<Case> Derivatives() {
+  const auto of_x = [](const std::string& name, const std::string& type) { return "layer { name: '" + name + "' parents: 'x0' datatype: DOUBLE " + type + " }"; };
+  const std::string cubes = of_x("same", "identity {}") + of_x("again", "identity {}") + "layer { name: 'f' parents: ['x0', 'same', 'again'] datatype: DOUBLE hadamard {} }";
+  const std::string product = of_x("f", "multidim_reduction { mode: 'product' axes: 0 }");
+  const auto row = [](const char* name, const std::string& layer, std::vector<Tensor> inputs, Tensor want, const std::string& f) {
+    return Case{.name = name, .layer = "parents: 'f' " + layer, .inputs = std::move(inputs), .want = std::move(want), .more_layers = f};
+  };
+  return {
+      row("Gradient", "gradient {}", {kA}, Vec({3, 12}), cubes),
+      row("GradientOfAProductWithZeros", "gradient {}", {Vec({0, 2, 3, -1, 0.5})}, Vec({-3, 0, 0, 0, 0}), product),
+      row("DirectionalDerivative", "directional_derivative {}", {kA, kB}, Vec({12, 96}), cubes),
+      row("Jacobian", "jacobian {}", {kA}, {{2, 2}, {3, 0, 0, 12}}, cubes),
+      row("JacobianOfMany", "jacobian { entries: [4, 0, 1, 2, 3] }", {{{1, 5}, {1, 2, 3, 0, -1}}},
+          {{1, 5, 5}, {0, 3, 0, 0, 0, 0, 0, 12, 0, 0, 0, 0, 0, 27, 0, 0, 0, 0, 0, 0, 3, 0, 0, 0, 0}}, cubes),
+      row("JacobianInReverse", "jacobian { entries: [2, 0] }", {Vec({2, 3, 5})}, {{1, 2}, {6, 15}}, product),
+      row("Divergence", "divergence {}", {kA}, Vec({15}), cubes),
+      row("Laplacian", "laplacian {}", {kA}, Vec({6, -12}), cubes),
+      row("LaplacianOfSome", "laplacian { entries: 1 }", {kA}, Vec({0, -12}), cubes),
+  };
+}
 // clang-format on
 
 }  // namespace
@@ -278,7 +300,7 @@ std::vector<Case> ImagesAndNoise() {
 std::vector<Case> LayerCases() {
   std::vector<Case> all;
   for (const auto group : {Activations, Transforms, Indexing, LossesAndReductions, Products, Recurrences, Windows,
-                           Normalizations, ImagesAndNoise})
+                           Normalizations, ImagesAndNoise, Derivatives})
     std::ranges::move(group(), std::back_inserter(all));
   return all;
 }

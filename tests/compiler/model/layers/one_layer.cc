@@ -58,6 +58,11 @@ std::string FixedLayer(const std::string& name, const Tensor& tensor, const std:
 
 }  // namespace
 
+std::string LayerLikeInput(const std::string& name, const Case& row, const Tensor& tensor) {
+  return FixedLayer(name, {tensor.dims, WithDecoy(row, tensor.values)}, "datatype: DOUBLE ",
+                    "optimizer { no_optimizer {} }");
+}
+
 Experiment ModelOf(const Case& row, Width width) {
   const std::string type = width == Width::kDouble ? "datatype: DOUBLE " : "";
   std::string own = absl::StrCat("layer { name: 'y' ", type, row.layer), others;
@@ -73,7 +78,7 @@ Experiment ModelOf(const Case& row, Width width) {
       "model { ", own, " }\n", others, row.more_layers, "\nlayer { name: 'position' mini_batch_index {} }\n",
       FixedLayer("factors", {row.want.dims, OutputFactors(row)}, type, "optimizer { no_optimizer {} }"),
       "layer { name: 'weighted' parents: ['y', 'factors'] ", type, " hadamard {} }\n",
-      "objective_function { layer_term { layer: 'weighted' scale_factor: ", BatchSize(row), " } } }\n",
+      "objective_function { layer_term { layer: '", row.objective, "' scale_factor: ", BatchSize(row), " } } }\n",
       "optimizer { sgd {} }");
   return DefineExternal(Experiment::FromText(text, "f"), "product",
                         [](const ExternalCall& call) { return call.parents.at(0) * call.parents.at(1); });

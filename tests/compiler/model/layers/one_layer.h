@@ -12,6 +12,8 @@ enum class Width { kFloat, kDouble };
 //
 // A row of one sample gets a decoy in front, which the output must not depend on.
 Experiment ModelOf(const Case& row, Width width = Width::kFloat);
+// For `Case::more_layers`: a layer of doubles that holds this tensor, with a decoy if the inputs have one.
+std::string LayerLikeInput(const std::string& name, const Case& row, const Tensor& tensor);
 
 class OneLayer {
  public:
