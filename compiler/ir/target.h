@@ -13,6 +13,7 @@ struct Target {
   Precision precision = Precision::kFp32;
   int multiprocessors = 132;  // An H100's.
   bool has_fused_attention = true;
+  int threads = 1;  // Of a CPU.
 
   bool IsCuda() const { return backend == Backend::kCuda; }
   bool UsesTensorCores() const { return IsCuda() && precision != Precision::kFp32 && compute_capability >= 80; }

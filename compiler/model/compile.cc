@@ -101,7 +101,11 @@ Plan CompileProgram(Program program, const Mesh& mesh, int64_t batch_size, const
   run("place collectives", [&](const auto&) { return PlaceCollectives(plan.program, mesh); });
   if (optimizes)
     run("bucket allreduces", [&](const auto& function) { return BucketAllReduces(function, kBucketBytes); });
-  run("specialize to rank", [&](const auto& function) { return SpecializeToRank(function, mesh, batch_size); });
+  run("specialize to rank", [&](const auto& function) {
+    const bool slices = target.backend == Backend::kCpu && precision != Precision::kBf16;
+    const auto sliced = slices ? SpecializeInSlices(function, mesh, batch_size, target.threads) : std::nullopt;
+    return sliced ? *sliced : SpecializeToRank(function, mesh, batch_size);
+  });
   run("expand parallel scans", [&](const auto& function) { return ExpandParallelScans(function, mesh, batch_size); });
   if (!optimizes) return plan;
 

@@ -2,6 +2,7 @@
 
 #include "compiler/ir/mesh.h"
 #include "compiler/ir/program.h"
+#include "compiler/ir/rewriter.h"
 
 // The steps from a function on whole mini-batches and whole weights to one rank's function.
 namespace weft::compiler {
@@ -21,6 +22,15 @@ ir::Function BucketAllReduces(const ir::Function& function, int64_t bucket_bytes
 // Replaces each symbolic dim with this rank's share, of `batch_size` samples or of a sharded axis, and each collective
 // with this rank's part in it.
 ir::Function SpecializeToRank(const ir::Function& function, const Mesh& mesh, int64_t batch_size);
+// The same for one instruction, whose operands the rewriter has mapped.
+ir::Values SpecializeInstruction(const ir::Instruction& instruction, ir::Rewriter& rewriter, const Mesh& mesh,
+                                 int64_t batch_size);
+
+// The same for a CPU, with the work on samples in a scan without carries that takes a slice of them at a time. Each
+// thread can then take whole slices through the forward and backward pass, within its own cache and without waiting for
+// the others. Nothing if samples depend on each other, or if it would not pay.
+std::optional<ir::Function> SpecializeInSlices(const ir::Function& function, const Mesh& mesh, int64_t batch_size,
+                                               int threads);
 
 // Replaces each parallel scan of a rank's function by that rank's part in solving it.
 ir::Function ExpandParallelScans(const ir::Function& function, const Mesh& mesh, int64_t batch_size);

@@ -111,10 +111,13 @@ class Specializer {
 
 }  // namespace
 
+Values SpecializeInstruction(const Instruction& instruction, Rewriter& rewriter, const Mesh& mesh, int64_t batch_size) {
+  return Specializer(mesh, batch_size).Specialize(instruction, rewriter);
+}
+
 Function SpecializeToRank(const Function& function, const Mesh& mesh, int64_t batch_size) {
-  const Specializer specializer(mesh, batch_size);
   return Rewrite(function, [&](const Instruction& instruction, Rewriter& rewriter) -> std::optional<Values> {
-    return specializer.Specialize(instruction, rewriter);
+    return SpecializeInstruction(instruction, rewriter, mesh, batch_size);
   });
 }
 

@@ -124,11 +124,11 @@ class Allocator {
     absl::InlinedVector<int, 4> users, writers;  // Steps, ascending.
   };
 
-  // What one iteration of a loop of loops needs is too much to keep side by side. It gets an arena of its own, for
-  // which one more buffer stands here.
+  // What one iteration of a loop of loops needs is too much to keep side by side. It gets an arena of its own, as
+  // does each lane of a loop. One more buffer stands for them here.
   void SetAsideInnerArena(int step) {
     auto* loop = std::get_if<Loop>(&steps_[step].work);
-    if (loop == nullptr || !loop->HasLoops()) return;
+    if (loop == nullptr || (!loop->HasLoops() && loop->lanes.count == 0)) return;
     std::vector<bool> inside(buffers_.size());
     ForEachBuffer(steps_[step], [&](int buffer, bool) {
       if (!own_[buffer] || uses_[buffer].users.front() != step || uses_[buffer].users.back() != step) return;
@@ -137,11 +137,14 @@ class Allocator {
     });
     const int64_t bytes = Allocator(loop->body, buffers_, inside, /*slack_bytes=*/0).Run();
     for (size_t buffer = 0; buffer < inside.size(); ++buffer) {
-      if (inside[buffer]) in_inner_arenas_.emplace_back(buffer, buffers_.size());
+      if (!inside[buffer]) continue;
+      in_inner_arenas_.emplace_back(buffer, buffers_.size());
+      if (loop->lanes.count > 0) loop->lanes.buffers.push_back(static_cast<int>(buffer));
     }
+    loop->lanes.bytes = bytes;
     own_.resize(buffers_.size());
     uses_.resize(buffers_.size());
-    buffers_.push_back({.type = {ir::DType::kBool, {bytes}}});
+    buffers_.push_back({.type = {ir::DType::kBool, {bytes * std::max(loop->lanes.count, 1)}}});
     own_.push_back(true);
     uses_.push_back({{step}, {step}});
   }

@@ -60,13 +60,21 @@ ConvolutionViews ConvolutionRoles(const Call& call);
 
 struct Step;
 
-// Each iteration begins when the one before has ended.
+// A thread that runs some iterations of a loop has its own copy of these buffers, `bytes` after that of the one before.
+struct Lanes {
+  int count = 0;
+  int64_t bytes = 0;
+  std::vector<int> buffers{};
+};
+
+// Each iteration begins when the one before has ended, unless it has lanes.
 struct Loop {
   int64_t count = 0;
   std::vector<Step> body;
   // Of a scan that `stops_early`: the carried values, as an iteration reads them. A backend that does stop must move
   // them to where iteration `count` would.
   std::vector<View> carried{};
+  Lanes lanes{};  // On a CPU, if no iteration needs another.
 
   bool HasLoops() const;
   // Whether the view holds the same values in every iteration.

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/spelling.h"
 #include "compiler/ir/text.h"
 #include "compiler/plan/plan.h"
 
@@ -106,7 +107,8 @@ class Printer {
 
 std::string Summary(const Step& step) {
   if (const auto* loop = std::get_if<Loop>(&step.work))
-    return absl::StrCat("scan of ", loop->carried.empty() ? "" : "at most ", loop->count, " steps");
+    return absl::StrCat("scan of ", loop->carried.empty() ? "" : "at most ", loop->count, " steps",
+                        loop->lanes.count > 0 ? absl::StrCat(" on ", Counted(loop->lanes.count, "thread")) : "");
   if (const auto* chain = std::get_if<Chain>(&step.work)) return Summary(chain->steps[0]) + " and what follows";
   if (const auto* call = std::get_if<Call>(&step.work))
     return absl::StrCat(std::string(ir::InfoOf(call->opcode).name), " ", ir::ToString(call->results[0].dims));

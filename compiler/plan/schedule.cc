@@ -45,7 +45,16 @@ std::vector<Task> WithPreparationsFirst(std::vector<Task> tasks) {
   return Reordered(std::move(tasks), ir::Joined(std::move(early), late));
 }
 
-std::vector<Step> ScheduleList(std::vector<Task>& tasks, const Fusion& fusion, bool in_loop) {
+// The number of threads that share the iterations of a scan, or 0 if they all work on one at a time.
+int CountLanes(const Task& task, const Target& target) {
+  const auto& scan = task.call.attributes.As<ir::ScanAttr>();
+  const bool is_independent =
+      scan.carried == 0 && !scan.body->Has(ir::Opcode::kScan) && !scan.body->HasAny(ir::IsCollective);
+  return is_independent && !target.IsCuda() && scan.length >= target.threads ? target.threads : 0;
+}
+
+std::vector<Step> ScheduleList(std::vector<Task>& tasks, const Fusion& fusion, const Target& target,
+                               std::vector<Buffer>& buffers, bool in_loop) {
   std::vector<Step> steps;
   steps.reserve(fusion.groups.size());
   std::vector<int> step_of_group;
@@ -77,9 +86,12 @@ std::vector<Step> ScheduleList(std::vector<Task>& tasks, const Fusion& fusion, b
       }
       std::get<Kernel>(step.work).nests.push_back(std::move(nest));
     } else if (first.call.opcode == ir::Opcode::kScan) {
-      const Fusion of_body = FuseByLevel(first.body);
-      step.work = Loop{first.call.attributes.As<ir::ScanAttr>().length,
-                       ScheduleList(first.body, of_body, /*in_loop=*/true), std::move(first.carried)};
+      Loop loop = {
+          first.call.attributes.As<ir::ScanAttr>().length, {}, std::move(first.carried), {CountLanes(first, target)}};
+      loop.body = loop.lanes.count > 0 && !getenv("K_NOREC")
+                      ? Schedule(std::move(first.body), target, buffers)
+                      : ScheduleList(first.body, FuseByLevel(first.body), target, buffers, /*in_loop=*/true);
+      step.work = std::move(loop);
     } else {
       step.work = std::move(first.call);
     }
@@ -102,7 +114,7 @@ std::vector<Step> Schedule(std::vector<Task> tasks, const Target& target, std::v
   Fusion fusion = Fuse(tasks);
   if (Recompute(tasks, fusion, target, buffers)) fusion = Fuse(tasks);
   NarrowStores(tasks, fusion, buffers);
-  return ScheduleList(tasks, fusion, /*in_loop=*/false);
+  return ScheduleList(tasks, fusion, target, buffers, /*in_loop=*/false);
 }
 
 void SortAndDeduplicate(std::vector<int>& list) {

@@ -12,6 +12,7 @@
 #include "runtime/cli/signals.h"
 #include "runtime/cli/spinning.h"
 #include "runtime/cli/watchdog.h"
+#include "runtime/comm/cores.h"
 #include "runtime/training/destinations.h"
 #include "runtime/training/loop/train.h"
 
@@ -63,6 +64,8 @@ PlanOptions PlanOptionsOf(const Experiment& experiment, const Arguments& argumen
     target.backend = compiler::Backend::kReference;
   target.precision = arguments.run.precision.value_or(compiler::DeclaredPrecision(experiment));
   target.has_fused_attention = !arguments.run.plain_kernels;
+  target.threads =
+      arguments.run.threads.value_or(std::max(1, DefaultThreadCount(Communicator(std::nullopt)) / arguments.ranks));
   return {target, TrainerSize(DocumentOf(experiment), 0, arguments.ranks)};
 }
 

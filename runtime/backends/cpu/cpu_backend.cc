@@ -14,7 +14,7 @@
 #include <new>
 
 #include "base/spelling.h"
-#include "runtime/backends/cpu/operations.h"
+#include "runtime/backends/cpu/lanes.h"
 
 namespace weft::runtime {
 namespace {
@@ -87,7 +87,8 @@ class CpuExecutable final : public Executable {
   void PrepareAll(const std::vector<Step>& steps, const compiler::Loop* loop) {
     for (const Step& step : steps) {
       if (const auto* inner = std::get_if<compiler::Loop>(&step.work)) {
-        PrepareAll(inner->body, inner);
+        inner->lanes.count > 0 ? void(lane_loops_.try_emplace(inner, *inner, addresses_))
+                               : PrepareAll(inner->body, inner);
       } else if (!step.IsCollective()) {
         operations_[&step] = PrepareStep(step, addresses_, scratch_, loop);
       }
@@ -102,6 +103,16 @@ class CpuExecutable final : public Executable {
     auto& [runs, seconds] = (*times_)[&step];
     ++runs;
     seconds += std::chrono::duration<double>(Clock::now() - start).count();
+  }
+
+  void RunLanes(const compiler::Loop& loop) {
+    std::vector<double> seconds(times_ != nullptr ? loop.body.size() : 0);
+    lane_loops_.at(&loop).Run(seconds);
+    for (size_t step = 0; step < seconds.size(); ++step) {
+      auto& [runs, total] = (*times_)[&loop.body[step]];
+      runs += loop.count;
+      total += seconds[step];
+    }
   }
 
   void RunLoop(const compiler::Loop& loop) {
@@ -126,7 +137,7 @@ class CpuExecutable final : public Executable {
         if (const auto running = ticket_of_step.extract(earlier)) wait(earlier, running.mapped());
       }
       if (const auto* loop = std::get_if<compiler::Loop>(&step.work)) {
-        RunLoop(*loop);
+        loop->lanes.count > 0 ? RunLanes(*loop) : RunLoop(*loop);
       } else if (step.IsCollective()) {
         const Call& call = std::get<Call>(step.work);
         ticket_of_step[index] = communicator_.Start(CollectiveOf(call), addresses_(call.operands[0], iteration),
@@ -145,6 +156,7 @@ class CpuExecutable final : public Executable {
   const Communicator& communicator_;
   CpuScratch scratch_;
   absl::flat_hash_map<const Step*, CpuOperation> operations_;
+  std::map<const compiler::Loop*, LaneLoop> lane_loops_;
   Times* times_ = nullptr;  // While it is profiled.
 };
 
@@ -154,7 +166,9 @@ class CpuBackend final : public MemoryBackend {
       : threads_(threads), precision_(precision), communicator_(communicator) {}
 
   std::string Description() const override { return absl::StrCat("cpu (", Counted(threads_, "thread"), ")"); }
-  compiler::Target target() const override { return {.backend = compiler::Backend::kCpu, .precision = precision_}; }
+  compiler::Target target() const override {
+    return {.backend = compiler::Backend::kCpu, .precision = precision_, .threads = threads_};
+  }
 
   int threads() const override { return threads_; }
 
