@@ -86,6 +86,7 @@ void ExportTrainer(const Trainer& trainer, lbann_data::Trainer& message, SourceM
     Write(*neighbors, internal::FieldWriter(*message.mutable_neighbor_averaging(), at));
   if (const auto* periods = std::get_if<PeriodicAveraging>(&trainer.averaging))
     Write(*periods, internal::FieldWriter(*message.mutable_periodic_averaging(), at));
+  if (trainer.lbfgs) Write(*trainer.lbfgs, internal::FieldWriter(*message.mutable_lbfgs(), at));
   for (const Callback& callback : trainer.callbacks) ExportChoice(callback, *message.add_callback(), sources);
 }
 

@@ -61,6 +61,8 @@ void Generate(const char* descriptor_set, const char* directory) {
   emitter.Struct(Find(pool, "NeighborAveraging"), "NeighborAveraging");
   emitter.Struct(Find(pool, "PeriodicAveraging"), "PeriodicAveraging");
   emitter.FinishHeader("averaging", {"weft/generated/common.h"});
+  emitter.Struct(Find(pool, "LBFGS"), "Lbfgs");
+  emitter.FinishHeader("lbfgs", {});
 
   const std::vector<LayerType> types = ListLayerTypes(Find(pool, "Layer"), Find(pool, "Operator"));
   for (const LayerType& type : types) {

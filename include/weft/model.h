@@ -11,6 +11,7 @@
 #include "weft/experiment.h"
 #include "weft/generated/averaging.h"
 #include "weft/generated/callbacks.h"
+#include "weft/generated/lbfgs.h"
 #include "weft/generated/optimizers.h"
 #include "weft/layer.h"
 #include "weft/readers.h"
@@ -85,6 +86,8 @@ struct Trainer {
   std::optional<Ltfb> ltfb{};
   /// Gives all trainers the same seed, and so the same initial weights and the same order of samples.
   bool random_init_trainers_identically = false;
+  /// Follows the model's epochs. With 0 epochs it runs alone, and needs no optimizer.
+  std::optional<Lbfgs> lbfgs{};
 };
 
 /// Checks the model and makes an experiment of it, which later changes to the graph do not affect. Errors, now or when

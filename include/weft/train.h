@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "weft/error.h"
+#include "weft/lbfgs.h"
 #include "weft/session.h"
 
 namespace weft {
@@ -40,7 +41,8 @@ struct TrainingResult {
   std::vector<PassResult> training, validation;  ///< One per epoch, those before a restart too.
   std::optional<PassResult> test;
   Ending ending = Ending::kFinished;
-  std::string preprocessing{};  ///< See `WeightsSet`.
+  std::string preprocessing{};         ///< See `WeightsSet`.
+  std::optional<LbfgsResult> lbfgs{};  ///< If it has begun. Its epochs follow the others in `training`.
 
   WeightsSet weights_set() const { return {weights, preprocessing}; }
 };

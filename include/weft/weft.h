@@ -12,6 +12,7 @@
 #include "weft/launch.h"
 #include "weft/layer.h"
 #include "weft/layers.h"
+#include "weft/lbfgs.h"
 #include "weft/model.h"
 #include "weft/modules.h"
 #include "weft/precision.h"

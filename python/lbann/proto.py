@@ -41,7 +41,7 @@ def experiment(**parts: Any) -> Experiment:
     if unknown := parts.keys() - message.DESCRIPTOR.fields_by_name.keys():
         raise TypeError(f"an experiment has no part named {min(unknown)}")
     set_fields(message, parts)
-    if not message.HasField("optimizer"):
+    if not message.HasField("optimizer") and not message.trainer.HasField("lbfgs"):
         message.optimizer.no_optimizer.SetInParent()
     origins = [entry for name, part in parts.items() for entry in _origins([name], part)]
     try:

@@ -15,7 +15,7 @@ from weft._data import Data, Dims
 from weft._options import DeviceOptions, SessionOptions, TrainOptions
 from weft._predictor import Output, Predictor, export_onnx
 from weft._ranks import rank, size
-from weft._results import Convergence, PassResult, TrainingResult
+from weft._results import Convergence, LbfgsResult, PassResult, TrainingResult
 from weft._session import Session
 from weft._training import ErrorAfterTraining, train
 from weft._weights import LoadReport, Weights
@@ -28,6 +28,7 @@ __all__ = [
     "Error",
     "ErrorAfterTraining",
     "Experiment",
+    "LbfgsResult",
     "LoadReport",
     "Output",
     "PassResult",

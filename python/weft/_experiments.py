@@ -34,7 +34,7 @@ def to_experiment(
     if isinstance(overrides, str):
         raise TypeError(f"overrides must be a list, such as [{overrides!r}]")
     if isinstance(model, lbann.Model):
-        if trains and optimizer is None:
+        if trains and optimizer is None and getattr(trainer, "lbfgs", None) is None:
             raise TypeError("an lbann.Model needs an optimizer; for weights that stay as they are, lbann.NoOptimizer()")
         experiment = lbann.proto.experiment(trainer=trainer, model=model, data_reader=data_reader, optimizer=optimizer)
     elif not isinstance(model, Experiment | str | os.PathLike):

@@ -125,6 +125,22 @@ class PassResult:
     metrics: list[MetricValue]
     convergence: list[Convergence]
 
+class LbfgsEnding(enum.Enum):
+    unfinished = 0
+    max_iterations = 1
+    max_evaluations = 2
+    gradient_tolerance = 3
+    change_tolerance = 4
+    no_progress = 5
+
+@final
+class LbfgsResult:
+    ending: LbfgsEnding
+    iterations: int
+    evaluations: int
+    objective: float
+    largest_gradient: float
+
 @final
 class Session:
     def __init__(self, experiment: Experiment, dims: DataDims, options: RunOptions, /) -> None: ...
@@ -154,6 +170,7 @@ class TrainingResult:
     validation: list[PassResult]
     test: PassResult | None
     ending: Ending
+    lbfgs: LbfgsResult | None
 
 def train(
     experiment: Experiment,

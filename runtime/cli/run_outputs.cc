@@ -6,6 +6,7 @@
 #include "base/spelling.h"
 #include "compiler/model/structure/callback_effects.h"
 #include "proto/document.h"
+#include "runtime/engine/minimizer.h"
 #include "runtime/formats/checkpoint_manifest.h"
 #include "runtime/training/callbacks/saved_models.h"
 #include "runtime/training/checkpoints/checkpoint_settings.h"
@@ -34,6 +35,13 @@ std::string ResultsText(const TrainingResult& result) {
   for (const PassResult& pass : result.training) all["training"].push_back(ToJson(pass));
   for (const PassResult& pass : result.validation) all["validation"].push_back(ToJson(pass));
   if (result.test) all["test"] = ToJson(*result.test);
+  if (const std::optional<LbfgsResult>& lbfgs = result.lbfgs) {
+    all["lbfgs"] = {{"ending", NameOf(lbfgs->ending)},
+                    {"iterations", lbfgs->iterations},
+                    {"evaluations", lbfgs->evaluations},
+                    {"objective", lbfgs->objective},
+                    {"largest_gradient", lbfgs->largest_gradient}};
+  }
   return all.dump(-1, ' ', false, OrderedJson::error_handler_t::replace) + "\n";
 }
 

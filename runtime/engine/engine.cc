@@ -150,4 +150,11 @@ void Engine::Step(Mode mode, const Batch& batch, const Watched& watched) {
   samples_in_pass_[mode] += batch.size;
 }
 
+void Engine::Accumulate(const Batch& batch) {
+  const LoadedPlan& plan = Prepare(Purpose::kAccumulate, Mode::kTraining, batch.size);
+  Feed(plan, batch);
+  plan.executable->Run();
+  samples_in_pass_[Mode::kTraining] += batch.size;
+}
+
 }  // namespace weft::runtime

@@ -73,6 +73,10 @@ class Engine {
   void Feed(const LoadedPlan& plan, const Batch& batch);
   // One step of a pass, which counts towards its totals.
   void Step(Mode mode, const Batch& batch, const Watched& watched = {});
+  // Adds a mini-batch to the training totals and the sums of gradients, and leaves the weights as they are.
+  void Accumulate(const Batch& batch);
+  // For a training step that the host has taken.
+  void CountTrainingStep() { ++training_steps_; }
   // Another step on the mini-batch that is on the device. Returns its plan.
   const LoadedPlan& Repeat(Mode mode, int64_t batch_size);
   // Collective. Also resets the totals.

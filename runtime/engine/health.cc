@@ -157,14 +157,17 @@ void CheckHealth(Engine& engine, absl::FunctionRef<FaultyStep(const Engine::Faul
   const std::optional<Engine::Fault> fault = engine.TakeFault();
   if (!fault) return;
   engine.FinishPass(fault->mode);
-  const FaultyStep step = recall(*fault);
+  throw TraceFault(engine, *fault, recall(*fault));
+}
+
+SharedError TraceFault(Engine& engine, const Engine::Fault& fault, const FaultyStep& step) {
   const std::string preface = absl::StrCat(step.name, " is not finite: ");
   try {
-    engine.Examine(*fault, step.batch);
+    engine.Examine(fault, step.batch);
   } catch (const SharedError& obstacle) {
-    throw SharedError(Diagnosis(engine).Unexplained(preface).Note({}, "tracing it failed: " + obstacle.message()));
+    return SharedError(Diagnosis(engine).Unexplained(preface).Note({}, "tracing it failed: " + obstacle.message()));
   }
-  throw SharedError(Diagnosis(engine).FindOrigin(preface));
+  return SharedError(Diagnosis(engine).FindOrigin(preface));
 }
 
 }  // namespace weft::runtime

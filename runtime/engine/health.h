@@ -13,4 +13,7 @@ struct FaultyStep {
 // `SharedError` at the layer that it came from.
 void CheckHealth(Engine& engine, absl::FunctionRef<FaultyStep(const Engine::Fault&)> recall);
 
+// Collective. Repeats a step that was not finite, and returns an error at the layer where that began.
+SharedError TraceFault(Engine& engine, const Engine::Fault& fault, const FaultyStep& step);
+
 }  // namespace weft::runtime

@@ -19,6 +19,8 @@ struct Pass {
   // How often the data have been read to their end, and how many samples the passes since then have taken. An epoch
   // that a limit cuts short leaves the rest to the next.
   int64_t readings = 0, samples_taken = 0;
+  // Set in the epochs of L-BFGS, whose steps are its iterations.
+  std::optional<LbfgsResult> lbfgs{};
 
   int64_t steps_in_all() const { return earlier_steps + steps; }
   bool MayBeLastStep() const { return is_timed || step + 1 == length; }
@@ -47,6 +49,8 @@ class Callback {
   virtual void OnPassEnd(const Pass&, const PassResult&) {}
   // After the test, when all trainers are done: the only hook in which they may communicate with each other.
   virtual void OnRunEnd(const TrainingResult&) {}
+  // Whether it gets the hooks of L-BFGS's epochs too. Their steps have no mini-batch, and keep nothing to watch.
+  virtual bool FollowsLbfgs() const { return false; }
   // Saves or restores the callback's state for a checkpoint.
   virtual void VisitState(const StateVisitor&) {}
 

@@ -25,13 +25,18 @@ void RefuseMissingOptimizer(const proto::Document& document, const ModelSummary&
       return declared.name() == weights.name && proto::ChosenField(declared.optimizer()) != nullptr;
     });
   };
-  const auto learns = [](const WeightsInfo& weights) { return weights.optimizer != nullptr || weights.own_rate; };
+  const auto learns = [&](const WeightsInfo& weights) {
+    return (weights.optimizer != nullptr && weights.optimizer != &compiler::DefaultOptimizer(document)) ||
+           weights.own_rate;
+  };
   if (proto::ChosenField(document.root.optimizer()) != nullptr || std::ranges::any_of(summary.weights, learns) ||
       std::ranges::all_of(summary.weights, [&](const auto& weights) { return weights.frozen || has_own(weights); }))
     return;
   throw Error(document.sources.Of(document.root.model(), "num_epochs"),
               "the experiment has no optimizer, so training would change no weights")
-      .Hint("give it one, such as Adam; to only run the model, choose no_optimizer, or 0 epochs");
+      .Hint(document.root.trainer().has_lbfgs()
+                ? "give it one, such as Adam; to run L-BFGS alone, choose 0 epochs"
+                : "give it one, such as Adam; to only run the model, choose no_optimizer, or 0 epochs");
 }
 
 void RefuseNormalizingOneValue(const proto::Document& document, const ModelSummary& summary) {
@@ -131,9 +136,11 @@ void RefuseFutileRun(const proto::Document& document, const ModelSummary& summar
         .Note(document.sources.Of(*AlgorithmOf(document)), "change its stopping_criteria");
   }
   if (!workload.Trains()) return;
+  if (workload.lbfgs()) workload.lbfgs()->CheckWeights(summary.weights);
+  RefuseSoftmaxOfOneEntry(document, summary);
+  if (!workload.HasEpochs()) return;
   RefuseMissingOptimizer(document, summary);
   RefuseRatesOfZero(document, summary);
-  RefuseSoftmaxOfOneEntry(document, summary);
   if (workload.BatchingOf(Mode::kTraining)->batch_size == 1) RefuseNormalizingOneValue(document, summary);
   RefuseOverrideOfUnusedOptimizer(document, summary);
   for (const lbann_data::Callback* callback : compiler::ListCallbacks(document)) {

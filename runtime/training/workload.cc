@@ -5,6 +5,7 @@
 #include "compiler/model/inference/data_use.h"
 #include "proto/document.h"
 #include "runtime/engine/inheritance.h"
+#include "runtime/training/with_lbfgs.h"
 
 namespace weft::runtime {
 namespace {
@@ -44,10 +45,13 @@ Workload::Workload(const Experiment& experiment, const RunOptions& options, int 
                 absl::StrCat("the trainer needs a positive mini_batch_size, but it is ", batch_size_));
   }
   limits_ = ReadTrainingLimits(document);
+  lbfgs_ = compiler::LbfgsSettings::Read(document);
   ReaderSettings settings = ReaderSettingsOf(experiment, options);
   settings.trainer = trainer;
   settings.trained = trained ? trained : PreprocessingToInherit(experiment, trainer_name);
   data_ = OpenData(experiment, SeedOf(experiment, trainer), settings);
+  if (!data_.training) lbfgs_.reset();
+  CheckFitsLbfgs(document, *this);
   if (data_.First() == nullptr) {
     throw Error(document.sources.Of(root, "data_reader"), "the experiment has no data")
         .Hint(R"(add a reader with the role "train" or "test")");

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "compiler/model/structure/lbfgs_settings.h"
 #include "proto/experiment_parts.h"
 #include "runtime/engine/engine.h"
 #include "runtime/engine/stored_weights.h"
@@ -25,12 +26,17 @@ class Workload {
   std::optional<Batching> BatchingOf(Mode mode) const;
   void set_batch_size(int64_t size) { batch_size_ = size; }
   const TrainingLimits& limits() const { return limits_; }
-  bool Trains() const { return data_.training && limits_.AllowsTraining(); }
+  // Nothing if the trainer has none, or there is no training data.
+  const std::optional<compiler::LbfgsSettings>& lbfgs() const { return lbfgs_; }
+  // Whether the optimizer has steps to take.
+  bool HasEpochs() const { return data_.training && limits_.AllowsTraining(); }
+  bool Trains() const { return HasEpochs() || lbfgs_; }
 
  private:
   Data data_;
   int64_t batch_size_;
   TrainingLimits limits_;
+  std::optional<compiler::LbfgsSettings> lbfgs_;
 };
 
 ReaderSettings ReaderSettingsOf(const Experiment& experiment, const RunOptions& options);

@@ -1,5 +1,6 @@
 add_subdirectory(data)
 add_subdirectory(comm)
+add_subdirectory(training/second_order)
 
 weft_test(runtime
   SOURCES backends/disk_cache_test.cc engine/health_test.cc engine/predictor_test.cc

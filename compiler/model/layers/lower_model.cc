@@ -7,6 +7,7 @@
 #include "compiler/model/layers/marks.h"
 #include "compiler/model/layers/settle_rows.h"
 #include "compiler/model/structure/averaging.h"
+#include "compiler/model/structure/lbfgs_settings.h"
 #include "compiler/model/structure/slice_points.h"
 #include "proto/document.h"
 #include "proto/reflection.h"
@@ -50,7 +51,7 @@ class ModelLowering {
       : document_(document),
         request_(request),
         graph_(model(), document.sources, summary_.warnings),
-        weights_(graph_.weights(), &document.root.optimizer(), document.sources,
+        weights_(graph_.weights(), &DefaultOptimizer(document), document.sources,
                  LayoutUnderAveraging(document, request)),
         context_{program_,           weights_,
                  document.sources,   request.data,
@@ -60,6 +61,7 @@ class ModelLowering {
         callbacks_(EffectsOf(ListCallbacks(document, request.follows_callbacks), document.sources)),
         effects_(EffectsOnLayers(callbacks_, graph_)),
         needs_gradient_(graph_.nodes().size()) {
+    context_.holds_statistics = request.purpose == Purpose::kAccumulate;
     for (const LayerNode& node : graph_.nodes()) {
       child_counts_.push_back(static_cast<int>(node.children.size()));
       summary_.layers.push_back({node.name, TypeName(*node.message), {}, node.message, node.parents, node.children});
@@ -258,6 +260,7 @@ LoweredModel LowerModel(const Experiment& experiment, const Request& request) {
 void CheckModel(const Experiment& experiment, const DataDims& data) {
   const Request request = {.data = data, .mode = Mode::kTest, .knows_mesh = false};
   Averaging::Read(DocumentOf(experiment), std::nullopt);
+  LbfgsSettings::Read(DocumentOf(experiment));
   ModelLowering(DocumentOf(experiment), ExternalsOf(experiment).get(), request).LowerLayers(/*needs_data=*/false);
 }
 

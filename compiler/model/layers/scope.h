@@ -26,6 +26,8 @@ struct ModelContext {
   std::optional<Mesh> mesh{};         // See `Request::knows_mesh`.
   int64_t batch_size = 1;             // Over all ranks of that mesh.
   const LayerGraph* graph = nullptr;  // Its layers are the instructions' origins. Null for a layer that is alone.
+  // Batch normalization uses its running statistics, so that the result does not depend on the mini-batches.
+  bool holds_statistics = false;
 };
 
 struct LayerInput {

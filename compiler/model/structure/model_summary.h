@@ -55,7 +55,11 @@ struct WeightsInfo {
   bool IsReplica() const { return layout.data == ir::Distribution::kVarying; }
   Variable replica() const { return {variable::Replica(name), type, {ir::Distribution::kVarying}}; }
   Variable variable() const { return IsReplica() ? replica() : Uncarried({variable::Weights(name), type, layout}); }
+  Variable gradient_sum() const {
+    return Uncarried({variable::GradientSum(name), {ir::DType::kF64, type.dims}, layout});
+  }
   bool IsTrained() const { return optimizer != nullptr && !frozen; }
+  bool FollowsGradients() const { return (optimizer != nullptr || own_rate) && !frozen; }
   bool IsTrainedAfter(int64_t steps) const { return IsTrained() && (!turns || turns->IsFree(steps)); }
 };
 

@@ -27,17 +27,25 @@ inline std::optional<std::vector<int64_t>> DimsOfField(const DataDims& data, con
 }
 
 enum class Purpose {
-  kTrain,      // Adds to the totals and updates the weights.
-  kEvaluate,   // Adds to the totals.
-  kObjective,  // Writes the mini-batch's objective, and changes nothing else.
-  kGradients,  // Writes the objective and its gradients, and changes nothing else.
-  kPredict,    // Only for lowering: skips the objective, the metrics and all that needs a field which the data lacks.
+  kTrain,       // Adds to the totals and updates the weights.
+  kEvaluate,    // Adds to the totals.
+  kObjective,   // Writes the mini-batch's objective, and changes nothing else.
+  kGradients,   // Writes the objective and its gradients, and changes nothing else.
+  kAccumulate,  // Adds to the totals and to the sums of gradients, for an objective over several mini-batches.
+  kPredict,     // Only for lowering: skips the objective, the metrics and all that needs a field which the data lacks.
 };
 
 // Whether the step's objective and state are watched for NaNs and infinities. A tournament lets such a model lose.
 constexpr bool IsGuarded(Purpose purpose, Mode mode) {
   return (purpose == Purpose::kTrain || purpose == Purpose::kEvaluate) && mode != Mode::kTournament;
 }
+
+// What a training step does under K-FAC.
+struct KfacPhase {
+  bool updates_factors = true, preconditions = true;
+
+  auto operator<=>(const KfacPhase&) const = default;
+};
 
 // Which step to compile.
 struct Request {
@@ -56,6 +64,7 @@ struct Request {
   std::function<std::vector<double>(const WeightsInfo&)> constant_values{};
   bool knows_mesh = true;  // Otherwise the model is only examined, and no setting can have the wrong number of ranks.
   std::optional<int> averaging_phase{};  // See `Averaging`. By default the one that sends the most.
+  KfacPhase kfac_phase{};
 };
 
 }  // namespace weft::compiler

@@ -53,6 +53,9 @@ inline std::string Weights(const std::string& name) { return "weights/" + name; 
 inline std::string Replica(const std::string& name) { return "replica/" + name; }
 inline constexpr std::string_view kOptimizerState = "optimizer/";
 inline std::string Gradient(const std::string& weights) { return "gradient/" + weights; }
+// Over the samples of the last `SummedBatches` mini-batches. Setting that to 0 starts new sums.
+inline std::string GradientSum(const std::string& weights) { return "gradient_sum/" + weights; }
+inline Variable SummedBatches() { return Uncarried({"summed_batches", {ir::DType::kF64, {}}}); }
 inline std::string KeptGradient(const std::string& weights, int callback) {
   return "kept_gradient/" + std::to_string(callback) + "/" + weights;
 }

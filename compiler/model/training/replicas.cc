@@ -21,7 +21,7 @@ ReplicaStep::ReplicaStep(Averaging averaging, const Request& request, const Lowe
   for (const Variable& written : model.forward.writes) tracked.insert(written.name);
   Values old;
   for (const WeightsInfo& weights : model.summary.weights) {
-    const bool follows_gradients = weights.IsTrained() || (weights.own_rate && !weights.frozen);
+    const bool follows_gradients = weights.FollowsGradients();
     if (!tracked.contains(weights.variable().name) && (!follows_gradients || phase_ == Averaging::kWarmUp)) continue;
     averaged_.push_back(weights.variable());
     old.push_back(program.Read(weights.variable()));

@@ -51,13 +51,14 @@ class StepBuilder {
       if (BatchAxis(written.type.dims)) CountNotFinite(results[i]);
     }
 
-    if (purpose == Purpose::kTrain || purpose == Purpose::kEvaluate) {
+    if (purpose == Purpose::kTrain || purpose == Purpose::kEvaluate || purpose == Purpose::kAccumulate) {
       AddToTotals(results, penalty);
       KeepReports();
     } else {
       program_.Write(variable::Objective(), AddPresent(results[0] / batch_size_, penalty));
     }
     if (purpose == Purpose::kTrain) Update();
+    if (purpose == Purpose::kAccumulate) AddToGradientSums();
     if (replicas_) replicas_->Combine();
     for (size_t i = 0; purpose == Purpose::kGradients && i < weights_.size(); ++i) {
       if (gradients_[i]) program_.Write(variable::Gradient(weights_[i].name), gradients_[i]);
@@ -84,11 +85,16 @@ class StepBuilder {
     return request_.purpose == Purpose::kTrain && weights_[index].own_rate && !weights_[index].frozen;
   }
 
+  bool NeedsGradient(size_t index) const {
+    if (request_.purpose == Purpose::kGradients) return weights_[index].IsTrained();
+    return (request_.purpose == Purpose::kTrain || request_.purpose == Purpose::kAccumulate) &&
+           weights_[index].FollowsGradients();
+  }
+
   Values RunForwardAndBackward() {
-    const bool needs_gradients = request_.purpose == Purpose::kTrain || request_.purpose == Purpose::kGradients;
     absl::flat_hash_map<std::string, size_t> trained;
-    for (size_t i = 0; needs_gradients && i < weights_.size(); ++i) {
-      if (weights_[i].IsTrained() || StepsByItself(i)) trained[weights_[i].variable().name] = i;
+    for (size_t i = 0; i < weights_.size(); ++i) {
+      if (NeedsGradient(i)) trained[weights_[i].variable().name] = i;
     }
     Values arguments;
     std::vector<bool> wanted;
@@ -113,8 +119,8 @@ class StepBuilder {
         gradients_[found->second] = gradient;
       }
     }
-    for (size_t i = 0; needs_gradients && i < weights_.size(); ++i) {
-      if (!weights_[i].IsTrained() || gradients_[i]) continue;
+    for (size_t i = 0; i < weights_.size(); ++i) {
+      if (!NeedsGradient(i) || StepsByItself(i) || gradients_[i]) continue;
       gradients_[i] = program_.builder().Constant(weights_[i].type, 0);
       without_gradient_.push_back(weights_[i].name);
     }
@@ -216,6 +222,18 @@ class StepBuilder {
       const Value extra = i == 0 && penalty ? SumAll(Broadcast(penalty, {kBatch}, {})) : Value();
       program_.Write(forward_.writes[i], program_.Read(forward_.writes[i]) + AddPresent(results[i], extra));
     }
+  }
+
+  void AddToGradientSums() {
+    const Value batches = program_.Read(variable::SummedBatches());
+    for (size_t i = 0; i < weights_.size(); ++i) {
+      if (!gradients_[i]) continue;
+      const Variable sum = weights_[i].gradient_sum();
+      program_.Write(sum, Where(batches > 0, program_.Read(sum)) + batch_size_ * Cast(gradients_[i], DType::kF64));
+    }
+    program_.Write(variable::SummedBatches(), batches + 1);
+    // Each mini-batch draws random numbers of its own.
+    program_.Write(variable::Step(), program_.Read(variable::Step()) + 1);
   }
 
   void KeepReports() {

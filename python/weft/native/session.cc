@@ -1,6 +1,7 @@
 #include "weft/session.h"
 
 #include "bindings.h"
+#include "weft/lbfgs.h"
 
 namespace weft::python {
 namespace {
@@ -35,6 +36,20 @@ void BindSession(nb::module_& module) {
       .def_ro("objective", &PassResult::objective)
       .def_ro("metrics", &PassResult::metrics)
       .def_ro("convergence", &PassResult::convergence);
+
+  nb::enum_<LbfgsEnding>(module, "LbfgsEnding")
+      .value("unfinished", LbfgsEnding::kUnfinished)
+      .value("max_iterations", LbfgsEnding::kMaxIterations)
+      .value("max_evaluations", LbfgsEnding::kMaxEvaluations)
+      .value("gradient_tolerance", LbfgsEnding::kGradientTolerance)
+      .value("change_tolerance", LbfgsEnding::kChangeTolerance)
+      .value("no_progress", LbfgsEnding::kNoProgress);
+  nb::class_<LbfgsResult>(module, "LbfgsResult")
+      .def_ro("ending", &LbfgsResult::ending)
+      .def_ro("iterations", &LbfgsResult::iterations)
+      .def_ro("evaluations", &LbfgsResult::evaluations)
+      .def_ro("objective", &LbfgsResult::objective)
+      .def_ro("largest_gradient", &LbfgsResult::largest_gradient);
 
   nb::class_<Session> session(module, "Session");
   session.def(nb::init<const Experiment&, const DataDims&, const RunOptions&>(), WithoutGil())

@@ -56,6 +56,7 @@ void BindTraining(nb::module_& module) {
       .def_ro("training", &TrainingResult::training)
       .def_ro("validation", &TrainingResult::validation)
       .def_ro("test", &TrainingResult::test)
+      .def_ro("lbfgs", &TrainingResult::lbfgs)
       .def_ro("ending", &TrainingResult::ending);
   module.def("train", TrainWithoutGil, nb::arg("experiment"), nb::arg("options"), nb::kw_only(), nb::arg("write_log"),
              nb::arg("write_warnings"), nb::arg("has_terminal"), nb::arg("should_stop"),

@@ -32,6 +32,8 @@ class CheckMetric final : public Callback {
   CheckMetric(Job& job, Settings::CallbackCheckMetric settings, Verdicts verdicts)
       : Callback(job), settings_(std::move(settings)), verdicts_(std::move(verdicts)) {}
 
+  bool FollowsLbfgs() const override { return true; }
+
   void OnPassEnd(const Pass& pass, const PassResult& result) override {
     const Mode mode = pass.mode;
     const double value = result.metric(settings_.metric());

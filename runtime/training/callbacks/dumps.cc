@@ -93,6 +93,8 @@ class DumpWeights final : public Callback {
     if (job.workload().data().training) files_.Prepare(job);
   }
 
+  bool FollowsLbfgs() const override { return true; }
+
   void OnTrainingBegin() override {
     if (job_.workload().data().training) Dump({"training_begin"});
   }

@@ -55,6 +55,8 @@ class EvaluateProgress final : public Callback {
       job.engine().Prepare(PurposeOf(mode), mode, job.workload().BatchingOf(mode)->batch_size);
   }
 
+  bool FollowsLbfgs() const override { return true; }
+
   void OnStepBegin(const Pass& pass) override {
     if (pass.steps == 0 || !pass.TrainsAt(interval_)) return;
     const std::string what = absl::StrCat("evaluate progress using (", LongNameOf(mode_), " data set) on model \"",

@@ -27,8 +27,10 @@ class Print final : public Callback {
   Print(Job& job, std::string model, bool only_global)
       : Callback(job), model_(std::move(model)), only_global_(only_global) {}
 
+  bool FollowsLbfgs() const override { return true; }
+
   void OnPassBegin(const Pass& pass) override {
-    if (pass.mode != Mode::kTraining || job_.trainer() != 0) return;
+    if (pass.mode != Mode::kTraining || pass.lbfgs || job_.trainer() != 0) return;
     const std::string rule(92, '-');
     job_.log() << rule << "\n[" << pass.epochs
                << "] Epoch : stats formated [tr/v/te/to] iter/epoch = " << PerMode(&Batching::steps, 0)
@@ -47,6 +49,11 @@ class Print final : public Callback {
     job_.log() << absl::StrCat(prefix, "objective function : ", result.objective, "\n");
     for (const auto& [name, unit, value] : result.metrics)
       job_.log() << absl::StrCat(prefix, name, " : ", value, unit, "\n");
+    if (pass.lbfgs) {
+      job_.log() << absl::StrCat(prefix, "L-BFGS : ", Counted(pass.lbfgs->iterations, "iteration"), ", ",
+                                 Counted(pass.lbfgs->evaluations, "evaluation"), ", largest gradient ",
+                                 pass.lbfgs->largest_gradient, "\n");
+    }
     job_.log().flush();
   }
 
@@ -68,6 +75,8 @@ class Timer final : public Callback {
  public:
   Timer(Job& job, std::string model, int64_t skip_steps)
       : Callback(job), model_(std::move(model)), steps_to_skip_(skip_steps) {}
+
+  bool FollowsLbfgs() const override { return true; }
 
   void OnPassBegin(const Pass& pass) override {
     Times& times = running_[pass.mode];
@@ -157,6 +166,8 @@ class ConvergenceLog final : public Callback {
  public:
   using Callback::Callback;
 
+  bool FollowsLbfgs() const override { return true; }
+
   // Warn after the first step already, since a pass can take hours.
   void OnStepEnd(const Pass& pass) override {
     if (!std::exchange(has_stepped_, true)) Warn(job_.engine().ReadConvergence(pass.mode));
@@ -200,6 +211,8 @@ class ConvergenceLog final : public Callback {
 class GpuMemoryUsage final : public Callback {
  public:
   using Callback::Callback;
+
+  bool FollowsLbfgs() const override { return true; }
 
   void OnPassBegin(const Pass& pass) override {
     if (pass.mode != Mode::kTraining) return;

@@ -25,6 +25,8 @@ class TerminalBar final : public Callback {
  public:
   TerminalBar(Job& job, std::ostream& terminal) : Callback(job), terminal_(terminal) {}
 
+  bool FollowsLbfgs() const override { return true; }
+
   void OnPassBegin(const Pass& pass) override { starts_[pass.mode] = {Clock::now(), pass.step}; }
 
   void OnStepEnd(const Pass& pass) override {
@@ -35,9 +37,10 @@ class TerminalBar final : public Callback {
     drawn_ = now;
     const int64_t done = pass.step + 1;
     const double seconds = SecondsPerStep(now - starts_[pass.mode].time, done - starts_[pass.mode].step);
-    const auto batch_size = static_cast<double>(job_.workload().BatchingOf(pass.mode)->batch_size);
+    const Batching batching = *job_.workload().BatchingOf(pass.mode);
+    const auto samples = static_cast<double>(pass.lbfgs ? batching.samples : batching.batch_size);
     terminal_ << absl::StrFormat("%s%s %s %d/%d, loss %.4g, %.0f samples/s, %.0fs left", kEraseLine, Phase(pass),
-                                 Bar(kWidth, done, pass.length), done, pass.length, Loss(pass), batch_size / seconds,
+                                 Bar(kWidth, done, pass.length), done, pass.length, Loss(pass), samples / seconds,
                                  seconds * static_cast<double>(pass.length - done))
               << std::flush;
   }
@@ -54,6 +57,7 @@ class TerminalBar final : public Callback {
 
   // The running mean over the first rank's samples only, to avoid communication.
   double Loss(const Pass& pass) const {
+    if (pass.lbfgs) return pass.lbfgs->objective;
     Engine& engine = job_.engine();
     const int64_t batch_size = job_.workload().BatchingOf(pass.mode)->batch_size,
                   samples = engine.samples_in_pass(pass.mode);
@@ -64,6 +68,7 @@ class TerminalBar final : public Callback {
 
   std::string Phase(const Pass& pass) const {
     if (pass.mode != Mode::kTraining) return NameOf(pass.mode);
+    if (pass.lbfgs) return absl::StrCat("L-BFGS epoch ", pass.epochs + 1);
     const int64_t epochs = job_.workload().limits().epochs;
     return absl::StrCat("epoch ", pass.epochs + 1, epochs == TrainingLimits::kNone ? "" : absl::StrCat("/", epochs));
   }
@@ -81,6 +86,8 @@ class ProgressBar final : public Callback {
     if (settings_.moving_average_length() == 0) settings_.set_moving_average_length(10);
   }
 
+  bool FollowsLbfgs() const override { return true; }
+
   void OnPassBegin(const Pass& pass) override {
     if (pass.mode == Mode::kTraining) recent_ = {Clock::now()};
   }
@@ -89,7 +96,7 @@ class ProgressBar final : public Callback {
 
   void OnStepEnd(const Pass& pass) override {
     if (pass.mode != Mode::kTraining) return;
-    const std::string terms = Draws(pass) ? Terms() : "";  // Waits for the step, so read the clock after it.
+    const std::string terms = Draws(pass) ? Terms(pass) : "";  // Waits for the step, so read the clock after it.
     recent_.push_back(Clock::now());
     if (std::ssize(recent_) - 1 > settings_.moving_average_length()) recent_.pop_front();
     if (!Draws(pass)) return;
@@ -115,8 +122,9 @@ class ProgressBar final : public Callback {
     return pass.mode == Mode::kTraining && (pass.IsAt(settings_.interval()) || pass.step + 1 == pass.length);
   }
 
-  std::string Terms() const {
-    return absl::StrJoin(job_.engine().MeanTerms(), ", ", [&](std::string* text, double term) {
+  std::string Terms(const Pass& pass) const {
+    const std::vector<double> terms = pass.lbfgs ? std::vector{pass.lbfgs->objective} : job_.engine().MeanTerms();
+    return absl::StrJoin(terms, ", ", [&](std::string* text, double term) {
       *text += settings_.scientific_notation() ? absl::StrFormat("%.4e", term) : absl::StrFormat("%.4f", term);
     });
   }

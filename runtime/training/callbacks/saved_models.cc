@@ -87,6 +87,8 @@ class SaveTopModels final : public Callback {
     for (const std::string& ending : folders_.EndingsOnDisk()) folders_.Prepare(job, ending);
   }
 
+  bool FollowsLbfgs() const override { return true; }
+
   void OnPassEnd(const Pass& pass, const PassResult& result) override {
     if (pass.mode == Mode::kTraining) epochs_ = pass.earlier_epochs + pass.epochs;
     if (pass.mode == Mode::kValidation && !pass.is_extra && job_.trainers().count() == 1)

@@ -18,6 +18,8 @@ class SummaryCallback : public Callback {
  public:
   explicit SummaryCallback(Job& job) : Callback(job), files_(SummaryFiles::Of(job)) {}
 
+  bool FollowsLbfgs() const override { return true; }
+
   void OnPassEnd(const Pass& pass, const PassResult&) override {
     if (pass.mode == Mode::kTraining) epochs_ = pass.earlier_epochs + pass.epochs;
   }
@@ -53,7 +55,9 @@ class StepSummaries final : public SummaryCallback {
 
   void OnStepEnd(const Pass& pass) override {
     Engine& engine = job_.engine();
-    if (pass.TrainsAt(settings_.batch_interval())) {
+    if (pass.lbfgs) {
+      if (pass.IsAt(settings_.batch_interval())) files().AddScalar("step/loss", steps(), pass.lbfgs->objective);
+    } else if (pass.TrainsAt(settings_.batch_interval())) {
       const std::vector<double> terms = engine.MeanTerms();
       files().AddScalar("step/loss", steps(), std::reduce(terms.begin(), terms.end()));
       if (const auto rate = engine.ReadKept(compiler::variable::kUsedRate))

@@ -25,6 +25,11 @@ bool BearsOnResults(const Field& field) {
                                                              "Model.data_layout",
                                                              "Trainer.name",
                                                              "PeriodicAveraging.quiet",
+                                                             "LBFGS.max_iterations",
+                                                             "LBFGS.max_evaluations",
+                                                             "LBFGS.gradient_tolerance",
+                                                             "LBFGS.change_tolerance",
+                                                             "LBFGS.iterations_per_epoch",
                                                              "Trainer.serialize_io",
                                                              "Trainer.hydrogen_block_size",
                                                              "Layer.device_allocation",
@@ -198,6 +203,10 @@ std::string Fingerprint(const proto::Document& document) {
   lbann_data::LbannPB root = document.root;
   root.mutable_model()->clear_num_epochs();
   root.mutable_model()->clear_disable_cuda();
+  if (root.trainer().has_lbfgs()) {
+    root.mutable_trainer()->mutable_lbfgs()->clear_max_iterations();
+    root.mutable_trainer()->mutable_lbfgs()->clear_max_evaluations();
+  }
   ClearLength(*root.mutable_training_algorithm());
   ClearLength(*root.mutable_trainer()->mutable_training_algorithm());
   for (auto* list : {root.mutable_model()->mutable_callback(), root.mutable_trainer()->mutable_callback()}) {

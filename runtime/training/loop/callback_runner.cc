@@ -29,7 +29,7 @@ CallbackRunner::CallbackRunner(Job& job) : job_(job) {
   if (checked.has_summaries) callbacks_.emplace_back("pass_summaries/0", MakePassSummaries(job));
   if (!engine.summary().solvers.empty()) callbacks_.emplace_back("", MakeConvergenceLog(job));
 
-  if (workload.Trains()) PreparePlans(Mode::kTraining);
+  if (workload.HasEpochs()) PreparePlans(Mode::kTraining);
   if (workload.Trains() && data.validation) PreparePlans(Mode::kValidation);
   if (data.test) PreparePlans(Mode::kTest);
   if (checked.has_tournaments) PreparePlans(Mode::kTournament);

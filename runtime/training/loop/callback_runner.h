@@ -13,6 +13,12 @@ class CallbackRunner {
   void Each(auto hook, auto&&... arguments) const {
     for (const auto& [name, callback] : callbacks_) std::invoke(hook, *callback, arguments...);
   }
+  // Likewise for a hook of this pass, which in the epochs of L-BFGS only its followers get.
+  void EachInPass(auto hook, const Pass& pass, auto&&... arguments) const {
+    for (const auto& [name, callback] : callbacks_) {
+      if (!pass.lbfgs || callback->FollowsLbfgs()) std::invoke(hook, *callback, pass, arguments...);
+    }
+  }
   void VisitState(const StateVisitor& visit) const;
 
   // Sets the step at which the pass starts or resumes, and the step at which it ends.

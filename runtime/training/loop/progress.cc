@@ -48,6 +48,8 @@ void Progress::VisitState(const StateVisitor& visit, const std::vector<compiler:
   visit("validation_is_due", validation_is_due);
   visit("tournaments", tournaments);
   visit("seconds", seconds);
+  visit("lbfgs/epochs", lbfgs_epochs);
+  visit("lbfgs/steps", lbfgs_steps);
   VisitResults(visit.Within("training"), metrics, result.training);
   VisitResults(visit.Within("validation"), metrics, result.validation);
 }

@@ -11,8 +11,10 @@ struct Progress {
   bool validation_is_due = false;
   double seconds = 0;  // Training time in this round; counted only under a time limit.
   int64_t tournaments = 0;
+  int64_t lbfgs_epochs = 0, lbfgs_steps = 0;  // They count among the training's too.
   TrainingResult result{};
 
+  bool HasBegunLbfgs() const { return lbfgs_epochs > 0 || lbfgs_steps > 0; }
   // Each of LTFB's rounds counts its epochs, steps and seconds from 0.
   void BeginRound();
   void VisitState(const StateVisitor& visit, const std::vector<compiler::MetricInfo>& metrics);

@@ -4,10 +4,12 @@
 
 #include <chrono>
 
+#include "base/spelling.h"
 #include "runtime/formats/preprocessing_json.h"
 #include "runtime/training/callbacks/summary_files.h"
 #include "runtime/training/checkpoints/checkpoints.h"
 #include "runtime/training/loop/callback_runner.h"
+#include "runtime/training/loop/lbfgs_epochs.h"
 #include "runtime/training/loop/progress.h"
 #include "runtime/training/loop/stopping.h"
 #include "runtime/training/loop/train.h"
@@ -34,8 +36,12 @@ class TrainingLoop {
     job.resumes = checkpoints_.resumes();
     job.trainers().Agree([&] {
       if (const std::optional<Experiment> evolved = checkpoints_.Evolved()) job.ReplaceEngine(*evolved);
-      ranks().Agree([&] { runner_.emplace(job); });
+      ranks().Agree([&] {
+        runner_.emplace(job);
+        if (workload_.lbfgs()) lbfgs_.emplace(job);
+      });
       if (job.resumes) checkpoints_.Restore(HostState());
+      if (lbfgs_ && progress_.HasBegunLbfgs()) progress_.result.lbfgs = lbfgs_->minimizer().result();
       RefuseGoingBack();
       job.engine().AgreeOnKernels();
     });
@@ -56,7 +62,7 @@ class TrainingLoop {
       ranks().Agree([&] { job_.summary_files->GoOnFrom(step); });
     }
     if (!job_.resumes) runner_->Each(&Callback::OnTrainingBegin);
-    if (TrainInRounds() && Test() && Meet(Need::kEnd, progress_.test)) {
+    if (TrainInRounds() && Minimize() && Test() && Meet(Need::kEnd, progress_.test)) {
       runner_->Each(&Callback::OnRunEnd, progress_.result);
       checkpoints_.CleanUp();
     }
@@ -70,6 +76,7 @@ class TrainingLoop {
     return [this](const StateVisitor& visit) {
       progress_.VisitState(visit, job_.engine().summary().metrics);
       runner_->VisitState(visit);
+      if (lbfgs_) lbfgs_->VisitState(visit.Within("lbfgs"));
     };
   }
 
@@ -94,8 +101,7 @@ class TrainingLoop {
     counted_until_ = Clock::now();
     if (!Validate()) return false;
     while (HasEpochsLeft() && !TimeIsUp()) {
-      // Discard a partial test from the checkpoint, since further training makes it stale.
-      if (std::exchange(progress_.test, {Mode::kTest}).steps > 0) job_.engine().FinishPass(Mode::kTest);
+      DiscardPartialTest();
       if (!RunPass(progress_.training, progress_.result.training)) return false;
       progress_.validation_is_due = true;
       if (!Validate()) return false;
@@ -103,10 +109,46 @@ class TrainingLoop {
     return true;
   }
 
+  // One may come from a checkpoint, and further training makes it stale.
+  void DiscardPartialTest() {
+    if (std::exchange(progress_.test, {Mode::kTest}).steps > 0) job_.engine().FinishPass(Mode::kTest);
+  }
+
+  bool Minimize() {
+    if (!lbfgs_) return true;
+    while (HasIterationsLeft()) {
+      DiscardPartialTest();
+      if (!RunLbfgsEpoch(progress_.training)) return false;
+      progress_.validation_is_due = true;
+      if (!Validate()) return false;
+    }
+    lbfgs_->Report();
+    return true;
+  }
+
+  bool RunLbfgsEpoch(Pass& pass) {
+    lbfgs_->Place(pass);
+    if (!Approach(pass, /*is_first_step=*/true)) return false;
+    while (lbfgs_->Step(pass, *runner_)) {
+      progress_.result.lbfgs = pass.lbfgs;
+      ++pass.steps, ++progress_.lbfgs_steps;
+      if (++pass.step == pass.length || !HasIterationsLeft()) break;
+      if (!Approach(pass, /*is_first_step=*/false)) return false;
+    }
+    progress_.result.lbfgs = pass.lbfgs;
+    job_.ReportReaderWarning();
+    ++pass.epochs, ++progress_.lbfgs_epochs;
+    runner_->EachInPass(&Callback::OnPassEnd, pass,
+                        progress_.result.training.emplace_back(lbfgs_->minimizer().pass_result()));
+    return true;
+  }
+
+  bool HasIterationsLeft() const { return lbfgs_ && !job_.stops_early && !lbfgs_->minimizer().HasEnded(); }
+
   bool HasEpochsLeft() const {
     const TrainingLimits& limits = workload_.limits();
-    return workload_.Trains() && !job_.stops_early && progress_.training.epochs < limits.epochs &&
-           progress_.training.steps < limits.steps;
+    return workload_.HasEpochs() && !progress_.HasBegunLbfgs() && !job_.stops_early &&
+           progress_.training.epochs < limits.epochs && progress_.training.steps < limits.steps;
   }
 
   bool Validate() try {
@@ -117,7 +159,8 @@ class TrainingLoop {
   } catch (const SharedError&) {
     // If the last validation fails, save the trained weights first. Skip that if other trainers would have to take
     // part.
-    if (!HasEpochsLeft() && !tournaments_ && job_.trainers().count() == 1) KeepWeights(/*has_test_begun=*/false);
+    if (!HasEpochsLeft() && !HasIterationsLeft() && !tournaments_ && job_.trainers().count() == 1)
+      KeepWeights(/*has_test_begun=*/false);
     throw;
   }
 
@@ -153,15 +196,25 @@ class TrainingLoop {
 
   // Rejects a checkpoint past this run's end, whose weights would be reported as those of the shorter run.
   void RefuseGoingBack() {
+    if (!workload_.Trains()) return;
     const TrainingLimits& limits = workload_.limits();
-    const int64_t epochs = progress_.training.epochs + (job_.engine().samples_in_pass(Mode::kTraining) > 0 ? 1 : 0);
-    if (!workload_.Trains() || (epochs <= limits.epochs && progress_.training.steps <= limits.steps)) return;
-    const std::string excess =
-        epochs > limits.epochs
-            ? absl::StrCat("is in epoch ", epochs, ", but this run ends after ", limits.epochs)
-            : absl::StrCat("is at step ", progress_.training.steps, ", but this run ends after ", limits.steps);
-    throw SharedError(Error(checkpoints_.settings().position, "the checkpoint " + excess)
-                          .Hint("ask for more; or to start afresh, move it away or use another checkpoint_dir"));
+    const int64_t steps = progress_.training.steps - progress_.lbfgs_steps;
+    const int64_t epochs = progress_.training.epochs - progress_.lbfgs_epochs +
+                           (job_.engine().samples_in_pass(Mode::kTraining) > 0 ? 1 : 0);
+    const auto refuse_beyond = [&](const char* place, int64_t count, int64_t limit) {
+      if (count <= limit) return;
+      throw SharedError(Error(checkpoints_.settings().position, absl::StrCat("the checkpoint is ", place, " ", count,
+                                                                             ", but this run ends after ", limit))
+                            .Hint("ask for more; or to start afresh, move it away or use another checkpoint_dir"));
+    };
+    refuse_beyond("in epoch", epochs, limits.epochs);
+    refuse_beyond("at step", steps, limits.steps);
+    refuse_beyond("at L-BFGS iteration", progress_.lbfgs_steps, lbfgs_ ? workload_.lbfgs()->max_iterations : 0);
+    if (!progress_.HasBegunLbfgs() || epochs == limits.epochs || steps == limits.steps || limits.seconds) return;
+    throw SharedError(
+        Error(checkpoints_.settings().position, absl::StrCat("the checkpoint has gone on to L-BFGS after ",
+                                                             Counted(epochs, "epoch"), ", but this run has more"))
+            .Hint("ask for as many as it had; or to start afresh, move it away or use another checkpoint_dir"));
   }
 
   // Collective: if one rank's time is up, so is everyone's.
@@ -220,7 +273,7 @@ class TrainingLoop {
       // Callbacks that a tournament has rebuilt have not seen this pass begin.
       if (!is_first_step && has_rebuilt_) is_first_step = pass.is_resumed = true;
     }
-    if (is_first_step) runner_->Each(&Callback::OnPassBegin, pass);
+    if (is_first_step) runner_->EachInPass(&Callback::OnPassBegin, pass);
     return true;
   }
 
@@ -277,6 +330,7 @@ class TrainingLoop {
   Checkpoints checkpoints_;
   std::optional<Tournaments> tournaments_;
   std::optional<CallbackRunner> runner_;
+  std::optional<LbfgsEpochs> lbfgs_;
   Progress progress_;
   Clock::time_point counted_until_;
   bool has_rebuilt_ = false;

@@ -51,7 +51,8 @@ Value NormalizeOverBatch(Value x, double decay, NormalizeAttr attr, LayerScope& 
   const Dims channels = {x.dims()[1]};
   const Variable mean = scope.NextWeights({.suffix = "running_mean", .dims = channels, .has_optimizer = false});
   const Variable variance = scope.NextWeights({.suffix = "running_variance", .dims = channels, .has_optimizer = false});
-  if (!scope.training() || (scope.site().message.freeze() && !scope.site().effects.turns)) {
+  if (!scope.training() || scope.model().holds_statistics ||
+      (scope.site().message.freeze() && !scope.site().effects.turns)) {
     const auto running = [&](const Variable& weights) { return StopGradient(Reshape(scope.Read(weights), channels)); };
     return (x - Broadcast(running(mean), x.dims(), {1})) *
            Broadcast(1 / Sqrt(running(variance) + attr.epsilon), x.dims(), {1});
