@@ -16,6 +16,7 @@ dependencies:
   - libprotobuf
   - libabseil
   - onednn >=3
+  - fftw
   - libhwy
   - sleef
   - xbyak

@@ -44,6 +44,7 @@ WORKLOADS = {
     "surrogate": Workload((64, 16)),
     "volume": Workload((4, 1, 32, 32, 32)),
     "dilated": Workload((16, 8, 512)),
+    "fno": Workload((16, 3, 64, 64)),
     "mixer": Workload((32, 64, 128)),
     "double": Workload((256, 32), is_double=True),
     "pinn": Workload((4096, 2)),

@@ -175,6 +175,27 @@ def dilated(weights: Weights, x: Array) -> Array:
     return dense(weights, x.mean(1), 4)
 
 
+def spectral_convolution(weights: Weights, x: Array, modes: int) -> Array:
+    width = x.shape[-1]
+    real, imaginary = weights((2, 2 * modes, modes, width, width), 1 / math.sqrt(2 * width), 0)
+    spectrum = jnp.fft.rfft2(x, axes=(1, 2))[:, :, :modes]
+    kept = jnp.concatenate([spectrum[:, :modes], spectrum[:, -modes:]], 1)
+    mixed = jnp.einsum("bxyi,xyio->bxyo", kept, jax.lax.complex(real, imaginary))
+    gap = jnp.zeros((len(x), x.shape[1] - 2 * modes, modes, width), mixed.dtype)
+    return jnp.fft.irfft2(jnp.concatenate([mixed[:, :modes], gap, mixed[:, modes:]], 1), x.shape[1:3], axes=(1, 2))
+
+
+def fno(weights: Weights, x: Array) -> Array:
+    def gelu(y: Array) -> Array:
+        return jax.nn.gelu(y, approximate=False)
+
+    x = dense(weights, jnp.moveaxis(x, 1, -1), 32)
+    for block in range(4):
+        x = spectral_convolution(weights, x, 12) + dense(weights, x, 32)
+        x = gelu(x) if block < 3 else x
+    return perceptron(weights, x, [128, 1], gelu)
+
+
 def mixer(weights: Weights, x: Array) -> Array:
     for _ in range(4):
         x = x + perceptron(weights, normalize(weights, x).swapaxes(1, 2), [128, 64], jax.nn.gelu).swapaxes(1, 2)
@@ -224,6 +245,7 @@ MODELS: dict[str, Callable[[Weights, Array], Array]] = {
     "surrogate": lambda weights, x: perceptron(weights, x, [64, 64, 64, 4], jnp.tanh),
     "volume": volume,
     "dilated": dilated,
+    "fno": fno,
     "mixer": mixer,
     "double": lambda weights, x: perceptron(weights, x, [256, 256, 256, 4], jnp.tanh),
     "pinn": pinn,

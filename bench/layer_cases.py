@@ -6,6 +6,7 @@ that only differ from a row in a comparison, or in having a constant for an oper
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -46,8 +47,18 @@ class ScaleAndShift(nn.Module):
         return x * self.scale + self.shift
 
 
+class Spectral(nn.Module):
+    def __init__(self, channels: int, modes: int) -> None:
+        super().__init__()
+        self.kernel = nn.Parameter(torch.randn(modes, channels, channels, dtype=torch.complex64))
+
+    def forward(self, x: Any) -> Any:
+        kept = torch.fft.rfft(x)[..., : len(self.kernel)]
+        return torch.fft.irfft(torch.einsum("bik,kio->bok", kept, self.kernel), x.shape[-1])
+
+
 def operator(name: str, peer: Callable[..., Any], fields: str = "", **options: Any) -> tuple[str, Case]:
-    parameters = f"[type.googleapis.com/lbann_data.{name}Operator] {{ {fields} }}"
+    parameters = f"[type.googleapis.com/lbann_data.{name.split()[0]}Operator] {{ {fields} }}"
     return name, Case(f"operator_layer {{ ops {{ parameters {{ {parameters} }} }} }}", peer, **options)
 
 
@@ -106,6 +117,8 @@ CASES = dict(
         operator("ErfInv", torch.erfinv),
         operator("Clamp", lambda x: x.clamp(0.3, 0.6), "min: 0.3 max: 0.6"),
         operator("Gelu", nn.GELU("tanh")),
+        operator("Gelu exact", f.gelu, "exact: true", values=(-3, 3)),
+        operator("Silu", f.silu, values=(-3, 3)),
         operator("LogSigmoid", f.logsigmoid),
         operator("Selu", f.selu, values=(-1, 1)),
         operator("Softplus", f.softplus),
@@ -122,6 +135,8 @@ CASES = dict(
         layer("selu_dropout", nn.AlphaDropout(0.1), "keep_prob: 0.9"),
         layer("batch_normalization", nn.BatchNorm2d(32)),
         layer("entrywise_batch_normalization", nn.BatchNorm1d(VECTOR[0], affine=False), dims=VECTOR),
+        layer("group_norm", nn.GroupNorm(8, 32), "num_groups: 8"),
+        layer("rms_norm", nn.RMSNorm(256), dims=SEQUENCE),
         layer("instance_norm", f.instance_norm),
         layer("layer_norm", nn.LayerNorm(256), "scale: true bias: true start_dim: -1", dims=SEQUENCE),
         layer(
@@ -163,6 +178,26 @@ CASES = dict(
         ),
         layer("sort", lambda x: x.sort(1)[0], dims=(4096,)),
         layer("dft_abs", lambda x: torch.fft.fft2(x).abs()),
+        layer("fft", lambda x: torch.fft.fft2(torch.view_as_complex(x)), "num_dims: 2", dims=(16, 32, 32, 2)),
+        layer("real_fft", torch.fft.rfft2, "num_dims: 2"),
+        layer("real_fft long", torch.fft.rfft, dims=(8, 4096)),
+        layer("real_fft odd", lambda x: torch.fft.rfftn(x, dim=(2, 3, 4)), "num_dims: 3", dims=(4, 17, 21, 23)),
+        layer(
+            "inverse_real_fft",
+            lambda x: torch.fft.irfft2(torch.view_as_complex(x)),
+            "num_dims: 2",
+            dims=(32, 32, 17, 2),
+        ),
+        layer("spectral_convolution", Spectral(32, 64), "out_channels: 32 modes: 64", dims=(32, 1024)),
+        layer("spectral_convolution wide", Spectral(32, 256), "out_channels: 32 modes: 256", dims=(32, 1024)),
+        *(
+            layer(f"pad {mode}", partial(f.pad, pad=[2] * 4, mode=mode), f'mode: "{mode}" before: [2, 2]')
+            for mode in ["constant", "circular", "reflect", "replicate"]
+        ),
+        layer("interpolate 1-D", nn.Upsample(1536, mode="linear"), "size: 1536", dims=(32, 1024)),
+        layer("interpolate", nn.Upsample(scale_factor=2, mode="bilinear"), "scale_factors: 2"),
+        layer("interpolate 3-D", nn.Upsample(24, mode="trilinear"), "size: 24", dims=(8, 16, 16, 16)),
+        layer("interpolate down", nn.Upsample(20, mode="bilinear", align_corners=True), "size: 20 align_corners: true"),
         layer("permute", lambda x: x.mT.contiguous(), "axes: [1, 0]", dims=SEQUENCE),
         layer("concatenation", lambda *x: torch.cat(x, 1), inputs=2),
         layer("tessellate", lambda x: x.repeat(1, 1, 2, 1), "dims: [32, 64, 32]"),

@@ -215,6 +215,30 @@ def dilated() -> nn.Module:
     return nn.Sequential(nn.Conv1d(8, 64, 1), *blocks, nn.AdaptiveAvgPool1d(1), nn.Flatten(), nn.Linear(64, 4))
 
 
+class FourierBlock(nn.Module):
+    """The complex kernel is a list of pairs of real numbers, which suits the fused optimizer and any memory format."""
+
+    def __init__(self, width: int, modes: int) -> None:
+        super().__init__()
+        self.modes = modes
+        self.kernel = nn.Parameter(torch.randn(2 * modes * modes * width * width, 2) / (2 * width) ** 0.5)
+        self.pointwise = nn.Conv2d(width, width, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        modes, spectrum = self.modes, torch.fft.rfft2(x.float())[..., : self.modes]
+        kept = torch.cat([spectrum[:, :, :modes], spectrum[:, :, -modes:]], 2)
+        kernel = torch.view_as_complex(self.kernel).view(2 * modes, modes, x.shape[1], -1)
+        mixed = torch.einsum("bixy,xyio->boxy", kept, kernel)
+        gap = mixed.new_zeros(*mixed.shape[:2], x.shape[2] - 2 * modes, modes)
+        whole = torch.cat([mixed[:, :, :modes], gap, mixed[:, :, modes:]], 2)
+        return self.pointwise(x) + torch.fft.irfft2(whole, x.shape[2:])
+
+
+def fno() -> nn.Module:
+    blocks = [part for _ in range(4) for part in (FourierBlock(32, 12), nn.GELU())][:-1]
+    return nn.Sequential(nn.Conv2d(3, 32, 1), *blocks, nn.Conv2d(32, 128, 1), nn.GELU(), nn.Conv2d(128, 1, 1))
+
+
 class Transpose(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         return x.transpose(1, 2)
@@ -299,6 +323,7 @@ MODELS: dict[str, Callable[[], nn.Module]] = {
     "surrogate": lambda: tanh_network(16, 64),
     "volume": volume,
     "dilated": dilated,
+    "fno": fno,
     "mixer": mixer,
     "double": lambda: tanh_network(32, 256).double(),
     "pinn": Pinn,

@@ -135,6 +135,18 @@ Layer Mixer(Layer x) {
   return Dense(ChannelwiseMean(x), 4);
 }
 
+Layer FourierNeuralOperator(Layer x) {
+  const auto pointwise = [](Layer y, int64_t channels) {
+    return Convolution(y, {.out_channels = channels, .kernel_size = {1}});
+  };
+  x = pointwise(x, 32);
+  for (int block = 0; block < 4; ++block) {
+    x = FourierBlock(x.graph(), {.out_channels = 32, .modes = {12}})(x);
+    if (block < 3) x = Gelu(x, {.exact = true});
+  }
+  return pointwise(Gelu(pointwise(x, 128), {.exact = true}), 1);
+}
+
 Layer InDoubles(Layer x) {
   const LayerAttributes wide = {.datatype = DataType::kDouble};
   for (int i = 0; i < 3; ++i)
@@ -244,6 +256,7 @@ int main(int argc, char** argv) try {
   save("surrogate", Regression(Surrogate, {16}, 64));
   save("volume", Regression(VolumeNetwork, {1, 32, 32, 32}, 4));
   save("dilated", Regression(DilatedNetwork, {8, 512}, 16));
+  save("fno", Regression(FourierNeuralOperator, {3, 64, 64}, 16));
   save("mixer", Regression(Mixer, {64, 128}, 32));
   save("double", Regression(InDoubles, {32}, 256));
   save("pinn", Regression(Pinn, {2}, 4096));

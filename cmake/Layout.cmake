@@ -59,7 +59,7 @@ weft_folder(${cpu}/kernels USES runtime/backends LINKS ${parallelism} hwy::hwy s
 weft_folder(${cpu}/nests USES ${cpu}/kernels LINKS ${parallelism} hwy::hwy xbyak OPTIONS ${vectorize} NO_PCH)
 weft_folder(${cpu}/convolutions USES ${cpu}/kernels LINKS ${parallelism} OPTIONS ${vectorize} NO_PCH)
 weft_folder(${cpu} USES ${cpu}/nests ${cpu}/convolutions
-  LINKS ${parallelism} oneDNN hwy::hwy_contrib OPTIONS ${vectorize} NO_PCH)
+  LINKS ${parallelism} oneDNN fftw fftwf hwy::hwy_contrib OPTIONS ${vectorize} NO_PCH)
 set(unrolled ${cpu}/kernels/microkernel.cc ${cpu}/kernels/channel_loops.cc)
 set_source_files_properties(${unrolled} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 # Highway includes the first three again for each instruction set, and its header suits no file after it.
@@ -68,7 +68,7 @@ set_source_files_properties(${unrolled} ${cpu}/kernels/vector_math.cc ${cpu}/nes
   runtime/backends/versions.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 if(WEFT_HAS_CUDA)
   # None of these links the driver, so the build also runs on a machine without one.
-  set(cuda ${parallelism} CUDA::cudart CUDA::cublasLt CUDA::nvrtc cuDNN NCCL)
+  set(cuda ${parallelism} CUDA::cudart CUDA::cublasLt CUDA::cufft CUDA::nvrtc cuDNN NCCL)
   set(unused "without_cuda|cudnn_graphs")
   if(cudnn_frontend_INCLUDE_DIR)
     set(unused "without_.*")

@@ -4,6 +4,7 @@
 #include "base/check.h"
 #include "compiler/autodiff/differentiate.h"
 #include "compiler/ir/collectives.h"
+#include "compiler/ir/fourier.h"
 #include "compiler/simplify/passes.h"
 
 namespace weft::compiler {
@@ -176,6 +177,8 @@ Values OperandCotangents(const Instruction& instruction, const Values& operands,
       return {ScatterAdd(g, operands[1], instruction.axes()[0], x.dims()[instruction.axes()[0]])};
     case kScatterAdd:
       return {Gather(g, operands[1], instruction.axes()[0])};
+    case kFft:
+      return {TransposedFft(g, instruction.attr<FftAttr>(), x.dims())};
     case kShard:
       return {Shard(g, {instruction.attr<ShardAttr>().gradient_axis, instruction.attr<ShardAttr>().axis})};
     case kAsPartial:

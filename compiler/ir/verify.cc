@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "base/check.h"
+#include "compiler/ir/fourier.h"
 
 namespace weft::ir {
 namespace {
@@ -82,7 +83,7 @@ class TypeRules {
         Require(in(0).rank() > 0 && in(0).dims.back() != kBatch, "needs a last axis other than the batch");
         return {{DType::kI32, in(0).dims}};
       case kFft:
-        return {Like(declared_.dims)};
+        return {Like(Transformed(instruction_.attr<FftAttr>()))};
       case kInverse:
         RequireArithmetic(in(0).dtype, Typing::kFloat);
         Require(in(0).rank() >= 2 && in(0).dims.back() == in(0).dims[in(0).rank() - 2], "needs square matrices");
@@ -165,6 +166,21 @@ class TypeRules {
     const auto size = std::ssize(instruction_.attr<ConstantAttr>().values);
     Require(size == 1 || (!BatchAxis(declared_.dims) && size == ElementCount(declared_.dims)), "has the wrong size");
     return declared_;
+  }
+
+  Dims Transformed(const FftAttr& fft) const {
+    RequireArithmetic(in(0).dtype, Typing::kFloat);
+    const Dims& signal = fft.is_real && fft.is_inverse ? declared_.dims : in(0).dims;
+    Require(fft.rank >= 1 && fft.rank <= 3 && std::ssize(signal) >= fft.rank + (fft.is_real ? 0 : 1),
+            "needs 1 to 3 axes to transform");
+    Require(std::ranges::min(FftLengths(fft, signal, signal)) > 0, "needs whole axes that are not empty");
+    if (!fft.is_real) {
+      Require(signal.back() == 2, "needs complex numbers");
+      return signal;
+    }
+    const Dims spectrum = Joined(Dims(signal.begin(), signal.end() - 1), {HalfLength(signal.back()), 2});
+    Require(!fft.is_inverse || spectrum == in(0).dims, "needs the spectrum of its result");
+    return fft.is_inverse ? signal : spectrum;
   }
 
   Type Elementwise() const {

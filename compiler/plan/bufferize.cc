@@ -2,6 +2,7 @@
 
 #include "base/check.h"
 #include "base/division.h"
+#include "compiler/plan/indexing.h"
 #include "compiler/plan/layouts.h"
 #include "compiler/plan/passes.h"
 #include "compiler/simplify/gpu_strategy.h"
@@ -160,7 +161,7 @@ class Bufferizer {
   int AddLibraryCall(Opcode opcode, Attributes attributes, absl::Span<const Place> operands, std::vector<View> results,
                      bool channels_last = false) {
     const int task = AddTask(opcode, std::move(attributes), operands, std::move(results), channels_last);
-    if (target_.IsCuda() && IsProduct(opcode)) AddWorkspace(tasks_[task].call, buffers_);
+    if (target_.IsCuda() && (IsProduct(opcode) || opcode == Opcode::kFft)) AddWorkspace(tasks_[task].call, buffers_);
     return task;
   }
 
@@ -261,7 +262,11 @@ class Bufferizer {
     const bool channels_last = follows_region && is_channels_last_[instruction.result()];
     std::vector<Place> operands;
     std::vector<View> results;
-    for (const ValueId operand : instruction.operands) operands.push_back(Contiguous(operand, channels_last));
+    for (const ValueId operand : instruction.operands) {
+      const bool stays = !target_.IsCuda() && IsIndexing(instruction.opcode) && operands.size() == 1 &&
+                         IndexingGeometry::SharesIndices(places_[operand].view, instruction.axes()[0]);
+      operands.push_back(stays ? places_[operand] : Contiguous(operand, channels_last));
+    }
     for (int i = 0; i < instruction.result_count; ++i) {
       const View* destination = destinations_[instruction.result(i)].get();
       results.push_back(destination != nullptr && SuitsLibrary(*destination, channels_last)

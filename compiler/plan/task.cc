@@ -2,14 +2,31 @@
 
 #include <algorithm>
 
+#include "compiler/plan/fft.h"
+
 namespace weft::compiler {
 namespace {
+
+bool HasOnlySmallFactors(int64_t length) {
+  for (const int prime : {2, 3, 5, 7}) {
+    while (length % prime == 0) length /= prime;
+  }
+  return length == 1;
+}
+
+// cuFFT's guide gives one to eight complex numbers for each point. An operand that cuFFT would overwrite is copied.
+int64_t NumbersOfFftWorkspace(const FftGeometry& fft) {
+  const int64_t per_point = std::ranges::all_of(fft.lengths, HasOnlySmallFactors) ? 1 : 8;
+  return fft.count * (2 * per_point * ir::ElementCount(fft.lengths) + (fft.GivesRealNumbers() ? fft.operand_size : 0));
+}
 
 // Room for cuBLASLt to split the inner dimension, or for cuDNN to transform its operands or to sum gradients in f32.
 int64_t WorkspaceBytes(const Call& call) {
   constexpr int64_t kMiB = 1 << 20;
   const auto bytes = [](const View& view) { return view.size() * ir::SizeOf(view.dtype); };
   if (call.opcode == ir::Opcode::kDot) return std::clamp(8 * bytes(call.results[0]), kMiB, 32 * kMiB);
+  if (call.opcode == ir::Opcode::kFft)
+    return kMiB + NumbersOfFftWorkspace(FftGeometry::Of(call)) * ir::SizeOf(call.results[0].dtype);
   const int64_t tensors = bytes(call.operands[0]) + bytes(call.operands[1]) + bytes(call.results[0]);
   if (ir::IsAttention(call.opcode)) return kMiB + (call.opcode == ir::Opcode::kAttention ? 0 : 2 * tensors);
   // Channels-last tensors are used as they are.

@@ -151,6 +151,50 @@ class ConvolutionModule : public Module {
   Options options_;
 };
 
+/// The layer `SpectralConvolution`, over 1 to 3 spatial axes. Weights: `<name>_kernel` (Glorot normal), which fits any
+/// grid.
+class SpectralConvolutionModule : public Module {
+ public:
+  struct Options {
+    int64_t out_channels = 0;
+    std::vector<int64_t> modes{};  ///< A value per spatial axis, or one for all of them.
+    Activation activation{};
+    std::string name{};
+    std::vector<Weights> weights{};
+    LayerAttributes attributes{};
+  };
+
+  SpectralConvolutionModule(const Graph& graph, Options options,
+                            std::source_location at = std::source_location::current());
+
+  Layer operator()(Layer x, std::source_location at = std::source_location::current()) const;
+
+ private:
+  Options options_;
+};
+
+/// A block of a Fourier neural operator: activation(spectral convolution + convolution of size 1). Weights:
+/// `<name>_spectral_kernel` (Glorot normal), `<name>_kernel` (Glorot normal), `<name>_bias` (zeros).
+class FourierBlock : public Module {
+ public:
+  struct Options {
+    int64_t out_channels = 0;
+    std::vector<int64_t> modes{};  ///< A value per spatial axis, or one for all if the input's dims are known.
+    bool bias = true;
+    Activation activation{};
+    std::string name{};
+    std::vector<Weights> weights{};
+    LayerAttributes attributes{};
+  };
+
+  FourierBlock(const Graph& graph, Options options, std::source_location at = std::source_location::current());
+
+  Layer operator()(Layer x, std::source_location at = std::source_location::current()) const;
+
+ private:
+  Options options_;
+};
+
 struct LstmState {
   Layer output;
   Layer cell;

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from lbann._native import HAS_CUDA
 
-_NVIDIA_LIBRARIES = ("cudart", "nvrtc", "cublasLt", "cudnn", "nccl")
+_NVIDIA_LIBRARIES = ("cudart", "nvrtc", "cublasLt", "cudnn", "cufft", "nccl")
 
 
 def _load_cuda_of_pytorch() -> None:

@@ -11,7 +11,8 @@ weft_test(precision
   LIBRARIES weft_test_support)
 weft_test(layers
   SOURCES model/layers/behaviour_test.cc model/layers/errors_test.cc model/layers/higher_orders_test.cc
-          model/layers/layer_cases.cc model/layers/one_layer.cc model/layers/operator_cases.cc model/layers/table_test.cc
+          model/layers/layer_cases.cc model/layers/one_layer.cc model/layers/operator_cases.cc
+          model/layers/spectral_test.cc model/layers/table_test.cc
   LIBRARIES weft_test_support)
 weft_test(derivatives SOURCES autodiff/derivatives_test.cc LIBRARIES weft_test_support weft::frontend)
 weft_tests_on_the_simulated_gpu(compiler partition precision layers derivatives)

@@ -126,7 +126,13 @@ class OnCpu(WeftTest):
         for ranks in RANKS:
             self.assertLess(float(self.output("surrogate", ranks=ranks).split()[1].rstrip(",")), 0.02)
 
-    # These two use no MPI, so more ranks would only be more copies.
+    # These use no MPI, so more ranks would only be more copies.
+
+    def test_fno(self):
+        errors = dict(re.findall(r"relative error on (\d+) points: (\S+)", self.output("fno", "solutions.csv")))
+        self.assertEqual(list(errors), ["64", "128"])
+        self.assertLess(max(map(float, errors.values())), 0.02)
+        self.assertEqual(np.loadtxt("solutions.csv", delimiter=",", skiprows=1).shape, (3 * 128, 5))
 
     def test_external_layer(self):
         self.assertAlmostEqual(float(self.output("external_layer").split()[-1]), 0.25, places=3)

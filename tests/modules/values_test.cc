@@ -362,5 +362,19 @@ TEST_F(GruValuesTest, Channelwise) {
   }
 }
 
+// With one mode, a spectral convolution maps the channels' means by the real part of its kernel.
+TEST_F(ValuesTest, SpectralModules) {
+  const Vector spectral = AddWeights(4), pointwise = AddWeights(2), bias = AddWeights(1);
+  const SpectralConvolutionModule alone(graph, {.out_channels = 1, .modes = {1}, .weights = {weights[0]}});
+  const FourierBlock block(graph, {.out_channels = 1, .modes = {1}, .activation = Tanh, .weights = weights});
+  const auto both = [&](const Layer& x) { return Concatenation({alone(x), block(x)}); };
+  ExpectComputes({2, 3}, both, [&](const Vector& x) {
+    Vector y(3, (spectral[0] * (x[0] + x[1] + x[2]) + spectral[1] * (x[3] + x[4] + x[5])) / 3);
+    y.resize(6);
+    for (int i = 0; i < 3; ++i) y[3 + i] = std::tanh(y[i] + pointwise[0] * x[i] + pointwise[1] * x[3 + i] + bias[0]);
+    return y;
+  });
+}
+
 }  // namespace
 }  // namespace weft::testing

@@ -1,4 +1,4 @@
-# Stand-ins for cudart, NVRTC, cuBLASLt, cuDNN and NCCL, which scripts/with-simulated-gpu preloads.
+# Stand-ins for cudart, NVRTC, cuBLASLt, cuDNN, cuFFT and NCCL, which scripts/with-simulated-gpu preloads.
 if(NOT WEFT_HAS_CUDA)
   return()
 endif()
@@ -15,6 +15,7 @@ add_library(weft_simulated_gpu SHARED
   convolution.cc cublas.cc cublas_epilogue.cc cudnn_common.cc cudnn_plain.cc tensor.cc
   cudnn_backend.cc cudnn_descriptor.cc cudnn_frontend_imports.cc cudnn_graph.cc cudnn_graph_attention.cc
   cudnn_graph_convolution.cc cudnn_graph_fusion.cc cudnn_interpreter.cc cudnn_operations.cc
+  cufft.cc
   collective.cc mesh.cc nccl.cc)
 target_include_directories(weft_simulated_gpu PRIVATE ${PROJECT_SOURCE_DIR})
 weft_warnings(weft_simulated_gpu)

@@ -2,7 +2,7 @@
 # Usage: cmake -DNM=nm -DPROGRAM=... -DLIBRARY=... -P check_symbols.cmake
 function(list_gpu_symbols result file which)
   execute_process(COMMAND ${NM} --dynamic ${which} ${file} OUTPUT_VARIABLE table COMMAND_ERROR_IS_FATAL ANY)
-  string(REGEX MATCHALL " (cuda|nvrtc|cublasLt|cudnn|nccl)[A-Za-z0-9_]+" names "${table}")
+  string(REGEX MATCHALL " (cuda|nvrtc|cublasLt|cudnn|cufft|nccl)[A-Za-z0-9_]+" names "${table}")
   if(NOT names)
     message(FATAL_ERROR "`${NM} ${which}` lists no call of NVIDIA's libraries in ${file}")
   endif()

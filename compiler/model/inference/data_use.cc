@@ -111,10 +111,12 @@ class IndexTracer {
 // The axis of its input, and of its output, that the layer takes for channels or features.
 std::optional<int> FeatureAxisOf(const Layer& layer, int rank) {
   if (layer.has_convolution() || layer.has_deconvolution() || layer.has_pooling() || layer.has_upsample() ||
-      layer.has_batch_normalization() || layer.has_instance_norm() || layer.has_channelwise_scale_bias())
+      layer.has_batch_normalization() || layer.has_instance_norm() || layer.has_channelwise_scale_bias() ||
+      layer.has_spectral_convolution() || layer.has_interpolate() || layer.has_group_norm())
     return 0;
   const bool works_on_vectors = layer.has_gru() || layer.has_lstm() || layer.has_channelwise_fully_connected() ||
-                                (layer.has_layer_norm() && layer.layer_norm().start_dim() != 0);
+                                (layer.has_layer_norm() && layer.layer_norm().start_dim() != 0) ||
+                                (layer.has_rms_norm() && layer.rms_norm().num_dims() <= 1);
   return works_on_vectors && rank == 2 ? std::optional(1) : std::nullopt;
 }
 
@@ -136,7 +138,8 @@ class AxisPoll {
       const Layer& message = *info.message;
       if (!asked.insert(layer).second || info.outputs.empty()) continue;
       if (const std::optional<int> axis = FeatureAxisOf(message, rank_)) votes_.insert(axes[*axis]);
-      const bool keeps_axes = IsEntrywise(message) || message.has_slice() || message.has_concatenation();
+      const bool keeps_axes =
+          IsEntrywise(message) || message.has_slice() || message.has_concatenation() || message.has_pad();
       if ((!keeps_axes && !message.has_permute()) || std::ssize(info.outputs[0]) != rank_) continue;
       if (message.has_permute()) {
         const ir::Axes order(message.permute().axes().begin(), message.permute().axes().end());

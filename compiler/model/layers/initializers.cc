@@ -42,6 +42,8 @@ Initializer OwnInitializer(const lbann_data::Layer& layer, size_t place) {
     case Layer::kConvolution:
     case Layer::kDeconvolution:
       return place == 0 ? MakeInitializer([](auto& chosen) { chosen.mutable_he_normal_initializer(); }) : nullptr;
+    case Layer::kSpectralConvolution:
+      return MakeInitializer([](auto& chosen) { chosen.mutable_glorot_normal_initializer(); });
     case Layer::kArcFace:
       return MakeInitializer([](auto& chosen) { chosen.mutable_unit_rows_initializer(); });
     case Layer::kEmbedding:
@@ -56,6 +58,9 @@ Initializer OwnInitializer(const lbann_data::Layer& layer, size_t place) {
       return place == 0 || place == 3 ? Filled(1) : nullptr;
     case Layer::kEntrywiseBatchNormalization:
       return place == 1 ? Filled(1) : nullptr;
+    case Layer::kGroupNorm:
+    case Layer::kRmsNorm:
+      return place == 0 ? Filled(1) : nullptr;
     case Layer::kLayerNorm:
       return place == 0 && layer.layer_norm().scale() ? Filled(1) : nullptr;
     case Layer::kChannelwiseScaleBias:

@@ -15,13 +15,20 @@ namespace {
 using compiler::Call;
 using compiler::IndexingGeometry;
 
+struct Indices {
+  const int32_t* values;
+  int64_t outer_stride;
+
+  int64_t At(int64_t outer, int64_t pick) const { return values[outer * outer_stride + pick]; }
+};
+
 template <class T>
-void Gather(const IndexingGeometry geometry, const T* table, const int32_t* indices, T* picked) {
+void Gather(const IndexingGeometry geometry, const T* table, const Indices indices, T* picked) {
   const int64_t inner = geometry.inner;
 #pragma omp parallel for collapse(2) if (geometry.outer * geometry.picks * inner >= kLeastParallelWork)
   for (int64_t outer = 0; outer < geometry.outer; ++outer) {
     for (int64_t pick = 0; pick < geometry.picks; ++pick) {
-      const int64_t at = outer * geometry.picks + pick, row = indices[at];
+      const int64_t at = outer * geometry.picks + pick, row = indices.At(outer, pick);
       const bool is_inside = row >= 0 && row < geometry.size;
       if (inner == 1) {
         picked[at] = is_inside ? table[outer * geometry.size + row] : 0;
@@ -36,7 +43,7 @@ void Gather(const IndexingGeometry geometry, const T* table, const int32_t* indi
 
 // Each thread owns a range of the table's rows, so the order of the additions is fixed.
 template <class T>
-void ScatterAdd(const IndexingGeometry geometry, const T* picked, const int32_t* indices, T* table) {
+void ScatterAdd(const IndexingGeometry geometry, const T* picked, const Indices indices, T* table) {
   const int64_t size = geometry.size, inner = geometry.inner, rows = geometry.outer * size;
 #pragma omp parallel if (geometry.outer * (size + geometry.picks) * inner >= kLeastParallelWork)
   {
@@ -44,9 +51,9 @@ void ScatterAdd(const IndexingGeometry geometry, const T* picked, const int32_t*
     const int64_t end = rows * (omp_get_thread_num() + 1) / omp_get_num_threads();
     std::fill(table + begin * inner, table + end * inner, 0);
     for (int64_t outer = begin / size; outer * size < end; ++outer) {
-      for (int64_t at = outer * geometry.picks; at < (outer + 1) * geometry.picks; ++at) {
-        const int64_t row = outer * size + indices[at];
-        if (indices[at] < 0 || indices[at] >= size || row < begin || row >= end) continue;
+      for (int64_t pick = 0; pick < geometry.picks; ++pick) {
+        const int64_t at = outer * geometry.picks + pick, index = indices.At(outer, pick), row = outer * size + index;
+        if (index < 0 || index >= size || row < begin || row >= end) continue;
         if (inner == 1) {
           table[row] += picked[at];
           continue;
@@ -56,6 +63,35 @@ void ScatterAdd(const IndexingGeometry geometry, const T* picked, const int32_t*
       }
     }
   }
+}
+
+// Single entries with the same indices in each line, as in interpolation. Several lines go together, so that an index
+// is checked once, and an addition does not wait for the one before it.
+template <class T, bool kGathers, int kLines>
+void IndexLines(const IndexingGeometry& geometry, const T* from, const int32_t* indices, T* to) {
+  const int64_t size = geometry.size, picks = geometry.picks;
+  if (!kGathers) std::fill_n(to, kLines * size, 0);
+  for (int64_t pick = 0; pick < picks; ++pick) {
+    const int64_t row = indices[pick];
+    const bool is_inside = row >= 0 && row < size;
+#pragma GCC unroll 4
+    for (int64_t line = 0; line < kLines; ++line) {
+      if (kGathers) to[line * picks + pick] = is_inside ? from[line * size + row] : 0;
+      if (!kGathers && is_inside) to[line * size + row] += from[line * picks + pick];
+    }
+  }
+}
+
+template <class T, bool kGathers>
+void IndexAllLines(const IndexingGeometry geometry, const T* from, const int32_t* indices, T* to) {
+  constexpr int kLines = 4;
+  const int64_t of_from = kGathers ? geometry.size : geometry.picks, of_to = kGathers ? geometry.picks : geometry.size;
+  const int64_t whole = geometry.outer / kLines * kLines;
+#pragma omp parallel for if (geometry.outer * geometry.picks >= kLeastParallelWork)
+  for (int64_t line = 0; line < whole; line += kLines)
+    IndexLines<T, kGathers, kLines>(geometry, from + line * of_from, indices, to + line * of_to);
+  for (int64_t line = whole; line < geometry.outer; ++line)
+    IndexLines<T, kGathers, 1>(geometry, from + line * of_from, indices, to + line * of_to);
 }
 
 void SortOrder(int64_t count, int64_t length, const double* x, int32_t* order) {
@@ -96,8 +132,15 @@ void RunIndexing(const Call& call, const Addresses& addresses, int64_t iteration
     return SortOrder(call.operands[0].size(), call.operands[0].dims.back(), from, reinterpret_cast<int32_t*>(to));
   }
   const auto* indices = reinterpret_cast<const int32_t*>(addresses(call.operands[1], iteration));
-  const auto run = call.opcode == ir::Opcode::kGather ? Gather<T> : ScatterAdd<T>;
-  run(IndexingGeometry::Of(call), from, indices, reinterpret_cast<T*>(to));
+  const auto geometry = IndexingGeometry::Of(call);
+  const bool gathers = call.opcode == ir::Opcode::kGather;
+  const bool are_shared = geometry.outer > 1 &&
+                          IndexingGeometry::SharesIndices(call.operands[1], call.attributes.As<ir::AxesAttr>().axes[0]);
+  if (are_shared && geometry.inner == 1)
+    return (gathers ? IndexAllLines<T, true> : IndexAllLines<T, false>)(geometry, from, indices,
+                                                                        reinterpret_cast<T*>(to));
+  (gathers ? Gather<T> : ScatterAdd<T>)(geometry, from, {indices, are_shared ? 0 : geometry.picks},
+                                        reinterpret_cast<T*>(to));
 }
 
 }  // namespace

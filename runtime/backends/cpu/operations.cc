@@ -34,6 +34,7 @@ CpuOperation PrepareProduct(const compiler::Call& call, const Addresses& address
 CpuOperation PrepareStep(const compiler::Step& step, const Addresses& addresses, CpuScratch& scratch,
                          const compiler::Loop* loop) {
   if (const auto* call = std::get_if<compiler::Call>(&step.work)) {
+    if (call->opcode == ir::Opcode::kFft) return PrepareFft(*call, addresses);
     if (ir::IsWindow(call->opcode)) return PrepareWindowOperation(*call, addresses);
     if (ir::IsIndexing(call->opcode)) return PrepareIndexingOperation(*call, addresses);
     if (ir::IsAttention(call->opcode)) return PrepareAttention(*call, addresses);

@@ -35,6 +35,7 @@ CpuOperation PrepareOnednnProduct(const compiler::Call& call, const Addresses& a
 // For row-major tensors of bf16, on a processor with instructions for it.
 CpuOperation PrepareOnednnConvolution(const compiler::Call& call, const Addresses& addresses, ScratchSpace scratch);
 CpuOperation PrepareAttention(const compiler::Call& call, const Addresses& addresses);
+CpuOperation PrepareFft(const compiler::Call& call, const Addresses& addresses);
 CpuOperation PrepareWindowOperation(const compiler::Call& call, const Addresses& addresses);
 CpuOperation PrepareIndexingOperation(const compiler::Call& call, const Addresses& addresses);
 

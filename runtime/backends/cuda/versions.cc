@@ -1,5 +1,6 @@
 #include <absl/strings/str_format.h>
 #include <cublasLt.h>
+#include <cufft.h>
 #include <nccl.h>
 #include <nvrtc.h>
 
@@ -19,13 +20,14 @@ std::string CudaVersions() {
 }
 
 std::string LoadedCudaVersions() {
-  int driver = 0, runtime = 0, nvrtc_major = 0, nvrtc_minor = 0;
+  int driver = 0, runtime = 0, nvrtc_major = 0, nvrtc_minor = 0, cufft = 0;
   cudaDriverGetVersion(&driver);
   cudaRuntimeGetVersion(&runtime);
+  cufftGetVersion(&cufft);
   nvrtcVersion(&nvrtc_major, &nvrtc_minor);
-  return absl::StrFormat("driver %d, runtime %d, NVRTC %d.%d, cuBLASLt %d, cuDNN %d, cudnn-frontend %d", driver,
-                         runtime, nvrtc_major, nvrtc_minor, cublasLtGetVersion(), cudnnGetVersion(),
-                         CudnnFrontendVersion());
+  return absl::StrFormat("driver %d, runtime %d, NVRTC %d.%d, cuBLASLt %d, cuDNN %d, cudnn-frontend %d, cuFFT %d",
+                         driver, runtime, nvrtc_major, nvrtc_minor, cublasLtGetVersion(), cudnnGetVersion(),
+                         CudnnFrontendVersion(), cufft);
 }
 
 }  // namespace weft::runtime

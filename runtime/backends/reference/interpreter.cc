@@ -6,6 +6,8 @@
 
 #include "base/check.h"
 #include "compiler/ir/elements.h"
+#include "compiler/ir/fourier.h"
+#include "runtime/backends/reference/fourier.h"
 
 namespace weft::runtime {
 namespace {
@@ -159,6 +161,11 @@ class Interpreter {
         return ForEachPick(in_dims(), out_dims(), [&](int64_t entry, int64_t pick) { out()[pick] = in()[entry]; });
       case kScatterAdd:
         return ForEachPick(out_dims(), in_dims(), [&](int64_t entry, int64_t pick) { out()[entry] += in()[pick]; });
+      case kFft: {
+        const auto& fft = instruction.attr<FftAttr>();
+        out() = FourierSums(in(), fft, FftLengths(fft, in_dims(), out_dims()));
+        return;
+      }
       case kSortOrder:
         return SortOrder();
       case kAllReduce:

@@ -133,6 +133,10 @@ std::vector<FunctionCase> PrimitiveCases() {
              "%y %at = window_reduce %a kind=max size=[2,2,2] strides=[1,2,3] padding=[0,0,0] : f32[B,1,2,2,2] "
              "i32[B,1,2,2,2]"),
       CaseOn("window_scatter", {"[B,2,3,4]"}, "%y = window_scatter %a kind=sum" + window + "[B,2,5,3]"),
+      CaseOn("fft", {"[B,2,13,2]"}, "%y = fft %a rank=1 : f32[B,2,13,2]"),
+      CaseOn("inverse_fft", {"[B,2,3,4,2]"}, "%y = fft %a rank=3 is_inverse=1 : f32[B,2,3,4,2]"),
+      CaseOn("real_fft", {"[B,3,5]"}, "%y = fft %a rank=2 is_real=1 : f32[B,3,3,2]"),
+      CaseOn("inverse_real_fft", {"[B,3,4,3,2]"}, "%y = fft %a rank=3 is_real=1 is_inverse=1 : f32[B,3,4,4]"),
       CaseOn("gather", {"[B,2,4,5]"}, indices + "%y = gather %a %i axes=[2] : f32[B,2,3,5]"),
       CaseOn("gather_from_one_table", {"[4,5]"}, indices + "%y = gather %a %i axes=[0] : f32[B,2,3,5]"),
       CaseOn("scatter_add", {"[B,2,3]"}, indices + "%y = scatter_add %a %i axes=[1] : f32[B,4]"),

@@ -2,6 +2,8 @@
 
 #include <absl/strings/ascii.h>
 
+#include "runtime/formats/onnx/fourier.h"
+
 namespace weft::runtime {
 namespace {
 
@@ -167,6 +169,7 @@ class FunctionWriter {
       case kWindowScatter: return {WindowScatter(current_->attr<ir::WindowAttr>())};
       case kGather: return {Gather(current_->axes()[0])};
       case kScatterAdd: return {ScatterAdd(current_->axes()[0], out_type().dims, in_type().dims, in_type(1).dims)};
+      case kFft: return {WriteOnnxFft(in(), current_->attr<ir::FftAttr>(), in_type(), out_type().dims, out_)};
       case kSortOrder: return {SortOrder()};
       case kScan: return Scan(current_->attr<ir::ScanAttr>());
       case kParallelScan: return ScanInOrder(current_->attr<ir::ParallelScanAttr>());

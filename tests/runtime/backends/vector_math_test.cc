@@ -33,6 +33,16 @@ TEST(VectorMath, FollowsEachFormulaInBothWidths) {
   ExpectFormulasWithin(2e-15);
 }
 
+TEST(VectorMath, TheErrorFunctionOfFloatsIsRightToTheLastPlaces) {
+  const runtime::BlockFunction erf = runtime::Vectorized(ir::ScalarOp::kErf, /*is_wide=*/false);
+  if (erf == nullptr) GTEST_SKIP() << "this processor has no vector form of it";
+  std::vector<float> x(10'240), y(x.size());
+  for (size_t i = 0; i < x.size(); ++i) x[i] = static_cast<float>(i) / 1024 - 5;
+  erf(x.data(), x.data(), x.data(), y.data(), std::ssize(x));
+  for (size_t i = 0; i < x.size(); ++i)
+    ASSERT_NEAR(y[i], std::erf(double{x[i]}), 0x1p-23 * std::abs(std::erf(x[i]))) << x[i];
+}
+
 TEST(VectorMath, DrawsFollowTheirFormulaInOneStreamOrSeveral) {
   constexpr int kCount = 37;
   for (const int streams : {1, 2}) {

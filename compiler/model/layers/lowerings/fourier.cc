@@ -1,6 +1,6 @@
-// The discrete Fourier transform, as products with small matrices.
+// Discrete Fourier transforms.
 
-#include <numbers>
+#include "compiler/ir/fourier.h"
 
 #include "compiler/model/layers/lowerings/idioms.h"
 #include "compiler/model/layers/registry.h"
@@ -10,56 +10,71 @@ namespace {
 
 using namespace ir;
 
-// An absent imaginary part is zero.
-struct Complex {
-  Value real, imaginary;
-
-  Complex Map(absl::FunctionRef<Value(Value)> linear) const {
-    return {linear(real), imaginary ? linear(imaginary) : Value()};
+// The number of transformed axes, once the input is known to have them.
+int TransformedAxes(int64_t num_dims, bool takes_complex, const LayerScope& scope) {
+  if (num_dims < 0 || num_dims > 3)
+    throw scope.FailAt("num_dims", absl::StrCat("needs a num_dims of 1, 2 or 3, but it is ", num_dims));
+  const int rank = std::max(static_cast<int>(num_dims), 1);
+  const Value x = scope.Input();
+  if (x.rank() <= rank + int{takes_complex} || SampleSize(x) == 0 || (takes_complex && x.dims().back() != 2)) {
+    throw scope.FailOnInputs(
+        absl::StrCat("needs ", rank, rank == 1 ? " axis" : " axes", " of numbers to transform",
+                     takes_complex ? ", and then one of size 2 for their real and imaginary parts" : "", ", but got ",
+                     SampleShape(x)),
+        {0});
   }
-
-  Complex Times(const Complex& other, absl::FunctionRef<Value(Value, Value)> product) const {
-    const Complex of_real = other.Map([&](Value part) { return product(real, part); });
-    if (!imaginary) return of_real;
-    return {of_real.real - product(imaginary, other.imaginary), of_real.imaginary + product(imaginary, other.real)};
-  }
-};
-
-// exp(-2 pi i * row * column / period), in x's element type.
-Complex Roots(Value x, int64_t rows, int64_t columns, int64_t period) {
-  const Type type = {DType::kF64, {rows, columns}};
-  const Value angle =
-      Iota(x.builder(), type, 0) * Iota(x.builder(), type, 1) * (-2 * std::numbers::pi / static_cast<double>(period));
-  return {Cast(Cos(angle), x.dtype()), Cast(Sin(angle), x.dtype())};
+  return rank;
 }
 
-// Transforms `axis`, which becomes the last. A long one is factored, as Cooley and Tukey did.
-Complex Transform(const Complex& x, int axis) {
-  constexpr int64_t kLongestMatrix = 64;
-  Dims dims = x.real.dims();
-  const int64_t length = dims[axis];
-  auto coarse = static_cast<int64_t>(std::sqrt(length));
-  while (coarse > 1 && length % coarse != 0) --coarse;
-  if (length <= kLongestMatrix || coarse == 1) {
-    return x.Times(Roots(x.real, length, length, length), [&](Value a, Value b) { return Dot(a, b, {{axis}, {0}}); });
-  }
+// Divides the result of a transform as NumPy's `norm` does.
+Value WithNorm(Value y, const std::string& norm, const LayerScope& scope) {
+  const std::vector<std::string> norms = {"backward", "forward", "ortho"};
+  if (!norm.empty() && std::ranges::count(norms, norm) == 0) throw scope.FailOnChoice("norm", norm, norms);
+  const auto& attr = y.definition().attr<FftAttr>();
+  const auto points = static_cast<double>(ElementCount(FftLengths(attr, y.operand(0).dims(), y.dims())));
+  if (norm == "ortho") return y * (1 / std::sqrt(points));
+  return (norm == "forward") == attr.is_inverse ? y : y * (1 / points);
+}
 
-  const int64_t fine = length / coarse;
-  const int last = x.real.rank();
-  const Dims result = Joined(Pick(dims, OtherAxes({axis}, last)), {length});
-  dims[axis] = fine;
-  dims.insert(dims.begin() + axis, coarse);
-  const Complex halfway = Transform(x.Map([&](Value part) { return Reshape(part, dims); }), axis);
-  const Complex turned = halfway.Times(Roots(x.real, fine, coarse, length),
-                                       [&](Value a, Value b) { return a * Broadcast(b, a.dims(), {axis, last}); });
-  const Axes fine_first = Joined(AxisRange(0, last - 1), {last, last - 1});
-  return Transform(turned, axis).Map([&](Value part) { return Reshape(Transpose(part, fine_first), result); });
+WEFT_LAYER(FFT)(const auto& params, LayerScope& scope) {
+  const int rank = TransformedAxes(params.num_dims(), /*takes_complex=*/true, scope);
+  return WithNorm(Fft(scope.Input(), rank, params.inverse()), params.norm(), scope);
+}
+
+WEFT_LAYER(RealFFT)(const auto& params, LayerScope& scope) {
+  const int rank = TransformedAxes(params.num_dims(), /*takes_complex=*/false, scope);
+  return WithNorm(RealFft(scope.Input(), rank), params.norm(), scope);
+}
+
+WEFT_LAYER(InverseRealFFT)(const auto& params, LayerScope& scope) {
+  const int rank = TransformedAxes(params.num_dims(), /*takes_complex=*/true, scope);
+  const Value x = scope.Input();
+  const int axis = x.rank() - 2;
+  int64_t size = params.size();
+  if (size == 0) size = scope.hint_dims() ? scope.hint_dims()->back() : 2 * (x.dims()[axis] - 1);
+  // As in NumPy, frequencies are dropped or added to fit the size.
+  const int64_t missing = HalfLength(scope.Positive("size", size)) - x.dims()[axis];
+  return WithNorm(InverseRealFft(PadWith(0, x, axis, 0, missing), rank, size), params.norm(), scope);
+}
+
+// Over any number of last axes.
+Value SpectrumOf(Value z, int rank) {
+  constexpr int kMostAtOnce = 3;
+  const int parts = z.rank() - 1;
+  z = Fft(z, std::min(rank, kMostAtOnce), /*is_inverse=*/false);
+  for (int axis = parts - rank; axis < parts - kMostAtOnce; ++axis) {
+    const Axes order = Joined(OtherAxes({axis}, parts), {axis, parts});
+    z = Transpose(Fft(Transpose(z, order), 1, /*is_inverse=*/false), InversePermutation(order));
+  }
+  return z;
 }
 
 WEFT_LAYER(DFTAbs)(const auto&, LayerScope& scope) {
-  Complex y = {scope.Input(), {}};
-  for (int axis = 2; axis < y.real.rank(); ++axis) y = Transform(y, 2);
-  return y.imaginary ? Magnitude(y.real * y.real + y.imaginary * y.imaginary) : Abs(y.real);
+  const Value x = scope.Input();
+  if (x.rank() == 2 || SampleSize(x) == 0) return Abs(x);
+  const Value z = PadWith(0, Reshape(x, Joined(x.dims(), {1})), x.rank(), 0, 1);
+  const Values parts = Split(SpectrumOf(z, x.rank() - 2), x.rank(), {1, 1});
+  return Reshape(Magnitude(parts[0] * parts[0] + parts[1] * parts[1]), x.dims());
 }
 
 }  // namespace

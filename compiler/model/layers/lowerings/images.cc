@@ -3,6 +3,7 @@
 #include <limits>
 #include <numbers>
 
+#include "compiler/model/layers/lowerings/grids.h"
 #include "compiler/model/layers/lowerings/idioms.h"
 #include "compiler/model/layers/registry.h"
 
@@ -13,15 +14,67 @@ using namespace ir;
 
 Value Blend(Value from, Value to, Value share) { return from * (1 - share) + to * share; }
 
-Value Resize(Value x, int axis, int64_t size) {
+// Interpolates along an axis. Entry i of the result lies at the position first + i * step of x.
+Value Resample(Value x, int axis, int64_t size, double first, double step) {
   const auto last = static_cast<double>(x.dims()[axis] - 1);
-  const Value centre = Iota(x.builder(), {DType::kF64, {size}}, 0) + 0.5;
-  const Value source = Min(Max(centre * ((last + 1) / static_cast<double>(size)) - 0.5, 0), last);
-  const auto at = [&](Value position) {
-    return Gather(x, Broadcast(ToIndex(position), Joined(Pick(x.dims(), AxisRange(0, axis)), {size}), {axis}), axis);
-  };
-  const Value before = at(source), after = at(Min(source + 1, last));
+  const Value source = Min(Max(Iota(x.builder(), {DType::kF64, {size}}, 0) * step + first, 0), last);
+  const Value before = Take(x, ToIndex(source), axis), after = Take(x, ToIndex(Min(source + 1, last)), axis);
   return Blend(before, after, Broadcast(Cast(source - Floor(source), x.dtype()), before.dims(), {axis}));
+}
+
+// Each entry is the middle of a cell, and a new cell is as wide as `step` old ones.
+Value ResampleCells(Value x, int axis, int64_t size, double step) {
+  return Resample(x, axis, size, (step - 1) / 2, step);
+}
+
+Value Resize(Value x, int axis, int64_t size) {
+  return ResampleCells(x, axis, size, static_cast<double>(x.dims()[axis]) / static_cast<double>(size));
+}
+
+Dims InterpolatedGrid(const lbann_data::Layer::Interpolate& params, const LayerScope& scope) {
+  constexpr double kLongest = 0x1p31;
+  Dims grid = GridOf(scope.Input());
+  const std::optional<Dims>& hint = scope.hint_dims();
+  if (int{!params.size().empty()} + int{!params.scale_factors().empty()} + int{hint.has_value()} != 1)
+    throw scope.Fail("needs exactly one of size, scale_factors and hint_layer");
+  if (hint) {
+    if (hint->size() == grid.size() + 1 && ElementCount(*hint) > 0) return {hint->begin() + 1, hint->end()};
+    throw scope.Fail(absl::StrCat("needs a hint_layer with channels and as many spatial axes as its input ",
+                                  SampleShape(scope.Input()), ", but that has ", ToString(*hint)));
+  }
+  if (!params.size().empty()) {
+    for (const int64_t size : params.size()) scope.Positive("size", size);
+    return ForEachGridAxis("size", params.size(), scope);
+  }
+  const auto factors = ForEachGridAxis("scale_factors", params.scale_factors(), scope);
+  for (size_t i = 0; i < grid.size(); ++i) {
+    const double size = std::floor(static_cast<double>(grid[i]) * factors[i]);
+    if (std::isnan(size) || size < 1 || size > kLongest) {
+      throw scope.FailAt("scale_factors", absl::StrCat("cannot scale an axis of ", grid[i], " by ", factors[i]));
+    }
+    grid[i] = static_cast<int64_t>(size);
+  }
+  return grid;
+}
+
+WEFT_LAYER(Interpolate)(const auto& params, LayerScope& scope) {
+  Value y = InputOnGrid(scope);
+  const Dims from = GridOf(y), to = InterpolatedGrid(params, scope);
+  // The last axis is the slowest to index, so it is done while the value is smallest.
+  Axes order = AxisRange(0, static_cast<int>(to.size()));
+  if (ElementCount(to) > ElementCount(from)) std::ranges::reverse(order);
+  for (const int i : order) {
+    if (to[i] == from[i]) continue;
+    if (params.align_corners()) {
+      const auto step = static_cast<double>(from[i] - 1) / static_cast<double>(std::max<int64_t>(to[i] - 1, 1));
+      y = Resample(y, i + 2, to[i], 0, step);
+    } else if (params.scale_factors().empty()) {
+      y = Resize(y, i + 2, to[i]);
+    } else {
+      y = ResampleCells(y, i + 2, to[i], 1 / ForEachGridAxis("scale_factors", params.scale_factors(), scope)[i]);
+    }
+  }
+  return y;
 }
 
 WEFT_LAYER(BilinearResize)(const auto& params, LayerScope& scope) {

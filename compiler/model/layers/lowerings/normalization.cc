@@ -117,6 +117,37 @@ WEFT_LAYER(InstanceNorm)(const auto& params, LayerScope& scope) {
   return NormalizeWithinSample(AxisRange(2, scope.Input().rank()), params, scope);
 }
 
+WEFT_LAYER(GroupNorm)(const auto& params, LayerScope& scope) {
+  const Value x = scope.Input();
+  const int64_t channels = x.dims()[1], groups = scope.Positive("num_groups", params.num_groups());
+  if (channels % groups != 0) {
+    throw scope.FailAt("num_groups",
+                       absl::StrCat("has ", groups, " groups, which do not divide its ", channels, " channels"));
+  }
+  const double epsilon = params.has_epsilon() ? scope.InRange("epsilon", proto::kNotNegative) : 1e-5;
+  const Value grouped = Reshape(x, {kBatch, groups, SampleSize(x) / groups});
+  const Value y =
+      Reshape(scope.builder().Emit(Opcode::kLayerNormalize, {grouped}, LayerNormalizeAttr{{2}, epsilon})[0], x.dims());
+  if (params.has_affine() && !params.affine()) return y;
+  const Value scale = scope.Weights({"scale_weights", {channels}}), bias = scope.Weights({"bias_weights", {channels}});
+  return y * Broadcast(scale, x.dims(), {1}) + Broadcast(bias, x.dims(), {1});
+}
+
+WEFT_LAYER(RMSNorm)(const auto& params, LayerScope& scope) {
+  const Value x = scope.Input();
+  if (params.num_dims() < 0 || params.num_dims() >= x.rank()) {
+    throw scope.FailAt("num_dims",
+                       absl::StrCat("has num_dims ", params.num_dims(), ", but its input is ", SampleShape(x)));
+  }
+  const Axes axes = AxisRange(x.rank() - std::max(static_cast<int>(params.num_dims()), 1), x.rank());
+  const Dims dims = Pick(x.dims(), axes);
+  const double epsilon = params.has_epsilon() ? scope.InRange("epsilon", proto::kNotNegative) : 1e-6;
+  const Value mean_square = Sum(x * x, axes) / static_cast<double>(ElementCount(dims));
+  const Value y = x * Spread(1 / Sqrt(mean_square + epsilon), x.dims(), axes);
+  if (params.has_scale() && !params.scale()) return y;
+  return y * Broadcast(scope.Weights({"scale_weights", dims}), x.dims(), axes);
+}
+
 WEFT_LAYER(LocalResponseNormalization)(const auto& params, LayerScope& scope) {
   const Value x = scope.Input();
   const int64_t width = scope.Positive("window_width", params.window_width());

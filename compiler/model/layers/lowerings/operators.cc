@@ -101,8 +101,13 @@ WEFT_OPERATOR(Sigmoid)(const auto&, LayerScope& scope) {
   return Apply(ScalarOp::kSigmoid, {scope.Input(), epsilon});
 }
 
-WEFT_OPERATOR(Gelu)(const auto&, LayerScope& scope) {
+WEFT_OPERATOR(Silu)(const auto&, LayerScope& scope) {
+  return scope.Input() * Apply(ScalarOp::kSigmoid, {scope.Input(), 0});
+}
+
+WEFT_OPERATOR(Gelu)(const auto& params, LayerScope& scope) {
   const Value x = scope.Input();
+  if (params.exact()) return x * (0.5 + 0.5 * Apply(ScalarOp::kErf, {x * (1 / std::numbers::sqrt2)}));
   return 0.5 * x * (1 + Tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * (x * x * x))));
 }
 

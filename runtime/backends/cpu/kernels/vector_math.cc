@@ -98,6 +98,29 @@ HWY_INLINE V Logarithm(V x) {
 }
 
 #ifdef WEFT_SLEEF_FUNCTION
+// From the highest power down.
+template <class V, size_t kCount>
+HWY_INLINE V Polynomial(V x, const std::array<double, kCount>& coefficients) {
+  V sum = Splat<V>(coefficients[0]);
+#pragma GCC unroll 8
+  for (size_t i = 1; i < kCount; ++i) sum = hn::MulAdd(sum, x, Splat<V>(coefficients[i]));
+  return sum;
+}
+
+// For floats, SLEEF's is most of the time of an exact GELU. These are minimax fits of erf(x) / x - 1 in x^2 up to 1,
+// and of log(1 - erf(x)) in x - 1 up to 4, where the result rounds to 1.
+template <class V>
+HWY_INLINE V ErrorFunction(V x) {
+  if constexpr (sizeof(hn::TFromV<V>) > sizeof(float)) return Sleef_erf(x);
+  constexpr std::array kNear = {7.85382217e-05, -0.000801018265, 0.00518832635, -0.026853811,
+                                0.112835854,    -0.37612626,     0.128379166};
+  constexpr std::array kFar = {-0.00115723338, 0.00904577971, -0.0410445929, -0.843220353, -2.63895917, -1.84960556};
+  const V one = Splat<V>(1), size = hn::Abs(x);
+  const V tail = hn::Exp(hn::DFromV<V>(), Polynomial(hn::Sub(hn::Min(size, Splat<V>(4)), one), kFar));
+  return hn::IfThenElse(hn::Ge(size, one), hn::CopySign(hn::Sub(one, tail), x),
+                        hn::MulAdd(x, Polynomial(hn::Mul(x, x), kNear), x));
+}
+
 // As in scalar_functions.def.
 template <class V>
 HWY_INLINE V InverseErfOf(V x) {
@@ -212,7 +235,7 @@ HWY_INLINE V Apply(V a, V b, V c) {
     case ScalarOp::kAtanh:
       return Sleef_atanh(a);
     case ScalarOp::kErf:
-      return Sleef_erf(a);
+      return ErrorFunction(a);
     case ScalarOp::kInverseErf:
       return InverseErfOf(a);
     case ScalarOp::kRemainder:

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "runtime/backends/cuda/autotuning/verification.h"
+#include "runtime/backends/cuda/device/cufft.h"
 
 namespace weft::runtime {
 namespace {
@@ -62,6 +63,8 @@ Dispatch DispatchOfProducts(const Workbench& bench) {
 
 std::vector<Candidate> ByLibrary(const compiler::Call& call, const Workbench& bench) {
   CudaContext& context = bench.context;
+  if (call.opcode == ir::Opcode::kFft)
+    return {ByCufft(call, bench.addresses, bench.plan.buffers[call.workspace].type.bytes(), context)};
   const bool is_product = call.opcode == ir::Opcode::kDot;
   std::unique_ptr<Library>& library = is_product ? context.cublas : context.cudnn;
   if (!library) {

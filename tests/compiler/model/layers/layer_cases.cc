@@ -293,6 +293,56 @@ std::vector<Case> Derivatives() {
       row("LaplacianOfSome", "laplacian { entries: 1 }", {kA}, Vec({0, -12}), cubes),
   };
 }
+
+// The values are PyTorch's.
+std::vector<Case> SpectraAndGrids() {
+  return {
+      {"Fft", "fft {}", {{{2, 3, 2}, kImage.values}},
+       {{2, 3, 2}, {6, 12, 4.5621778, 2.3660254, -7.5621778, 0.6339746, 13, 15, 11.562178, -7.5621778, -0.56217783,
+        4.5621778}}},
+      {"InverseFft", "fft { num_dims: 2 inverse: true }", {{{2, 3, 2}, kImage.values}},
+       {{2, 3, 2}, {3.1666667, 4.5, -1.3540593, 0.8660254, 2.6873926, -0.8660254, -1.1666667, -0.5, -1.1666667,
+        -0.65470054, -1.1666667, 1.6547005}}},
+      {"RealFft", "real_fft { norm: 'forward' }", {kMatrix},
+       {{2, 2, 2}, {2.3333333, 0, -0.66666667, 0.57735027, 0.66666667, 0, -0.83333333, 0.8660254}}},
+      {"RealFftOfAVolume", "real_fft { num_dims: 3 norm: 'ortho' }", {{{3, 2, 2}, kImage.values}},
+       {{3, 2, 2, 2}, {13.279056, 0, -2.3094011, 0, 0.57735027, 0, 0, 0, -0.14433757, 0.25, -2.7424138, -3.25,
+        -1.5877132, 5.75, 0.4330127, 0.25, -0.14433757, -0.25, -2.7424138, 3.25, -1.5877132, -5.75, 0.4330127, -0.25}}},
+      {"InverseRealFftOfAnyNumbers", "inverse_real_fft { num_dims: 2 }", {{{3, 2, 2}, kImage.values}},
+       {{3, 2}, {3.1666667, 0.16666667, 0.17702964, 1.2543799, -1.8436963, -1.9210466}}},
+      {"InverseRealFftToALongerSize", "inverse_real_fft { size: 5 norm: 'forward' }", {{{3, 2, 2}, kImage.values}},
+       {{3, 5}, {5, -11.078723, -10.465062, 5.9929256, 15.550859, 19, 0.33581978, -14.646554, -5.2419899, 15.552724, 4,
+        1.5777399, 5.266893, 9.969175, 9.1861921}}},
+      {"SpectralConvolution", "spectral_convolution { out_channels: 2 modes: [1, 2] }", {kImage},
+       {{2, 3, 4}, {-16.337341, -7.669501, -21.806996, -30.474837, -29.353258, -23.732423, -8.5024047, -14.12324,
+        -9.3094011, -27.598076, -29.690599, -11.401924, 11.671633, 6.3044344, 2.6900121, 8.0572111, 5.2330672,
+        11.912874, 10.571954, 3.8921476, 4.5952995, 3.2826921, 11.238034, 12.550641}}, kByDifferences, {{-5, 2, -2, 5,
+        1, -3, 4, 0, -4, 3, -1, -5, 2, -2, 5, 1}}},
+      {"PadAndCrop", "pad { before: [1, -1] after: [0, 2] value: 9 }", {kMatrix},
+       {{3, 4}, {9, 9, 9, 9, 2, 4, 9, 9, 0, 3, 9, 9}}},
+      {"PadCircular", "pad { mode: 'circular' before: [1, 2] after: [0, 3] }", {kMatrix},
+       {{3, 8}, {0, 3, -1, 0, 3, -1, 0, 3, 2, 4, 1, 2, 4, 1, 2, 4, 0, 3, -1, 0, 3, -1, 0, 3}}},
+      {"PadReflect", "pad { mode: 'reflect' before: 5 after: 3 }", {{{1, 12}, kImage.values}},
+       {{1, 20}, {0, 3, 7, 2, 5, 1, 5, 2, 7, 3, 0, 8, 4, 6, 9, -1, 2, -1, 9, 6}}},
+      {"PadReplicate", "pad { mode: 'replicate' before: 2 }", {kMatrix},
+       {{2, 7}, {1, 1, 1, 2, 4, 4, 4, -1, -1, -1, 0, 3, 3, 3}}},
+      {"InterpolateByAFactor", "interpolate { scale_factors: 1.5 }", {kMatrix},
+       {{2, 4}, {1, 1.5, 2.3333333, 3.6666667, -1, -0.5, 0.5, 2.5}}},
+      {"InterpolateBetweenCorners", "interpolate { size: [2, 5] align_corners: true }", {kImage},
+       {{1, 2, 5}, {1, 4, 3.5, 3.25, 7, 6, 8.25, 4, -0.25, 2}}},
+      {"InterpolateAVolume", "interpolate { size: [3, 2, 1] }", {{{1, 2, 2, 3}, kImage.values}},
+       {{1, 3, 2, 1}, {5, 3, 4.5, 1, 4, -1}}},
+      {"GroupNorm", "group_norm { num_groups: 2 }", {{{4, 3}, kImage.values}},
+       {{4, 3}, {-0.84016731, 0.84016731, -0.42008365, 4.3606692, 1, -1.5205019, 1.0332639, 2.1933472, 1.6133056,
+        0.77027072, -7.930354, -5.3201666}}, kByDifferences, {{1, 2, -1, 3}, {0, 1, 2, -3}}},
+      {"GroupNormAsItStarts", "group_norm { num_groups: 1 epsilon: 2 }", {kMatrix},
+       {{2, 3}, {-0.22549381, 0.22549381, 1.127469, -1.127469, -0.67648143, 0.67648143}}},
+      {"RmsNorm", "rms_norm {}", {kMatrix},
+       {{2, 3}, {0.37796445, 1.5118578, -1.5118578, -0.54772248, 0, -1.6431674}}, kByDifferences, {{1, 2, -1}}},
+      {"RmsNormAsItStarts", "rms_norm { num_dims: 2 epsilon: 2 }", {kMatrix},
+       {{2, 3}, {0.37354368, 0.74708737, 1.4941747, -0.37354368, 0, 1.1206311}}},
+  };
+}
 // clang-format on
 
 }  // namespace
@@ -300,7 +350,7 @@ std::vector<Case> Derivatives() {
 std::vector<Case> LayerCases() {
   std::vector<Case> all;
   for (const auto group : {Activations, Transforms, Indexing, LossesAndReductions, Products, Recurrences, Windows,
-                           Normalizations, ImagesAndNoise, Derivatives})
+                           Normalizations, ImagesAndNoise, Derivatives, SpectraAndGrids})
     std::ranges::move(group(), std::back_inserter(all));
   return all;
 }

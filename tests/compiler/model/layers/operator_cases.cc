@@ -96,6 +96,8 @@ std::vector<Case> OperatorCases() {
       Row("Softsign", {kA}, {.5, -2. / 3}),
       Row("Selu", {kA}, {1.050701, -1.5201665}),
       Row("Gelu", {kA}, {0.84119199, -0.045402306}),
+      Named("ExactGelu", Row("Gelu", {kA}, {0.84134475, -0.045500264}, kByDifferences, "exact: true")),
+      Row("Silu", {kA}, {0.73105858, -0.23840584}),
       Named("LogSoftmaxOperator", Row("LogSoftmax", {logs}, {-2 * kLn2, kLn3 - 2 * kLn2})),
 
       Row("Equal", {rising, twos}, {0, 1, 0}, kFlat),
