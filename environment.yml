@@ -32,3 +32,4 @@ dependencies:
   - libpng
   - hdf5
   - libonnx
+  - liblapack

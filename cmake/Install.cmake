@@ -53,6 +53,7 @@ set(CPACK_STRIP_FILES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "libopenblas0-openmp | liblapack.so.3") # It is loaded, not linked.
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS mpi-default-bin)
 set(CPACK_SOURCE_GENERATOR "")
 include(CPack)

@@ -5,7 +5,7 @@
 #include "base/spelling.h"
 #include "compiler/model/layers/check_model.h"
 #include "compiler/model/structure/losses.h"
-#include "frontend/tournaments.h"
+#include "frontend/algorithms.h"
 #include "graph/build_layer.h"
 #include "graph/export.h"
 #include "graph/generated/writers.h"
@@ -165,9 +165,9 @@ Experiment Export(const Model& model, const Trainer& trainer, const Optimizer& o
   for (auto* callbacks : {message.mutable_callback(), root.mutable_trainer()->mutable_callback()}) {
     for (lbann_data::Callback& callback : *callbacks) SettleRanking(callback, message, sources);
   }
-  if (trainer.ltfb)
+  if (trainer.ltfb || trainer.kfac)
     *root.mutable_trainer()->mutable_training_algorithm() =
-        internal::ExportLtfb(*trainer.ltfb, model.num_epochs, SourcePosition::Of(at));
+        internal::ExportAlgorithm(trainer, model.num_epochs, SourcePosition::Of(at));
   if (DraftOf(optimizer) != nullptr) ExportChoice(optimizer, *root.mutable_optimizer(), sources);
   for (const Reader& reader : readers) {
     ExportReader(reader, *root.mutable_data_reader()->add_reader(), sources);

@@ -8,7 +8,7 @@ cd "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/.." || exit
 declare -rA PACKAGES=(
   [build]='g++ cmake ninja-build protobuf-compiler libprotobuf-dev libabsl-dev libopenmpi-dev openmpi-bin libdnnl-dev
            libhwy-dev libcli11-dev nlohmann-json3-dev zlib1g-dev libzip-dev libjpeg-dev libpng-dev
-           libexif-dev libfftw3-dev libicu-dev libhdf5-dev libonnx-dev libyaml-cpp-dev
+           libexif-dev libfftw3-dev libicu-dev libhdf5-dev libonnx-dev libyaml-cpp-dev libopenblas0-openmp
            libmimalloc-dev libsleef-dev libxbyak-dev'
   [deb]='dpkg-dev file'
   [pip]='python3-pip'

@@ -158,6 +158,11 @@ Values OperandCotangents(const Instruction& instruction, const Values& operands,
     }
     case kReduce:
       return {ReduceGradient(instruction.attr<ReduceAttr>(), x, results[0], g)};
+    case kInverse: {
+      const int rows = x.rank() - 2;
+      const DotAttr product = {{rows + 1}, {rows}, AxisRange(0, rows), AxisRange(0, rows)};
+      return {-Dot(Dot(results[0], g, product), results[0], product)};
+    }
     case kDot:
       return DotGradients(instruction.attr<DotAttr>(), operands, g);
     case kConvolution:

@@ -161,7 +161,8 @@ class Bufferizer {
   int AddLibraryCall(Opcode opcode, Attributes attributes, absl::Span<const Place> operands, std::vector<View> results,
                      bool channels_last = false) {
     const int task = AddTask(opcode, std::move(attributes), operands, std::move(results), channels_last);
-    if (target_.IsCuda() && (IsProduct(opcode) || opcode == Opcode::kFft)) AddWorkspace(tasks_[task].call, buffers_);
+    if (target_.IsCuda() && (IsProduct(opcode) || opcode == Opcode::kFft || opcode == Opcode::kInverse))
+      AddWorkspace(tasks_[task].call, buffers_);
     return task;
   }
 

@@ -27,6 +27,7 @@ int64_t WorkspaceBytes(const Call& call) {
   if (call.opcode == ir::Opcode::kDot) return std::clamp(8 * bytes(call.results[0]), kMiB, 32 * kMiB);
   if (call.opcode == ir::Opcode::kFft)
     return kMiB + NumbersOfFftWorkspace(FftGeometry::Of(call)) * ir::SizeOf(call.results[0].dtype);
+  if (call.opcode == ir::Opcode::kInverse) return bytes(call.results[0]);  // For the Cholesky factors.
   const int64_t tensors = bytes(call.operands[0]) + bytes(call.operands[1]) + bytes(call.results[0]);
   if (ir::IsAttention(call.opcode)) return kMiB + (call.opcode == ir::Opcode::kAttention ? 0 : 2 * tensors);
   // Channels-last tensors are used as they are.

@@ -13,6 +13,7 @@
 #include "weft/generated/callbacks.h"
 #include "weft/generated/lbfgs.h"
 #include "weft/generated/optimizers.h"
+#include "weft/kfac.h"
 #include "weft/layer.h"
 #include "weft/readers.h"
 #include "weft/tournaments.h"
@@ -88,6 +89,8 @@ struct Trainer {
   bool random_init_trainers_identically = false;
   /// Follows the model's epochs. With 0 epochs it runs alone, and needs no optimizer.
   std::optional<Lbfgs> lbfgs{};
+  /// Preconditions the optimizer's steps, also in the rounds of `ltfb`.
+  std::optional<Kfac> kfac{};
 };
 
 /// Checks the model and makes an experiment of it, which later changes to the graph do not affect. Errors, now or when

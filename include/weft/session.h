@@ -10,6 +10,7 @@
 
 #include "weft/data.h"
 #include "weft/experiment.h"
+#include "weft/lbfgs.h"
 #include "weft/precision.h"
 #include "weft/weights_set.h"
 
@@ -131,6 +132,9 @@ class Session {
   void StepOnOwn(Mode mode, const OwnSamples& own);
   /// The means over the steps of this mode since the last call.
   PassResult FinishPass(Mode mode);
+  /// Runs the trainer's `lbfgs` on the mean objective of these mini-batches, between two training passes. Its limits
+  /// hold for each call. The next call keeps the history, unless something else has changed the weights.
+  LbfgsResult Minimize(std::span<const Batch> batches);
 
   std::vector<std::string> weights_names() const;
   /// Sharded weights come whole, so all ranks must ask for them together.

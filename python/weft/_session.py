@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 import threading
 import warnings
 from collections.abc import Sequence
@@ -19,7 +20,7 @@ from weft._default_names import DefaultNames
 from weft._experiments import Model, to_experiment
 from weft._options import SessionOptions, choose, to_native_options
 from weft._ranks import Ranks
-from weft._results import PassResult, from_native_pass
+from weft._results import LbfgsResult, PassResult, from_native_lbfgs, from_native_pass
 from weft._weights import (
     HINT_ON_NAMES,
     AnyWeights,
@@ -46,7 +47,7 @@ class Session:
     Args:
         model: An `lbann.Model`, an `Experiment`, or the path of an experiment file.
         dims: The `Dims` of the mini-batches, or `Data` that has the same.
-        optimizer: For an `lbann.Model`, as is `trainer`, which gives the random seed and any averaging.
+        optimizer: For an `lbann.Model`, as is `trainer`, which gives the random seed, averaging, K-FAC and L-BFGS.
         overrides: Each sets a field of the experiment, as in "optimizer.sgd.learn_rate=0.1".
         **options: See `SessionOptions`.
     """
@@ -145,6 +146,38 @@ class Session:
                     raise ValueError(f"the {mode} pass has no steps")
             self._modes_under_way.remove(mode)
             return from_native_pass(self._native.finish_pass(native_mode))
+
+    def minimize(
+        self,
+        samples: ArrayLike,
+        *,
+        labels: ArrayLike | None = None,
+        responses: ArrayLike | None = None,
+        lengths: ArrayLike | None = None,
+        mini_batch_size: int | None = None,
+    ) -> LbfgsResult:
+        """Runs the trainer's `lbfgs` on the mean objective of all these samples, between two training passes.
+
+        Every rank passes them all. The limits hold for each call, and Ctrl-C takes effect when it returns. The next
+        call keeps the history, unless something else has changed the weights. A `mini_batch_size` only saves memory.
+        """
+        ranks = self._ranks
+        with self._lock:
+            try:
+                fields = self._to_fields(samples, labels, responses, lengths)
+                if mini_batch_size is not None and operator.index(mini_batch_size) < 1:
+                    raise ValueError(f"mini_batch_size must be at least 1, but is {mini_batch_size}")
+            except Exception as failure:
+                ranks.meet("minimize", failure)
+            count = len(fields[0])
+            size = mini_batch_size or max(count, 1)
+            ranks.meet(f"L-BFGS on {count} samples, {size} at a time")
+            batches = []
+            for first in range(0, count, size):
+                own = slice(first + ranks.rank, first + size, ranks.size)
+                shares = [None if field is None else np.ascontiguousarray(field[own]) for field in fields]
+                batches.append((min(size, count - first), *shares))
+            return from_native_lbfgs(self._native.minimize(batches))
 
     def weights(self) -> Weights:
         """A copy of all weights, which a `Predictor` takes as it is. All ranks must call it, also if only one saves."""

@@ -57,6 +57,7 @@ Engine::Engine(Experiment experiment, DataDims data, RunOptions options,
     CheckIntegerLabels(data_);
     summary_ = compiler::Summarize(experiment_, data_, follows_callbacks_);
     averaging_ = compiler::Averaging::Read(DocumentOf(experiment_), communicator_->mesh());
+    kfac_ = compiler::KfacSettings::Read(DocumentOf(experiment_));
   });
   options.device = DeviceFor(experiment_, options.device);
   options.precision = options.precision.value_or(compiler::DeclaredPrecision(experiment_));
@@ -95,10 +96,13 @@ void Engine::UpdateMean() {
 
 void Engine::Run(const LoadedPlan& plan, Mode mode) {
   if (mode != Mode::kTraining) UpdateMean();
+  if (mode == Mode::kTraining && kfac_ && kfac_phase().updates_factors)
+    backend_->Write(variable::KfacNumbers(), kfac_->NumbersAt(kfac_steps_));
   plan.executable->Run();
   ++steps_run_[mode];
   if (mode != Mode::kTraining) return;
-  ++training_steps_;
+  ++training_steps_, ++kfac_steps_;
+  has_trained_in_pass_ = true;
   mean_is_stale_ = true;
 }
 

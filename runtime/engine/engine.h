@@ -7,6 +7,7 @@
 #include <tuple>
 
 #include "compiler/model/structure/averaging.h"
+#include "compiler/model/structure/kfac_settings.h"
 #include "compiler/model/structure/model_summary.h"
 #include "compiler/model/structure/request.h"
 #include "proto/experiment_parts.h"
@@ -62,7 +63,7 @@ class Engine {
 
   // Compiles the next step's plan, unless it already has. Does not communicate.
   const LoadedPlan& Prepare(Purpose purpose, Mode mode, int64_t batch_size, const Watched& watched = {});
-  // Compiles the training plan for every phase of the averaging schedule, if there is one.
+  // Compiles the training plan for every phase of the schedule of averaging or of K-FAC, if there is one.
   void PrepareAllPhases(int64_t batch_size, const Watched& watched);
   // Compiles work on the variables that is no part of a step. It must not involve samples. Running it is
   // collective if it touches sharded ones.
@@ -136,6 +137,14 @@ class Engine {
   // False if synchronizing all ranks after the last training step would forfeit the time that averaging saves.
   bool RanksMayMeet() const { return !averaging_ || averaging_->MeetsAfter(training_steps_); }
 
+  const std::optional<compiler::KfacSettings>& kfac() const { return kfac_; }
+  // Of the next training step.
+  compiler::KfacPhase kfac_phase() const {
+    return kfac_ ? kfac_->PhaseAt(kfac_steps_, kfac_epochs_) : compiler::KfacPhase();
+  }
+  // Forgets the factors, and starts the schedules again.
+  void RestartKfac() { kfac_steps_ = kfac_epochs_ = 0; }
+
   const Experiment& experiment() const { return experiment_; }
   // Compares by identity: true for the same experiment or a copy of its handle, false for one that is merely equal.
   bool Runs(const Experiment& experiment) const { return &DocumentOf(experiment) == &DocumentOf(experiment_); }
@@ -149,7 +158,8 @@ class Engine {
 
  private:
   class ReplicaEdit;
-  using PlanKey = std::tuple<Purpose, Mode, int64_t /*batch size*/, Watched, int /*phase*/>;
+  using PlanKey =
+      std::tuple<Purpose, Mode, int64_t /*batch size*/, Watched, int /*averaging's phase*/, compiler::KfacPhase>;
 
   void InitializeState();
   const LoadedPlan& PreparePhase(const PlanKey& key);
@@ -174,6 +184,9 @@ class Engine {
   std::set<std::string> constant_weights_;  // The weights that the plans treat as constants.
   std::map<PlanKey, LoadedPlan> plans_;
   std::optional<compiler::Averaging> averaging_;
+  std::optional<compiler::KfacSettings> kfac_;
+  int64_t kfac_steps_ = 0, kfac_epochs_ = 0;
+  bool has_trained_in_pass_ = false;  // An evaluation of L-BFGS is a training pass too, but no epoch.
   std::unique_ptr<Executable> take_mean_;
   bool mean_is_stale_ = false;
   int64_t training_steps_ = 0;

@@ -13,14 +13,19 @@ namespace weft::runtime {
 namespace variable = compiler::variable;
 
 const Engine::LoadedPlan& Engine::Prepare(Purpose purpose, Mode mode, int64_t batch_size, const Watched& watched) {
-  const bool has_phases = averaging_ && purpose == Purpose::kTrain;
-  return PreparePhase({purpose, mode, batch_size, watched, has_phases ? averaging_->PhaseOf(training_steps_ + 1) : 0});
+  if (purpose != Purpose::kTrain) return PreparePhase({purpose, mode, batch_size, watched, 0, {}});
+  const int phase = averaging_ ? averaging_->PhaseOf(training_steps_ + 1) : 0;
+  return PreparePhase({purpose, mode, batch_size, watched, phase, kfac_phase()});
 }
 
 void Engine::PrepareAllPhases(int64_t batch_size, const Watched& watched) {
-  if (!averaging_) return;
-  for (const int phase : averaging_->Phases())
-    PreparePhase({Purpose::kTrain, Mode::kTraining, batch_size, watched, phase});
+  if (averaging_) {
+    for (const int phase : averaging_->Phases())
+      PreparePhase({Purpose::kTrain, Mode::kTraining, batch_size, watched, phase, {}});
+  } else if (kfac_) {
+    for (const compiler::KfacPhase phase : kfac_->Phases())
+      PreparePhase({Purpose::kTrain, Mode::kTraining, batch_size, watched, 0, phase});
+  }
 }
 
 const Engine::LoadedPlan& Engine::PreparePhase(const PlanKey& key) {
@@ -30,7 +35,7 @@ const Engine::LoadedPlan& Engine::PreparePhase(const PlanKey& key) {
 }
 
 compiler::Request Engine::RequestFor(const PlanKey& key) {
-  const auto& [purpose, mode, batch_size, watched, phase] = key;
+  const auto& [purpose, mode, batch_size, watched, phase, kfac_phase] = key;
   if (batch_size < 1)
     throw Error({}, absl::StrCat("a mini-batch needs at least 1 sample, but its size is ", batch_size));
   return {.data = data_,
@@ -49,7 +54,8 @@ compiler::Request Engine::RequestFor(const PlanKey& key) {
                 // Sharded weights are never treated as constants, so this rank's part is the whole.
                 return backend_->Read(PartOf(weights.variable(), communicator_->mesh()));
               },
-          .averaging_phase = phase};
+          .averaging_phase = phase,
+          .kfac_phase = kfac_phase};
 }
 
 Engine::LoadedPlan Engine::CompileAndLoad(const compiler::Request& request) try {

@@ -45,6 +45,7 @@ PassResult Engine::FinishPass(Mode mode) {
   for (const auto& [name, unit] : summary_.metrics) {
     result.metrics.push_back({name, unit, totals[result.metrics.size() + 1] / samples * (unit == "%" ? 100 : 1)});
   }
+  if (mode == Mode::kTraining && std::exchange(has_trained_in_pass_, false)) ++kfac_epochs_;
   result.convergence = ReadConvergence(mode);
   for (const compiler::SolverInfo& solver : summary_.solvers) {
     for (const bool is_adjoint : {false, true})

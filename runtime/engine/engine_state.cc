@@ -52,6 +52,7 @@ void Engine::WriteWeights(const compiler::WeightsInfo& weights, std::span<const 
 
 void Engine::VisitState(const StateVisitor& visit) {
   visit("training_steps", training_steps_);
+  if (kfac_) visit("kfac/steps", kfac_steps_), visit("kfac/epochs", kfac_epochs_);
   mean_is_stale_ = true;  // The replicas may just have been restored.
   std::vector<double> rates = ReadLearningRates();
   for (size_t i = 0; i < rates.size(); ++i)

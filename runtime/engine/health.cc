@@ -39,7 +39,8 @@ class Diagnosis {
   Error Unexplained(const std::string& preface) const {
     return Error(document_.sources.Of(document_.root.model()),
                  preface + "the objective or an update has a NaN or an infinity")
-        .Hint(absl::StrCat(kLowerRate, "; the callback check_nan looks at every layer in every step"));
+        .Hint(engine_.kfac() ? "one of KFAC's factors may have no inverse: raise the dampings"
+                             : absl::StrCat(kLowerRate, "; the callback check_nan looks at every layer in every step"));
   }
 
  private:

@@ -102,7 +102,15 @@ PassResult Minimizer::Sum(const FullBatch& batches, int64_t begin, int64_t end, 
   const std::vector<double> steps = backend.Read(variable::Step());
   backend.Write(variable::Step(), std::vector{steps[0] + static_cast<double>(standing_.draw * batches.count + begin)});
   backend.Write(variable::SummedBatches(), std::vector{0.0});
-  for (int64_t index = begin; index < end; ++index) engine_.Accumulate(batches.at(standing_.draw, index));
+  try {
+    for (int64_t index = begin; index < end; ++index) engine_.Accumulate(batches.at(standing_.draw, index));
+  } catch (const Error&) {
+    // A lone session that was given a bad mini-batch may go on. Otherwise the job ends.
+    if (engine_.communicator().size() > 1) throw;
+    backend.Write(variable::Step(), steps);
+    engine_.FinishPass(Mode::kTraining);
+    throw;
+  }
   backend.Write(variable::Step(), steps);
 
   const auto samples = static_cast<double>(engine_.samples_in_pass(Mode::kTraining));

@@ -10,6 +10,7 @@
 #include "runtime/engine/even_out.h"
 #include "runtime/engine/health.h"
 #include "runtime/engine/inheritance.h"
+#include "runtime/engine/minimizer.h"
 #include "runtime/engine/rate_group.h"
 #include "runtime/engine/stored_weights.h"
 #include "runtime/engine/weights_layout.h"
@@ -32,11 +33,16 @@ class Session::State {
       : engine(experiment, data, options, std::make_shared<runtime::Communicator>(options.comm),
                /*follows_callbacks=*/false) {}
 
-  void Step(Mode mode, Batch batch) {
+  // The result is valid until the next call.
+  Batch Prepared(Batch batch) {
     if (preprocessing &&
         (!preprocessing->of_samples.empty() || preprocessing->of_features || preprocessing->of_responses))
       Preprocess(batch);
-    engine.Step(mode, batch);
+    return batch;
+  }
+
+  void Step(Mode mode, const Batch& batch) {
+    engine.Step(mode, Prepared(batch));
     // Check after each step only on a single rank: with several, that would need a collective per step.
     if (engine.communicator().size() == 1 && engine.MayHaveFault()) CheckHealth();
   }
@@ -72,7 +78,25 @@ class Session::State {
     return report;
   }
 
+  LbfgsResult Minimize(std::span<const Batch> batches) {
+    engine.communicator().Agree([&] {
+      const std::optional<compiler::LbfgsSettings> settings =
+          compiler::LbfgsSettings::Read(DocumentOf(engine.experiment()));
+      if (!settings) throw Error({}, "the experiment's trainer has no lbfgs");
+      if (batches.empty()) throw Error({}, "L-BFGS needs at least one mini-batch");
+      if (engine.samples_in_pass(Mode::kTraining) > 0)
+        throw Error({}, "L-BFGS cannot begin within a training pass").Hint("finish the pass first");
+      if (!minimizer) minimizer.emplace(engine, *settings);
+    });
+    minimizer->BeginAgain();
+    const runtime::FullBatch all = {std::ssize(batches),
+                                    [&](int64_t, int64_t index) { return Prepared(batches[index]); }};
+    while (!minimizer->HasEnded()) minimizer->Iterate(all);
+    return minimizer->result();
+  }
+
   runtime::Engine engine;
+  std::optional<runtime::Minimizer> minimizer;
   runtime::RateGroup rates = runtime::RateGroup::OfAll(engine);
   std::optional<compiler::Preprocessing> preprocessing;  // Set if loaded weights brought any.
 
@@ -118,6 +142,8 @@ PassResult Session::FinishPass(Mode mode) {
   state_->CheckHealth();
   return state_->engine.FinishPass(mode);
 }
+
+LbfgsResult Session::Minimize(std::span<const Batch> batches) { return state_->Minimize(batches); }
 
 std::vector<std::string> Session::weights_names() const {
   std::vector<std::string> names;

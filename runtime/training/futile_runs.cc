@@ -10,7 +10,7 @@
 #include "compiler/model/layers/registry.h"
 #include "compiler/model/structure/callback_effects.h"
 #include "compiler/model/training/optimizers.h"
-#include "proto/document.h"
+#include "proto/algorithms.h"
 #include "proto/reflection.h"
 
 namespace weft::runtime {

@@ -2,7 +2,7 @@
 
 #include <absl/strings/str_cat.h>
 
-#include "proto/document.h"
+#include "proto/algorithms.h"
 
 namespace weft::runtime {
 namespace {
@@ -13,13 +13,15 @@ TrainingLimits LimitsOf(const lbann_data::TrainingAlgorithm& algorithm, const So
     throw Error(position, "the training_algorithm has no parameters")
         .Hint("parameters { [type.googleapis.com/lbann_data.SGD] { stopping_criteria { max_epochs: 1 } } }");
   }
-  if (!algorithm.parameters().Is<lbann_data::SGD>()) {
+  const bool is_kfac = algorithm.parameters().Is<lbann_data::KFAC>();
+  if (!is_kfac && !algorithm.parameters().Is<lbann_data::SGD>()) {
     throw Error(position, absl::StrCat("the training algorithm ", url.substr(url.rfind('.') + 1), " is not supported"))
-        .Hint("SGD is, which stands for any of the optimizers, and so is LTFB around it");
+        .Hint("SGD is, which stands for any of the optimizers; so are KFAC, and LTFB around either");
   }
-  lbann_data::SGD sgd;
-  if (!algorithm.parameters().UnpackTo(&sgd)) throw Error(position, "the training_algorithm has damaged parameters");
-  const auto& criteria = sgd.stopping_criteria();
+  lbann_data::KFAC kfac;
+  if (!(is_kfac ? algorithm.parameters().UnpackTo(&kfac) : algorithm.parameters().UnpackTo(kfac.mutable_sgd())))
+    throw Error(position, "the training_algorithm has damaged parameters");
+  const auto& criteria = kfac.sgd().stopping_criteria();
   const auto count = [](uint64_t limit) {
     return static_cast<int64_t>(std::min<uint64_t>(limit, TrainingLimits::kNone));
   };
@@ -40,19 +42,10 @@ TrainingLimits LimitsOf(const lbann_data::TrainingAlgorithm& algorithm, const So
 
 }  // namespace
 
-const lbann_data::TrainingAlgorithm* AlgorithmOf(const proto::Document& document) {
-  const auto& root = document.root;
-  if (root.trainer().has_training_algorithm()) return &root.trainer().training_algorithm();
-  return root.has_training_algorithm() ? &root.training_algorithm() : nullptr;
-}
-
 TrainingLimits ReadTrainingLimits(const proto::Document& document) {
   const auto& root = document.root;
-  if (const lbann_data::TrainingAlgorithm* algorithm = AlgorithmOf(document)) {
-    lbann_data::LTFB ltfb;
-    return LimitsOf(algorithm->parameters().UnpackTo(&ltfb) ? ltfb.local_training_algorithm() : *algorithm,
-                    document.sources.Of(*algorithm, "parameters"));
-  }
+  if (const lbann_data::TrainingAlgorithm* algorithm = AlgorithmOf(document))
+    return LimitsOf(proto::LocalAlgorithm(*algorithm), document.sources.Of(*algorithm, "parameters"));
   const int64_t epochs = root.model().num_epochs();
   if (epochs < 0)
     throw Error(document.sources.Of(root.model(), "num_epochs"), absl::StrCat("num_epochs is ", epochs, ", below 0"));

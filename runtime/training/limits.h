@@ -7,10 +7,6 @@
 #include "proto/experiment_parts.h"
 #include "weft/experiment.h"
 
-namespace lbann_data {
-class TrainingAlgorithm;
-}
-
 namespace weft::runtime {
 
 // When training ends.
@@ -23,11 +19,8 @@ struct TrainingLimits {
   bool AllowsTraining() const { return epochs > 0 && steps > 0 && seconds != 0; }
 };
 
-// Null if the experiment has none.
-const lbann_data::TrainingAlgorithm* AlgorithmOf(const proto::Document& document);
-
 // From the training algorithm, or else the model's `num_epochs`. Under LTFB they are those of each round. Throws
-// `Error` for any other algorithm than these two.
+// `Error` for an algorithm other than SGD, KFAC and LTFB.
 TrainingLimits ReadTrainingLimits(const proto::Document& document);
 
 }  // namespace weft::runtime

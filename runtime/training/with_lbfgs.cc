@@ -4,7 +4,7 @@
 #include <absl/strings/str_cat.h>
 
 #include "compiler/model/structure/callback_effects.h"
-#include "proto/document.h"
+#include "proto/algorithms.h"
 #include "proto/reflection.h"
 
 namespace weft::runtime {

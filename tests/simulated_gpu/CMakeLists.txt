@@ -15,7 +15,7 @@ add_library(weft_simulated_gpu SHARED
   convolution.cc cublas.cc cublas_epilogue.cc cudnn_common.cc cudnn_plain.cc tensor.cc
   cudnn_backend.cc cudnn_descriptor.cc cudnn_frontend_imports.cc cudnn_graph.cc cudnn_graph_attention.cc
   cudnn_graph_convolution.cc cudnn_graph_fusion.cc cudnn_interpreter.cc cudnn_operations.cc
-  cufft.cc
+  cufft.cc cusolver.cc
   collective.cc mesh.cc nccl.cc)
 target_include_directories(weft_simulated_gpu PRIVATE ${PROJECT_SOURCE_DIR})
 weft_warnings(weft_simulated_gpu)

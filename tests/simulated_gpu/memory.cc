@@ -195,6 +195,17 @@ cudaError_t cudaMemcpy(void* to, const void* from, size_t bytes, cudaMemcpyKind 
   return error != cudaSuccess ? error : cudaStreamSynchronize(nullptr);
 }
 
+cudaError_t cudaMemcpy2DAsync(void* to, size_t to_pitch, const void* from, size_t from_pitch, size_t width,
+                              size_t height, cudaMemcpyKind kind, cudaStream_t stream) {
+  if (width > std::min(to_pitch, from_pitch)) return Refuse(cudaErrorInvalidPitchValue, "a copy's rows overlap");
+  cudaError_t error = cudaSuccess;
+  for (size_t row = 0; row < height && error == cudaSuccess; ++row) {
+    error = cudaMemcpyAsync(static_cast<std::byte*>(to) + row * to_pitch,
+                            static_cast<const std::byte*>(from) + row * from_pitch, width, kind, stream);
+  }
+  return error;
+}
+
 cudaError_t cudaMemsetAsync(void* address, int value, size_t bytes, cudaStream_t stream) {
   return RuntimeCall([&] {
     if (bytes == 0) return cudaSuccess;

@@ -7,6 +7,7 @@
 #include "compiler/model/layers/marks.h"
 #include "compiler/model/layers/settle_rows.h"
 #include "compiler/model/structure/averaging.h"
+#include "compiler/model/structure/kfac_settings.h"
 #include "compiler/model/structure/lbfgs_settings.h"
 #include "compiler/model/structure/slice_points.h"
 #include "proto/document.h"
@@ -68,6 +69,7 @@ class ModelLowering {
     }
     outputs_.resize(graph_.nodes().size(), Value());
     FindEvaluations();
+    ReadKfac();
     // The totals take the first results now, and their values once the layers are lowered.
     for (size_t i = 0; i <= summary_.metrics.size(); ++i) {
       program_.Write(Total(i), program_.builder().Constant(Total(i).type, 0));
@@ -83,6 +85,8 @@ class ModelLowering {
       if (awaits_hint || std::ranges::any_of(site.inputs, [](const auto& input) { return !input.value; })) continue;
       program_.builder().set_origin(layer);
       if (request_.checks_finite) TapErrorSignals(layer, site);
+      probes_.layer = layer;
+      context_.probes = is_probed_[layer] ? &probes_ : nullptr;
       outputs_[layer] = LowerLayer(site, context_);
       if (!outputs_[layer].values[0] && needs_data) throw MissingField(site);
       if (request_.mode == Mode::kTraining) MixUp(layer);
@@ -117,12 +121,32 @@ class ModelLowering {
       return LayerError(document_.sources.Of(*node.message), *node.message, node.name, complaint);
     });
     ListSolvers(forward.function);
-    return {std::move(forward), std::move(summary_)};
+    return {std::move(forward), std::move(summary_), std::move(probes_.uses)};
   }
 
  private:
   const pb::Model& model() const { return document_.root.model(); }
   Variable Total(size_t index) const { return variable::Total(context_.mode, index); }
+
+  void ReadKfac() {
+    const std::optional<KfacSettings> kfac = KfacSettings::Read(document_);
+    is_probed_.assign(graph_.nodes().size(),
+                      kfac && request_.purpose == Purpose::kTrain && request_.mode == Mode::kTraining);
+    if (!kfac) return;
+    const std::string place = kfac->position.ToString();
+    for (const std::string& field : kfac->idle_fields)
+      summary_.warnings.push_back(absl::StrCat(place, ": notice: ", field, " in KFAC has no effect"));
+    for (const std::string& name : kfac->disabled_layers) {
+      // LBANN ignores unknown names, and its own scripts have some.
+      const auto found = std::ranges::find(graph_.nodes(), name, &LayerNode::name);
+      if (found == graph_.nodes().end()) {
+        summary_.warnings.push_back(
+            absl::StrCat(place, ": warning: disable_layers names ", Quoted(name), ", which is no layer"));
+      } else {
+        is_probed_[found - graph_.nodes().begin()] = false;
+      }
+    }
+  }
 
   // Only where the backward pass goes anyway: a signal that reaches no weights may well be infinite.
   void TapErrorSignals(int layer, LayerSite& site) {
@@ -236,7 +260,8 @@ class ModelLowering {
   ModelContext context_;
   StepEffects callbacks_;
   std::vector<LayerEffects> effects_;
-  std::vector<bool> needs_gradient_;
+  std::vector<bool> needs_gradient_, is_probed_;
+  Probes probes_;
   std::vector<int> child_counts_;
   std::vector<Evaluation> evaluations_;
   std::vector<Outputs> outputs_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "compiler/model/layers/probes.h"
 #include "compiler/model/structure/model_summary.h"
 #include "compiler/model/structure/request.h"
 #include "proto/source_map.h"
@@ -12,6 +13,7 @@ namespace weft::compiler {
 struct LoweredModel {
   Program forward;
   ModelSummary summary;
+  std::vector<LinearUse> linear_uses{};  // In a training step under K-FAC.
 };
 
 // The `scale_factor` of a term of the objective, where 0 means 1.

@@ -12,6 +12,7 @@
 namespace weft::compiler {
 
 struct ExternalDefinitions;
+struct Probes;
 
 // What all layers of a model share while they are lowered.
 struct ModelContext {
@@ -28,6 +29,7 @@ struct ModelContext {
   const LayerGraph* graph = nullptr;  // Its layers are the instructions' origins. Null for a layer that is alone.
   // Batch normalization uses its running statistics, so that the result does not depend on the mini-batches.
   bool holds_statistics = false;
+  Probes* probes = nullptr;  // Null unless K-FAC watches the layer.
 };
 
 struct LayerInput {

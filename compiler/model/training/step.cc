@@ -5,6 +5,7 @@
 #include "compiler/autodiff/differentiate.h"
 #include "compiler/ir/collectives.h"
 #include "compiler/model/structure/callback_effects.h"
+#include "compiler/model/training/kfac.h"
 #include "compiler/model/training/optimizers.h"
 #include "compiler/model/training/replicas.h"
 #include "proto/document.h"
@@ -18,6 +19,7 @@ class StepBuilder {
  public:
   StepBuilder(const proto::Document& document, const LoweredModel& model, const Request& request)
       : document_(document),
+        lowered_(model),
         forward_(model.forward),
         weights_(model.summary.weights),
         total_count_(model.summary.metrics.size() + 1),
@@ -25,6 +27,7 @@ class StepBuilder {
         batch_size_(BatchSize(program_.builder(), DType::kF64)),
         gradients_(weights_.size()) {
     if (request.purpose != Purpose::kTrain) return;
+    for (const LinearUse& use : model.linear_uses) probed_.insert({{use.inputs, {}}, {use.errors, {}}});
     if (auto averaging = Averaging::Read(document, request.mesh))
       replicas_.emplace(std::move(*averaging), request, model, program_);
   }
@@ -40,11 +43,14 @@ class StepBuilder {
       ReadRates();
       DropFrozenGradients();
       FollowCallbacks();
+      if (const auto kfac = KfacSettings::Read(document_))
+        EmitKfac(*kfac, request_.kfac_phase, lowered_, probed_, {program_, weights_, gradients_, rates_});
     }
     const Value penalty = ApplyL2Terms();
     for (size_t i = total_count_; i < results.size(); ++i) {
       // Only training may change the weights, and only a pass's steps count; kept outputs are always written.
       const Variable& written = forward_.writes[i];
+      if (probed_.contains(written.name)) continue;
       const bool is_step = purpose == Purpose::kEvaluate && !written.name.starts_with(variable::Weights(""));
       if (purpose == Purpose::kTrain || is_step || written.name.starts_with(variable::kOutputs))
         program_.Write(written, results[i]);
@@ -110,7 +116,9 @@ class StepBuilder {
       if (!wanted[i] || !gradient) continue;
       const auto found = trained.find(read.name);
       if (replicas_ && found != trained.end()) gradient = replicas_->Gradient(gradient);
-      if (found == trained.end()) {
+      if (probed_.contains(read.name)) {
+        probed_[read.name] = gradient;
+      } else if (found == trained.end()) {
         program_.Write(read, gradient);
         CountNotFinite(gradient);
       } else if (StepsByItself(found->second)) {
@@ -123,6 +131,9 @@ class StepBuilder {
       if (!NeedsGradient(i) || StepsByItself(i) || gradients_[i]) continue;
       gradients_[i] = program_.builder().Constant(weights_[i].type, 0);
       without_gradient_.push_back(weights_[i].name);
+    }
+    for (size_t i = 0; i < forward_.writes.size(); ++i) {
+      if (probed_.contains(forward_.writes[i].name)) probed_[forward_.writes[i].name] = derivative.results[i];
     }
     return derivative.results;
   }
@@ -269,6 +280,7 @@ class StepBuilder {
   }
 
   const proto::Document& document_;
+  const LoweredModel& lowered_;
   const Program& forward_;
   const std::vector<WeightsInfo>& weights_;
   size_t total_count_;
@@ -278,6 +290,7 @@ class StepBuilder {
   Value batch_size_;
   Values gradients_;                         // One per weights object; absent if it is not trained.
   Values first_rates_, rates_, next_rates_;  // As stored, for this step, and to be stored.
+  ProbedValues probed_;
   std::vector<std::string> without_gradient_;
   Value not_finite_in_samples_, not_finite_elsewhere_;
 };

@@ -11,7 +11,7 @@ struct StepProgram {
 };
 
 // Completes a forward pass into the step that `request` asks for. For training, in LBANN's order: backward pass,
-// clipping and per-step schedules, the L2 terms' gradients, totals, update.
+// clipping and per-step schedules, K-FAC, the L2 terms' gradients, totals, update.
 StepProgram BuildStep(const Experiment& experiment, const LoweredModel& model, const Request& request);
 
 }  // namespace weft::compiler

@@ -1,7 +1,8 @@
 #include "weft/session.h"
 
+#include <nanobind/stl/tuple.h>
+
 #include "bindings.h"
-#include "weft/lbfgs.h"
 
 namespace weft::python {
 namespace {
@@ -18,6 +19,20 @@ void DefineStep(nb::class_<Session>& type, const char* name, void (Session::*ste
       },
       nb::arg("mode"), nb::arg("count"), ArrayArgument("samples"), ArrayArgument("labels"), ArrayArgument("responses"),
       ArrayArgument("lengths"));
+}
+
+// A mini-batch's size over all ranks, and this rank's samples, labels, responses and lengths.
+using BatchArrays = std::tuple<int64_t, Floats, std::optional<Floats>, std::optional<Floats>, std::optional<Floats>>;
+
+LbfgsResult MinimizeOn(Session& session, const std::vector<BatchArrays>& arrays) {
+  std::vector<Batch> batches;
+  batches.reserve(arrays.size());
+  for (const auto& [size, samples, labels, responses, lengths] : arrays) {
+    batches.push_back({size, SpanOf(samples), SpanOf(labels.value_or(Floats())), SpanOf(responses.value_or(Floats())),
+                       SpanOf(lengths.value_or(Floats()))});
+  }
+  const nb::gil_scoped_release release;
+  return session.Minimize(batches);
 }
 
 }  // namespace
@@ -54,6 +69,7 @@ void BindSession(nb::module_& module) {
   nb::class_<Session> session(module, "Session");
   session.def(nb::init<const Experiment&, const DataDims&, const RunOptions&>(), WithoutGil())
       .def("finish_pass", &Session::FinishPass, WithoutGil())
+      .def("minimize", MinimizeOn)
       .def("weights_names", &Session::weights_names)
       .def("weights", &Session::weights, WithoutGil())
       .def("set_weights", &Session::set_weights, WithoutGil())

@@ -35,6 +35,7 @@ CpuOperation PrepareStep(const compiler::Step& step, const Addresses& addresses,
                          const compiler::Loop* loop) {
   if (const auto* call = std::get_if<compiler::Call>(&step.work)) {
     if (call->opcode == ir::Opcode::kFft) return PrepareFft(*call, addresses);
+    if (call->opcode == ir::Opcode::kInverse) return PrepareInverse(*call, addresses);
     if (ir::IsWindow(call->opcode)) return PrepareWindowOperation(*call, addresses);
     if (ir::IsIndexing(call->opcode)) return PrepareIndexingOperation(*call, addresses);
     if (ir::IsAttention(call->opcode)) return PrepareAttention(*call, addresses);

@@ -34,6 +34,7 @@ CpuOperation PrepareOnednnProduct(const compiler::Call& call, const Addresses& a
                                   bool keeps_rhs);
 // For row-major tensors of bf16, on a processor with instructions for it.
 CpuOperation PrepareOnednnConvolution(const compiler::Call& call, const Addresses& addresses, ScratchSpace scratch);
+CpuOperation PrepareInverse(const compiler::Call& call, const Addresses& addresses);
 CpuOperation PrepareAttention(const compiler::Call& call, const Addresses& addresses);
 CpuOperation PrepareFft(const compiler::Call& call, const Addresses& addresses);
 CpuOperation PrepareWindowOperation(const compiler::Call& call, const Addresses& addresses);

@@ -8,6 +8,7 @@
 #include "compiler/ir/elements.h"
 #include "compiler/ir/fourier.h"
 #include "runtime/backends/reference/fourier.h"
+#include "runtime/backends/reference/inverse.h"
 
 namespace weft::runtime {
 namespace {
@@ -168,6 +169,9 @@ class Interpreter {
       }
       case kSortOrder:
         return SortOrder();
+      case kInverse:
+        out() = InverseByElimination(in(), in_dims().back());
+        return;
       case kAllReduce:
       case kAllGather:
       case kReduceScatter:

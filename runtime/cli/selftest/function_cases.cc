@@ -141,6 +141,10 @@ std::vector<FunctionCase> PrimitiveCases() {
       CaseOn("gather_from_one_table", {"[4,5]"}, indices + "%y = gather %a %i axes=[0] : f32[B,2,3,5]"),
       CaseOn("scatter_add", {"[B,2,3]"}, indices + "%y = scatter_add %a %i axes=[1] : f32[B,4]"),
       CaseOn("sort_order", {"[B,2,11]"}, "%i = sort_order %a : i32[B,2,11]  %y = gather %a %i axes=[2] : f32[B,2,11]"),
+      CaseOn("inverse", {"[2,3,2]"},
+             R"(%g = dot %a %a lhs_contracted=[2] rhs_contracted=[2] lhs_batch=[0] rhs_batch=[0] : f32[2,3,3]
+        %t = constant values=[4,0,-1,0,5,0,-1,0,6] : f32[3,3]  %d = broadcast %t axes=[1,2] : f32[2,3,3]
+        %s = add %g %d : f32[2,3,3]  %y = inverse %s : f32[2,3,3])"),
       CaseOn("scan", {"[B,3]", "[4,B,3]", "[3,3]"}, Recurrence(0)),
       CaseOn("reverse_scan", {"[B,3]", "[4,B,3]", "[3,3]"}, Recurrence(1)),
       CaseOn("softmax", {"[B,4,5]"}, "%y = softmax %a axes=[1] : f32[B,4,5]"),

@@ -21,6 +21,9 @@ std::unique_ptr<Callback> MakeAveragingLog(Job& job);
 // Logs the residuals of the layers that are parallel in time after each pass, and warns of a missed tolerance.
 std::unique_ptr<Callback> MakeConvergenceLog(Job& job);
 
+// Prints K-FAC's factors, or their norms, whenever a step has updated them.
+std::unique_ptr<Callback> MakeKfacLog(Job& job);
+
 // Calls the model's Python metrics after each step; null if it has none.
 std::unique_ptr<Callback> MakePythonMetrics(Job& job);
 // Throws `Error` unless their modules load, and have their functions.

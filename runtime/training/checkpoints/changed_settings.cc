@@ -87,6 +87,11 @@ struct LinePrinter : google::protobuf::TextFormat::Printer {
 // Clears the stopping criteria, so that changing a run's length does not count as a change.
 void ClearLength(lbann_data::TrainingAlgorithm& algorithm) {
   if (algorithm.parameters().Is<lbann_data::SGD>()) algorithm.Clear();
+  if (lbann_data::KFAC kfac; algorithm.parameters().UnpackTo(&kfac)) {
+    kfac.clear_sgd();
+    kfac.clear_print_time(), kfac.clear_print_matrix(), kfac.clear_print_matrix_summary();
+    *algorithm.mutable_parameters() = proto::AsAny(kfac);
+  }
   if (lbann_data::LTFB ltfb; algorithm.parameters().UnpackTo(&ltfb)) {
     ltfb.clear_stopping_criteria();
     *algorithm.mutable_parameters() = proto::AsAny(ltfb);

@@ -25,6 +25,8 @@ CallbackRunner::CallbackRunner(Job& job) : job_(job) {
   const lbann_data::Trainer& trainer = job.document().root.trainer();
   if (engine.averaging() && trainer.has_periodic_averaging() && !trainer.periodic_averaging().quiet())
     callbacks_.emplace_back("averaging_log/0", MakeAveragingLog(job));
+  if (engine.kfac() && (engine.kfac()->prints_norms || engine.kfac()->prints_matrices))
+    callbacks_.emplace_back("", MakeKfacLog(job));
   for (const auto& [name, make] : checked.factories) callbacks_.emplace_back(name, make(job));
   if (checked.has_summaries) callbacks_.emplace_back("pass_summaries/0", MakePassSummaries(job));
   if (!engine.summary().solvers.empty()) callbacks_.emplace_back("", MakeConvergenceLog(job));
@@ -34,8 +36,10 @@ CallbackRunner::CallbackRunner(Job& job) : job_(job) {
   if (data.test) PreparePlans(Mode::kTest);
   if (checked.has_tournaments) PreparePlans(Mode::kTournament);
   // A run that only tests still needs the training plan, so that its checkpoints keep the optimizers' state.
-  if (job.resumes && !workload.Trains() && data.training)
+  if (job.resumes && !workload.Trains() && data.training) {
     engine.Prepare(Purpose::kTrain, Mode::kTraining, workload.BatchingOf(Mode::kTraining)->batch_size);
+    if (engine.kfac()) engine.PrepareAllPhases(workload.BatchingOf(Mode::kTraining)->batch_size, {});
+  }
 }
 
 void CallbackRunner::VisitState(const StateVisitor& visit) const {

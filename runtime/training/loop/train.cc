@@ -92,6 +92,7 @@ class TrainingLoop {
       if (!tournaments_ || progress_.tournaments >= tournaments_->settings().count) return true;
       if (!Meet(Need::kTournament, progress_.training)) break;
       progress_.BeginRound();
+      job_.engine().RestartKfac();
       job_.stops_early = false;
     }
     return false;

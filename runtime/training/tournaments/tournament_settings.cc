@@ -3,7 +3,7 @@
 #include <absl/strings/str_cat.h>
 
 #include "compiler/model/structure/callback_effects.h"
-#include "proto/document.h"
+#include "proto/algorithms.h"
 #include "runtime/training/callback_context.h"
 
 namespace weft::runtime {

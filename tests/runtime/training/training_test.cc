@@ -305,8 +305,9 @@ TEST(Settings, BadOrUnsupportedOnesAreRefusedBeforeTheFirstStep) {
       {Bowl("rmsprop { decay_rate: 7 }"), "decay_rate in RMSprop must be from 0 to 1, but it is 7"},
       {Bowl("adam { beta2: 1 }"), "beta2 in Adam must be from 0 to below 1"},
       {With(Bowl("sgd {}"), {"model.weights[0].initializer={ uniform_initializer { min: 1 } }"}), "at least min"},
-      {With(Bowl("sgd {}"), {"trainer.training_algorithm={ parameters { [type.googleapis.com/lbann_data.KFAC] {} } }"}),
-       "the training algorithm KFAC is not supported"},
+      {With(Bowl("sgd {}"),
+            {"trainer.training_algorithm={ parameters { [type.googleapis.com/lbann_data.Model] {} } }"}),
+       "the training algorithm Model is not supported"},
       {With(Bowl("sgd {}"), {"trainer.mini_batch_size=0"}),
        "--set trainer.mini_batch_size=0: error: the trainer needs a positive"},
   };

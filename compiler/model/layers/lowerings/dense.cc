@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "compiler/model/layers/lowerings/idioms.h"
+#include "compiler/model/layers/probes.h"
 #include "compiler/model/layers/registry.h"
 
 namespace weft::compiler {
@@ -23,7 +24,10 @@ Value Affine(Value x, int64_t outputs, bool transpose, bool has_bias, LayerScope
                                       .sharded_axis = sharded(transpose ? 0 : 1),
                                       .has_stored_layout_in_torch = transpose});
   const Value y = Dot(x, matrix, {.lhs_contracted = {last}, .rhs_contracted = {transpose ? 1 : 0}});
-  return scope.AddBias(y, has_bias, "bias_weights", {last}, sharded(0));
+  const LinearUse use = {.kind = last == 1 ? LinearUse::Kind::kDense : LinearUse::Kind::kChannelwise,
+                         .has_bias = has_bias,
+                         .is_transposed = transpose};
+  return Probed(scope, use, x, scope.AddBias(y, has_bias, "bias_weights", {last}, sharded(0)));
 }
 
 WEFT_LAYER(FullyConnected)(const auto& params, LayerScope& scope) {

@@ -4,6 +4,7 @@
 #include <map>
 #include <ranges>
 
+#include "compiler/model/layers/probes.h"
 #include "compiler/model/layers/registry.h"
 
 namespace weft::compiler {
@@ -85,7 +86,8 @@ WEFT_LAYER(BatchNormalization)(const auto& params, LayerScope& scope) {
   const NormalizeAttr attr = {params.epsilon() == 0 ? 1e-5 : scope.InRange("epsilon", proto::kNotNegative),
                               !params.no_bessel_correction(), RankGroup(params, scope)};
   const Value normalized = NormalizeOverBatch(x, decay, attr, scope);
-  return normalized * Broadcast(scale, x.dims(), {1}) + Broadcast(bias, x.dims(), {1});
+  const Value y = normalized * Broadcast(scale, x.dims(), {1}) + Broadcast(bias, x.dims(), {1});
+  return Probed(scope, {.kind = LinearUse::Kind::kScaleAndShift, .has_bias = true}, normalized, y);
 }
 
 WEFT_LAYER(EntrywiseBatchNormalization)(const auto&, LayerScope& scope) {

@@ -4,6 +4,7 @@
 
 #include "base/spelling.h"
 #include "compiler/model/layers/parallel_in_time.h"
+#include "compiler/model/layers/probes.h"
 #include "compiler/model/layers/registry.h"
 #include "proto/limits.h"
 
@@ -38,9 +39,9 @@ Value WherePresent(Value present, Value sequence) {
 }
 
 // Past its length a sample keeps its states. A coarse step that covers its end changes them in part.
-Values StepOfLayer(const Cell& cell, const Values& states, Value of_input, Value matrix, Value bias, Value present,
+Values StepOfLayer(const Cell& cell, const Values& states, Value of_input, Value of_output, Value present,
                    Stride stride = {}) {
-  Values next = Advance(cell, states, of_input, Affine(states[0], matrix, bias), stride);
+  Values next = Advance(cell, states, of_input, of_output, stride);
   for (size_t i = 0; present && i < next.size(); ++i) {
     const Value share = Broadcast(present, next[i].dims(), {0});
     next[i] = share * next[i] + (1 - share) * states[i];
@@ -49,19 +50,31 @@ Values StepOfLayer(const Cell& cell, const Values& states, Value of_input, Value
 }
 
 // One layer after the other, so that each takes the product of all its inputs at once.
-Solved SolveInOrder(const Stack& stack) {
+Solved SolveInOrder(const Stack& stack, const LayerScope& scope) {
+  const int64_t steps = stack.inputs.dims()[0];
   Solved solved = {stack.inputs, {}};
   for (size_t layer = 0; layer < stack.layers(); ++layer) {
-    const Values weights = stack.OfLayer(stack.weights, layer);
-    ScanBuilder scan(stack.inputs.builder(), stack.inputs.dims()[0], /*reverse=*/false);
+    const Values weights = stack.OfLayer(stack.weights, layer), initial = stack.OfLayer(stack.initial, layer);
+    const auto use_of = [&](size_t matrix) {
+      return LinearUse{.kind = LinearUse::Kind::kRecurrent,
+                       .place = static_cast<int>(layer * kWeightsPerLayer + matrix),
+                       .gates = stack.cell.gates()};
+    };
+    ScanBuilder scan(stack.inputs.builder(), steps, /*reverse=*/false);
     Values states;
-    for (const Value initial : stack.OfLayer(stack.initial, layer)) states.push_back(scan.Carry(initial));
-    const Value of_input = scan.Scanned(Affine(solved.outputs, weights[0], weights[2]));
+    for (const Value state : initial) states.push_back(scan.Carry(state));
+    const Value of_inputs = Probed(scope, use_of(0), WherePresent(stack.present, solved.outputs),
+                                   Affine(solved.outputs, weights[0], weights[2]));
+    const Value of_input = scan.Scanned(of_inputs), probe = NewProbe(scope, use_of(1), of_inputs.type());
     const Value matrix = scan.Invariant(weights[1]), bias = scan.Invariant(weights[3]);
-    const Values next =
-        StepOfLayer(stack.cell, states, of_input, matrix, bias, stack.present ? scan.Scanned(stack.present) : Value());
+    const Value present = stack.present ? scan.Scanned(stack.present) : Value();
+    const Value of_output = AddPresent(Affine(states[0], matrix, bias), probe ? scan.Scanned(probe) : Value());
+    const Values next = StepOfLayer(stack.cell, states, of_input, of_output, present);
     const Values results = scan.Finish(next, {next[0]});
     solved = {results.back(), Joined(solved.last, Range(results, 0, next.size()))};
+    if (probe)
+      ShowInputs(scope, WherePresent(stack.present,
+                                     Concatenate({Unsqueeze(initial[0]), Slice(solved.outputs, 0, 0, steps - 1)}, 0)));
   }
   return solved;
 }
@@ -78,8 +91,9 @@ std::shared_ptr<const Function> StepOfStack(const Stack& stack, Stride stride) {
   for (const Value weights : stack.weights) all_weights.push_back(body.Parameter(weights.type()));
   for (size_t layer = 0; layer < stack.layers(); ++layer) {
     const Values weights = stack.OfLayer(all_weights, layer);
-    const Values own = StepOfLayer(stack.cell, stack.OfLayer(states, layer), Affine(input, weights[0], weights[2]),
-                                   weights[1], weights[3], present, stride);
+    const Values before = stack.OfLayer(states, layer);
+    const Value of_input = Affine(input, weights[0], weights[2]), of_output = Affine(before[0], weights[1], weights[3]);
+    const Values own = StepOfLayer(stack.cell, before, of_input, of_output, present, stride);
     input = own[0];
     next = Joined(next, own);
   }
@@ -87,6 +101,9 @@ std::shared_ptr<const Function> StepOfStack(const Stack& stack, Stride stride) {
 }
 
 Solved SolveInParallel(const Stack& stack, const lbann_data::ParallelInTime& settings, const LayerScope& scope) {
+  if (scope.model().probes != nullptr)
+    throw scope.FailAt("parallel_in_time", "is parallel in time, which KFAC does not support")
+        .Hint("name it in disable_layers");
   ParallelScanAttr scan = ReadParallelInTime(
       settings, stack.inputs.dims()[0], [&](Stride stride) { return StepOfStack(stack, stride); }, scope);
   const Values scanned = stack.present ? Values{stack.inputs, stack.present} : Values{stack.inputs};
@@ -173,8 +190,8 @@ Value LowerStack(const Cell& cell, const auto& params, LayerScope& scope) {
   const Stack stack = {cell, WherePresent(present, Transpose(sequence, {1, 0, 2})), present,
                        InitialStates(cell, layers, size, scope.input_count() > (present ? 2 : 1), scope),
                        StackWeights(cell, layers, sequence.dims()[2], size, scope)};
-  const Solved solved =
-      params.has_parallel_in_time() ? SolveInParallel(stack, params.parallel_in_time(), scope) : SolveInOrder(stack);
+  const Solved solved = params.has_parallel_in_time() ? SolveInParallel(stack, params.parallel_in_time(), scope)
+                                                      : SolveInOrder(stack, scope);
   if (output == "states") return FinalStates(cell, solved.last);
   if (output == "last") return stack.OfLayer(solved.last, layers - 1)[0];
   return Transpose(WherePresent(present, solved.outputs), {1, 0, 2});

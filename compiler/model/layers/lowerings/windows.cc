@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "compiler/model/layers/probes.h"
 #include "compiler/model/layers/registry.h"
 
 namespace weft::compiler {
@@ -54,7 +55,10 @@ struct Filter {
   int64_t in_channels, out_channels;
 
   Filter(const auto& params, const LayerScope& scope) {
-    SpatialRank(params.num_dims(), scope);
+    // LBANN reads num_dims only to fill in the lists that have one value, or none.
+    const int listed =
+        std::min({params.kernel_size_size(), params.stride_size(), params.padding_size(), params.dilation_size()});
+    SpatialRank(listed > 1 && listed == scope.Input().rank() - 2 ? listed : params.num_dims(), scope);
     if (params.kernel_size().empty()) throw scope.Fail("needs a kernel_size");
     size = PerAxis("kernel_size", ToDims(params.kernel_size()), 1, scope);
     attr = {PerAxis("stride", ToDims(params.stride()), 1, scope),
@@ -77,15 +81,22 @@ struct Filter {
   }
 };
 
+bool HasChannelBias(const auto& params) { return !params.has_has_bias() || params.has_bias().value(); }
+
 Value AddChannelBias(Value y, const auto& params, LayerScope& scope) {
-  return scope.AddBias(y, !params.has_has_bias() || params.has_bias().value(), "bias", {1});
+  return scope.AddBias(y, HasChannelBias(params), "bias", {1});
 }
 
 WEFT_LAYER(Convolution)(const auto& params, LayerScope& scope) {
   const Filter filter(params, scope);
   CheckWindowFits(filter.size, filter.attr.padding, filter.attr.dilation, scope);
   const Value kernel = filter.Kernel(filter.out_channels, filter.in_channels, scope);
-  return AddChannelBias(Convolution(scope.Input(), kernel, filter.attr), params, scope);
+  const Value y = AddChannelBias(Convolution(scope.Input(), kernel, filter.attr), params, scope);
+  const LinearUse use = {.kind = LinearUse::Kind::kConvolution,
+                         .has_bias = HasChannelBias(params),
+                         .convolution = filter.attr,
+                         .window = filter.size};
+  return Probed(scope, use, scope.Input(), y);
 }
 
 WEFT_LAYER(Deconvolution)(const auto& params, LayerScope& scope) {

@@ -5,6 +5,7 @@
 
 #include "runtime/backends/cuda/autotuning/verification.h"
 #include "runtime/backends/cuda/device/cufft.h"
+#include "runtime/backends/cuda/device/cusolver.h"
 
 namespace weft::runtime {
 namespace {
@@ -61,7 +62,16 @@ Dispatch DispatchOfProducts(const Workbench& bench) {
   return bench.plan.target.MustSerializeProducts() ? Dispatch::kExclusive : Dispatch::kConcurrent;
 }
 
+std::vector<Candidate> ByCusolver(const compiler::Call& call, const Workbench& bench) {
+  CudaContext& context = bench.context;
+  if (!context.cusolver)
+    context.cusolver =
+        OpenCusolver({context.stream(), context.precision(), context.options.deterministic, context.cache});
+  return context.cusolver->CandidatesFor(call, bench.addresses, bench.plan.buffers[call.workspace].type.bytes());
+}
+
 std::vector<Candidate> ByLibrary(const compiler::Call& call, const Workbench& bench) {
+  if (call.opcode == ir::Opcode::kInverse) return ByCusolver(call, bench);
   CudaContext& context = bench.context;
   if (call.opcode == ir::Opcode::kFft)
     return {ByCufft(call, bench.addresses, bench.plan.buffers[call.workspace].type.bytes(), context)};

@@ -71,6 +71,18 @@ void MoveIntoWindows(const compiler::Call& call, std::span<int32_t> positions) {
   }
 }
 
+// A random symmetric matrix has eigenvalues of about the root of its size, which this diagonal outweighs.
+template <class T>
+void MakePositiveDefinite(std::span<T> matrices, int64_t rows) {
+  for (int64_t first = 0; first < std::ssize(matrices); first += rows * rows) {
+    for (int64_t row = 0; row < rows; ++row) {
+      for (int64_t column = 0; column < row; ++column)
+        matrices[first + row * rows + column] = matrices[first + column * rows + row];
+      matrices[first + row * rows + row] = static_cast<T>(4 * std::sqrt(rows));
+    }
+  }
+}
+
 template <class T>
 void FillSeeded(std::span<T> entries, const Distribution& distribution, uint64_t key, int threads) {
   const auto count = std::ssize(entries);
@@ -127,11 +139,16 @@ Images SeededImages(const std::vector<Region>& regions, const compiler::Step& st
   for (const Region& region : regions) {
     std::byte* first = images.emplace_back(region.image_bytes(), kPoison).data() + region.margin_bytes();
     if (!region.is_read) continue;
-    ir::WithElementType(region.dtype, [&]<class T>(T) {
-      FillSeeded(std::span(reinterpret_cast<T*>(first), region.size()), DistributionOf(region, step, seed),
-                 Mix(seed.key, images.size()), threads);
-    });
     const auto* call = std::get_if<compiler::Call>(&step.work);
+    ir::WithElementType(region.dtype, [&]<class T>(T) {
+      const std::span entries(reinterpret_cast<T*>(first), region.size());
+      FillSeeded(entries, DistributionOf(region, step, seed), Mix(seed.key, images.size()), threads);
+      if (call == nullptr || call->opcode != ir::Opcode::kInverse) return;
+      const compiler::View& matrices = call->operands[0];
+      if (region.Holds(matrices.buffer))
+        MakePositiveDefinite(entries.subspan(Region::Of(matrices).begin - region.begin, matrices.size()),
+                             matrices.dims.back());
+    });
     if (call != nullptr && HoldsPositionsOfMaxima(region, *call))
       MoveIntoWindows(*call, std::span(reinterpret_cast<int32_t*>(first), region.size()));
   }

@@ -18,8 +18,8 @@ struct CudaContext {
   Records records;
   Rejections rejections{};
   Stream own_stream = NewStream();
-  std::unique_ptr<Library> cublas{}, cudnn{};  // Opened when first needed.
-  std::unique_ptr<CollectiveLibrary> nccl{};   // Without it, collectives go through host memory and MPI.
+  std::unique_ptr<Library> cublas{}, cudnn{}, cusolver{};  // Opened when first needed.
+  std::unique_ptr<CollectiveLibrary> nccl{};               // Without it, collectives go through host memory and MPI.
 
   cudaStream_t stream() const { return own_stream.get(); }
   Precision precision() const { return options.precision.value_or(Precision::kFp32); }

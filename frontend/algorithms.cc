@@ -1,7 +1,8 @@
-#include "frontend/tournaments.h"
+#include "frontend/algorithms.h"
 
 #include <absl/strings/str_cat.h>
 
+#include "frontend/kfac.h"
 #include "proto/reflection.h"
 
 namespace weft::internal {
@@ -66,23 +67,31 @@ struct Exporter {
   }
 };
 
+lbann_data::TrainingAlgorithm NamedAlgorithm(const char* name, const proto::Message& parameters) {
+  lbann_data::TrainingAlgorithm algorithm;
+  algorithm.set_name(name);
+  *algorithm.mutable_parameters() = proto::AsAny(parameters);
+  return algorithm;
+}
+
 }  // namespace
 
-lbann_data::TrainingAlgorithm ExportLtfb(const Ltfb& ltfb, int64_t num_epochs, const SourcePosition& position) {
-  lbann_data::LTFB message;
+lbann_data::TrainingAlgorithm ExportAlgorithm(const Trainer& trainer, int64_t num_epochs,
+                                              const SourcePosition& position) {
   const Exporter exporter = {position};
+  lbann_data::SGD length;
+  length.mutable_stopping_criteria()->set_max_epochs(num_epochs);
+  if (!trainer.ltfb) return NamedAlgorithm("kfac", ExportKfac(trainer.kfac.value(), length, position));
+  const Ltfb& ltfb = *trainer.ltfb;
+  lbann_data::LTFB message;
   *message.mutable_meta_learning_strategy() = std::visit(exporter, ltfb.strategy);
   message.mutable_stopping_criteria()->set_max_tournaments(exporter.Count("tournaments", ltfb.tournaments, 0));
-  lbann_data::SGD round;
-  round.mutable_stopping_criteria()->set_max_epochs(num_epochs);
   if (ltfb.steps_per_round != 0)
-    round.mutable_stopping_criteria()->set_max_batches(exporter.Count("steps_per_round", ltfb.steps_per_round, 0));
-  message.mutable_local_training_algorithm()->set_name("local");
-  *message.mutable_local_training_algorithm()->mutable_parameters() = proto::AsAny(round);
-  lbann_data::TrainingAlgorithm algorithm;
-  algorithm.set_name("ltfb");
-  *algorithm.mutable_parameters() = proto::AsAny(message);
-  return algorithm;
+    length.mutable_stopping_criteria()->set_max_batches(exporter.Count("steps_per_round", ltfb.steps_per_round, 0));
+  *message.mutable_local_training_algorithm() =
+      trainer.kfac ? NamedAlgorithm("local", ExportKfac(*trainer.kfac, length, position))
+                   : NamedAlgorithm("local", length);
+  return NamedAlgorithm("ltfb", message);
 }
 
 }  // namespace weft::internal
