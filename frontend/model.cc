@@ -155,6 +155,7 @@ Experiment Export(const Model& model, const Trainer& trainer, const Optimizer& o
   lbann_data::Model& message = *root.mutable_model();
   message.set_name(model.name);
   message.set_num_epochs(model.num_epochs);
+  message.set_datatype(static_cast<lbann_data::DataType>(model.datatype));
   if (!model.summary_directory.empty()) message.mutable_summarizer()->set_dir(model.summary_directory);
   internal::ExportGraph(layers, WeightsOf(model, layers, at), message, sources);
   ExportObjective(model, *message.mutable_objective_function(), sources);

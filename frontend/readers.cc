@@ -131,6 +131,11 @@ Reader PythonReader(Mode mode, const PythonDatasetReader& dataset, ReaderOptions
   return MakeReader("python_dataset", mode, std::move(options), at);
 }
 
+Reader PointsReader(Mode mode, const PointsInBox& points, ReaderOptions options, std::source_location at) {
+  options.points = points;
+  return MakeReader("points", mode, std::move(options), at);
+}
+
 Reader SyntheticReader(Mode mode, const SyntheticData& data, ReaderOptions options, std::source_location at) {
   if (data.num_labels != 0 && !data.response_dims.empty()) {
     throw Error(SourcePosition::Of(at), "a synthetic reader has labels or responses, but not both");

@@ -44,6 +44,9 @@ void Preprocessing::CheckFits(const DataDims& data, const SourcePosition& positi
         position,
         absl::StrCat("the input has ", field, " of dims ", ir::ToString(ir::Dims(found->begin(), found->end())),
                      ", but the weights were trained on ", ir::ToString(ir::Dims(trained->begin(), trained->end()))))
+        .Note({}, absl::StrCat("they bring a mean and a deviation for each of the ", step.means.size(),
+                               " entries along the ", step.along == FloatStep::Along::kFirstAxis ? "first" : "last",
+                               " axis"))
         .Hint("for other data, leave out the weights of the layer that meets it");
   };
   for (const FloatStep& step : of_samples) check(step, "samples", data.samples, dims.samples);

@@ -12,6 +12,7 @@
 #include "compiler/simplify/attention.h"
 #include "compiler/simplify/passes.h"
 #include "proto/document.h"
+#include "proto/float64.h"
 
 namespace weft::compiler {
 namespace {
@@ -133,7 +134,9 @@ Plan CompileProgram(Program program, const Mesh& mesh, int64_t batch_size, const
   return plan;
 }
 
-Precision DeclaredPrecision(const Experiment& experiment) {
+Precision PrecisionFor(const Experiment& experiment, std::optional<Precision> asked) {
+  proto::CheckFloat64(DocumentOf(experiment), asked.value_or(Precision::kFp32));
+  if (asked) return *asked;
   const lbann_data::Model& model = DocumentOf(experiment).root.model();
   const auto is_half = [](const auto& part) { return part.datatype() == lbann_data::FP16; };
   const bool is_mixed = model.amp().enabled() || std::ranges::any_of(model.layer(), is_half) ||

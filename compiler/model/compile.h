@@ -19,8 +19,9 @@ Plan Compile(const Experiment& experiment, const Request& request, const Target&
 Plan CompileProgram(Program program, const Mesh& mesh, int64_t batch_size, const Target& target,
                     const PassObserver& observer = {});
 
-// bf16 for a model with `amp` or `FP16` datatypes, and otherwise fp32.
-Precision DeclaredPrecision(const Experiment& experiment);
+// By default bf16 for a model with `amp` or `FP16` datatypes, and otherwise fp32. Throws `Error` if a float64 model is
+// asked for less.
+Precision PrecisionFor(const Experiment& experiment, std::optional<Precision> asked);
 
 ModelSummary Summarize(const Experiment& experiment, const DataDims& data, bool follows_callbacks = true);
 

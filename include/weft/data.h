@@ -23,6 +23,8 @@ struct DataDims {
   /// Where the parts of a flat sample or response begin, and where the last one ends, if the data says so. Slice layers
   /// with `get_slice_points_from_reader` cut there.
   std::vector<int64_t> sample_slice_points{}, response_slice_points{};
+  /// The labels are no classes, but factors for the terms of a loss, as those of a points reader are.
+  bool labels_are_factors = false;
 };
 
 /// Room for one sample, row-major. An empty span is a field that the data lacks, or that is not wanted.
@@ -30,6 +32,8 @@ struct SampleBuffers {
   std::span<float> samples{}, labels{}, responses{}, lengths{};
   /// In place of `samples` and `responses`, for a source that `has_doubles`.
   std::span<double> wide_samples{}, wide_responses{};
+  /// In place of `labels`, for a source that `has_double_labels`.
+  std::span<double> wide_labels{};
 };
 
 /// A reader of your own; see `RunOptions::sources`. Every rank needs the same samples.
@@ -38,8 +42,10 @@ class DataSource {
   virtual ~DataSource() = default;
   virtual int64_t size() const = 0;
   virtual DataDims dims() const = 0;
-  /// For numbers such as times, whose digits a float would lose before standardization has centred them.
+  /// For a float64 model, and for numbers such as times, whose digits a float would lose before they are centred.
   virtual bool has_doubles() const { return false; }
+  /// For a float64 model whose labels are not whole numbers.
+  virtual bool has_double_labels() const { return false; }
   /// Called ahead of the steps, from several threads at once, and only for the samples that this rank trains on.
   virtual void Read(int64_t index, const SampleBuffers& into) const = 0;
 };

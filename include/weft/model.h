@@ -75,6 +75,7 @@ struct Model {
   int64_t num_epochs = 1;  ///< 0 only tests.
   std::string name{};
   std::string summary_directory{};  ///< For TensorBoard's events, and the metrics as JSON lines.
+  DataType datatype{};              ///< `DataType::kDouble` makes all layers, weights and data float64.
 };
 
 struct Trainer {

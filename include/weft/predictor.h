@@ -19,10 +19,11 @@ namespace weft {
 struct Prediction {
   /// The output layers. By default those that the model compares with its labels or responses.
   std::vector<std::string> layers{};
-  /// Needed only if the weights do not come from `Train` or `weft train`, which store them.
+  /// By default the dims that `Train` or `weft train` stored with the weights. Other dims of the samples, such as a
+  /// finer grid or a longer series, need a model whose weights and layers do not depend on them.
   std::optional<DataDims> data{};
-  /// Takes samples and gives outputs as doubles, for numbers such as times and energies, whose digits a float would
-  /// lose before they are centred. The layers compute as usual.
+  /// Takes samples and gives outputs as doubles: for a float64 model, and for numbers such as times and energies, whose
+  /// digits a float would lose before they are centred. The layers compute as usual.
   bool in_double = false;
   /// For each of these in turn, every layer gives an output, such as "u_jacobian". By default only their values.
   std::vector<DerivativeKind> derivatives{};
@@ -91,7 +92,7 @@ class Predictor {
 };
 
 /// Writes the same function as an ONNX file, with the input "samples", "lengths" if it needs them, and a batch axis of
-/// any size.
+/// any size. That of a float64 model is always `in_double`.
 void ExportOnnx(const Experiment& experiment, const WeightsSet& weights, const std::filesystem::path& path,
                 const Prediction& prediction = {});
 

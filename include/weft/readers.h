@@ -104,6 +104,11 @@ Reader PythonReader(Mode mode, const PythonDataReader& module, ReaderOptions opt
 Reader PythonReader(Mode mode, const PythonDatasetReader& dataset, ReaderOptions options = {},
                     std::source_location at = std::source_location::current());
 
+/// Points in a box and on its faces, drawn anew for each pass. A sample is one point, and its labels tell its kind.
+/// `options.data_filename` and `options.columns` add a table of measurements.
+Reader PointsReader(Mode mode, const PointsInBox& points, ReaderOptions options = {},
+                    std::source_location at = std::source_location::current());
+
 struct SyntheticData {
   int64_t num_samples = 0;
   std::vector<int64_t> dims{};

@@ -54,7 +54,7 @@ struct RunOptions {
   /// The threads in which each rank decodes images and HDF5, or the processes of its Python readers. No result depends
   /// on it.
   int reader_workers = 4;
-  /// By default fp32, or bf16 for a model with `amp` or `FP16` datatypes.
+  /// By default fp32, or bf16 for a model with `amp` or `FP16` datatypes. A float64 model refuses tf32 and bf16.
   std::optional<Precision> precision{};
   /// For `Train`: divides the ranks into trainers of this many, each with a model of its own. 0 makes them one trainer.
   int procs_per_trainer = 0;
@@ -75,12 +75,15 @@ struct RunOptions {
 struct Batch {
   int64_t size = 0;  ///< Over all ranks.
   std::span<const float> samples{}, labels{}, responses{}, lengths{};
+  /// Each in place of its floats. A float64 model keeps all their digits, and any other rounds them.
+  std::span<const double> wide_samples{}, wide_labels{}, wide_responses{};
 };
 
 /// The samples that one rank has, of which there may be any number, or none. They are row-major.
 struct OwnSamples {
   int64_t count = 0;
   std::span<const float> samples{}, labels{}, responses{}, lengths{};
+  std::span<const double> wide_samples{}, wide_labels{}, wide_responses{};  ///< As in `Batch`.
 };
 
 struct MetricValue {

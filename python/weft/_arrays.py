@@ -58,13 +58,28 @@ def to_exact_floats(array: NDArray[Any], name: str) -> Floats:
     return to_floats(array, FLOAT32 if np.can_cast(array.dtype, FLOAT32) else FLOAT64, name)
 
 
-def check_rows(array: NDArray[Any], count: int, dims: tuple[int, ...], name: str) -> None:
+def fits(shape: tuple[int, ...], dims: tuple[int, ...]) -> bool:
     """Accepts rows that are flattened, or that differ only in axes of size 1, since their entries' order is clear."""
-    shape = array.shape[1:]
-    if shape != dims and array.shape != (0,) and shape != (math.prod(dims),) and _squeezed(shape) != _squeezed(dims):
-        wanted = "N," + ",".join(f" {dim}" for dim in dims)
-        hint = f"; for one sample, pass {name}[None]" if array.shape == dims else ""
-        raise ValueError(f"{name} has the shape {array.shape}, but needs ({wanted}){hint}")
+    return shape in (dims, (math.prod(dims),)) or _squeezed(shape) == _squeezed(dims)
+
+
+def resized(dims: tuple[int, ...], shape: tuple[int, ...]) -> tuple[int, ...] | None:
+    """The dims that rows of another size have. They may lack the axes of size 1. None if their axes do not match."""
+    if len(shape) == len(dims):
+        return shape
+    sizes = iter(shape)
+    return tuple(1 if dim == 1 else next(sizes) for dim in dims) if len(shape) == len(_squeezed(dims)) else None
+
+
+def describe_misfit(array: NDArray[Any], dims: tuple[int, ...], name: str) -> str:
+    wanted = "N," + ",".join(f" {dim}" for dim in dims)
+    hint = f"; for one sample, pass {name}[None]" if array.shape == dims else ""
+    return f"{name} has the shape {array.shape}, but needs ({wanted}){hint}"
+
+
+def check_rows(array: NDArray[Any], count: int, dims: tuple[int, ...], name: str) -> None:
+    if array.shape != (0,) and not fits(array.shape[1:], dims):
+        raise ValueError(describe_misfit(array, dims, name))
     if len(array) != count:
         raise ValueError(f"there are {count} samples, but {name} has {len(array)} rows")
 
@@ -73,15 +88,17 @@ def _squeezed(dims: tuple[int, ...]) -> list[int]:
     return [dim for dim in dims if dim != 1]
 
 
-def to_field(values: ArrayLike | None, count: int, dims: tuple[int, ...] | None, name: str) -> Floats | None:
-    """The float32 rows of a mini-batch's field. `dims` is None if the data lacks that field."""
+def to_field(
+    values: ArrayLike | None, count: int, dims: tuple[int, ...] | None, name: str, dtype: np.dtype[Any] = FLOAT32
+) -> Floats | None:
+    """The rows of a mini-batch's field. `dims` is None if the data lacks that field."""
     if values is None and dims is None:
         return None
     if values is None or dims is None:
         raise ValueError(f"{name} is missing" if values is None else f"{name} is given, but the data's dims have none")
     rows = to_rows(values, name)
     check_rows(rows, count, dims, name)
-    return to_floats(rows, FLOAT32, name)
+    return to_floats(rows, dtype, name)
 
 
 def check_class_numbers(labels: NDArray[Any], classes: int | None) -> None:

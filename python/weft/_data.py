@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 import lbann
 from lbann._fields import refuse_unknown
 from weft import _native
-from weft._arrays import FLOAT32, Floats, check_class_numbers, check_rows, to_exact_floats, to_floats, to_rows
+from weft._arrays import FLOAT32, FLOAT64, Floats, check_class_numbers, check_rows, to_exact_floats, to_floats, to_rows
 
 
 @dataclasses.dataclass(frozen=True, init=False)
@@ -52,7 +52,7 @@ class Dims:
 class Data:
     """Arrays with one row for each sample, for the model's `Input` layers. Every rank needs the same.
 
-    Contiguous arrays of float32 are read in place, as are samples and responses of float64. Others are converted once.
+    Contiguous arrays of float32 or float64 are read in place, but for class numbers. Others are converted once.
 
     Args:
         samples: Of shape (N, ...).
@@ -99,7 +99,8 @@ class Data:
             array = array[:, 0]
         if array.ndim == 1:
             check_class_numbers(array, num_labels)
-        return to_floats(array, FLOAT32, "labels")
+        is_wide = array.ndim > 1 and array.dtype == FLOAT64
+        return to_floats(array, FLOAT64 if is_wide else FLOAT32, "labels")
 
     def __len__(self) -> int:
         return len(self.samples)

@@ -16,6 +16,7 @@ import lbann
 from lbann._origin import cite, script_line
 from weft import _native
 from weft._data import Data
+from weft._options import overrides_of
 
 Model: TypeAlias = "lbann.Model | Experiment | str | os.PathLike[str]"
 
@@ -30,6 +31,7 @@ def to_experiment(
     mini_batch_size: int | None = None,
     data_by_role: Mapping[str, Data] | None = None,
     overrides: Sequence[str] = (),
+    options: Mapping[str, object] | None = None,
 ) -> Experiment:
     if isinstance(overrides, str):
         raise TypeError(f"overrides must be a list, such as [{overrides!r}]")
@@ -46,6 +48,7 @@ def to_experiment(
         )
     else:
         experiment = model if isinstance(model, Experiment) else Experiment.load(Path(model))
+    overrides = [*overrides, *overrides_of(options or {})]
     if data_by_role:
         overrides = [_override_of_readers(data_by_role), *overrides]
     if mini_batch_size is not None:

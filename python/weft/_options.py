@@ -22,6 +22,7 @@ class DeviceOptions(TypedDict, total=False):
         gpu: By default the ranks of a node take its GPUs in turn.
         threads: By default `OMP_NUM_THREADS`, or else this rank's share of the cores.
         precision: Of products, convolutions and attention. By default "fp32", or "bf16" to train a model with `amp`.
+            "fp64" makes the whole model float64, as its `datatype` does.
         deterministic: On a GPU, picks algorithms by rule instead of by timing, so that a rerun is bit-identical.
         plain_kernels: On a GPU, uses only NVIDIA's basic library calls and weft's simplest kernels.
         kernel_time_limit: On a GPU, the seconds that a kernel may take when it first runs. 0 is no limit.
@@ -30,7 +31,7 @@ class DeviceOptions(TypedDict, total=False):
     device: Literal["auto", "cpu", "cuda", "reference"]
     gpu: int | None
     threads: int | None
-    precision: Literal["fp32", "tf32", "bf16"] | None
+    precision: Literal["fp64", "fp32", "tf32", "bf16"] | None
     deterministic: bool
     plain_kernels: bool
     kernel_time_limit: float
@@ -73,6 +74,11 @@ def choose(choices: type[Choice], name: str, keyword: str) -> Choice:
         raise ValueError(f"{keyword} is {name!r}, but must be one of {names}") from None
 
 
+def overrides_of(options: Mapping[str, Any]) -> list[str]:
+    """For the options that are short for a change of the experiment."""
+    return ["model.datatype=DOUBLE"] if options.get("precision") == "fp64" else []
+
+
 def to_native_options(options: Mapping[str, Any], allowed: Any) -> _native.RunOptions:
     """`allowed` is one of the classes above. The caller adds `comm` and `sources`."""
     native = _native.RunOptions()
@@ -80,7 +86,7 @@ def to_native_options(options: Mapping[str, Any], allowed: Any) -> _native.RunOp
         if keyword not in allowed.__optional_keys__:
             close = difflib.get_close_matches(keyword, allowed.__optional_keys__, n=1)
             raise TypeError(f"unexpected keyword {keyword!r}" + (f"; did you mean {close[0]!r}?" if close else ""))
-        if value is None or keyword in ("comm", "sources"):
+        if value is None or keyword in ("comm", "sources") or (keyword, value) == ("precision", "fp64"):
             continue
         if keyword == "threads" and isinstance(value, int) and value < 1:
             raise ValueError(f"threads is {value}, below 1")

@@ -10,11 +10,12 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
+from lbann._native import Experiment
 from numpy.typing import ArrayLike, NDArray
 
 import lbann
 from weft import _native
-from weft._arrays import FLOAT32, FLOAT64, Floats, check_rows, to_field, to_floats, to_rows
+from weft._arrays import FLOAT32, FLOAT64, Floats, check_rows, describe_misfit, fits, resized, to_field, to_floats, to_rows
 from weft._data import Data, Dims, dims_of, to_native_dims
 from weft._default_names import DefaultNames
 from weft._experiments import Model, to_experiment
@@ -31,6 +32,7 @@ _DERIVATIVES = {
     "divergence": _native.DerivativeKind.divergence,
     "laplacian": _native.DerivativeKind.laplacian,
 }
+_MOST_SIZES_KEPT = 8
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,6 +51,7 @@ class Predictor:
     """A trained model, compiled for inference in this process alone. Threads may share one, and then take turns.
 
     It takes raw samples, and gives responses in their own units: the preprocessing of its weights is part of it.
+    Samples of another size, such as a finer grid or a longer series, compile it for that size, if the model can follow.
 
     Args:
         model: An `lbann.Model`, an `Experiment`, or the path of an experiment file.
@@ -56,10 +59,10 @@ class Predictor:
         layers: The outputs. By default the layers that the model compares with its labels or responses.
         derivatives: What to give of each layer: any of "value" (the default), and by the raw samples "jacobian",
             "divergence" and "laplacian". Such an output has a name like "u_jacobian".
-        dims: Needed only if the weights do not come from weft, which stores them.
+        dims: By default those that weft has stored with the weights.
         max_batch_size: More samples than this are computed in several batches.
-        in_double: Takes samples and gives outputs as float64. By default only if float32 would leave the data with
-            fewer than four digits after standardization, as it does to times.
+        in_double: Takes samples and gives outputs as float64. By default for a float64 model, and if float32 would
+            leave the data with fewer than four digits after standardization, as it does to times.
         **options: See `DeviceOptions`.
     """
 
@@ -78,17 +81,24 @@ class Predictor:
         run_options = to_native_options(options, DeviceOptions)
         self._names = DefaultNames(model)
         stored = self._names.apply(to_native_weights(weights))
-        prediction = _to_prediction(stored, layers, derivatives, dims, in_double)
+        experiment = to_experiment(model, trains=False, options=options)
+        prediction = _to_prediction(experiment, stored, layers, derivatives, dims, in_double)
         self._batch_size = operator.index(max_batch_size)
         self._dtype = FLOAT64 if prediction.in_double else FLOAT32
-        experiment = to_experiment(model, trains=False)
+
+        def compile_for(weights: _native.WeightsSet, dims: Dims) -> _native.Predictor:
+            sized = _to_prediction(experiment, weights, layers, derivatives, dims, prediction.in_double)
+            return _native.Predictor(experiment, weights, sized, self._batch_size, run_options)
+
         self._native = _native.Predictor(experiment, stored, prediction, self._batch_size, run_options)
+        self._compile_for, self._weights = compile_for, stored
+        self._resized: dict[tuple[int, ...], _native.Predictor] = {}  # The one that was used last comes last.
         self._lock = threading.RLock()
         self._read_dims()
 
     @property
     def outputs(self) -> list[Output]:
-        """The layers that it computes."""
+        """The layers that it computes, with their dims at the size that it was made for."""
         return list(self._outputs)
 
     def predict(self, samples: ArrayLike, *, lengths: ArrayLike | None = None) -> Floats:
@@ -103,9 +113,10 @@ class Predictor:
         """Like `predict`, for every output, by its layer's name."""
         with self._lock:
             rows = to_rows(samples, "samples")
-            results = [np.empty((len(rows), *output.dims), self._dtype) for output in self._outputs]
+            native = self._native_for(rows)
+            results = [np.empty((len(rows), *output.dims), self._dtype) for output in native.outputs()]
             for batch, values, steps in self._batches(rows, lengths):
-                self._native.predict(values, steps, [result[batch] for result in results])
+                native.predict(values, steps, [result[batch] for result in results])
             return {output.layer: result for output, result in zip(self._outputs, results, strict=True)}
 
     def vector_jacobian_product(
@@ -116,12 +127,13 @@ class Predictor:
             if len(factors) != len(self._outputs):
                 raise ValueError(f"there are {len(self._outputs)} outputs, but {len(factors)} arrays of factors")
             rows, given = to_rows(samples, "samples"), [to_rows(each, "factors") for each in factors]
-            for each, output in zip(given, self._outputs, strict=True):
-                check_rows(each, len(rows), output.dims, "factors")
-            product = np.empty((len(rows), *self._sample_dims), self._dtype)
+            native = self._native_for(rows)
+            for each, output in zip(given, native.outputs(), strict=True):
+                check_rows(each, len(rows), tuple(output.dims), "factors")
+            product = np.empty((len(rows), *native.data().samples), self._dtype)
             for batch, values, steps in self._batches(rows, lengths):
                 of_batch = [to_floats(each[batch], self._dtype, "factors") for each in given]
-                self._native.vector_jacobian_product(values, steps, of_batch, product[batch])
+                native.vector_jacobian_product(values, steps, of_batch, product[batch])
             return product
 
     def set_weights(self, weights: AnyWeights) -> None:
@@ -129,14 +141,27 @@ class Predictor:
         stored = self._names.apply(to_native_weights(weights))
         with self._lock:
             self._native.set_weights(stored)
+            self._weights = _native.WeightsSet(stored.tensors, stored.preprocessing or self._weights.preprocessing)
+            self._resized.clear()
             self._read_dims()
 
     def _batches(self, rows: NDArray[Any], lengths: ArrayLike | None) -> Iterator[tuple[slice, Floats, Floats | None]]:
-        check_rows(rows, len(rows), self._sample_dims, "samples")
         steps = to_field(lengths, len(rows), (1,) if self._has_lengths else None, "lengths")
         for start in range(0, len(rows), self._batch_size):
             batch = slice(start, start + self._batch_size)
             yield batch, to_floats(rows[batch], self._dtype, "samples"), None if steps is None else steps[batch]
+
+    def _native_for(self, rows: NDArray[Any]) -> _native.Predictor:
+        dims = resized(self._sample_dims, rows.shape[1:])
+        if dims is None or fits(rows.shape[1:], self._sample_dims) or not self._weights.preprocessing or 0 in dims:
+            check_rows(rows, len(rows), self._sample_dims, "samples")
+            return self._native
+        try:
+            native = self._resized.pop(dims, None) or self._compile_for(self._weights, Dims(dims))
+        except lbann.Error as error:
+            raise ValueError(f"{describe_misfit(rows, self._sample_dims, 'samples')}\n{error}") from None
+        self._resized = {**dict(list(self._resized.items())[1 - _MOST_SIZES_KEPT :]), dims: native}
+        return native
 
     def _read_dims(self) -> None:
         data = self._native.data()
@@ -156,11 +181,14 @@ def export_onnx(
 ) -> None:
     """Writes what a `Predictor` of the same arguments computes as an ONNX file, whose input is named "samples"."""
     stored = DefaultNames(model).apply(to_native_weights(weights))
-    prediction = _to_prediction(stored, layers, derivatives, dims, in_double)
-    _native.export_onnx(to_experiment(model, trains=False), stored, path, prediction)
+    experiment = to_experiment(model, trains=False)
+    if in_double is False and _native.is_float64(experiment):
+        raise ValueError("a float64 model is exported in float64; for float32, unset the model's datatype")
+    _native.export_onnx(experiment, stored, path, _to_prediction(experiment, stored, layers, derivatives, dims, in_double))
 
 
 def _to_prediction(
+    experiment: Experiment,
     weights: _native.WeightsSet,
     layers: Layers,
     derivatives: str | Sequence[str],
@@ -174,6 +202,8 @@ def _to_prediction(
         )
     if isinstance(dims, Data) and (fields := dims.reader.keys() - {"shuffle", "validation_fraction"}):
         raise TypeError(f"only the weights bring preprocessing, so {min(fields)} would have no effect")
+    if in_double is None:
+        in_double = _native.is_float64(experiment) or _native.needs_doubles(weights.preprocessing)
     listed = layers if isinstance(layers, Sequence) and not isinstance(layers, str) else [layers]
     kinds = [derivatives] if isinstance(derivatives, str) else derivatives
     if unknown := [kind for kind in kinds if kind not in _DERIVATIVES]:
@@ -181,6 +211,6 @@ def _to_prediction(
     return _native.Prediction(
         [layer if isinstance(layer, str) else layer.name for layer in listed],
         None if dims is None else to_native_dims(dims_of(dims)),
-        _native.needs_doubles(weights.preprocessing) if in_double is None else in_double,
+        in_double,
         [_DERIVATIVES[kind] for kind in kinds],
     )

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 import lbann
 from weft import _native
-from weft._arrays import FLOAT32, Floats, check_class_numbers, check_rows, to_field, to_floats, to_rows
+from weft._arrays import FLOAT32, FLOAT64, Floats, check_class_numbers, check_rows, to_field, to_floats, to_rows
 from weft._data import Data, Dims, dims_of, to_native_dims
 from weft._default_names import DefaultNames
 from weft._experiments import Model, to_experiment
@@ -69,7 +69,8 @@ class Session:
             self._dims = dims_of(dims)
             run_options = to_native_options(options, SessionOptions)
             self._ranks.native.apply_to(run_options)
-            experiment = to_experiment(model, trains=True, optimizer=optimizer, trainer=trainer, overrides=overrides)
+            experiment = to_experiment(model, trains=True, optimizer=optimizer, trainer=trainer, overrides=overrides, options=options)
+            self._dtype = FLOAT64 if _native.is_float64(experiment) else FLOAT32
         self._native = _native.Session(experiment, to_native_dims(self._dims), run_options)
         self._names = DefaultNames(model)
         self._lock = threading.RLock()  # Reentrant for a signal handler that saves the weights.
@@ -97,8 +98,8 @@ class Session:
     ) -> None:
         """Runs one mini-batch; in training, that updates the weights. The first of each mode and size compiles a plan.
 
-        Every rank passes the whole mini-batch, and computes its own share. Contiguous float32 is not copied on one
-        rank. The arrays are free for reuse on return.
+        Every rank passes the whole mini-batch, and computes its own share. On one rank, contiguous arrays of the
+        model's type are not copied. The arrays are free for reuse on return.
         """
         ranks = self._ranks
         with self._lock:
@@ -213,7 +214,7 @@ class Session:
             raise ValueError(f"none of the arrays fits the weights {self.weights_names}; {HINT_ON_NAMES}")
         if left_out := report.missing + report.wrong_shape:
             warnings.warn(f"no array fits the weights {left_out}, which keep their values", stacklevel=2)
-        if _native.needs_doubles(stored.preprocessing):
+        if self._dtype == FLOAT32 and _native.needs_doubles(stored.preprocessing):
             warnings.warn("a Session takes float32, which leaves these weights' data under four digits", stacklevel=2)
         return LoadReport(report.loaded, report.missing, report.wrong_shape, report.unused)
 
@@ -232,9 +233,9 @@ class Session:
         count = len(rows)
         check_rows(rows, count, dims.samples, "samples")
         return (
-            to_floats(rows, FLOAT32, "samples"),
+            to_floats(rows, self._dtype, "samples"),
             self._to_labels(labels, count),
-            to_field(responses, count, dims.responses, "responses"),
+            to_field(responses, count, dims.responses, "responses", self._dtype),
             to_field(lengths, count, (1,) if dims.has_lengths else None, "lengths"),
         )
 
@@ -251,4 +252,4 @@ class Session:
         if rows.ndim == 1 and len(dims) == 1 and dims[0] > 1:
             check_class_numbers(rows, dims[0])
             rows = rows[:, None] == np.arange(dims[0])
-        return to_field(rows, count, dims, "labels")
+        return to_field(rows, count, dims, "labels", self._dtype)

@@ -91,6 +91,7 @@ def train(
             data_reader=data_reader,
             mini_batch_size=mini_batch_size,
             overrides=overrides,
+            options=options,
             data_by_role=by_role,
         )
     if not options.get("procs_per_trainer"):

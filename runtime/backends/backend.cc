@@ -18,8 +18,22 @@ void Backend::ReadFront(const Variable& variable, std::span<float> values) {
                          [](double value) { return static_cast<float>(value); });
 }
 
-std::shared_ptr<float> Backend::AllocateForFeeding(int64_t count) {
-  const auto storage = std::make_shared<std::vector<float>>(count);
+void Backend::Feed(const Variable& variable, std::span<const float> values) {
+  if (variable.type.dtype == ir::DType::kF32) return FeedBytes(variable, std::as_bytes(values));
+  const std::vector<double> widened(values.begin(), values.end());
+  FeedBytes(variable, std::as_bytes(std::span(widened)));
+  AwaitFeeds();
+}
+
+void Backend::Feed(const Variable& variable, std::span<const double> values) {
+  if (variable.type.dtype == ir::DType::kF64) return FeedBytes(variable, std::as_bytes(values));
+  const std::vector<float> rounded(values.begin(), values.end());
+  FeedBytes(variable, std::as_bytes(std::span(rounded)));
+  AwaitFeeds();
+}
+
+std::shared_ptr<std::byte> Backend::AllocateForFeeding(int64_t bytes) {
+  const auto storage = std::make_shared<std::vector<std::byte>>(bytes);
   return {storage, storage->data()};
 }
 

@@ -59,13 +59,15 @@ class Backend {
   // The first entries of an f32 variable, from or to memory of the host or of the device.
   virtual void WriteFront(const Variable& variable, std::span<const float> values);
   virtual void ReadFront(const Variable& variable, std::span<float> values);
-  // Writes an f32 input without waiting for earlier steps. `values` is free for reuse after `AwaitFeeds`.
-  virtual void Feed(const Variable& variable, std::span<const float> values) = 0;
+  // Writes an f32 or f64 input without waiting for earlier steps. `values` is free for reuse after `AwaitFeeds`, and is
+  // converted if it has the other type.
+  void Feed(const Variable& variable, std::span<const float> values);
+  void Feed(const Variable& variable, std::span<const double> values);
   virtual void AwaitFeeds() {}
   // How many threads may read samples without slowing the steps.
   virtual int FeedingThreads() const { return 1; }
   // Host memory from which `Feed` is fastest.
-  virtual std::shared_ptr<float> AllocateForFeeding(int64_t count);
+  virtual std::shared_ptr<std::byte> AllocateForFeeding(int64_t bytes);
   virtual void Synchronize() {}
 
   // GPU memory in bytes, counting all processes.
@@ -73,6 +75,9 @@ class Backend {
     int64_t used, total;
   };
   virtual std::optional<Memory> GpuMemory() const { return std::nullopt; }
+
+ private:
+  virtual void FeedBytes(const Variable& variable, std::span<const std::byte> bytes) = 0;
 };
 
 // Whether the GPU backend trusts cached verification results, or verifies each candidate again.

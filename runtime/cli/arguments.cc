@@ -77,6 +77,9 @@ class CommandLine {
     std::ranges::reverse(words);  // CLI11 expects them in reverse order.
     app_.parse(words);
     arguments_.run.device = kDevices.at(device_);
+    if (!precision_.empty()) arguments_.run.precision = kPrecisions.at(precision_);
+    if (precision_ == "fp64") arguments_.overrides.emplace_back("model.datatype=DOUBLE");
+    arguments_.asks_for_fp32 = precision_ == "fp32";
     if (arguments_.command == Command::kSelftest) return arguments_;
     arguments_.lbann_flags.ApplyTo(arguments_.run);
     std::ranges::copy_if(files_, std::back_inserter(arguments_.files), [](const auto& file) { return !file.empty(); });
@@ -105,8 +108,9 @@ class CommandLine {
                                                                             {"jacobian", DerivativeKind::kJacobian},
                                                                             {"divergence", DerivativeKind::kDivergence},
                                                                             {"laplacian", DerivativeKind::kLaplacian}};
+  // fp64 is short for an override of the model's datatype.
   static inline const std::map<std::string, Precision> kPrecisions = {
-      {"fp32", Precision::kFp32}, {"tf32", Precision::kTf32}, {"bf16", Precision::kBf16}};
+      {"fp64", Precision::kFp32}, {"fp32", Precision::kFp32}, {"tf32", Precision::kTf32}, {"bf16", Precision::kBf16}};
 
   // In the order of merging, which is LBANN's.
   static constexpr std::array kFileFlags = {std::pair{"file,--prototext", "The experiment"},
@@ -181,6 +185,11 @@ class CommandLine {
         Add(Command::kExport, "export", "Write a trained model as ONNX, or its weights as safetensors",
             "weft export model.prototext --weights=checkpoints -o model.onnx");
     exporting.add_option("-o,--output", model.output, "A .onnx or .safetensors file")->required();
+    exporting
+        .add_option("--dims", model.dims, "Of one sample in the ONNX file, as in 1,64,64; by default those of training")
+        ->delimiter(',')
+        ->allow_extra_args(false)
+        ->check(CLI::PositiveNumber);
     for (CLI::App* sub : {&predict, &exporting}) AddWeightsFlags(*sub);
     CLI::App& draw = Add(Command::kDraw, "draw", "Draw the layers and their shapes, for Graphviz",
                          "weft draw model.prototext | dot -Tsvg > model.svg");
@@ -241,9 +250,9 @@ class CommandLine {
     for (size_t i = 0; i < kFileFlags.size(); ++i) sub.add_option(kFileFlags[i].first, files_[i], kFileFlags[i].second);
     sub.add_option("--set", arguments_.overrides, "Override a field: path=value")->allow_extra_args(false);
     AddDeviceFlag(sub);
-    sub.add_option_function<std::string>(
-           "--precision", [this](const std::string& name) { arguments_.run.precision = kPrecisions.at(name); },
-           "The arithmetic of products; by default fp32, or bf16 for a model with amp")
+    sub.add_option("--precision", precision_,
+                   "The arithmetic of products; by default fp32, or bf16 for a model with amp. fp64 makes the whole "
+                   "model float64")
         ->check(CLI::IsMember(kPrecisions));
     sub.add_flag("--deterministic", arguments_.run.deterministic, "On a GPU, make reruns bit-identical");
     sub.add_flag("--plain_kernels", arguments_.run.plain_kernels, "On a GPU, use only the simplest kernels; slower");
@@ -286,7 +295,7 @@ class CommandLine {
   bool is_lbann_;
   std::vector<std::string> names_;
   std::vector<std::string> files_{kFileFlags.size()};
-  std::string device_ = "auto";
+  std::string device_ = "auto", precision_;
   Arguments arguments_;
 };
 

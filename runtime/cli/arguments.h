@@ -22,6 +22,7 @@ struct Arguments {
   std::optional<int> compute_capability;
   int ranks = 1;
   PlanFormat format = PlanFormat::kText;
+  bool asks_for_fp32 = false;
   bool profiles = false;
   std::string only;  // For `selftest`.
   UpgradeOptions upgrade;

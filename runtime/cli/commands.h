@@ -25,7 +25,8 @@ struct ModelOptions {
   std::vector<std::string> layers;
   std::vector<DerivativeKind> derivatives;
   std::string input, output;
-  bool unfolds = false;  // For `draw`.
+  std::vector<int64_t> dims;  // Of a sample, for `export`.
+  bool unfolds = false;       // For `draw`.
 };
 
 // Which plan `check` and `plan` describe.

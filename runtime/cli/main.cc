@@ -3,6 +3,7 @@
 
 #include "compiler/model/compile.h"
 #include "proto/experiment_parts.h"
+#include "proto/float64.h"
 #include "proto/io/load.h"
 #include "proto/io/override.h"
 #include "runtime/backends/cuda/device/nvrtc.h"
@@ -46,6 +47,9 @@ Experiment Load(const Arguments& arguments, int rank = 0) {
   arguments.lbann_flags.ApplyTo(*document);
   for (const std::string& assignment : arguments.overrides)
     proto::ApplyOverride(assignment, document->root, document->sources);
+  if (arguments.asks_for_fp32 && proto::IsFloat64(*document))
+    document->notices.emplace_back(
+        "notice: --precision=fp32 has no effect on a float64 model; --set model.datatype=FLOAT does");
   return MakeExperiment(document);
 }
 
@@ -62,7 +66,7 @@ PlanOptions PlanOptionsOf(const Experiment& experiment, const Arguments& argumen
   // The reference backend plans no memory, which is what `check` reports.
   if (device == Device::kReference && arguments.command == Command::kPlan)
     target.backend = compiler::Backend::kReference;
-  target.precision = arguments.run.precision.value_or(compiler::DeclaredPrecision(experiment));
+  target.precision = compiler::PrecisionFor(experiment, arguments.run.precision);
   target.has_fused_attention = !arguments.run.plain_kernels;
   target.threads =
       arguments.run.threads.value_or(std::max(1, DefaultThreadCount(Communicator(std::nullopt)) / arguments.ranks));

@@ -7,6 +7,7 @@
 #include "compiler/model/layers/lower_model.h"
 #include "compiler/model/structure/callback_effects.h"
 #include "proto/document.h"
+#include "proto/float64.h"
 #include "runtime/backends/devices.h"
 #include "runtime/cli/commands.h"
 #include "runtime/cli/predictions_file.h"
@@ -121,9 +122,11 @@ void PredictCommand(const Experiment& experiment, const ModelOptions& options, c
   const int64_t asked = DocumentOf(experiment).root.trainer().mini_batch_size();
   const Batching batching(raw.split, asked > 0 ? asked : kDefaultBatchSize);
   constexpr double kNegligible = 1e-6;
-  const bool in_double = raw.preprocessing.NeedsDoubles() || raw.preprocessing.Float32ErrorOfSamples() > kNegligible;
+  const bool is_float64 = proto::IsFloat64(DocumentOf(experiment));
+  const bool in_double =
+      is_float64 || raw.preprocessing.NeedsDoubles() || raw.preprocessing.Float32ErrorOfSamples() > kNegligible;
   Predictor predictor(experiment, weights.set(),
-                      {{options.layers, {}, in_double, options.derivatives},
+                      {{options.layers, DataDims{.samples = raw.split.dataset->dims().samples}, in_double, options.derivatives},
                        batching.batch_size,
                        run.device,
                        run.gpu,
@@ -132,7 +135,7 @@ void PredictCommand(const Experiment& experiment, const ModelOptions& options, c
                        run.deterministic,
                        run.plain_kernels,
                        run.kernel_time_limit});
-  const bool writes_doubles = raw.preprocessing.NeedsDoubles() && raw.preprocessing.of_responses;
+  const bool writes_doubles = is_float64 || (raw.preprocessing.NeedsDoubles() && raw.preprocessing.of_responses);
   PredictionsFile file(options.output, predictor.outputs(), *raw.split.dataset, writes_doubles);
   in_double ? PredictDoubles(predictor, raw.split, batching, file)
             : PredictFloats(predictor, raw.split, batching, run.reader_workers, file);
@@ -143,12 +146,15 @@ void PredictCommand(const Experiment& experiment, const ModelOptions& options, c
 void ExportCommand(const Experiment& experiment, const ModelOptions& options, const RunOptions& run) {
   if (!options.output.ends_with(".onnx") && !options.output.ends_with(".safetensors"))
     throw Error({options.output}, "weft exports a .onnx or a .safetensors file");
+  if (!options.dims.empty() && !options.output.ends_with(".onnx"))
+    throw Error({options.output}, "--dims is for a .onnx file; weights are the same at every size");
   const LoadedWeights weights(experiment, options, run);
   if (options.output.ends_with(".onnx")) {
     const bool in_double = ParsePreprocessing(weights.set().preprocessing)->NeedsDoubles();
-    if (in_double)
+    if (in_double && !proto::IsFloat64(DocumentOf(experiment)))
       std::cerr << "notice: the model takes and gives float64, since float32 would lose its data's digits\n";
-    return ExportOnnx(experiment, weights.set(), options.output, {options.layers, {}, in_double, options.derivatives});
+    const auto dims = options.dims.empty() ? std::nullopt : std::optional(DataDims{.samples = options.dims});
+    return ExportOnnx(experiment, weights.set(), options.output, {options.layers, dims, in_double, options.derivatives});
   }
   if (weights.set().tensors.empty())
     throw Error({options.weights}, "there are no weights to export").Hint("pass --weights");

@@ -9,6 +9,7 @@
 #include "base/counter_random.h"
 #include "base/spelling.h"
 #include "proto/document.h"
+#include "proto/float64.h"
 #include "runtime/data/preparation.h"
 #include "runtime/data/reader.h"
 #include "runtime/data/selection.h"
@@ -105,6 +106,13 @@ void Redirect(lbann_data::Reader& reader, const std::string& input) {
   }
 }
 
+// Whether only a file's width tells if one of its columns is a label or a response.
+bool MayHoldTargetColumn(const lbann_data::Reader& reader) {
+  const std::string& format = reader.name() == "merge_samples" ? reader.format() : reader.name();
+  return (format == "numpy" || (format == "csv" && !reader.has_columns())) &&
+         !(reader.disable_labels() && reader.disable_responses());
+}
+
 class OneByOne final : public SampleStream {
  public:
   OneByOne(const Dataset& dataset, std::vector<int64_t> indices, uint64_t draw)
@@ -129,6 +137,21 @@ std::unique_ptr<SampleStream> Dataset::Stream(std::vector<int64_t> indices, uint
   return std::make_unique<OneByOne>(*this, std::move(indices), draw);
 }
 
+bool SampleStream::NextBatch(const SampleBuffers& into, int64_t count, const std::stop_token& stop) {
+  if (count == 0) return true;
+  SampleBuffers row = into;
+  const auto each_field = [&](const auto& change) {
+    for (std::span<float>* field : {&row.samples, &row.labels, &row.responses, &row.lengths}) change(*field);
+    for (std::span<double>* field : {&row.wide_samples, &row.wide_labels, &row.wide_responses}) change(*field);
+  };
+  each_field([&](auto& field) { field = field.first(field.size() / count); });
+  for (int64_t i = 0; i < count; ++i) {
+    if (!Next(row, stop)) return false;
+    each_field([](auto& field) { field = {field.data() + field.size(), field.size()}; });
+  }
+  return true;
+}
+
 void FirstWarning::Offer(const SourcePosition& position, const std::string& message) {
   const std::scoped_lock lock(mutex_);
   if (text_.empty()) text_ = absl::StrCat(position.ToString(), ": warning: ", message);
@@ -141,7 +164,7 @@ std::string FirstWarning::text() const {
 
 std::vector<int64_t> Split::Order(int64_t pass) const {
   std::vector<int64_t> order = indices;
-  if (shuffle) Shuffle(order, Mix(MixName(key, "order"), pass));
+  if (shuffle) ShuffleWithinKinds(order, dataset->facts.kinds, Mix(MixName(key, "order"), pass));
   return order;
 }
 
@@ -170,7 +193,8 @@ Data OpenData(const Experiment& experiment, uint64_t seed, const ReaderSettings&
   const auto readers = ReadersByRole(document, context.notices);
   Data data;
   data.warning = context.warning;
-  context.wants_doubles = WantsDoubles(experiment, settings, context.settings.trained);
+  context.is_float64 = proto::IsFloat64(document);
+  context.wants_doubles = context.is_float64 || WantsDoubles(experiment, settings, context.settings.trained);
   if (context.settings.trained) context.first = &*context.settings.trained;
   Preparation preparation(settings, settings.trained);
   for (const Role& role : kRoles) {
@@ -186,14 +210,13 @@ Data OpenData(const Experiment& experiment, uint64_t seed, const ReaderSettings&
     const auto [dataset, steps] = preparation.Apply(spec, reader, own);
     if (first == nullptr) context.first = &(data.preprocessing = steps);
     const bool shuffle = spec.params.shuffle();
-    data.*role.split = Split{dataset, std::move(own), shuffle, key, spec.At()};
+    const auto split = [&, samples = dataset](std::vector<int64_t> indices, uint64_t own_key, bool is_held_out) {
+      return Split{samples, std::move(indices), shuffle, own_key, spec.At(), is_held_out, context.is_float64};
+    };
+    data.*role.split = split(std::move(own), key, false);
     // A `validate` or `tournament` reader is opened later, and replaces the split that is held out here.
-    if (!validation.empty()) {
-      data.validation = Split{dataset, std::move(validation), shuffle, MixName(key, "validation"), spec.At(), true};
-    }
-    if (!tournament.empty()) {
-      data.tournament = Split{dataset, std::move(tournament), shuffle, MixName(key, "tournament"), spec.At(), true};
-    }
+    if (!validation.empty()) data.validation = split(std::move(validation), MixName(key, "validation"), true);
+    if (!tournament.empty()) data.tournament = split(std::move(tournament), MixName(key, "tournament"), true);
   }
   data.notices = std::move(context.notices);
   return data;
@@ -203,7 +226,8 @@ RawSamples OpenRawSamples(const Experiment& experiment, const std::string& input
                           const std::optional<compiler::Preprocessing>& trained, const ReaderSettings& settings) {
   const proto::Document& document = DocumentOf(experiment);
   ReaderContext context{document, 0, settings, /*wants_targets=*/false, trained ? &*trained : nullptr};
-  context.wants_doubles = WantsDoubles(experiment, settings, trained);
+  context.is_float64 = proto::IsFloat64(document);
+  context.wants_doubles = context.is_float64 || WantsDoubles(experiment, settings, trained);
   const auto readers = ReadersByRole(document, context.notices);
   auto chosen = readers.end();
   for (const char* role : {"train", "validate", "test"}) {
@@ -219,9 +243,13 @@ RawSamples OpenRawSamples(const Experiment& experiment, const std::string& input
   const ReaderSpec spec = input.empty() ? ReaderSpec{*chosen->second, document.sources, context}
                                         : ReaderSpec{redirected, its_sources, context};
   const OpenedReader reader = OpenReader(spec);
-  if (const auto& dims = reader.raw->dims().samples; trained && dims != trained->dims.samples) {
+  if (const auto& dims = reader.raw->dims().samples;
+      trained && dims != trained->dims.samples && MayHoldTargetColumn(redirected)) {
     throw Error(spec.At(), absl::StrCat("the input has samples of dims ", DescribeDims(*dims),
-                                        ", but the weights were trained on ", DescribeDims(*trained->dims.samples)));
+                                        ", but the weights were trained on ", DescribeDims(*trained->dims.samples)))
+        .Hint(
+            "a column may be a target, so the size cannot change; if none is, set disable_labels and "
+            "disable_responses");
   }
   if (trained) trained->CheckImageLayout(PreprocessingOf(reader), spec.At());
   compiler::Preprocessing preprocessing = trained.value_or(PreprocessingOf(reader));

@@ -27,6 +27,8 @@ class SampleStream {
   virtual ~SampleStream() = default;
   // False if `stop` ended the wait for the sample.
   virtual bool Next(const SampleBuffers& into, const std::stop_token& stop) = 0;
+  // The same for `count` samples, which follow each other in each buffer.
+  virtual bool NextBatch(const SampleBuffers& into, int64_t count, const std::stop_token& stop);
 };
 
 inline constexpr uint64_t kWithoutAugmentation = UINT64_MAX;
@@ -44,15 +46,18 @@ struct DataFacts {
   std::vector<std::string> features{}, classes{}, responses{};  // Their names, if the data has any.
   std::vector<int64_t> series{};                                // Each sample's series. No split divides a series.
   std::vector<compiler::FloatStep> first_steps{};               // Applied before the reader's float transforms.
+  std::vector<int32_t> kinds{};  // Each sample's kind. A shuffle swaps only samples of one kind.
   // Keyed by the reader's field that names each. If it names several, a space and a number follow.
   std::map<std::string, std::filesystem::path> files{};
   std::map<std::string, FileSum> sums{};  // Likewise, for files of which only a part tells one data set from another.
   int64_t overlap = 0;                    // How many of the next samples in its series share rows with one.
   std::optional<ImageLayout> images{};    // Set if the samples are images.
   bool has_doubles = false;               // It fills the wide (double) buffers, not the float ones.
+  bool has_double_labels = false;         // Likewise for the labels.
   bool has_features_last = false;         // Features are on the last axis, whatever the model does.
   bool is_finite = false;                 // The format cannot hold NaNs or infinities.
-  bool augments = false;                  // It augments, unless the draw is `kWithoutAugmentation`.
+  bool is_prepared = false;  // It fills buffers of either type, with numbers that need no checks or transforms.
+  bool augments = false;     // It augments, unless the draw is `kWithoutAugmentation`.
   std::shared_ptr<const OpenFile> file_in_use{};
   bool is_slow = false;  // Reading is slow enough to be worth several threads.
 };
@@ -105,6 +110,7 @@ struct Split {
   uint64_t key = 0;          // Of its shuffles and draws; from the experiment's seed, and the same on every rank.
   SourcePosition position;   // Where its reader is declared.
   bool is_held_out = false;  // Held out from the training data, and so not augmented.
+  bool is_float64 = false;   // Its mini-batches hold doubles.
 
   // The order of pass number `pass`, from 0.
   std::vector<int64_t> Order(int64_t pass) const;
@@ -141,8 +147,8 @@ struct ReaderSettings {
 Data OpenData(const Experiment& experiment, uint64_t seed, const ReaderSettings& settings = {});
 
 struct RawSamples {
-  Split split;  // All of the reader's samples, in order.
-  compiler::Preprocessing preprocessing;
+  Split split;                            // All of the reader's samples, in order.
+  compiler::Preprocessing preprocessing;  // With the dims of training, which the split's may differ from.
   std::vector<std::string> notices;
   std::shared_ptr<const FirstWarning> warning;
 };

@@ -73,7 +73,7 @@ Preparation::Result Preparation::Apply(const ReaderSpec& spec, const OpenedReade
 std::shared_ptr<const Dataset> Preparation::Checked(const ReaderSpec& spec, const std::shared_ptr<const Dataset>& raw,
                                                     compiler::Preprocessing steps) {
   IndexEntries indices;
-  if (raw->facts.has_doubles && settings_.takes_indices)
+  if (raw->facts.has_doubles && settings_.takes_indices && !spec.context.is_float64)
     indices = {Use(raw->dims()).samples.indices, Use(raw->dims()).responses.indices};
   return Prepared(raw, spec, std::move(steps), std::move(indices));
 }

@@ -11,11 +11,12 @@
 namespace weft::runtime {
 namespace {
 
-// Whether all values are finite as floats. Has no early exit, so that the loop vectorizes.
+// False if one is a NaN. Has no early exit, so that the loop vectorizes.
 template <class Number>
-bool FitFloats(std::span<Number> values) {
+bool AreWithin(std::span<Number> values, double largest) {
+  const auto limit = static_cast<Number>(std::min<double>(largest, std::numeric_limits<Number>::max()));
   int fit = 1;
-  for (const Number value : values) fit &= std::abs(value) <= std::numeric_limits<float>::max() ? 1 : 0;
+  for (const Number value : values) fit &= std::abs(value) <= limit ? 1 : 0;
   return fit != 0;
 }
 
@@ -29,7 +30,8 @@ class PreparedDataset final : public Dataset {
         indices_(std::move(indices)),
         position_(spec.At()),
         subject_(absl::StrCat("the ", spec.params.role(), " reader ", Quoted(spec.params.name()))),
-        demands_finite_(!spec.params.keep_non_finite() && !source_->facts.is_finite) {
+        demands_finite_(!spec.params.keep_non_finite() && !source_->facts.is_finite),
+        is_float64_(spec.context.is_float64) {
     facts = source_->facts;
     steps_.dims = source_->dims();
   }
@@ -43,6 +45,7 @@ class PreparedDataset final : public Dataset {
   }
 
   std::unique_ptr<SampleStream> Stream(std::vector<int64_t> indices, uint64_t draw, int64_t batch_size) const override {
+    if (facts.is_prepared) return source_->Stream(std::move(indices), draw, batch_size);
     auto raw = source_->Stream(indices, draw, batch_size);
     return std::make_unique<PreparedStream>(*this, std::move(raw), std::move(indices));
   }
@@ -72,7 +75,14 @@ class PreparedDataset final : public Dataset {
     const bool is_wide = !into.wide_samples.empty() || !into.wide_responses.empty();
     if (is_wide && !facts.has_doubles) Substitute(raw.wide_samples, raw.wide_responses, raw.samples, raw.responses);
     if (!is_wide && facts.has_doubles) Substitute(raw.samples, raw.responses, raw.wide_samples, raw.wide_responses);
+    if (facts.has_double_labels && !raw.labels.empty()) SubstituteLabels(raw.labels, raw.wide_labels);
+    if (!facts.has_double_labels && !raw.wide_labels.empty()) SubstituteLabels(raw.wide_labels, raw.labels);
     if (!read(raw)) return false;
+    const auto narrow = [](double value) { return static_cast<float>(value); };
+    if (into.labels.size() != raw.labels.size()) {
+      std::ranges::copy(raw.labels, into.wide_labels.begin());
+      std::ranges::transform(raw.wide_labels, into.labels.begin(), narrow);
+    }
     const float length = raw.lengths.empty() ? 0 : raw.lengths[0];
     if (!is_wide && !facts.has_doubles) return Finish(index, into.samples, into.responses, length), true;
     if (!facts.has_doubles) {
@@ -82,7 +92,6 @@ class PreparedDataset final : public Dataset {
     const SampleBuffers& wide = is_wide ? into : raw;
     Finish(index, wide.wide_samples, wide.wide_responses, length);
     if (is_wide) return true;
-    const auto narrow = [](double value) { return static_cast<float>(value); };
     std::ranges::transform(raw.wide_samples, into.samples.begin(), narrow);
     std::ranges::transform(raw.wide_responses, into.responses.begin(), narrow);
     return true;
@@ -98,6 +107,13 @@ class PreparedDataset final : public Dataset {
     own_responses = std::span(room).last(std::exchange(responses, {}).size());
   }
 
+  template <class Wanted, class Own>
+  static void SubstituteLabels(std::span<Wanted>& labels, std::span<Own>& own) {
+    thread_local std::vector<Own> room;
+    room.resize(std::exchange(labels, {}).size());
+    own = room;
+  }
+
   template <class Number>
   void Finish(int64_t index, std::span<Number> samples, std::span<Number> responses, float length) const {
     CheckFinite(index, samples, /*in_responses=*/false);
@@ -109,10 +125,13 @@ class PreparedDataset final : public Dataset {
 
   template <class Number>
   void CheckFinite(int64_t index, std::span<Number> values, bool in_responses) const {
-    if (!demands_finite_ || FitFloats(values)) return;
-    const auto odd = std::ranges::find_if(values, [](Number value) { return !FitFloats(std::span(&value, 1)); });
+    const double largest = is_float64_ ? std::numeric_limits<double>::max() : std::numeric_limits<float>::max();
+    if (!demands_finite_ || AreWithin(values, largest)) return;
+    const auto odd = std::ranges::find_if(values, [&](Number value) { return !(std::abs(value) <= largest); });
     throw Fault(index, odd - values.begin(), in_responses,
-                std::isnan(*odd) ? "a NaN" : "an infinity, or a number too large for float32,")
+                std::isnan(*odd) ? "a NaN"
+                : is_float64_    ? "an infinity"
+                                 : "an infinity, or a number too large for float32,")
         .Hint("mend the data; or if the model masks such entries, set keep_non_finite");
   }
 
@@ -141,7 +160,7 @@ class PreparedDataset final : public Dataset {
   IndexEntries indices_;
   SourcePosition position_;
   std::string subject_;
-  bool demands_finite_;
+  bool demands_finite_, is_float64_;
 };
 
 }  // namespace

@@ -37,7 +37,8 @@ struct ReaderContext {
   bool wants_targets = true;
   // Of the first reader, or of the training that the weights come from. Later readers follow its names and dims.
   const compiler::Preprocessing* first = nullptr;
-  // Whether the data is centred or used as indices, in which case float32 would lose significant digits.
+  bool is_float64 = false;  // The model is.
+  // Whether it is, or the data is centred or used as indices, in which case float32 would lose significant digits.
   bool wants_doubles = false;
   std::shared_ptr<FirstWarning> warning = std::make_shared<FirstWarning>();
   std::map<std::string, std::shared_ptr<python::Interpreter>> interpreters{};  // By `module_dir`.
@@ -92,6 +93,7 @@ std::unique_ptr<Dataset> OpenMergedSamples(const ReaderSpec& spec);
 std::unique_ptr<Dataset> OpenMnist(const ReaderSpec& spec);
 std::unique_ptr<Dataset> OpenNpz(const ReaderSpec& spec);
 std::unique_ptr<Dataset> OpenNumpy(const ReaderSpec& spec);
+std::unique_ptr<Dataset> OpenPoints(const ReaderSpec& spec);
 std::unique_ptr<Dataset> OpenPython(const ReaderSpec& spec);
 std::unique_ptr<Dataset> OpenPythonDataset(const ReaderSpec& spec);
 std::unique_ptr<Dataset> OpenSmiles(const ReaderSpec& spec);

@@ -97,6 +97,18 @@ void Shuffle(std::span<int64_t> indices, uint64_t key) {
   }
 }
 
+void ShuffleWithinKinds(std::span<int64_t> indices, std::span<const int32_t> kinds, uint64_t key) {
+  if (kinds.empty()) return Shuffle(indices, key);
+  std::vector<std::vector<int64_t>> of_kind(std::ranges::max(kinds) + 1);
+  for (const int64_t index : indices) of_kind[kinds[index]].push_back(index);
+  for (size_t kind = 0; kind < of_kind.size(); ++kind) Shuffle(of_kind[kind], Mix(key, kind));
+  for (int64_t& index : indices) {
+    std::vector<int64_t>& left = of_kind[kinds[index]];
+    index = left.back();
+    left.pop_back();
+  }
+}
+
 std::vector<int64_t> FirstIndices(const ReaderSpec& spec, int64_t count, int64_t visited) {
   constexpr int64_t kCopies = 3;  // The split, a pass's order, and a rank's part of that.
   const int64_t entries = std::max(count, kCopies * std::min(visited, INT64_MAX / kCopies));
@@ -108,6 +120,7 @@ std::vector<int64_t> FirstIndices(const ReaderSpec& spec, int64_t count, int64_t
 }
 
 Selection SelectSamples(const ReaderSpec& spec, const Dataset& dataset, uint64_t key) {
+  if (!dataset.facts.kinds.empty()) return {FirstIndices(spec, dataset.size(), dataset.size()), {}, {}};
   const int64_t kept = KeptCount(spec, dataset.size());
   const int64_t listed = spec.params.shuffle() ? dataset.size() : kept;
   std::vector<int64_t> indices = FirstIndices(spec, listed, kept);

@@ -14,6 +14,7 @@ class SourceDataset final : public Dataset {
       : Dataset(source->dims()), source_(std::move(source)), size_(source_->size()) {
     facts.is_slow = true;
     facts.has_doubles = source_->has_doubles();
+    facts.has_double_labels = source_->has_double_labels();
     if (const auto* summed = dynamic_cast<const SummedSource*>(source_.get())) facts.sums["name"] = summed->Sum();
   }
 

@@ -26,6 +26,16 @@ void CheckIntegerLabels(const DataDims& data) {
       {}, absl::StrCat("integer labels need one dim, which is the number of classes and at most ", kMostIntegerLabels));
 }
 
+template <class Number>
+void CheckLabels(std::span<const Number> labels, int64_t classes, const compiler::Mesh& mesh) {
+  for (int64_t i = 0; i < std::ssize(labels); ++i) {
+    if (labels[i] >= 0 && labels[i] < static_cast<Number>(classes) && labels[i] == std::floor(labels[i])) continue;
+    throw Error(
+        {}, absl::StrFormat("sample %d of the mini-batch has the label %.9g, but labels are whole numbers from 0 to %d",
+                            i * mesh.ranks + mesh.rank, labels[i], classes - 1));
+  }
+}
+
 }  // namespace
 
 uint64_t SeedOf(const Experiment& experiment, int trainer) {
@@ -55,12 +65,12 @@ Engine::Engine(Experiment experiment, DataDims data, RunOptions options,
       warnings_(communicator_->rank() == 0 ? warnings : nullptr) {
   communicator_->Agree([&] {
     CheckIntegerLabels(data_);
+    options.precision = compiler::PrecisionFor(experiment_, options.precision);
     summary_ = compiler::Summarize(experiment_, data_, follows_callbacks_);
     averaging_ = compiler::Averaging::Read(DocumentOf(experiment_), communicator_->mesh());
     kfac_ = compiler::KfacSettings::Read(DocumentOf(experiment_));
   });
   options.device = DeviceFor(experiment_, options.device);
-  options.precision = options.precision.value_or(compiler::DeclaredPrecision(experiment_));
   const auto start = std::chrono::steady_clock::now();
   backend_ = MakeBackend(options, *communicator_);
   start_up_time_ = std::chrono::steady_clock::now() - start;
@@ -120,27 +130,18 @@ void Engine::Feed(const LoadedPlan& plan, const Batch& batch) {
   backend_->AwaitFeeds();
 }
 
-void Engine::CheckLabels(std::span<const float> labels) const {
-  const int64_t classes = data_.labels->front();
-  for (int64_t i = 0; i < std::ssize(labels); ++i) {
-    if (labels[i] >= 0 && labels[i] < static_cast<float>(classes) && labels[i] == std::floor(labels[i])) continue;
-    throw Error(
-        {}, absl::StrFormat("sample %d of the mini-batch has the label %.9g, but labels are whole numbers from 0 to %d",
-                            i * communicator_->size() + communicator_->rank(), labels[i], classes - 1));
-  }
-}
-
 void Engine::StartFeeding(const LoadedPlan& plan, const Batch& batch) {
   for (const Variable& input : plan.inputs) {
     const std::string field = input.name.substr(variable::Input("").size());
-    const std::span<const float> values = FieldOf(batch, field);
-    if (std::ssize(values) != ir::ElementCount(input.type.dims)) {
-      throw Error(
-          {}, absl::StrCat("rank ", communicator_->rank(), "'s part of a mini-batch of ", batch.size, " needs ", field,
-                           " of shape ", ir::ToString(input.type.dims), ", but got ", values.size(), " values"));
-    }
-    if (field == "labels" && data_.integer_labels) CheckLabels(values);
-    if (!values.empty()) backend_->Feed(input, values);
+    WithField(batch, field, [&](auto values) {
+      if (std::ssize(values) != ir::ElementCount(input.type.dims)) {
+        throw Error({}, absl::StrCat("rank ", communicator_->rank(), "'s part of a mini-batch of ", batch.size,
+                                     " needs ", field, " of shape ", ir::ToString(input.type.dims), ", but got ",
+                                     values.size(), " values"));
+      }
+      if (field == "labels" && data_.integer_labels) CheckLabels(values, data_.labels->front(), communicator_->mesh());
+      if (!values.empty()) backend_->Feed(input, values);
+    });
   }
 }
 

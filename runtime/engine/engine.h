@@ -36,6 +36,18 @@ auto& FieldOf(auto& fields, std::string_view name) {
                                : fields.lengths;
 }
 
+// Calls `use` with that field's doubles if it has any, and otherwise with its floats. Throws `Error` if it has both.
+void WithField(const auto& fields, std::string_view name, auto&& use) {
+  const std::span<const float> floats = FieldOf(fields, name);
+  const std::span<const double> doubles = name == "samples"     ? fields.wide_samples
+                                          : name == "labels"    ? fields.wide_labels
+                                          : name == "responses" ? fields.wide_responses
+                                                                : std::span<const double>();
+  if (doubles.empty()) return use(floats);
+  if (!floats.empty()) throw Error({}, "the " + std::string(name) + " are given both as floats and as doubles");
+  use(doubles);
+}
+
 // What a step keeps for callbacks to read. See `compiler::Request`.
 struct Watched {
   std::set<std::string> layers{};
@@ -168,7 +180,6 @@ class Engine {
   void UpdateMean();
   LoadedPlan CompileAndLoad(const compiler::Request& request);
   void VisitTotals(Mode mode, const StateVisitor& visit);
-  void CheckLabels(std::span<const float> labels) const;
   void StartFeeding(const LoadedPlan& plan, const Batch& batch);
 
   Experiment experiment_;

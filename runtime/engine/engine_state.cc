@@ -83,10 +83,12 @@ void Engine::VisitTotals(Mode mode, const StateVisitor& visit) {
   }
 }
 
-std::vector<double> Engine::ReadLearningRates() { return backend_->Read(variable::LearningRates(weights().size())); }
+std::vector<double> Engine::ReadLearningRates() {
+  return backend_->Read(variable::LearningRates(weights().size(), summary_.dtype));
+}
 
 void Engine::SetLearningRates(const std::vector<double>& rates) {
-  backend_->Write(variable::LearningRates(rates.size()), rates);
+  backend_->Write(variable::LearningRates(rates.size(), summary_.dtype), rates);
 }
 
 }  // namespace weft::runtime

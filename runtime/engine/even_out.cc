@@ -33,36 +33,46 @@ ir::AllToAllAttr PlanMoves(const std::vector<double>& counts, int64_t total, con
 
 }  // namespace
 
-EvenBatch EvenOut(const OwnSamples& own, const DataDims& dims, const Communicator& ranks) {
+template <class Number>
+EvenBatch<Number> EvenOut(const OwnSamples& own, const DataDims& dims, const Communicator& ranks) {
   const auto width_of = [stored = StoredDims(dims)](const char* field) {
     return EntryCount(compiler::DimsOfField(stored, field));
   };
   ranks.Agree([&] {
     for (const char* field : kFieldNames) {
-      if (own.count >= 0 && std::ssize(FieldOf(own, field)) == own.count * width_of(field)) continue;
-      throw Error({}, absl::StrCat(own.count, " samples need ", own.count * width_of(field), " values of ", field,
-                                   ", but got ", FieldOf(own, field).size()));
+      WithField(own, field, [&](auto values) {
+        if (own.count >= 0 && std::ssize(values) == own.count * width_of(field)) return;
+        throw Error({}, absl::StrCat(own.count, " samples need ", own.count * width_of(field), " values of ", field,
+                                     ", but got ", values.size()));
+      });
     }
   });
   std::vector<double> counts(ranks.size());
   counts[ranks.rank()] = static_cast<double>(own.count);
   ranks.Sum(counts, "the allreduce of the ranks' numbers of samples");
-  EvenBatch even;
+  EvenBatch<Number> even;
   even.size = static_cast<int64_t>(std::reduce(counts.begin(), counts.end()));
   const ir::AllToAllAttr moves = PlanMoves(counts, even.size, ranks.mesh());
   const int64_t share = ranks.mesh().ShareOf(even.size), kept = std::min(share, own.count);
   for (const char* field : kFieldNames) {
     const int64_t width = width_of(field);
-    const std::span<const float> given = FieldOf(own, field);
-    std::vector<float>& values = FieldOf(even, field);
-    values.assign(given.begin(), given.begin() + kept * width);
+    std::vector<Number>& values = FieldOf(even, field);
+    std::vector<Number> surplus;
+    WithField(own, field, [&](auto given) {
+      values.assign(given.begin(), given.begin() + kept * width);
+      surplus.assign(given.begin() + kept * width, given.end());
+    });
     values.resize(share * width);
     ir::AllToAllAttr entries = moves;
     for (int rank = 0; rank < ranks.size(); ++rank) entries.sent[rank] *= width, entries.received[rank] *= width;
-    ranks.Run({ir::Opcode::kAllToAll, entries, ir::DType::kF32, (own.count - kept) * width, (share - kept) * width},
-              given.data() + kept * width, values.data() + kept * width);
+    constexpr ir::DType kType = std::is_same_v<Number, double> ? ir::DType::kF64 : ir::DType::kF32;
+    ranks.Run({ir::Opcode::kAllToAll, entries, kType, std::ssize(surplus), (share - kept) * width}, surplus.data(),
+              values.data() + kept * width);
   }
   return even;
 }
+
+template EvenBatch<float> EvenOut(const OwnSamples&, const DataDims&, const Communicator&);
+template EvenBatch<double> EvenOut(const OwnSamples&, const DataDims&, const Communicator&);
 
 }  // namespace weft::runtime

@@ -4,7 +4,7 @@
 #include <sstream>
 
 #include "compiler/model/inference/provenance.h"
-#include "compiler/model/layers/lower_model.h"
+#include "compiler/model/inference/resizing.h"
 #include "compiler/model/structure/callback_effects.h"
 #include "proto/document.h"
 #include "runtime/engine/stored_weights.h"
@@ -13,24 +13,20 @@
 namespace weft::runtime {
 namespace {
 
-std::optional<compiler::ModelSummary> SummaryIfItFits(const Experiment& experiment, const DataDims& dims) try {
-  return compiler::LowerModel(experiment, {.data = dims,
-                                           .mode = Mode::kTest,
-                                           .purpose = compiler::Purpose::kPredict,
-                                           .follows_callbacks = false,
-                                           .knows_mesh = false})
-      .summary;
-} catch (const Error&) {
-  return std::nullopt;
-}
-
-void InheritFromSet(const WeightsSet& set, const Experiment& experiment, compiler::Preprocessing& inherited) {
+void InheritFromSet(const WeightsSet& set, const Experiment& experiment, absl::FunctionRef<DataDims()> dims_of_reader,
+                    compiler::Preprocessing& inherited) {
   std::optional<compiler::Preprocessing> trained = ParsePreprocessing(set.preprocessing);
   if (!trained) return;
-  std::optional<compiler::ModelSummary> summary = SummaryIfItFits(experiment, trained->dims);
+  std::optional<compiler::ModelSummary> summary = compiler::SummaryIfItFits(experiment, trained->dims);
   if (!summary) {  // The last layer may have another size, so retry without the targets.
-    trained->dims.labels = trained->dims.responses = std::nullopt;
-    summary = SummaryIfItFits(experiment, trained->dims);
+    DataDims of_samples = trained->dims;
+    of_samples.labels = of_samples.responses = std::nullopt;
+    summary = compiler::SummaryIfItFits(experiment, of_samples);
+    if (summary) trained->dims = of_samples;
+  }
+  if (!summary) {  // The model may be written for another grid.
+    const DataDims own = dims_of_reader();
+    if (own.samples->size() == trained->dims.samples->size()) summary = compiler::SummaryIfItFits(experiment, own);
   }
   if (summary) Inherit(*trained, NamesThatFit(set, summary->weights), *summary, inherited);
 }
@@ -56,7 +52,7 @@ void Inherit(const compiler::Preprocessing& trained, const std::vector<std::stri
     inherited.features = trained.features;
     inherited.image_layout = trained.image_layout;
   }
-  if (trained.dims.labels && are_loaded(provenance.Heads(Field::kLabels))) {
+  if (trained.dims.labels && !trained.dims.labels_are_factors && are_loaded(provenance.Heads(Field::kLabels))) {
     inherited.dims.labels = trained.dims.labels;
     inherited.classes = trained.classes;
   }
@@ -68,8 +64,8 @@ void Inherit(const compiler::Preprocessing& trained, const std::vector<std::stri
   }
 }
 
-std::optional<compiler::Preprocessing> PreprocessingToInherit(const Experiment& experiment,
-                                                              const std::string& trainer) try {
+std::optional<compiler::Preprocessing> PreprocessingToInherit(const Experiment& experiment, const std::string& trainer,
+                                                              absl::FunctionRef<DataDims()> dims_of_reader) try {
   const proto::Document& document = DocumentOf(experiment);
   compiler::Preprocessing inherited;
   std::ostringstream unheard;
@@ -78,7 +74,7 @@ std::optional<compiler::Preprocessing> PreprocessingToInherit(const Experiment& 
       WeightsSet set = ReadStoredWeights(PlaceOfTrainer(document, trainer, path), {}, unheard);
       if (const std::vector<RenameRule> rules = RulesOf(callback->load_model()); !rules.empty())
         set = set.Renamed(rules);
-      InheritFromSet(set, experiment, inherited);
+      InheritFromSet(set, experiment, dims_of_reader, inherited);
     }
   }
   const DataDims& dims = inherited.dims;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <absl/functional/function_ref.h>
+
 #include "compiler/ir/preprocessing.h"
 #include "compiler/model/structure/model_summary.h"
 #include "weft/weights_set.h"
@@ -13,6 +15,8 @@ void Inherit(const compiler::Preprocessing& trained, const std::vector<std::stri
              const compiler::ModelSummary& summary, compiler::Preprocessing& inherited);
 
 // From the weights that the experiment's load_model callbacks name for this trainer. Nothing if they bring none.
-std::optional<compiler::Preprocessing> PreprocessingToInherit(const Experiment& experiment, const std::string& trainer);
+// `dims_of_reader` gives those of the samples, and is called only if the model cannot take the trained ones.
+std::optional<compiler::Preprocessing> PreprocessingToInherit(const Experiment& experiment, const std::string& trainer,
+                                                              absl::FunctionRef<DataDims()> dims_of_reader);
 
 }  // namespace weft::runtime

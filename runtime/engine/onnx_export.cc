@@ -7,6 +7,7 @@
 #include "compiler/model/compile.h"
 #include "compiler/simplify/passes.h"
 #include "proto/document.h"
+#include "proto/float64.h"
 #include "runtime/engine/stored_weights.h"
 #include "runtime/formats/onnx/function_writer.h"
 #include "runtime/formats/preprocessing_json.h"
@@ -73,7 +74,9 @@ std::string ToOnnx(const TrainedModel& model, const WeightsSet& weights, std::st
 
 void ExportOnnx(const Experiment& experiment, const WeightsSet& weights, const std::filesystem::path& path,
                 const Prediction& prediction) {
-  ReplaceFile(path, runtime::ToOnnx({experiment, weights, prediction}, weights));
+  Prediction exported = prediction;
+  exported.in_double = prediction.in_double || proto::IsFloat64(DocumentOf(experiment));
+  ReplaceFile(path, runtime::ToOnnx({experiment, weights, exported}, weights));
 }
 
 }  // namespace weft

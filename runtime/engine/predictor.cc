@@ -24,7 +24,7 @@ class Predictor::State {
                                      .gpu = options.gpu,
                                      .threads = options.threads,
                                      .deterministic = options.deterministic,
-                                     .precision = options.precision,
+                                     .precision = compiler::PrecisionFor(experiment, options.precision),
                                      .plain_kernels = options.plain_kernels,
                                      .kernel_time_limit = options.kernel_time_limit},
                                     alone_);
@@ -48,7 +48,7 @@ class Predictor::State {
   // A new state if `weights` bring other preprocessing than this one was compiled for; otherwise null.
   std::unique_ptr<State> RemadeFor(const WeightsSet& weights) const {
     const auto brought = runtime::ParsePreprocessing(weights.preprocessing);
-    if (!brought || runtime::ToJson(*brought) == runtime::ToJson(model_.preprocessing())) return nullptr;
+    if (!brought || runtime::ToJson(*brought) == runtime::ToJson(model_.trained())) return nullptr;
     return std::make_unique<State>(model_.experiment(), weights, options_);
   }
 

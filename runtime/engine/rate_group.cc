@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/ir/elements.h"
 #include "proto/document.h"
 
 namespace weft::runtime {
@@ -19,10 +20,13 @@ RateGroup::RateGroup(Engine& engine, const std::vector<size_t>& selected)
 
 RateGroup RateGroup::OfAll(Engine& engine) { return {engine, compiler::SelectWeights(engine.weights(), {}, {})}; }
 
-float RateGroup::Rate() const { return empty() ? 0 : static_cast<float>(engine_.ReadLearningRates()[leader_]); }
+double RateGroup::Rate() const { return empty() ? 0 : Rounded(engine_.ReadLearningRates()[leader_]); }
 
-void RateGroup::ChangeTo(float rate) const {
+double RateGroup::Rounded(double rate) const { return ir::RoundTo(engine_.summary().dtype, rate); }
+
+void RateGroup::ChangeTo(double rate) const {
   if (empty()) return;
+  rate = Rounded(rate);
   std::vector<double> rates = engine_.ReadLearningRates();
   const double leading = rates[leader_];
   if (leading == 0) return ResetTo(rate);
@@ -33,8 +37,9 @@ void RateGroup::ChangeTo(float rate) const {
   engine_.SetLearningRates(rates);
 }
 
-void RateGroup::ResetTo(float rate) const {
+void RateGroup::ResetTo(double rate) const {
   if (empty()) return;
+  rate = Rounded(rate);
   std::vector<double> rates = engine_.ReadLearningRates();
   for (const size_t i : members_) {
     if (first_rate() != 0) rates[i] = first_rates_[i] / first_rate() * rate;

@@ -14,11 +14,13 @@ class RateGroup {
 
   bool empty() const { return members_.empty(); }
   // The leading rate's initial and current values. 0 for an empty group.
-  float first_rate() const { return empty() ? 0 : static_cast<float>(first_rates_[leader_]); }
-  float Rate() const;
-  void ChangeTo(float rate) const;
+  double first_rate() const { return empty() ? 0 : Rounded(first_rates_[leader_]); }
+  double Rate() const;
+  // To the type in which the model keeps its rates.
+  double Rounded(double rate) const;
+  void ChangeTo(double rate) const;
   // As `ChangeTo`, and also restores the rates' initial proportions.
-  void ResetTo(float rate) const;
+  void ResetTo(double rate) const;
 
  private:
   Engine& engine_;

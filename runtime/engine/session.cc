@@ -6,6 +6,7 @@
 
 #include "base/dims.h"
 #include "base/spelling.h"
+#include "compiler/model/inference/resizing.h"
 #include "runtime/engine/engine.h"
 #include "runtime/engine/even_out.h"
 #include "runtime/engine/health.h"
@@ -35,9 +36,12 @@ class Session::State {
 
   // The result is valid until the next call.
   Batch Prepared(Batch batch) {
-    if (preprocessing &&
-        (!preprocessing->of_samples.empty() || preprocessing->of_features || preprocessing->of_responses))
-      Preprocess(batch);
+    if (!Preprocesses()) return batch;
+    if (TakesDoubles() || !batch.wide_samples.empty() || !batch.wide_responses.empty()) {
+      Preprocess(batch, doubles_, &Batch::wide_samples, &Batch::wide_responses);
+    } else {
+      Preprocess(batch, floats_, &Batch::samples, &Batch::responses);
+    }
     return batch;
   }
 
@@ -45,6 +49,18 @@ class Session::State {
     engine.Step(mode, Prepared(batch));
     // Check after each step only on a single rank: with several, that would need a collective per step.
     if (engine.communicator().size() == 1 && engine.MayHaveFault()) CheckHealth();
+  }
+
+  void StepOnOwn(Mode mode, const OwnSamples& own) {
+    // The ranks must agree on the type, whatever each was given.
+    if (TakesDoubles() || (preprocessing && preprocessing->NeedsDoubles())) {
+      const auto even = runtime::EvenOut<double>(own, engine.data(), engine.communicator());
+      const std::vector<float> lengths(even.lengths.begin(), even.lengths.end());
+      if (even.size > 0) Step(mode, {even.size, {}, {}, {}, lengths, even.samples, even.labels, even.responses});
+    } else {
+      const auto even = runtime::EvenOut<float>(own, engine.data(), engine.communicator());
+      if (even.size > 0) Step(mode, {even.size, even.samples, even.labels, even.responses, even.lengths});
+    }
   }
 
   void CheckHealth() {
@@ -60,6 +76,7 @@ class Session::State {
       if (!next) next.emplace();
       runtime::Inherit(*trained, runtime::NamesThatFit(weights, engine.weights()), engine.summary(), *next);
       next->CheckFits(engine.data(), {});
+      compiler::CheckResizedTraining(engine.experiment(), next->dims, engine.data(), engine.summary());
       // Keep the dims of fields that this session does not feed, so that saved weights still carry their statistics.
       const DataDims& own = engine.data();
       next->dims = {own.samples ? own.samples : trained->dims.samples,
@@ -68,7 +85,8 @@ class Session::State {
                     own.integer_labels,
                     own.has_lengths,
                     own.sample_slice_points,
-                    own.response_slice_points};
+                    own.response_slice_points,
+                    own.labels_are_factors};
     }
     LoadReport report = runtime::MatchWeights(
         weights, engine.weights(), [&](const compiler::WeightsInfo& info, const std::vector<double>& values) {
@@ -101,27 +119,42 @@ class Session::State {
   std::optional<compiler::Preprocessing> preprocessing;  // Set if loaded weights brought any.
 
  private:
-  // A field of the wrong size is left for the engine to refuse.
-  void Preprocess(Batch& batch) {
+  template <class Number>
+  struct Copies {
+    std::vector<Number> samples, responses;
+  };
+
+  bool TakesDoubles() const { return engine.summary().dtype == ir::DType::kF64; }
+  bool Preprocesses() const {
+    return preprocessing &&
+           (!preprocessing->of_samples.empty() || preprocessing->of_features || preprocessing->of_responses);
+  }
+
+  // Points two fields of the batch at preprocessed copies. A field of the wrong size is left for the engine to refuse.
+  template <class Number>
+  void Preprocess(Batch& batch, Copies<Number>& copies, std::span<const Number> Batch::* samples,
+                  std::span<const Number> Batch::* responses) {
     const int64_t count = engine.communicator().mesh().ShareOf(batch.size);
-    samples_.assign(batch.samples.begin(), batch.samples.end());
-    responses_.assign(batch.responses.begin(), batch.responses.end());
-    batch.samples = samples_;
-    batch.responses = responses_;
+    runtime::WithField(batch, "samples", [&](auto raw) { copies.samples.assign(raw.begin(), raw.end()); });
+    runtime::WithField(batch, "responses", [&](auto raw) { copies.responses.assign(raw.begin(), raw.end()); });
+    batch = {.size = batch.size, .labels = batch.labels, .lengths = batch.lengths, .wide_labels = batch.wide_labels};
+    batch.*samples = copies.samples;
+    batch.*responses = copies.responses;
     for (int64_t i = 0; i < count; ++i) {
-      const auto row = [&](std::span<float> all, const std::optional<std::vector<int64_t>>& dims) {
+      const auto row = [&](std::span<Number> all, const std::optional<std::vector<int64_t>>& dims) {
         const int64_t width = EntryCount(dims);
-        return std::ssize(all) == count * width ? all.subspan(i * width, width) : std::span<float>();
+        return std::ssize(all) == count * width ? all.subspan(i * width, width) : std::span<Number>();
       };
       if (preprocessing->dims.has_lengths && std::ssize(batch.lengths) != count)
         throw Error({}, "the weights' standardization needs each sample's length");
-      compiler::Preprocess(*preprocessing, row(samples_, engine.data().samples),
-                           row(responses_, engine.data().responses),
+      compiler::Preprocess(*preprocessing, row(copies.samples, engine.data().samples),
+                           row(copies.responses, engine.data().responses),
                            preprocessing->dims.has_lengths ? batch.lengths[i] : 0);
     }
   }
 
-  std::vector<float> samples_, responses_;
+  Copies<float> floats_;
+  Copies<double> doubles_;
 };
 
 Session::Session(const Experiment& experiment, const DataDims& data, const RunOptions& options)
@@ -133,10 +166,7 @@ Session::~Session() = default;
 
 void Session::Step(Mode mode, const Batch& batch) { state_->Step(mode, batch); }
 
-void Session::StepOnOwn(Mode mode, const OwnSamples& own) {
-  const runtime::EvenBatch even = runtime::EvenOut(own, state_->engine.data(), state_->engine.communicator());
-  if (even.size > 0) state_->Step(mode, {even.size, even.samples, even.labels, even.responses, even.lengths});
-}
+void Session::StepOnOwn(Mode mode, const OwnSamples& own) { state_->StepOnOwn(mode, own); }
 
 PassResult Session::FinishPass(Mode mode) {
   state_->CheckHealth();
@@ -174,6 +204,6 @@ WeightsSet Session::all_weights() const {
 
 LoadReport Session::LoadWeights(const WeightsSet& weights) { return state_->Load(weights); }
 
-void Session::set_learning_rate(double rate) { state_->rates.ResetTo(static_cast<float>(rate)); }
+void Session::set_learning_rate(double rate) { state_->rates.ResetTo(rate); }
 
 }  // namespace weft

@@ -22,11 +22,14 @@ compiler::Preprocessing PreprocessingFor(const Experiment& experiment, const Wei
   if (!stored && !(prediction.data && prediction.data->samples))
     throw Error({}, "the weights do not say what dims the samples have").Hint("give them in Prediction::data");
   if (!stored) return {.dims = *prediction.data};
-  if (prediction.data && prediction.data->samples && prediction.data->samples != stored->dims.samples) {
-    throw Error({}, absl::StrCat("the samples are to have dims ", DescribeDims(*prediction.data->samples),
-                                 ", but the weights were trained on ", DescribeDims(*stored->dims.samples)));
-  }
   return std::move(*stored);
+}
+
+compiler::Resized SizedFor(const Experiment& experiment, const compiler::Preprocessing& trained,
+                           const Prediction& prediction) {
+  if (!prediction.data || !prediction.data->samples || prediction.data->samples == trained.dims.samples)
+    return {trained, prediction.layers};
+  return compiler::Resize(experiment, trained, *prediction.data, prediction.layers);
 }
 
 // A layer that needs targets of unknown dims has not been lowered, so its weights are known only by their names.
@@ -52,8 +55,9 @@ void RefuseLostStatistics(const Experiment& experiment) {
 
 TrainedModel::TrainedModel(Experiment experiment, const WeightsSet& weights, const Prediction& prediction)
     : experiment_(std::move(experiment)),
-      preprocessing_(PreprocessingFor(experiment_, weights, prediction)),
-      inference_(compiler::LowerForInference(experiment_, preprocessing_, prediction.layers,
+      trained_(PreprocessingFor(experiment_, weights, prediction)),
+      sized_(SizedFor(experiment_, trained_, prediction)),
+      inference_(compiler::LowerForInference(experiment_, sized_.preprocessing, sized_.layers,
                                              prediction.in_double ? ir::DType::kF64 : ir::DType::kF32)) {
   inference_ = compiler::WithDerivatives(experiment_, std::move(inference_), prediction.derivatives);
 }
@@ -68,8 +72,15 @@ std::map<std::string, std::vector<double>> TrainedModel::ValuesIn(const WeightsS
     if (values.contains(info.variable().name)) continue;
     const std::string subject = "the weights " + Quoted(info.name);
     if (weights.tensors.contains(info.name)) {
-      throw Error(info.position, absl::StrCat(subject, " have the shape ", DescribeDims(UserDims(info)),
+      Error error(info.position, absl::StrCat(subject, " have the shape ", DescribeDims(UserDims(info)),
                                               ", but were given ", DescribeDims(weights.tensors.at(info.name).dims)));
+      if (preprocessing().dims.samples == trained_.dims.samples) throw Error(error);
+      throw std::move(error)
+          .Note({}, compiler::DescribeResizing(trained_.dims, preprocessing().dims))
+          .Hint(
+              IsFixed(info, inference_.summary)
+                  ? "if their initializer defines them, as for a mask, leave the tensor out with --skip or a RenameRule"
+                  : "");
     }
     if (!IsFixed(info, inference_.summary)) {
       throw Error(info.position, absl::StrCat(subject, " were not given; ", report.missing.size(), " of ",

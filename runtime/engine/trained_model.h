@@ -1,6 +1,7 @@
 #pragma once
 
 #include "compiler/model/inference/inference.h"
+#include "compiler/model/inference/resizing.h"
 #include "weft/predictor.h"
 
 namespace weft::runtime {
@@ -11,7 +12,9 @@ class TrainedModel {
   TrainedModel(Experiment experiment, const WeightsSet& weights, const Prediction& prediction);
 
   const Experiment& experiment() const { return experiment_; }
-  const compiler::Preprocessing& preprocessing() const { return preprocessing_; }
+  // As the weights brought it, and with the dims of the prediction.
+  const compiler::Preprocessing& trained() const { return trained_; }
+  const compiler::Preprocessing& preprocessing() const { return sized_.preprocessing; }
   const compiler::Inference& inference() const { return inference_; }
 
   // The values of all weights that it reads, by the names of their variables. Throws `Error` if any are lacking.
@@ -19,7 +22,8 @@ class TrainedModel {
 
  private:
   Experiment experiment_;
-  compiler::Preprocessing preprocessing_;
+  compiler::Preprocessing trained_;
+  compiler::Resized sized_;
   compiler::Inference inference_;
 };
 

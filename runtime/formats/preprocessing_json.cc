@@ -49,6 +49,7 @@ std::string ToJson(const compiler::Preprocessing& preprocessing) {
   for (const FloatStep& step : preprocessing.of_samples) stored["sample_steps"].push_back(StepToJson(step));
   if (preprocessing.of_features) stored["feature_step"] = StepToJson(*preprocessing.of_features);
   if (preprocessing.of_responses) stored["response_step"] = StepToJson(*preprocessing.of_responses);
+  if (preprocessing.dims.labels_are_factors) stored["labels_are_factors"] = true;
   if (!preprocessing.image_layout.empty()) stored["image_layout"] = preprocessing.image_layout;
   return stored.dump(-1, ' ', false, json::error_handler_t::replace);
 }
@@ -59,7 +60,8 @@ std::optional<compiler::Preprocessing> ParsePreprocessing(const std::string& tex
   if (stored.at("version").get<int64_t>() > kPreprocessingVersion)
     throw Error({}, "the preprocessing that is stored with the weights comes from a later release")
         .Hint("use a newer weft");
-  compiler::Preprocessing preprocessing = {.dims = {.has_lengths = stored.at("has_lengths")},
+  compiler::Preprocessing preprocessing = {.dims = {.has_lengths = stored.at("has_lengths"),
+                                                    .labels_are_factors = stored.value("labels_are_factors", false)},
                                            .features = stored.at("feature_names"),
                                            .classes = stored.at("class_names"),
                                            .responses = stored.at("response_names"),

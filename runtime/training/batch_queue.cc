@@ -2,8 +2,6 @@
 
 #include <absl/strings/str_cat.h>
 
-#include <future>
-
 #include "base/host_memory.h"
 #include "compiler/model/structure/request.h"
 #include "runtime/comm/waiting.h"
@@ -17,38 +15,45 @@ BatchQueue::BatchQueue(const Split& split, const Batching& batching, const compi
       batching_(batching),
       mesh_(mesh),
       reader_count_(split.dataset->HasWorkers() ? 1 : std::min<int64_t>(readers, batching.steps())),
-      slots_(reader_count_ + 2) {
+      slots_(reader_count_ + 2),
+      crosses_passes_(!split.dataset->HasWorkers() && !split.dataset->facts.is_slow) {
   const DataDims data = StoredDims(split.dataset->dims());
   const std::array fields = {data.samples, data.labels, data.responses, compiler::DimsOfField(data, "lengths")};
   for (size_t field = 0; field < kFields; ++field) {
     if (!fields[field]) continue;
     widths_[field] = CheckedProduct(*fields[field]).value_or(INT64_MAX);
     const int64_t held = std::ssize(slots_) * mesh.ShareOf(batching.batch_size);
-    if (const auto shortfall = MemoryShortfall(widths_[field], held * int64_t{sizeof(float)}))
+    const int64_t size = HoldsDoubles(field) ? sizeof(double) : sizeof(float);
+    if (const auto shortfall = MemoryShortfall(widths_[field], held * size))
       throw Error(split.position, absl::StrCat("reading mini-batches of ", batching.batch_size, " ahead ", *shortfall));
     for (Slot& slot : slots_)
-      slot.fields[field] = backend.AllocateForFeeding(widths_[field] * mesh.ShareOf(batching.batch_size));
+      slot.fields[field] = backend.AllocateForFeeding(widths_[field] * mesh.ShareOf(batching.batch_size) * size);
   }
 }
 
 void BatchQueue::Start(int64_t pass, int64_t first_step) {
-  if (pass_ == pass && taken_ == first_step) return;
-  readers_.clear();
+  const int64_t first = pass * batching_.steps() + first_step;
+  const bool is_being_read = pass_ == pass || (pass_ && crosses_passes_);
   pass_ = pass;
-  taken_ = first_step;
+  if (is_being_read && (first == next_ || first == held_)) {
+    next_ = first;
+    return;
+  }
+  readers_.clear();
+  next_ = held_ = first;
   failure_ = nullptr;
-  for (Slot& slot : slots_) slot.step = -1;
-  const auto order = std::async(std::launch::deferred, [this, pass] { return split_.Order(pass); }).share();
+  for (Slot& slot : slots_) slot.position = -1;
   for (int64_t reader = 0; reader < reader_count_; ++reader) {
-    readers_.emplace_back([this, order, pass, first = first_step + reader](const std::stop_token& stop) {
-      int64_t step = first;
+    readers_.emplace_back([this, reader, pass, first](const std::stop_token& stop) {
+      int64_t position = first + reader;
       try {
-        ReadSteps(stop, order.get(), pass, step);
+        for (int64_t own_pass = pass; ReadPass(stop, own_pass, position) && crosses_passes_;)
+          position = ++own_pass * batching_.steps() + reader;
       } catch (...) {
         const std::scoped_lock lock(mutex_);
-        if (failure_ && failed_step_ < step) return;
+        if (failure_ && failed_position_ < position) return;
         failure_ = std::current_exception();
-        failed_step_ = step;
+        failed_position_ = position;
         changed_.notify_all();
       }
     });
@@ -58,48 +63,75 @@ void BatchQueue::Start(int64_t pass, int64_t first_step) {
 void BatchQueue::Await() {
   const Waiting waiting("its data reader", Waiting::kForItself);
   std::unique_lock lock(mutex_);
-  changed_.wait(lock, [&] { return SlotOf(taken_).step == taken_ || (failure_ && failed_step_ <= taken_); });
-  if (SlotOf(taken_).step != taken_) std::rethrow_exception(failure_);
+  changed_.wait(lock, [&] { return SlotOf(next_).position == next_ || (failure_ && failed_position_ <= next_); });
+  if (SlotOf(next_).position != next_) std::rethrow_exception(failure_);
 }
 
 Batch BatchQueue::Next() {
   Await();
   const std::scoped_lock lock(mutex_);
-  const int64_t step = taken_++;
+  held_ = next_++;
   changed_.notify_all();
-  const int64_t size = batching_.SizeOf(step), share = mesh_.ShareOf(size);
-  return {size, Field(step, 0, 0, share), Field(step, 1, 0, share), Field(step, 2, 0, share), Field(step, 3, 0, share)};
+  const int64_t size = batching_.SizeOf(held_ % batching_.steps());
+  const SampleBuffers all = BuffersOf(SlotOf(held_), mesh_.ShareOf(size));
+  return {size,        all.samples,      all.labels,      all.responses,
+          all.lengths, all.wide_samples, all.wide_labels, all.wide_responses};
 }
 
-void BatchQueue::ReadSteps(const std::stop_token& stop, const std::vector<int64_t>& order, int64_t pass,
-                           int64_t& step) {
+bool BatchQueue::ReadPass(const std::stop_token& stop, int64_t pass, int64_t& position) {
+  const int64_t start = pass * batching_.steps();
+  const auto await_slot = [&] {
+    std::unique_lock lock(mutex_);
+    return changed_.wait(lock, stop, [&] { return position < held_ + std::ssize(slots_); }) && !stop.stop_requested();
+  };
+  if (position >= start + batching_.steps()) return true;
+  if (!await_slot()) return false;
+  const std::shared_ptr<const std::vector<int64_t>> order = OrderOf(pass);
   std::vector<int64_t> own;
-  for (int64_t later = step; later < batching_.steps(); later += reader_count_) {
-    for (int64_t i = 0; i < mesh_.ShareOf(batching_.SizeOf(later)); ++i) {
-      own.push_back(order[later * batching_.batch_size + i * mesh_.ranks + mesh_.rank]);
-    }
+  for (int64_t step = position - start; step < batching_.steps(); step += reader_count_) {
+    for (int64_t i = 0, share = mesh_.ShareOf(batching_.SizeOf(step)); i < share; ++i)
+      own.push_back((*order)[step * batching_.batch_size + i * mesh_.ranks + mesh_.rank]);
   }
   const auto samples = split_.dataset->Stream(std::move(own), split_.Draw(pass), mesh_.ShareOf(batching_.batch_size));
-  for (; step < batching_.steps(); step += reader_count_) {
-    std::unique_lock lock(mutex_);
-    // Wait for a free slot. The slot of the batch that was taken last is still in use.
-    if (!changed_.wait(lock, stop, [&] { return step < taken_ - 1 + std::ssize(slots_); })) return;
-    lock.unlock();
-    for (int64_t i = 0; i < mesh_.ShareOf(batching_.SizeOf(step)); ++i) {
-      if (!samples->Next({Field(step, 0, i, 1), Field(step, 1, i, 1), Field(step, 2, i, 1), Field(step, 3, i, 1)},
-                         stop))
-        return;
-    }
+  for (; position < start + batching_.steps(); position += reader_count_) {
+    if (!await_slot()) return false;
+    Slot& slot = SlotOf(position);
+    const int64_t share = mesh_.ShareOf(batching_.SizeOf(position - start));
+    if (!samples->NextBatch(BuffersOf(slot, share), share, stop)) return false;
     if (const auto& file = split_.dataset->facts.file_in_use) file->CheckUnchanged();
-    lock.lock();
-    SlotOf(step).step = step;
+    const std::scoped_lock lock(mutex_);
+    slot.position = position;
     changed_.notify_all();
   }
+  return true;
 }
 
-std::span<float> BatchQueue::Field(int64_t step, size_t field, int64_t first_sample, int64_t count) {
-  return {SlotOf(step).fields[field].get() + first_sample * widths_[field],
-          static_cast<size_t>(count * widths_[field])};
+std::shared_ptr<const std::vector<int64_t>> BatchQueue::OrderOf(int64_t pass) {
+  const std::scoped_lock lock(order_mutex_);
+  if (!order_.second || (order_.first != pass && split_.shuffle))
+    order_ = {pass, std::make_shared<const std::vector<int64_t>>(split_.Order(pass))};
+  return order_.second;
+}
+
+SampleBuffers BatchQueue::BuffersOf(const Slot& slot, int64_t count) const {
+  SampleBuffers all;
+  const std::array floats = {&all.samples, &all.labels, &all.responses, &all.lengths};
+  const std::array doubles = {&all.wide_samples, &all.wide_labels, &all.wide_responses};
+  for (size_t field = 0; field < kFields; ++field) {
+    const auto size = static_cast<size_t>(count * widths_[field]);
+    if (HoldsDoubles(field)) {
+      *doubles.at(field) = {reinterpret_cast<double*>(slot.fields[field].get()), size};
+    } else {
+      *floats[field] = {reinterpret_cast<float*>(slot.fields[field].get()), size};
+    }
+  }
+  return all;
+}
+
+// Class numbers and lengths are exact as floats.
+bool BatchQueue::HoldsDoubles(size_t field) const {
+  constexpr size_t kLabels = 1, kLengths = 3;
+  return split_.is_float64 && field != kLengths && (field != kLabels || !split_.dataset->dims().integer_labels);
 }
 
 }  // namespace weft::runtime

@@ -23,12 +23,13 @@ struct Batching {
 };
 
 // Reads this rank's part of a split's mini-batches on threads of its own, ahead of the steps, into the memory that the
-// backend copies from fastest.
+// backend copies from fastest. Where reading is quick, it goes on into the next pass, so that none begins with a wait.
 class BatchQueue {
  public:
   BatchQueue(const Split& split, const Batching& batching, const compiler::Mesh& mesh, Backend& backend, int readers);
 
-  // Begins pass number `pass` at a step, abandoning any other. If that is where it stands, it goes on.
+  // Begins pass number `pass` at a step, abandoning any other. If that is where it stands, it goes on, and the
+  // mini-batch that it gave last is not read again.
   void Start(int64_t pass, int64_t first_step = 0);
   // Waits until the next mini-batch has been read. Rethrows the reader's error.
   void Await();
@@ -39,15 +40,20 @@ class BatchQueue {
   // Samples, labels, responses and lengths.
   static constexpr size_t kFields = 4;
 
+  // A position counts the steps of all passes.
   struct Slot {
-    std::array<std::shared_ptr<float>, kFields> fields;
-    int64_t step = -1;  // The step whose batch it holds.
+    std::array<std::shared_ptr<std::byte>, kFields> fields;
+    int64_t position = -1;  // Of the batch that it holds.
   };
 
-  // Readers take the steps in turn. `step` is this one's first, and follows its progress.
-  void ReadSteps(const std::stop_token& stop, const std::vector<int64_t>& order, int64_t pass, int64_t& step);
-  Slot& SlotOf(int64_t step) { return slots_[step % std::ssize(slots_)]; }
-  std::span<float> Field(int64_t step, size_t field, int64_t first_sample, int64_t count);
+  // Readers take the steps of a pass in turn. `position` is this one's first, and follows its progress. False if `stop`
+  // has ended it.
+  bool ReadPass(const std::stop_token& stop, int64_t pass, int64_t& position);
+  // The readers of a pass share it.
+  std::shared_ptr<const std::vector<int64_t>> OrderOf(int64_t pass);
+  Slot& SlotOf(int64_t position) { return slots_[position % std::ssize(slots_)]; }
+  SampleBuffers BuffersOf(const Slot& slot, int64_t count) const;
+  bool HoldsDoubles(size_t field) const;
 
   const Split& split_;
   Batching batching_;
@@ -55,13 +61,18 @@ class BatchQueue {
   std::array<int64_t, kFields> widths_{};
   int64_t reader_count_;
   std::vector<Slot> slots_;
+  bool crosses_passes_;
+
+  std::mutex order_mutex_;
+  std::pair<int64_t, std::shared_ptr<const std::vector<int64_t>>> order_;  // The latest, with its pass.
 
   std::optional<int64_t> pass_;
   std::mutex mutex_;
   std::condition_variable_any changed_;
-  int64_t taken_ = 0;  // The number of steps taken by `Next`.
+  int64_t next_ = 0;  // The position that `Next` gives.
+  int64_t held_ = 0;  // The first position whose slot is still in use.
   std::exception_ptr failure_;
-  int64_t failed_step_ = 0;  // The first step that could not be read.
+  int64_t failed_position_ = 0;  // The first that could not be read.
   std::vector<std::jthread> readers_;
 };
 

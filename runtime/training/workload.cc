@@ -3,7 +3,9 @@
 #include <absl/strings/str_cat.h>
 
 #include "compiler/model/inference/data_use.h"
+#include "compiler/model/inference/resizing.h"
 #include "proto/document.h"
+#include "proto/float64.h"
 #include "runtime/engine/inheritance.h"
 #include "runtime/training/with_lbfgs.h"
 
@@ -18,7 +20,8 @@ void RefuseUnsupportedSettings(const proto::Document& document) {
                   absl::StrCat(field, " in ", message.GetDescriptor()->name(), " is not supported"));
   };
   refuse_if(trainer.data_coordinator().transforms_size() > 0, trainer.data_coordinator(), "transforms");
-  refuse_if(trainer.data_coordinator().datatype() > lbann_data::FLOAT, trainer.data_coordinator(), "datatype");
+  const int widest = proto::IsFloat64(document) ? lbann_data::DOUBLE : lbann_data::FLOAT;
+  refuse_if(trainer.data_coordinator().datatype() > widest, trainer.data_coordinator(), "datatype");
 }
 
 }  // namespace
@@ -48,13 +51,18 @@ Workload::Workload(const Experiment& experiment, const RunOptions& options, int 
   lbfgs_ = compiler::LbfgsSettings::Read(document);
   ReaderSettings settings = ReaderSettingsOf(experiment, options);
   settings.trainer = trainer;
-  settings.trained = trained ? trained : PreprocessingToInherit(experiment, trainer_name);
+  const auto dims_of_reader = [&] { return OpenRawSamples(experiment, "", {}, settings).preprocessing.dims; };
+  settings.trained = trained ? trained : PreprocessingToInherit(experiment, trainer_name, dims_of_reader);
   data_ = OpenData(experiment, SeedOf(experiment, trainer), settings);
   if (!data_.training) lbfgs_.reset();
   CheckFitsLbfgs(document, *this);
   if (data_.First() == nullptr) {
     throw Error(document.sources.Of(root, "data_reader"), "the experiment has no data")
         .Hint(R"(add a reader with the role "train" or "test")");
+  }
+  if (settings.trained && settings.trained->dims.samples != dims().samples) {
+    if (const auto model = compiler::SummaryIfItFits(experiment, dims()))
+      compiler::CheckResizedTraining(experiment, settings.trained->dims, dims(), *model);
   }
 }
 

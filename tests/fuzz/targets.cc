@@ -50,6 +50,12 @@ void KeepOnlySmallSyntheticReaders(lbann_data::DataReader& data) {
   constexpr int64_t kMostSamples = 1000;
   for (lbann_data::Reader& reader : *data.mutable_reader()) {
     reader.set_num_samples(std::min(reader.num_samples(), kMostSamples));
+    if (reader.name() == "points" && reader.data_filename().empty()) {
+      lbann_data::PointsInBox& points = *reader.mutable_points();
+      points.set_interior(std::min(points.interior(), kMostSamples));
+      for (int64_t& count : *points.mutable_faces()) count = std::min(count, kMostSamples);
+      continue;
+    }
     if (reader.name() == "synthetic") continue;
     reader.set_name("synthetic");
     reader.set_num_samples(kMostSamples);

@@ -3,7 +3,7 @@ add_subdirectory(comm)
 add_subdirectory(training/second_order)
 
 weft_test(runtime
-  SOURCES backends/disk_cache_test.cc engine/health_test.cc engine/predictor_test.cc
+  SOURCES backends/disk_cache_test.cc engine/float64_test.cc engine/health_test.cc engine/predictor_test.cc
           training/batch_queue_test.cc training/settings_test.cc training/training_test.cc
           training/callbacks/numbers_test.cc training/callbacks/reports_test.cc
   LIBRARIES weft_test_support)

@@ -27,13 +27,6 @@ bool IsEntrywise(const Layer& layer) {
          layer.has_leaky_relu() || layer.has_elu() || layer.has_dropout();
 }
 
-const ir::Dims& InputDims(const ModelSummary& summary, int layer, int parent) {
-  const LayerInfo& source = summary.layers[parent];
-  const auto slot =
-      source.has_output_per_child ? std::ranges::find(source.children, layer) - source.children.begin() : 0;
-  return source.outputs[slot];
-}
-
 // Follows indices back to the data, through the layers that move entries or compute each by itself.
 class IndexTracer {
  public:

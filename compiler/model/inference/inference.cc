@@ -50,15 +50,17 @@ Value InOwnUnits(const Preprocessing& preprocessing, const std::vector<int64_t>&
   return Reshape(flat / AlongSamples(own, own.factors, flat) + AlongSamples(own, own.means, flat), y.dims());
 }
 
-Value PreprocessedSamples(const Preprocessing& preprocessing, DType interface, ProgramBuilder& program) {
+Value PreprocessedSamples(const Preprocessing& preprocessing, DType interface, DType model, ProgramBuilder& program) {
   Value samples = program.Read({variable::Input("samples"), {interface, Batched(ToDims(*preprocessing.dims.samples))}});
+  samples = Cast(samples, std::max(interface, model));
   for (const FloatStep& step : preprocessing.of_samples) samples = Preprocessed(step, samples);
   if (!preprocessing.of_features) return samples;
   const Value standardized = Preprocessed(*preprocessing.of_features, samples);
   if (!IsPadded(preprocessing.dims, preprocessing.dims.samples)) return standardized;
   const Value lengths = Reshape(program.Read({variable::Input("lengths"), {DType::kF32, {kBatch, 1}}}), {kBatch});
-  return Select(Iota(program.builder(), samples.type(), 1) < Broadcast(Cast(lengths, interface), samples.dims(), {0}),
-                standardized, samples);
+  return Select(
+      Iota(program.builder(), samples.type(), 1) < Broadcast(Cast(lengths, samples.dtype()), samples.dims(), {0}),
+      standardized, samples);
 }
 
 class InferenceLowering {
@@ -73,7 +75,8 @@ class InferenceLowering {
         layers.empty() ? Provenance(LowerModel(experiment_, request).summary).DefaultOutputs() : std::move(layers);
     if (request.kept_layers.empty())
       throw Error(DocumentOf(experiment_).sources.Of(DocumentOf(experiment_).root.model()),
-                  "no layer of the model predicts anything from the samples alone");
+                  "no layer of the model predicts anything from the samples alone")
+          .Hint("name the layers to compute");
     LoweredModel model = LowerModel(experiment_, request);
     inference_.summary = std::move(model.summary);
     KeepOnlyOutputs(model.forward, request.kept_layers);
@@ -124,7 +127,8 @@ class InferenceLowering {
     const Users users = UsersOf(function);
     ProgramBuilder program;
     // The samples are read even if no output needs them, since they give the batch size.
-    const Value samples = Cast(PreprocessedSamples(preprocessing_, interface_, program), DType::kF32);
+    const Value samples = Cast(PreprocessedSamples(preprocessing_, interface_, inference_.summary.dtype, program),
+                               inference_.summary.dtype);
     Rewriter inlined(function, program.builder());
     absl::flat_hash_set<std::string> names;
     for (size_t i = 0; i < forward.reads.size(); ++i) {

@@ -19,6 +19,11 @@ bool OnlyRescales(const lbann_data::Layer& layer) {
          layer.has_entrywise_batch_normalization() || layer.has_layer_norm();
 }
 
+bool Differentiates(const lbann_data::Layer& layer) {
+  return layer.has_gradient() || layer.has_directional_derivative() || layer.has_jacobian() || layer.has_divergence() ||
+         layer.has_laplacian();
+}
+
 // Those of `whole`, the entries of a slice layer's input, that it gives to this child.
 std::vector<int64_t> PieceFor(int child, const LayerInfo& slice, const std::vector<int64_t>& whole) {
   const auto piece = static_cast<int>(std::ranges::find(slice.children, child) - slice.children.begin());
@@ -40,12 +45,12 @@ Provenance::Provenance(const ModelSummary& summary) : summary_(summary), of_laye
   for (const int layer : summary.order) {
     const LayerInfo& info = summary.layers[layer];
     const std::string field = StoredField(info.message->input().data_field());
-    Sources& own =
-        of_layer_[layer] = {field == "samples", !info.weights.empty(), field == "labels", field == "responses"};
+    Sources& own = of_layer_[layer] = {field == "samples", !info.weights.empty(), field == "labels",
+                                       field == "responses", Differentiates(*info.message)};
     for (const int parent : info.parents) {
       const Sources& other = of_layer_[parent];
       own = {own.samples || other.samples, own.weights || other.weights, own.labels || other.labels,
-             own.responses || other.responses};
+             own.responses || other.responses, own.derivatives || other.derivatives};
     }
   }
 }
@@ -63,12 +68,20 @@ Counterpart Provenance::CounterpartOf(int layer) const {
 }
 
 std::vector<std::string> Provenance::DefaultOutputs() const {
-  std::vector<std::string> compared, last;
+  std::vector<std::string> compared, differentiated, last;
   for (int layer = 0; layer < std::ssize(of_layer_); ++layer) {
     if (SiblingOf(layer).field != Counterpart::Field::kNone) compared.push_back(summary_.layers[layer].name);
     if (IsPrediction(layer) && summary_.layers[layer].children.empty()) last.push_back(summary_.layers[layer].name);
+    if (summary_.labels_are_factors && IsSolution(layer)) differentiated.push_back(summary_.layers[layer].name);
   }
-  return compared.empty() ? last : compared;
+  return !compared.empty() ? compared : !differentiated.empty() ? differentiated : last;
+}
+
+bool Provenance::IsSolution(int layer) const {
+  return IsPrediction(layer) && of_layer_[layer].weights && !of_layer_[layer].derivatives &&
+         std::ranges::any_of(summary_.layers[layer].children, [&](int child) {
+           return Differentiates(*summary_.layers[child].message) && summary_.layers[child].parents[0] == layer;
+         });
 }
 
 std::vector<int> Provenance::FirstLayers() const {
@@ -118,7 +131,9 @@ Counterpart Provenance::SiblingOf(int layer) const {
   for (const int child : summary_.layers[layer].children) {
     for (const int sibling : summary_.layers[child].parents) {
       if (of_layer_[sibling].samples || !of_layer_[sibling].HasTargets() || !counterpart.entries.empty()) continue;
-      counterpart = {of_layer_[sibling].labels ? Counterpart::Field::kLabels : Counterpart::Field::kResponses,
+      const bool has_classes = of_layer_[sibling].labels && !summary_.labels_are_factors;
+      if (!has_classes && !of_layer_[sibling].responses) continue;
+      counterpart = {has_classes ? Counterpart::Field::kLabels : Counterpart::Field::kResponses,
                      EntriesGiven(sibling, child)};
       if (outputs.empty() || std::ssize(counterpart.entries) != ir::ElementCount(outputs[0]))
         counterpart.entries.clear();

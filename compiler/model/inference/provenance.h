@@ -19,7 +19,8 @@ class Provenance {
   explicit Provenance(const ModelSummary& summary);
 
   Counterpart CounterpartOf(int layer) const;
-  // The layers that meet labels or responses, or else the last ones.
+  // The layers that meet labels or responses, or else the last ones. A model of points that meets no responses gives
+  // the layers that it differentiates.
   std::vector<std::string> DefaultOutputs() const;
   // The layers with weights that the samples reach first. Here and below, the search goes on past one that only
   // rescales.
@@ -29,11 +30,13 @@ class Provenance {
 
  private:
   struct Sources {
-    bool samples = false, weights = false, labels = false, responses = false;
+    bool samples = false, weights = false, labels = false, responses = false, derivatives = false;
     bool HasTargets() const { return labels || responses; }
   };
 
   bool IsPrediction(int layer) const { return of_layer_[layer].samples && !of_layer_[layer].HasTargets(); }
+  // Whether the model takes derivatives of it, as of the solution of a differential equation.
+  bool IsSolution(int layer) const;
   Counterpart SiblingOf(int layer) const;
   std::vector<int> NearestWithWeights(std::vector<int> pending, std::vector<int> LayerInfo::* next) const;
   std::vector<int64_t> EntriesGiven(int layer, int child) const;

@@ -1,5 +1,7 @@
 #include "compiler/model/layers/lower_model.h"
 
+#include <ranges>
+
 #include "base/spelling.h"
 #include "compiler/autodiff/excerpt.h"
 #include "compiler/model/layers/check_model.h"
@@ -11,6 +13,7 @@
 #include "compiler/model/structure/lbfgs_settings.h"
 #include "compiler/model/structure/slice_points.h"
 #include "proto/document.h"
+#include "proto/float64.h"
 #include "proto/reflection.h"
 
 namespace weft::compiler {
@@ -33,6 +36,16 @@ std::optional<ir::Layout> LayoutUnderAveraging(const proto::Document& document, 
                                                                       : ir::Layout{};
 }
 
+// What is known before any layer is lowered.
+ModelSummary StartOfSummary(const proto::Document& document, const DataDims& data) {
+  proto::CheckFloat64(document);
+  ModelSummary summary;
+  summary.warnings = proto::WarningsOfRoundedFields(document);
+  summary.dtype = proto::IsFloat64(document) ? ir::DType::kF64 : ir::DType::kF32;
+  summary.labels_are_factors = data.labels_are_factors;
+  return summary;
+}
+
 // Empty if there is no advice.
 std::string HowToGetField(const std::string& reader, const std::string& field) {
   if (field == "label_reconstruction") return "an hdf5 reader gives it with hdf5_hyperslab_labels";
@@ -40,6 +53,7 @@ std::string HowToGetField(const std::string& reader, const std::string& field) {
   if (reader == "synthetic") return is_labels ? "set num_labels" : "set synth_response_dimensions, and no num_labels";
   if (reader == "hdf5_data_reader") return absl::StrCat("set enable_", field, ", and pack datasets as ", field);
   if (reader == "jag_conduit") return is_labels ? "" : "list them as dependent in data_set_metadata";
+  if (reader == "points") return "they come from a table: set data_filename and columns { responses }";
   if (reader == "merge_features") return "they are the first column of label_filename";
   if (reader != "numpy") return "";
   return absl::StrCat("the last column is the ", field, " if only disable_", is_labels ? "responses" : "labels",
@@ -51,9 +65,10 @@ class ModelLowering {
   ModelLowering(const proto::Document& document, const ExternalDefinitions* externals, const Request& request)
       : document_(document),
         request_(request),
+        summary_(StartOfSummary(document, request.data)),
         graph_(model(), document.sources, summary_.warnings),
         weights_(graph_.weights(), &DefaultOptimizer(document), document.sources,
-                 LayoutUnderAveraging(document, request)),
+                 LayoutUnderAveraging(document, request), summary_.dtype),
         context_{program_,           weights_,
                  document.sources,   request.data,
                  request.mode,       summary_.warnings,
@@ -70,6 +85,7 @@ class ModelLowering {
     outputs_.resize(graph_.nodes().size(), Value());
     FindEvaluations();
     ReadKfac();
+    FindDispensableLayers();
     // The totals take the first results now, and their values once the layers are lowered.
     for (size_t i = 0; i <= summary_.metrics.size(); ++i) {
       program_.Write(Total(i), program_.builder().Constant(Total(i).type, 0));
@@ -87,7 +103,7 @@ class ModelLowering {
       if (request_.checks_finite) TapErrorSignals(layer, site);
       probes_.layer = layer;
       context_.probes = is_probed_[layer] ? &probes_ : nullptr;
-      outputs_[layer] = LowerLayer(site, context_);
+      outputs_[layer] = LowerUnlessUnfit(layer, site);
       if (!outputs_[layer].values[0] && needs_data) throw MissingField(site);
       if (request_.mode == Mode::kTraining) MixUp(layer);
       MarkForDerivatives(graph_, layer, document_.sources, outputs_[layer]);
@@ -168,6 +184,25 @@ class ModelLowering {
     summary_.warnings.push_back(
         absl::StrCat(document_.sources.Of(*layer).ToString(), ": warning: ", DescribeLayer(*layer),
                      " works on standardized data, so its result is not in the data's own units"));
+  }
+
+  void FindDispensableLayers() {
+    if (request_.purpose != Purpose::kPredict || request_.kept_layers.empty()) return;
+    for (LayerInfo& info : summary_.layers)
+      info.is_dispensable = std::ranges::count(request_.kept_layers, info.name) == 0;
+    for (const int layer : std::views::reverse(graph_.order())) {
+      if (summary_.layers[layer].is_dispensable) continue;
+      for (const int parent : graph_.nodes()[layer].parents) summary_.layers[parent].is_dispensable = false;
+      if (const int hint = graph_.nodes()[layer].hint; hint >= 0) summary_.layers[hint].is_dispensable = false;
+    }
+  }
+
+  // A loss may fix sizes that a prediction does not have. Such a layer is left without an output.
+  Outputs LowerUnlessUnfit(int layer, const LayerSite& site) const try {
+    return LowerLayer(site, context_);
+  } catch (const Error&) {
+    if (!summary_.layers[layer].is_dispensable) throw;
+    return Value();
   }
 
   void MixUp(int layer) {

@@ -57,7 +57,8 @@ Outputs LowerOperator(const pb::Operator& op, const Descriptor& type, LayerScope
   if (!op.parameters().UnpackTo(parameters.get())) throw scope.Fail("has damaged parameters");
   const ir::Value y = Lowerings().at(type.full_name())(*parameters, scope).values[0];
   if (op.output_datatype() == pb::DEFAULT_DATATYPE) return y;
-  return ir::Cast(y, ElementType(op.output_datatype(), sources.Of(op, "output_datatype")));
+  return ir::Cast(y, std::max(scope.model().weights.least_type(),
+                              ElementType(op.output_datatype(), sources.Of(op, "output_datatype"))));
 }
 
 }  // namespace

@@ -18,6 +18,7 @@ LayerScope::LayerScope(const LayerSite& site, const ModelContext& model)
   const bool operator_decides = layer.datatype() == lbann_data::DEFAULT_DATATYPE && layer.has_operator_layer();
   dtype_ = ElementType(operator_decides ? layer.operator_layer().ops(0).input_datatype() : layer.datatype(),
                        model.sources.Of(layer, "datatype"));
+  dtype_ = std::max(dtype_, model.weights.least_type());
 }
 
 ir::Values LayerScope::Inputs() const {
@@ -72,8 +73,8 @@ Value LayerScope::Data(const std::string& data_field) const {
     const ir::Type rows = {ir::DType::kF32, Batched(ToDims(*dims))};
     return ir::Cast(Equal(Spread(classes, rows.dims, {1}), ir::Iota(builder(), rows, 1)), dtype_);
   }
-  return ir::Cast(model_.program.Read(Uncarried({variable::Input(field), {ir::DType::kF32, Batched(ToDims(*dims))}})),
-                  dtype_);
+  const ir::DType stored = field == "lengths" ? ir::DType::kF32 : model_.weights.least_type();
+  return ir::Cast(model_.program.Read(Uncarried({variable::Input(field), {stored, Batched(ToDims(*dims))}})), dtype_);
 }
 
 Variable LayerScope::NextWeights(WeightsRequest request) {
@@ -143,8 +144,14 @@ Value LayerScope::RandomUniform(const ir::Dims& dims, int stream) const {
   const Value steps = model_.program.Read(counter);
   if (!training()) model_.program.Write(counter, steps + 1);
   const Value step_key = ir::Broadcast(model_.program.Read(variable::Seed()), dims, {}) + steps;
-  return ir::Cast(ir::Apply(ir::ScalarOp::kRandom, {step_key, name, sample * static_cast<double>(entries) + entry}),
-                  dtype_);
+  const auto draw = [&](double key) {
+    return ir::Cast(ir::Apply(ir::ScalarOp::kRandom, {step_key, key, sample * static_cast<double>(entries) + entry}),
+                    dtype_);
+  };
+  // A draw has 24 bits. A float64 model gets 24 more, from a stream that no layer asks for.
+  constexpr double kFinerStreams = 1 << 20;
+  return model_.weights.least_type() == ir::DType::kF64 ? draw(name) + 0x1p-24 * draw(name + kFinerStreams)
+                                                        : draw(name);
 }
 
 Value LayerScope::IsFree() const {

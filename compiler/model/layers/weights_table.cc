@@ -74,8 +74,8 @@ ir::DType ElementType(int datatype, const SourcePosition& position) {
 }
 
 WeightsTable::WeightsTable(const std::vector<DeclaredWeights>& declared, const pb::Optimizer* default_optimizer,
-                           const proto::SourceMap& sources, std::optional<ir::Layout> layout)
-    : default_optimizer_(default_optimizer), sources_(sources), layout_(layout) {
+                           const proto::SourceMap& sources, std::optional<ir::Layout> layout, ir::DType least)
+    : default_optimizer_(default_optimizer), sources_(sources), layout_(layout), least_(least) {
   for (const DeclaredWeights& weights : declared) taken_names_.insert(weights.name);
 }
 
@@ -137,8 +137,9 @@ WeightsInfo WeightsTable::Declare(const DeclaredWeights& declared, const Weights
   const pb::Weights& message = *declared.message;
   const bool has_initializer = proto::ChosenField(message.initializer()) != nullptr;
   const bool has_optimizer = proto::ChosenField(message.optimizer()) != nullptr;
+  const ir::DType dtype = std::max(least_, ElementType(message.datatype(), sources_.Of(message, "datatype")));
   WeightsInfo weights = {.name = declared.name,
-                         .type = {ElementType(message.datatype(), sources_.Of(message, "datatype")), request.dims},
+                         .type = {dtype, request.dims},
                          .is_matrix = request.is_matrix,
                          .fans = request.fans,
                          // The experiment owns a declared initializer.

@@ -34,9 +34,10 @@ struct WeightsUser {
 // The weights objects in order of first use. The first layer to use one gives it its dims.
 class WeightsTable {
  public:
-  // With a `layout`, all weights have that one, whatever their layers ask for.
+  // With a `layout`, all weights have that one, whatever their layers ask for. None have a narrower type than `least`.
   WeightsTable(const std::vector<DeclaredWeights>& declared, const lbann_data::Optimizer* default_optimizer,
-               const proto::SourceMap& sources, std::optional<ir::Layout> layout = {});
+               const proto::SourceMap& sources, std::optional<ir::Layout> layout = {},
+               ir::DType least = ir::DType::kF32);
 
   // Creates the object if `declared` is null.
   Variable Use(const DeclaredWeights* declared, const WeightsRequest& request, const WeightsUser& user);
@@ -45,6 +46,8 @@ class WeightsTable {
   // The stem, with a number behind it if weights of that name exist.
   std::string TakeName(const std::string& stem);
   const std::vector<WeightsInfo>& all() const { return weights_; }
+  // f64 in a float64 model, whose layers and data have that type too.
+  ir::DType least_type() const { return least_; }
   // The indices of those that were used since the last call.
   std::vector<size_t> TakeUses() { return std::exchange(uses_, {}); }
 
@@ -55,6 +58,7 @@ class WeightsTable {
   const lbann_data::Optimizer* default_optimizer_;
   const proto::SourceMap& sources_;
   std::optional<ir::Layout> layout_;
+  ir::DType least_;
   std::vector<WeightsInfo> weights_;
   std::vector<WeightsUser> first_users_;
   std::vector<size_t> uses_;

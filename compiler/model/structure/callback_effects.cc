@@ -128,7 +128,8 @@ struct ScaleRates final : EffectOf<Settings> {
 
   void Change(const PendingUpdate& update) const override {
     for (const size_t i : this->Trained(update.weights))
-      update.rates[i] = update.rates[i] * update.program.Read(variable::RateFactor(this->index));
+      update.rates[i] =
+          update.rates[i] * update.program.Read(variable::RateFactor(this->index, update.rates[i].dtype()));
   }
 };
 
@@ -139,7 +140,7 @@ struct AdaptRates final : EffectOf<Callback::CallbackOptimizerwiseAdaptiveLearni
     for (const size_t i : Trained(update.weights)) {
       const Value size = SquaredNorm(update.program.Read(update.weights[i].variable())),
                   slope = SquaredNorm(update.gradients[i]);
-      const Value adapted = update.rates[i] * Cast(settings.scale() * Sqrt(size / slope), DType::kF32);
+      const Value adapted = update.rates[i] * Cast(settings.scale() * Sqrt(size / slope), update.rates[i].dtype());
       update.rates[i] = Select(Min(size, slope) > 0, adapted, update.rates[i]);
     }
   }

@@ -53,8 +53,8 @@ void MarkWeights(const StepEffects& effects, const std::vector<LayerEffects>& la
 namespace variable {
 
 // What a per-step schedule multiplies the rates by in this step.
-inline Variable RateFactor(int callback) {
-  return Uncarried({"rate_factor/" + std::to_string(callback), {ir::DType::kF32, {}}});
+inline Variable RateFactor(int callback, ir::DType dtype) {
+  return Uncarried({"rate_factor/" + std::to_string(callback), {dtype, {}}});
 }
 // For each weights object, what perturb_adam has added to the logarithms of 1 - beta1, 1 - beta2 and eps.
 inline Variable AdamShifts(size_t count) {

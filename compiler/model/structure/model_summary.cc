@@ -6,6 +6,13 @@
 
 namespace weft::compiler {
 
+const ir::Dims& InputDims(const ModelSummary& summary, int layer, int parent) {
+  const LayerInfo& source = summary.layers[parent];
+  const auto slot =
+      source.has_output_per_child ? std::ranges::find(source.children, layer) - source.children.begin() : 0;
+  return source.outputs[slot];
+}
+
 std::vector<size_t> SelectWeights(const std::vector<WeightsInfo>& weights, const std::vector<std::string>& names,
                                   const SourcePosition& position) {
   std::map<std::string, size_t> index_by_name;

@@ -72,6 +72,7 @@ struct LayerInfo {
   ir::DType dtype = ir::DType::kF32;
   bool has_output_per_child = false;
   std::vector<int64_t> slice_points{};  // Of a slice layer, whose message may leave them to the reader.
+  bool is_dispensable = false;          // No output of the prediction needs it.
 };
 
 struct MetricInfo {
@@ -91,9 +92,14 @@ struct ModelSummary {
   std::vector<MetricInfo> metrics;
   std::vector<SolverInfo> solvers;
   std::vector<std::string> warnings;
-  std::vector<int> order;      // Of the layers, parents first.
-  std::vector<int> evaluated;  // The layer of each term of the objective, then of each metric.
+  std::vector<int> order;             // Of the layers, parents first.
+  std::vector<int> evaluated;         // The layer of each term of the objective, then of each metric.
+  ir::DType dtype = ir::DType::kF32;  // Of the data and the learning rates, and the least of any layer or weights.
+  bool labels_are_factors = false;    // See `DataDims`.
 };
+
+// Of one sample of what `parent` gives to `layer`.
+const ir::Dims& InputDims(const ModelSummary& summary, int layer, int parent);
 
 // The indices of the named weights in the order given, or, as in LBANN, of all by name if none is named. Throws `Error`
 // at `position` for an unknown name.

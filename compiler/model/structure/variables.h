@@ -15,9 +15,9 @@ inline Variable Step() { return {"step", {ir::DType::kI64, {}}}; }
 inline Variable EvaluationSteps(Mode mode) {
   return {"evaluation_steps/" + std::to_string(static_cast<int>(mode)), {ir::DType::kI64, {}}};
 }
-// One per weights object. LBANN's schedules compute in f32, too.
-inline Variable LearningRates(size_t count) {
-  return Uncarried({"learning_rates", {ir::DType::kF32, {static_cast<int64_t>(count)}}});
+// One per weights object, in the model's type. LBANN's schedules compute in f32, too.
+inline Variable LearningRates(size_t count, ir::DType dtype) {
+  return Uncarried({"learning_rates", {dtype, {static_cast<int64_t>(count)}}});
 }
 // The rate with which the step updated the first trained weights, if it keeps its terms.
 inline constexpr const char* kUsedRate = "used_rate";

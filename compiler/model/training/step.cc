@@ -22,6 +22,7 @@ class StepBuilder {
         lowered_(model),
         forward_(model.forward),
         weights_(model.summary.weights),
+        stored_rates_(variable::LearningRates(weights_.size(), model.summary.dtype)),
         total_count_(model.summary.metrics.size() + 1),
         request_(request),
         batch_size_(BatchSize(program_.builder(), DType::kF64)),
@@ -140,7 +141,7 @@ class StepBuilder {
 
   void ReadRates() {
     if (weights_.empty()) return;
-    const Value all = program_.Read(variable::LearningRates(weights_.size()));
+    const Value all = program_.Read(stored_rates_);
     for (const Value rate : Split(all, 0, Dims(weights_.size(), 1))) rates_.push_back(Reshape(rate, {}));
     first_rates_ = next_rates_ = rates_;
   }
@@ -273,8 +274,7 @@ class StepBuilder {
       for (Value& rate : next_rates_) rate = Reshape(rate, {1});
       // Rates that adapt to the gradient stay the same on all ranks.
       const Value rates = Concatenate(next_rates_, 0);
-      program_.Write(variable::LearningRates(weights_.size()),
-                     replicas_ ? AllReduce(rates) / request_.mesh.ranks : rates);
+      program_.Write(stored_rates_, replicas_ ? AllReduce(rates) / request_.mesh.ranks : rates);
     }
     program_.Write(variable::Step(), program_.Read(variable::Step()) + 1);
   }
@@ -283,6 +283,7 @@ class StepBuilder {
   const LoweredModel& lowered_;
   const Program& forward_;
   const std::vector<WeightsInfo>& weights_;
+  Variable stored_rates_;
   size_t total_count_;
   const Request& request_;
   ProgramBuilder program_;

@@ -34,6 +34,17 @@ class AmpOptions(NamedTuple):
     growth_interval: int | None = None
 
 
+def _with_all_digits(weights: Weights) -> Weights:
+    """The schema keeps a `ValueInitializer`'s `values` as float32, and its `values_d` as float64."""
+    initializer = weights.initializer
+    if not isinstance(initializer, lbann.ValueInitializer) or initializer.values_d is not None:
+        return weights
+    twin = copy.copy(weights)
+    twin.initializer = copy.copy(initializer)
+    twin.initializer.values, twin.initializer.values_d = None, initializer.values
+    return twin
+
+
 class Model(Part):
     """Holds all that is connected to `layers` at this moment; without any, all that its objective and metrics are."""
 
@@ -51,7 +62,9 @@ class Model(Part):
         subgraph_topology: bool = False,
         subgraph_num_common_resources: int = 0,
         amp: AmpOptions | None = None,
+        datatype: int | None = None,
     ) -> None:
+        self.datatype = datatype  # `DataType.DOUBLE` makes all layers, weights and data float64.
         self.epochs, self.name, self.summary_dir, self.amp = epochs, name, summary_dir, amp
         self.objective_function = objective_function
         self.metrics: list[BaseMetric] = as_list(metrics)
@@ -127,5 +140,9 @@ class Model(Part):
             "enable_subgraph_topology": self.subgraph_topology,
             "subgraph_parent_grid_resources": self.subgraph_num_common_resources,
             "amp": self.amp and self.amp._asdict(),
+            "datatype": self.datatype,
         }
-        return self._write(model_pb2.Model(), values | self._lists())
+        lists = self._lists()
+        if self.datatype == lbann.DataType.DOUBLE:
+            lists["weights"] = [_with_all_digits(weights) for weights in self._all_weights()]
+        return self._write(model_pb2.Model(), values | lists)

@@ -11,10 +11,6 @@
 namespace weft::python {
 namespace {
 
-using FloatsOrDoubles = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
-
-bool HoldsDoubles(const FloatsOrDoubles& array) { return array.is_valid() && array.dtype() == nb::dtype<double>(); }
-
 template <class Number>
 void CopyRow(const FloatsOrDoubles& array, int64_t index, std::span<Number> into) {
   const auto copy = [&](const auto* values) {
@@ -38,11 +34,13 @@ class ArraySource final : public runtime::SummedSource {
   int64_t size() const override { return size_; }
   DataDims dims() const override { return dims_; }
   bool has_doubles() const override { return HoldsDoubles(samples_) || HoldsDoubles(responses_); }
+  bool has_double_labels() const override { return HoldsDoubles(labels_); }
 
   void Read(int64_t index, const SampleBuffers& into) const override {
     CopyRow(samples_, index, into.samples);
     CopyRow(samples_, index, into.wide_samples);
     CopyRow(labels_, index, into.labels);
+    CopyRow(labels_, index, into.wide_labels);
     CopyRow(responses_, index, into.responses);
     CopyRow(responses_, index, into.wide_responses);
     CopyRow(lengths_, index, into.lengths);

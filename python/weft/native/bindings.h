@@ -20,6 +20,11 @@ namespace nb = nanobind;
 template <class Number>
 using ArrayOf = nb::ndarray<Number, nb::c_contig, nb::device::cpu>;
 using Floats = ArrayOf<const float>;
+using FloatsOrDoubles = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
+
+inline bool HoldsDoubles(const FloatsOrDoubles& array) {
+  return array.is_valid() && array.dtype() == nb::dtype<double>();
+}
 
 inline auto ArrayArgument(const char* name) { return nb::arg(name).noconvert().none(); }
 

@@ -1,6 +1,7 @@
 #include <omp.h>
 
 #include "bindings.h"
+#include "proto/float64.h"
 #include "proto/io/overridden.h"
 
 NB_MODULE(_native, module) {
@@ -19,6 +20,7 @@ NB_MODULE(_native, module) {
   // A forked child, as in a multiprocessing.Pool, would wait for OpenMP's threads, which it does not inherit.
   nb::module_::import_("os").attr("register_at_fork")(
       nb::arg("before") = nb::cpp_function([] { omp_pause_resource_all(omp_pause_soft); }));
+  module.def("is_float64", [](const Experiment& experiment) { return proto::IsFloat64(DocumentOf(experiment)); });
   module.def("overridden", [](const Experiment& experiment, const std::vector<std::string>& overrides,
                               const std::string& place) { return proto::Overridden(experiment, overrides, {place}); });
 }

@@ -7,15 +7,24 @@
 namespace weft::python {
 namespace {
 
+// Empty if the array has the other type.
+template <class Number>
+std::span<const Number> SpanIf(const FloatsOrDoubles& array) {
+  if (HoldsDoubles(array) != std::is_same_v<Number, double>) return {};
+  return {static_cast<const Number*>(array.data()), array.size()};
+}
+
 // `Fields` is `Batch` or `OwnSamples`.
 template <class Fields>
 void DefineStep(nb::class_<Session>& type, const char* name, void (Session::*step)(Mode, const Fields&)) {
   type.def(
       name,
-      [step](Session& session, Mode mode, int64_t count, const Floats& samples, const Floats& labels,
-             const Floats& responses, const Floats& lengths) {
+      [step](Session& session, Mode mode, int64_t count, const FloatsOrDoubles& samples, const FloatsOrDoubles& labels,
+             const FloatsOrDoubles& responses, const Floats& lengths) {
         const nb::gil_scoped_release release;
-        (session.*step)(mode, {count, SpanOf(samples), SpanOf(labels), SpanOf(responses), SpanOf(lengths)});
+        (session.*step)(
+            mode, {count, SpanIf<float>(samples), SpanIf<float>(labels), SpanIf<float>(responses), SpanOf(lengths),
+                   SpanIf<double>(samples), SpanIf<double>(labels), SpanIf<double>(responses)});
       },
       nb::arg("mode"), nb::arg("count"), ArrayArgument("samples"), ArrayArgument("labels"), ArrayArgument("responses"),
       ArrayArgument("lengths"));

@@ -177,15 +177,16 @@ class CpuBackend final : public MemoryBackend {
     return std::make_unique<CpuExecutable>(std::move(plan), std::move(addresses), threads_, communicator_);
   }
 
-  void Feed(const Variable& variable, std::span<const float> values) override {
-    auto* to = reinterpret_cast<float*>(AddressOf(variable));
-    const auto count = std::ssize(values);
-#pragma omp parallel for num_threads(threads_) if (count > kLeastParallelWork)
-    for (int64_t first = 0; first < count; first += kLeastParallelWork)
-      std::copy_n(values.data() + first, std::min(kLeastParallelWork, count - first), to + first);
+ private:
+  void FeedBytes(const Variable& variable, std::span<const std::byte> bytes) override {
+    constexpr int64_t kPart = kLeastParallelWork * int64_t{sizeof(float)};
+    std::byte* to = AddressOf(variable);
+    const auto count = std::ssize(bytes);
+#pragma omp parallel for num_threads(threads_) if (count > kPart)
+    for (int64_t first = 0; first < count; first += kPart)
+      std::copy_n(bytes.data() + first, std::min(count - first, int64_t{kPart}), to + first);
   }
 
- private:
   std::shared_ptr<std::byte> Allocate(int64_t bytes) override {
     static constexpr std::align_val_t kAlignment{256};
     auto* memory = static_cast<std::byte*>(::operator new(bytes, kAlignment));

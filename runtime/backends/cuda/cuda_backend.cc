@@ -110,7 +110,7 @@ class CudaBackend final : public MemoryBackend {
 
   std::vector<Rejection> ShareRejections() override { return context_.rejections.Share(context_.communicator); }
 
-  void Feed(const Variable& variable, std::span<const float> values) override {
+  void FeedBytes(const Variable& variable, std::span<const std::byte> values) override {
     CheckCuda(cudaSetDevice(context_.device));
     std::byte* destination = AddressOf(variable);
     Inbox& inbox = inboxes_[destination];
@@ -146,9 +146,8 @@ class CudaBackend final : public MemoryBackend {
     return std::clamp(context_.threads - 1, 1, kMost);
   }
 
-  std::shared_ptr<float> AllocateForFeeding(int64_t count) override {
-    const std::shared_ptr<std::byte> pinned = AllocatePinned(std::max<int64_t>(1, count) * int64_t{sizeof(float)});
-    return {pinned, reinterpret_cast<float*>(pinned.get())};
+  std::shared_ptr<std::byte> AllocateForFeeding(int64_t bytes) override {
+    return AllocatePinned(std::max<int64_t>(1, bytes));
   }
 
   void Synchronize() override { Await(stream()); }

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "base/check.h"
+#include "compiler/ir/elements.h"
 #include "runtime/backends/devices.h"
 #include "runtime/backends/reference/interpreter.h"
 
@@ -23,8 +24,11 @@ class ReferenceBackend final : public Backend {
     Storage(variable).assign(values.begin(), values.end());
   }
   std::vector<double> Read(const Variable& variable) override { return Storage(variable); }
-  void Feed(const Variable& variable, std::span<const float> values) override {
-    Storage(variable).assign(values.begin(), values.end());
+  void FeedBytes(const Variable& variable, std::span<const std::byte> bytes) override {
+    ir::WithElementType(variable.type.dtype, [&]<class T>(T) {
+      const auto* values = reinterpret_cast<const T*>(bytes.data());
+      Storage(variable).assign(values, values + bytes.size() / sizeof(T));
+    });
   }
 
  private:

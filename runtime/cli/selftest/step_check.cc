@@ -129,7 +129,7 @@ Arrays FirstReads(const ModelCase& model, const compiler::Program& step, const c
     } else if (read.name.starts_with(compiler::variable::Input(""))) {
       reads.push_back(RandomValues(9 + mesh.rank, count));
     } else {
-      reads.emplace_back(count, read.name == compiler::variable::LearningRates(0).name ? 1.0 : 0.0);
+      reads.emplace_back(count, read.name == compiler::variable::LearningRates(0, summary.dtype).name ? 1.0 : 0.0);
     }
   }
   return reads;

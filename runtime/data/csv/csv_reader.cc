@@ -10,6 +10,7 @@
 #include "base/dims.h"
 #include "base/spelling.h"
 #include "base/unicode.h"
+#include "proto/document.h"
 #include "runtime/data/classes.h"
 #include "runtime/data/csv/columns.h"
 
@@ -149,13 +150,30 @@ class CsvDataset final : public Dataset {
     std::iota(facts.series.begin(), facts.series.end(), 0);
     const auto longest = std::ranges::max_element(sequences_, {}, &std::span<const int64_t>::size);
     int64_t steps = columns_.max_steps() > 0 ? columns_.max_steps() : std::ssize(*longest);
-    if (spec.fixed_dims() != nullptr && spec.fixed_dims()->has_lengths) steps = spec.fixed_dims()->samples->front();
+    if (const DataDims* fixed = spec.fixed_dims(); fixed != nullptr && fixed->has_lengths) {
+      // Trained weights may take longer series, but the readers of one run must agree.
+      const int64_t trained = fixed->samples->front(), needed = std::max(trained, std::ssize(*longest));
+      steps = !spec.context.wants_targets ? needed
+              : !spec.FollowsWeights()    ? trained
+              : columns_.max_steps() > 0  ? steps
+                                          : needed;
+      if (steps > trained) WarnOfLongerPadding(spec, steps, trained);
+    }
     if (std::ssize(*longest) <= steps) return steps;
     throw table
         .Fault(absl::StrCat("has ", longest->size(), " rows in the series ",
                             Quoted(series_names_[longest - sequences_.begin()]), ", but a sample has ",
                             Counted(steps, "step")))
         .Hint("raise max_steps in the columns of the reader that the model is trained with");
+  }
+
+  void WarnOfLongerPadding(const ReaderSpec& spec, int64_t steps, int64_t trained) const {
+    const auto reads_lengths = [](const lbann_data::Layer& layer) { return layer.input().data_field() == "lengths"; };
+    if (std::ranges::any_of(spec.context.document.root.model().layer(), reads_lengths) ||
+        std::ranges::all_of(sequences_, [&](const auto& rows) { return std::ssize(rows) == steps; }))
+      return;
+    spec.Warn(spec.At("columns"), absl::StrCat("shorter series are padded to ", steps, " steps, not to ", trained,
+                                               " as in training, and the model does not read their lengths"));
   }
 
   int64_t CutWindows(const ReaderSpec& spec, const CsvTable& table) {

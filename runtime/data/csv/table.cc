@@ -151,7 +151,7 @@ double CsvTable::Number(size_t column) {
       hint = "the file seems to have another separator";
     throw Fault(absl::StrCat("has ", Excerpt(cell), " in ", Place(column), ", which is not a number")).Hint(hint);
   }
-  if (std::abs(*number) > std::numeric_limits<float>::max())
+  if (!spec_.context.is_float64 && std::abs(*number) > std::numeric_limits<float>::max())
     throw Fault(absl::StrCat("has ", Excerpt(cell), " in ", Place(column), ", which is too large for float32"));
   if (const size_t mark = cell.find_first_of(".,"); mark != std::string_view::npos) NoteMark(cell[mark], cell, column);
   if (!spec_.context.wants_doubles && *number == std::floor(*number) && static_cast<float>(*number) != *number &&

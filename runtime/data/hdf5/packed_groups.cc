@@ -100,7 +100,7 @@ class PackedGroups final : public Dataset {
         packing_(std::move(packing)),
         store_(KeepsGroups(spec, *groups_, packing_)) {
     facts.sums["sample_list"] = groups_->list().sum();
-    facts.has_doubles = spec.context.wants_doubles;
+    facts.has_doubles = facts.has_double_labels = spec.context.wants_doubles;
     facts.is_slow = true;
   }
 
@@ -123,7 +123,7 @@ class PackedGroups final : public Dataset {
       }
     };
     fill(packing_.samples, into.samples, into.wide_samples);
-    fill(packing_.labels, into.labels, {});
+    fill(packing_.labels, into.labels, into.wide_labels);
     fill(packing_.responses, into.responses, into.wide_responses);
   }
 

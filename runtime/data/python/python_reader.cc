@@ -56,7 +56,7 @@ class PythonStream final : public SampleStream {
       offset_ += bytes;
     };
     source_.numbers->IsWide() ? take(0, into.wide_samples) : take(0, into.samples);
-    take(1, into.labels);
+    source_.numbers->IsWide() ? take(1, into.wide_labels) : take(1, into.labels);
     source_.numbers->IsWide() ? take(2, into.wide_responses) : take(2, into.responses);
     return true;
   }
@@ -99,7 +99,7 @@ class PythonStream final : public SampleStream {
 class PythonDataset final : public Dataset {
  public:
   explicit PythonDataset(Source source) : Dataset(source.dims), source_(std::move(source)) {
-    facts.has_doubles = source_.numbers->IsWide();
+    facts.has_doubles = facts.has_double_labels = source_.numbers->IsWide();
   }
 
   int64_t size() const override { return source_.size; }

@@ -18,7 +18,9 @@ class OnnxExport final : public Callback {
         model_file_(std::move(model)),
         text_file_(std::move(text)),
         weights_{{}, ToJson(job.workload().data().preprocessing)},
-        model_(job.engine().experiment(), weights_, {.in_double = job.workload().data().preprocessing.NeedsDoubles()}) {
+        model_(job.engine().experiment(), weights_,
+               {.in_double = job.workload().data().preprocessing.NeedsDoubles() ||
+                             job.engine().summary().dtype == ir::DType::kF64}) {
     for (const compiler::WeightsInfo& info : job.engine().weights()) {
       const auto dims = UserDims(info);
       weights_.tensors[info.name] = {{dims.begin(), dims.end()}, std::vector<double>(ir::ElementCount(info.type.dims))};

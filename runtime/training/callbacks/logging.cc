@@ -24,13 +24,16 @@ std::string LinePrefix(const Job& job, const std::string& model, const Pass& pas
 
 class Print final : public Callback {
  public:
-  Print(Job& job, std::string model, bool only_global)
-      : Callback(job), model_(std::move(model)), only_global_(only_global) {}
+  Print(Job& job, std::string model, bool only_global, int64_t epoch_interval)
+      : Callback(job),
+        model_(std::move(model)),
+        only_global_(only_global),
+        epoch_interval_(std::max<int64_t>(1, epoch_interval)) {}
 
   bool FollowsLbfgs() const override { return true; }
 
   void OnPassBegin(const Pass& pass) override {
-    if (pass.mode != Mode::kTraining || pass.lbfgs || job_.trainer() != 0) return;
+    if (pass.mode != Mode::kTraining || pass.lbfgs || job_.trainer() != 0 || !Logs(pass.epochs + 1)) return;
     const std::string rule(92, '-');
     job_.log() << rule << "\n[" << pass.epochs
                << "] Epoch : stats formated [tr/v/te/to] iter/epoch = " << PerMode(&Batching::steps, 0)
@@ -41,6 +44,7 @@ class Print final : public Callback {
   }
 
   void OnPassEnd(const Pass& pass, const PassResult& result) override {
+    if (pass.mode != Mode::kTest && !pass.is_extra && !Logs(pass.epochs)) return;
     if (job_.global_statistics) {
       job_.global_statistics->Add(model_, PhaseOf(pass), result);
       if (only_global_) return;
@@ -58,6 +62,9 @@ class Print final : public Callback {
   }
 
  private:
+  // Counted from 1.
+  bool Logs(int64_t epoch) const { return epoch % epoch_interval_ == 0 || epoch == job_.workload().limits().epochs; }
+
   std::string PerMode(auto figure, int width) const {
     const auto append = [&](std::string* text, Mode mode) {
       const std::optional<Batching> batching = job_.workload().BatchingOf(mode);
@@ -68,6 +75,7 @@ class Print final : public Callback {
 
   std::string model_;
   bool only_global_;
+  int64_t epoch_interval_;
 };
 
 // The host runs at most two steps ahead of a GPU, so its times between steps follow the GPU's.
@@ -232,7 +240,10 @@ class GpuMemoryUsage final : public Callback {
   }
 };
 
-WEFT_CALLBACK(Print) { return FactoryOf<Print>(context.ModelName(), settings.print_global_stat_only()); }
+WEFT_CALLBACK(Print) {
+  context.InRange(settings, "epoch_interval", proto::kNotNegative);
+  return FactoryOf<Print>(context.ModelName(), settings.print_global_stat_only(), settings.epoch_interval());
+}
 
 WEFT_CALLBACK(Timer) { return FactoryOf<Timer>(context.ModelName(), settings.skip_steps()); }
 

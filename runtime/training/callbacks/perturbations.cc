@@ -42,10 +42,10 @@ class Noise {
                                    {ir::DType::kF64, dims})[0];
   }
 
-  void PerturbRates(const std::vector<size_t>& selected, size_t count, double factor) {
-    std::vector<double> factors(count);
+  void PerturbRates(const std::vector<size_t>& selected, const compiler::ModelSummary& model, double factor) {
+    std::vector<double> factors(model.weights.size());
     for (const size_t i : selected) factors[i] = factor;
-    const Variable rates = variable::LearningRates(count);
+    const Variable rates = variable::LearningRates(model.weights.size(), model.dtype);
     const ir::Value z = Normal(rates.type.dims);
     program_.Write(rates,
                    program_.Read(rates) * ir::Cast(ir::Exp(Table(rates.type.dims, factors) * z), rates.type.dtype));
@@ -122,7 +122,7 @@ WEFT_CALLBACK(PerturbLearningRate) {
   const std::vector<size_t> selected = Optimizers(settings, context, "optimizer", [](const auto&) { return true; });
   if (selected.empty()) return nullptr;
   Noise noise(context);
-  noise.PerturbRates(selected, context.summary.weights.size(), factor);
+  noise.PerturbRates(selected, context.summary, factor);
   return AtSetUpAndMaybeLater(settings, noise);
 }
 
@@ -147,7 +147,7 @@ WEFT_CALLBACK(PerturbAdam) {
     limits[3 * i + 1] = -std::log1p(-adam.beta2());
   }
   Noise noise(context);
-  noise.PerturbRates(selected, count, rate_factor);
+  noise.PerturbRates(selected, context.summary, rate_factor);
   const ir::Value z = noise.Normal(shifts.type.dims);
   const ir::Value moved = noise.program().Read(shifts) + noise.Table(shifts.type.dims, factors) * z;
   noise.program().Write(shifts, ir::Min(moved, noise.Table(shifts.type.dims, limits)));

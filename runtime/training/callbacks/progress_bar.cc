@@ -33,8 +33,9 @@ class TerminalBar final : public Callback {
     constexpr int64_t kWidth = 24;
     constexpr std::chrono::milliseconds kRedrawPeriod(100);
     const Clock::time_point now = Clock::now();
-    if (pass.step > 0 && now - drawn_ < kRedrawPeriod) return;
+    if ((pass.step > 0 || pass.length == 1) && now - drawn_ < kRedrawPeriod) return;
     drawn_ = now;
+    is_shown_ = true;
     const int64_t done = pass.step + 1;
     const double seconds = SecondsPerStep(now - starts_[pass.mode].time, done - starts_[pass.mode].step);
     const Batching batching = *job_.workload().BatchingOf(pass.mode);
@@ -45,7 +46,9 @@ class TerminalBar final : public Callback {
               << std::flush;
   }
 
-  void OnPassEnd(const Pass&, const PassResult&) override { terminal_ << kEraseLine << std::flush; }
+  void OnPassEnd(const Pass&, const PassResult&) override {
+    if (std::exchange(is_shown_, false)) terminal_ << kEraseLine << std::flush;
+  }
 
  private:
   struct Start {
@@ -76,6 +79,7 @@ class TerminalBar final : public Callback {
   std::ostream& terminal_;
   std::map<Mode, Start> starts_;
   Clock::time_point drawn_;
+  bool is_shown_ = false;
 };
 
 // LBANN's bar, which goes into the log. A line that ends in a carriage return is overwritten by the next.

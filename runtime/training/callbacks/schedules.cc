@@ -2,6 +2,7 @@
 
 #include <numbers>
 
+#include "compiler/ir/elements.h"
 #include "compiler/model/structure/callback_effects.h"
 #include "proto/document.h"
 #include "runtime/engine/rate_group.h"
@@ -24,21 +25,21 @@ class Schedule : public Callback {
     std::vector<double> shared;
     visit("rate", shared);
     if (shared.size() != 2) return;
-    rates_.ResetTo(StoredRate(static_cast<float>(shared[0] == 0 ? shared[1] : first_rate_ * shared[1] / shared[0])));
+    rates_.ResetTo(StoredRate(shared[0] == 0 ? shared[1] : first_rate_ * shared[1] / shared[0]));
   }
 
  protected:
   const RateGroup& rates() const { return rates_; }
-  float first_rate() const { return static_cast<float>(first_rate_); }
+  double first_rate() const { return rates_.Rounded(first_rate_); }
 
-  void Announce(float rate, const Pass& pass) const {
+  void Announce(double rate, const Pass& pass) const {
     job_.log() << absl::StrCat("Model ", job_.trainer(), ": changing global learning rate to ", rate, " at epoch ",
                                pass.epochs, "\n");
   }
 
  private:
   // The value that the device stores when the schedule's rate is `rate`.
-  virtual float StoredRate(float rate) const { return rate; }
+  virtual double StoredRate(double rate) const { return rate; }
 
   RateGroup rates_;
   double first_rate_;  // The initial rate. A tournament may replace it by another trainer's.
@@ -50,26 +51,26 @@ class EpochSchedule : public Schedule {
 
   void OnPassEnd(const Pass& pass, const PassResult& result) final {
     if (pass.mode != Mode::kTraining || rates().empty()) return;
-    const float old = rates().Rate(), rate = AfterEpoch(old, pass, result);
+    const double old = rates().Rate(), rate = rates().Rounded(AfterEpoch(old, pass, result));
     if (rate == old) return;
     Announce(rate, pass);
     rates().ChangeTo(rate);
   }
 
  private:
-  virtual float AfterEpoch(float rate, const Pass& pass, const PassResult& result) = 0;
+  virtual double AfterEpoch(double rate, const Pass& pass, const PassResult& result) = 0;
 };
 
 class FixedSchedule final : public EpochSchedule {
  public:
   // The new rate, given the old one, the one at set-up and the number of epochs finished.
-  using Rule = std::function<float(float rate, float first_rate, int64_t epochs)>;
+  using Rule = std::function<double(double rate, double first_rate, int64_t epochs)>;
 
   FixedSchedule(Job& job, const std::vector<size_t>& selected, Rule rule)
       : EpochSchedule(job, selected), rule_(std::move(rule)) {}
 
  private:
-  float AfterEpoch(float rate, const Pass& pass, const PassResult&) override {
+  double AfterEpoch(double rate, const Pass& pass, const PassResult&) override {
     return rule_(rate, first_rate(), pass.epochs);
   }
 
@@ -83,10 +84,10 @@ class StepSchedule final : public Schedule {
   using Rule = std::function<double(double first_rate, double steps)>;
 
   // `stand_in` replaces an initial rate of 0, which no factor could scale.
-  StepSchedule(Job& job, const std::vector<size_t>& selected, int index, float stand_in, Rule rule)
+  StepSchedule(Job& job, const std::vector<size_t>& selected, int index, double stand_in, Rule rule)
       : Schedule(job, selected),
-        variable_(variable::RateFactor(index)),
-        stand_in_(stand_in == 0 ? 1 : stand_in),
+        variable_(variable::RateFactor(index, job.engine().summary().dtype)),
+        stand_in_(stand_in == 0 ? 1 : rates().Rounded(stand_in)),
         rule_(std::move(rule)),
         announced_(first_rate()) {
     if (first_rate() == 0) rates().ResetTo(stand_in_);
@@ -94,14 +95,14 @@ class StepSchedule final : public Schedule {
 
   void OnStepBegin(const Pass& pass) override {
     if (pass.mode != Mode::kTraining) return;
-    const std::array factor = {static_cast<float>(RateAt(pass) / StoredRate(0))};
+    const std::array factor = {RateAt(pass) / StoredRate(0)};
     job_.engine().backend().Feed(variable_, factor);
     job_.engine().backend().AwaitFeeds();
   }
 
   void OnPassEnd(const Pass& pass, const PassResult&) override {
     if (pass.mode != Mode::kTraining || rates().empty()) return;
-    const auto rate = static_cast<float>(RateAt(pass));
+    const double rate = rates().Rounded(RateAt(pass));
     if (rate != std::exchange(announced_, rate)) Announce(rate, pass);
   }
 
@@ -112,17 +113,17 @@ class StepSchedule final : public Schedule {
 
  private:
   double RateAt(const Pass& pass) const { return rule_(first_rate(), static_cast<double>(pass.steps)); }
-  float StoredRate(float /*rate*/) const override { return first_rate() == 0 ? stand_in_ : first_rate(); }
+  double StoredRate(double /*rate*/) const override { return first_rate() == 0 ? stand_in_ : first_rate(); }
 
   Variable variable_;
-  float stand_in_;
+  double stand_in_;
   Rule rule_;
-  float announced_;
+  double announced_;
 };
 
 class AdaptiveSchedule final : public EpochSchedule {
  public:
-  AdaptiveSchedule(Job& job, const std::vector<size_t>& selected, int64_t patience, float factor)
+  AdaptiveSchedule(Job& job, const std::vector<size_t>& selected, int64_t patience, double factor)
       : EpochSchedule(job, selected), patience_(patience), factor_(factor) {}
 
   void VisitState(const StateVisitor& visit) override {
@@ -132,7 +133,7 @@ class AdaptiveSchedule final : public EpochSchedule {
   }
 
  private:
-  float AfterEpoch(float rate, const Pass&, const PassResult& result) override {
+  double AfterEpoch(double rate, const Pass&, const PassResult& result) override {
     const bool improves = result.objective < best_;
     if (!improves && waited_++ < patience_) return rate;
     best_ = result.objective;
@@ -141,7 +142,7 @@ class AdaptiveSchedule final : public EpochSchedule {
   }
 
   int64_t patience_;
-  float factor_;
+  double factor_;
   double best_ = std::numeric_limits<double>::max();
   int64_t waited_ = 0;
 };
@@ -198,7 +199,7 @@ class BatchSchedule final : public Callback {
   }
 
   double Rate() const { return rates_.Rate(); }
-  void SetRate(double rate) const { rates_.ChangeTo(static_cast<float>(rate)); }
+  void SetRate(double rate) const { rates_.ChangeTo(rate); }
 
   RateGroup rates_;
   int64_t size_;
@@ -207,16 +208,16 @@ class BatchSchedule final : public Callback {
   double increment_ = 0;
 };
 
-float Finite(const proto::Message& settings, const char* field, const CallbackContext& context) {
+double Finite(const proto::Message& settings, const char* field, const CallbackContext& context) {
   constexpr double kLargest = std::numeric_limits<float>::max();
-  return static_cast<float>(context.InRange(settings, field, {-kLargest, kLargest, "a finite number"}));
+  return ir::RoundTo(context.summary.dtype, context.InRange(settings, field, {-kLargest, kLargest, "a finite number"}));
 }
 
 // An unset field reads as 0, which would stop the learning or have no effect, so require a positive value.
-float Positive(const proto::Message& settings, const char* field, const CallbackContext& context) {
+double Positive(const proto::Message& settings, const char* field, const CallbackContext& context) {
   using Limits = std::numeric_limits<float>;
-  return static_cast<float>(
-      context.InRange(settings, field, {Limits::denorm_min(), Limits::max(), "set, and above 0"}));
+  return ir::RoundTo(context.summary.dtype,
+                     context.InRange(settings, field, {Limits::denorm_min(), Limits::max(), "set, and above 0"}));
 }
 
 CallbackFactory EveryEpoch(const auto& settings, const CallbackContext& context, const FixedSchedule::Rule& rule) {
@@ -225,7 +226,7 @@ CallbackFactory EveryEpoch(const auto& settings, const CallbackContext& context,
 
 CallbackFactory EveryStep(const auto& settings, const CallbackContext& context, double stand_in,
                           const StepSchedule::Rule& rule) {
-  return FactoryOf<StepSchedule>(context.SelectedWeights(settings), context.index, static_cast<float>(stand_in), rule);
+  return FactoryOf<StepSchedule>(context.SelectedWeights(settings), context.index, stand_in, rule);
 }
 
 CallbackFactory ResizeBatches(const auto& settings, const CallbackContext& context, const BatchSchedule::Rule& rule) {
@@ -236,34 +237,34 @@ CallbackFactory ResizeBatches(const auto& settings, const CallbackContext& conte
 
 WEFT_CALLBACK(StepLearningRate) {
   context.InRange(settings, "step", kAtLeastOne);
-  const float factor = Positive(settings, "amt", context);
-  return EveryEpoch(settings, context, [period = settings.step(), factor](float rate, float, int64_t epochs) {
+  const double factor = Positive(settings, "amt", context);
+  return EveryEpoch(settings, context, [period = settings.step(), factor](double rate, double, int64_t epochs) {
     return epochs % period == 0 ? rate * factor : rate;
   });
 }
 
 WEFT_CALLBACK(SetLearningRate) {
   context.InRange(settings, "step", kAtLeastOne);
-  const float value = Finite(settings, "val", context);
-  return EveryEpoch(settings, context, [when = settings.step(), value](float rate, float, int64_t epochs) {
+  const double value = Finite(settings, "val", context);
+  return EveryEpoch(settings, context, [when = settings.step(), value](double rate, double, int64_t epochs) {
     return epochs == when ? value : rate;
   });
 }
 
 WEFT_CALLBACK(DropFixedLearningRate) {
-  const float factor = Positive(settings, "amt", context);
+  const double factor = Positive(settings, "amt", context);
   const std::set<int64_t> drops(settings.drop_epoch().begin(), settings.drop_epoch().end());
   return EveryEpoch(settings, context,
-                    [=](float rate, float, int64_t epochs) { return drops.contains(epochs) ? rate * factor : rate; });
+                    [=](double rate, double, int64_t epochs) { return drops.contains(epochs) ? rate * factor : rate; });
 }
 
 WEFT_CALLBACK(LinearGrowthLearningRate) {
-  const float target = Finite(settings, "target", context);
+  const double target = Finite(settings, "target", context);
   const double length = context.InRange(settings, "num_epochs", kAtLeastOne);
   const double delay = context.InRange(settings, "delay", proto::kNotNegative);
-  return EveryEpoch(settings, context, [=](float rate, float first_rate, int64_t epochs) {
+  return EveryEpoch(settings, context, [=](double rate, double first_rate, int64_t epochs) {
     const double share = (static_cast<double>(epochs) - delay) / length;
-    return share < 0 || share > 1 ? rate : std::lerp(first_rate, target, static_cast<float>(share));
+    return share < 0 || share > 1 ? rate : std::lerp(first_rate, target, share);
   });
 }
 

@@ -85,10 +85,10 @@ TEST(Bf16, KeepsWeightsAndLossesInF32) {
 }
 
 TEST(Bf16, IsWhatAmpAndFp16Mean) {
-  EXPECT_EQ(compiler::DeclaredPrecision(Bowl("sgd {}")), Precision::kFp32);
-  EXPECT_EQ(compiler::DeclaredPrecision(Bowl("sgd {}", "amp { enabled: true }")), Precision::kBf16);
+  EXPECT_EQ(compiler::PrecisionFor(Bowl("sgd {}"), {}), Precision::kFp32);
+  EXPECT_EQ(compiler::PrecisionFor(Bowl("sgd {}", "amp { enabled: true }"), {}), Precision::kBf16);
   const Experiment half = Bowl("sgd { learn_rate: 0.25 }", "", "datatype: FP16 identity {}");
-  EXPECT_EQ(compiler::DeclaredPrecision(half), Precision::kBf16);
+  EXPECT_EQ(compiler::PrecisionFor(half, {}), Precision::kBf16);
   EXPECT_THAT(Train(half, {.device = Device::kCpu}, kQuiet).weights.at("w").values,
               ArrayNear(std::vector{0.75, -1.0}, 1e-6));
 }

@@ -55,6 +55,18 @@ TEST_P(BatchQueue, KeepsTheOrderOfEachPass) {
   }
 }
 
+TEST_P(BatchQueue, GoesBackToAnyStep) {
+  runtime::BatchQueue& queue = Open(/*shuffle=*/true);
+  const std::vector<std::pair<int64_t, int64_t>> places = {{0, 14}, {0, 14}, {1, 0},  {1, 0},
+                                                           {1, 1},  {1, 0},  {0, 14}, {3, 2}};
+  for (const auto& [pass, step] : places) {
+    queue.Start(pass, step);
+    const Batch batch = queue.Next();
+    EXPECT_EQ(batch.size, step == 14 ? 2 : 7);
+    EXPECT_EQ(batch.samples[1], split().Order(pass)[7 * step + 1]) << "pass " << pass << ", step " << step;
+  }
+}
+
 TEST_P(BatchQueue, FailsAtTheStepOfABrokenSample) {
   runtime::BatchQueue& queue = Open(/*shuffle=*/false, /*broken=*/3 * 7 + 2);
   queue.Start(0);
