@@ -1,5 +1,5 @@
 // A Fourier neural operator learns where Burgers' equation takes any initial state, on a grid of 64 points, and then
-// predicts on one of 128. Given a file name, it also writes a few solutions there, for bench/plot_fno.py.
+// predicts on one of 128. Given a file name, it also writes a few solutions there, for bench/plot_examples.py.
 //
 //   build/bin/fno [solutions.csv]
 

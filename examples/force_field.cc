@@ -45,10 +45,13 @@ struct Cluster {
   explicit Cluster(unsigned seed) {
     std::mt19937 generator(seed);
     std::uniform_real_distribution<float> jitter(-0.1F, 0.1F);
-    for (int64_t i = 0; i < kCoordinates; ++i) positions[i] = 0.9F * static_cast<float>(i / 3 >> i % 3 & 1) + jitter(generator);
+    for (int64_t i = 0; i < kCoordinates; ++i)
+      positions[i] = 0.9F * static_cast<float>(i / 3 >> i % 3 & 1) + jitter(generator);
   }
 
-  float Kinetic() const { return std::inner_product(velocities.begin(), velocities.end(), velocities.begin(), 0.0F) / 2; }
+  float Kinetic() const {
+    return std::inner_product(velocities.begin(), velocities.end(), velocities.begin(), 0.0F) / 2;
+  }
 
   // Velocity Verlet.
   void Advance(float time_step, const auto& law) {
@@ -123,7 +126,8 @@ int main(int argc, char** argv) try {
     }
     drift = std::max<double>(drift, std::abs(kinetic + cluster.potential - first));
     hottest = std::max<double>(hottest, kinetic);
-    table << static_cast<float>(step) * kTimeStep << "," << kinetic << "," << cluster.potential - first << "," << true_potential - first_true << "\n";
+    table << static_cast<float>(step) * kTimeStep << "," << kinetic << "," << cluster.potential - first << ","
+          << true_potential - first_true << "\n";
   }
   std::cout << "relative error of the forces " << std::sqrt(errors / squares) << "\n"
             << "largest change of the total energy, relative to the kinetic " << drift / hottest << "\n";

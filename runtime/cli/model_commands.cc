@@ -125,16 +125,17 @@ void PredictCommand(const Experiment& experiment, const ModelOptions& options, c
   const bool is_float64 = proto::IsFloat64(DocumentOf(experiment));
   const bool in_double =
       is_float64 || raw.preprocessing.NeedsDoubles() || raw.preprocessing.Float32ErrorOfSamples() > kNegligible;
-  Predictor predictor(experiment, weights.set(),
-                      {{options.layers, DataDims{.samples = raw.split.dataset->dims().samples}, in_double, options.derivatives},
-                       batching.batch_size,
-                       run.device,
-                       run.gpu,
-                       run.threads,
-                       run.precision.value_or(Precision::kFp32),
-                       run.deterministic,
-                       run.plain_kernels,
-                       run.kernel_time_limit});
+  Predictor predictor(
+      experiment, weights.set(),
+      {{options.layers, DataDims{.samples = raw.split.dataset->dims().samples}, in_double, options.derivatives},
+       batching.batch_size,
+       run.device,
+       run.gpu,
+       run.threads,
+       run.precision.value_or(Precision::kFp32),
+       run.deterministic,
+       run.plain_kernels,
+       run.kernel_time_limit});
   const bool writes_doubles = is_float64 || (raw.preprocessing.NeedsDoubles() && raw.preprocessing.of_responses);
   PredictionsFile file(options.output, predictor.outputs(), *raw.split.dataset, writes_doubles);
   in_double ? PredictDoubles(predictor, raw.split, batching, file)
@@ -154,7 +155,8 @@ void ExportCommand(const Experiment& experiment, const ModelOptions& options, co
     if (in_double && !proto::IsFloat64(DocumentOf(experiment)))
       std::cerr << "notice: the model takes and gives float64, since float32 would lose its data's digits\n";
     const auto dims = options.dims.empty() ? std::nullopt : std::optional(DataDims{.samples = options.dims});
-    return ExportOnnx(experiment, weights.set(), options.output, {options.layers, dims, in_double, options.derivatives});
+    return ExportOnnx(experiment, weights.set(), options.output,
+                      {options.layers, dims, in_double, options.derivatives});
   }
   if (weights.set().tensors.empty())
     throw Error({options.weights}, "there are no weights to export").Hint("pass --weights");

@@ -128,6 +128,18 @@ class OnCpu(WeftTest):
 
     # These use no MPI, so more ranks would only be more copies.
 
+    def test_burgers(self):
+        error = float(self.output("burgers", "300", "solution.csv").split()[-1])
+        x, t, predicted, exact = np.loadtxt("solution.csv", delimiter=",", skiprows=1).T
+        assert_allclose(exact[t == 0], -np.sin(np.pi * x[t == 0]), atol=1e-5)
+        self.assertAlmostEqual(error, np.linalg.norm(predicted - exact) / np.linalg.norm(exact), places=4)
+        self.assertLess(error, 0.5)
+
+    def test_force_field(self):
+        of_forces, of_energy = (float(line.split()[-1]) for line in self.output("force_field").splitlines())
+        self.assertLess(of_forces, 0.05)
+        self.assertLess(of_energy, 0.01)
+
     def test_fno(self):
         errors = dict(re.findall(r"relative error on (\d+) points: (\S+)", self.output("fno", "solutions.csv")))
         self.assertEqual(list(errors), ["64", "128"])

@@ -128,8 +128,8 @@ class KfacEmitter {
     const LinearUse& form = *block.uses[0];
     const bool convolves = form.kind == UseKind::kConvolution, recurs = form.kind == UseKind::kRecurrent;
     Value of_inputs, of_errors;
-    double places =
-        0;  // How often a sample meets the weights. LBANN counts all channels of a channelwise layer as one.
+    // How often a sample meets the weights. LBANN counts all channels of a channelwise layer as one.
+    double places = 0;
     for (const LinearUse* use : block.uses) {
       const Value x = probed_.at(use->inputs), errors = probed_.at(use->errors);
       const int axis = convolves ? 1 : x.rank() - 1;
