@@ -83,6 +83,7 @@ std::vector<FunctionCase> PrimitiveCases() {
       Binary("add"),
       Binary("subtract"),
       Binary("multiply"),
+      Binary("scale"),
       Binary("divide"),
       Binary("pow"),
       Binary("max"),
@@ -90,6 +91,7 @@ std::vector<FunctionCase> PrimitiveCases() {
       Binary("cross_entropy"),
 
       CaseOn("sigmoid", {"[B,7]"}, centered + "%e = constant values=[0.4] : f32[B,7]  %y = sigmoid %x %e : f32[B,7]"),
+      CaseOn("mark", {"[B,7]"}, "%n = constant values=[4] : f32[B,7]  %y = mark %a %n : f32[B,7]"),
       CaseOn("floor", {"[B,7]"}, "%f = floor %a : f32[B,7]  %y = multiply %f %a : f32[B,7]"),
       CaseOn("select", {"[B,7]", "[B,7]"},
              "%p = less %a %b : bool[B,7]  %e = exp %b : f32[B,7]  %y = select %p %a %e : f32[B,7]"),
@@ -149,12 +151,13 @@ std::vector<FunctionCase> PrimitiveCases() {
       CaseOn("reverse_scan", {"[B,3]", "[4,B,3]", "[3,3]"}, Recurrence(1)),
       CaseOn("softmax", {"[B,4,5]"}, "%y = softmax %a axes=[1] : f32[B,4,5]"),
       CaseOn("softmax_cross_entropy", {"[B,5]", "[B,5]"}, "%y = softmax_cross_entropy %a %b axes=[1] : f32[B,5]"),
-      CaseOn("batch_normalize", {"[B,2,4]"}, "%y %m %v = batch_normalize %a epsilon=0.01 : f32[B,2,4] f32[2] f32[2]"),
+      CaseOn("batch_normalize", {"[B,2,4]"}, "%y %m %v %n = batch_normalize %a epsilon=0.01 : f32[B,2,4] f32[2] f32[2] f32[B,2,4]"),
+      CaseOn("channel_total", {"[B,2,4]"}, "%f = constant values=[2,-3] : f32[2]  %y = channel_total %a %f : f32[B,2,4]"),
       CaseOn("layer_normalize", {"[B,2,4]"}, "%y = layer_normalize %a axes=[2] epsilon=0.01 : f32[B,2,4]"),
       CaseOn("batch_normalize_unfloored", {"[B,4]"},
-             "%y %m %v = batch_normalize %a epsilon=3 floored=0 : f32[B,4] f32[4] f32[4]"),
+             "%y %m %v %n = batch_normalize %a epsilon=3 floored=0 : f32[B,4] f32[4] f32[4] f32[B,4]"),
       CaseOn("batch_normalize_floored", {"[B,2,4]"},
-             "%y %m %v = batch_normalize %a epsilon=3 bessel=0 : f32[B,2,4] f32[2] f32[2]"),
+             "%y %m %v %n = batch_normalize %a epsilon=3 bessel=0 : f32[B,2,4] f32[2] f32[2] f32[B,2,4]"),
   };
 }
 

@@ -32,11 +32,11 @@ std::string AddLayer(Case& row, const std::string& type, const std::vector<std::
   return name;
 }
 
-// Softplus gives a linear layer derivatives of all orders too.
+// A sine gives a linear layer derivatives of all orders too, and is nowhere flat.
 Case WithCurvedObjective(Case row) {
   for (size_t i = 0; i < row.inputs.size(); ++i)
     row.more_layers += LayerLikeInput(absl::StrCat("v", i), row, DirectionOf(row, i));
-  row.objective = AddLayer(row, Operator("Softplus"), {row.objective});
+  row.objective = AddLayer(row, Operator("Sin"), {row.objective});
   return row;
 }
 
