@@ -77,12 +77,15 @@ class CheckGradients final : public Callback {
     engine.Feed(with_gradients, batch);
 
     const double objective = Objective(with_gradients);
-    const double epsilon = std::pow(std::numeric_limits<float>::epsilon(), 0.9), noise = epsilon * std::abs(objective);
+    const bool is_double = engine.summary().dtype == ir::DType::kF64;
+    const double rounding = is_double ? std::numeric_limits<double>::epsilon() : std::numeric_limits<float>::epsilon();
+    const double epsilon = std::pow(rounding, 0.9), noise = epsilon * std::abs(objective);
     // LBANN's step grows with the objective until the tolerance is meaningless, so cap it where the tolerance is
     // smallest.
     const double usual = std::abs(objective) * std::sqrt(epsilon), best = std::pow(4.5 * noise, 0.2);
-    // With such a step, or a negative objective, LBANN's check always passes, so its tolerance is untested there.
-    const bool is_untried = objective < 0 || (settings_.step_size() <= 0 && usual > best);
+    // With such a step, or a negative objective, LBANN's check always passes, so its tolerance is untested there, as it
+    // is in float64.
+    const bool is_untried = is_double || objective < 0 || (settings_.step_size() <= 0 && usual > best);
     const double step = std::max(settings_.step_size() > 0 ? settings_.step_size() : std::min(usual, best),
                                  std::numeric_limits<double>::epsilon());
     const double tolerance = std::pow(noise / step + std::pow(step, 4) / 18, 0.9);
