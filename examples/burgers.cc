@@ -5,6 +5,7 @@
 
 #include <weft/weft.h>
 
+#include <array>
 #include <cmath>
 #include <fstream>
 #include <iostream>
@@ -17,39 +18,29 @@ namespace {
 using std::numbers::pi;
 constexpr double kViscosity = 0.01 / pi;
 
-double Knob(const char* name, double usual) {
-  const char* v = getenv(name);
-  return v ? atof(v) : usual;
-}
-
 Experiment Pinn(int64_t iterations) {
   const Graph graph;
-  const Layer point = Input(graph, DataField::kSamples, {.dims = {2}});  // (x, t)
-  Layer u = point;
-  for (int depth = 0; depth < Knob("D", 6); ++depth)
-    u = Tanh(FullyConnected(u, {.num_neurons = int64_t(Knob("W", 16))}));
-  u = FullyConnected(u, {.num_neurons = 1, .name = "u"});
+  // A steep front will form at x = 0. The reader draws (s, t) evenly, and x = s |s| gathers the points near it.
+  const std::vector<Layer> drawn = Slice(Input(graph, DataField::kSamples, {.dims = {2}}), {.slice_points = {0, 1, 2}});
+  const Layer x = drawn[0] * Abs(drawn[0]), point = Concatenation({x, drawn[1]});
 
+  Layer u = point;
+  for (int depth = 0; depth < 6; ++depth) u = Tanh(FullyConnected(u, {.num_neurons = 16}));
+  u = FullyConnected(u, {.num_neurons = 1, .name = "u"});
   const std::vector<Layer> slopes = Slice(Gradient(u, point), {.slice_points = {0, 1, 2}});
   const Layer residual = slopes[1] + u * slopes[0] - kViscosity * Laplacian(u, point, {.entries = {0}});
 
-  // The labels tell where a point lies: inside, at x = -1, at x = 1, at t = 0 or at t = 1.
+  // The labels tell where a point lies: inside, at x = -1, at x = 1 or at t = 0.
   const std::vector<Layer> at = Slice(Input(graph, DataField::kLabels), {.slice_points = {0, 1, 2, 3, 4}});
-  const Layer x = Slice(point, {.slice_points = {0, 1}})[0];
-  const Layer loss =
-      Knob("R", 1) * at[0] * Square(residual) + (at[1] + at[2]) * Square(u) + at[3] * Square(u + Sin(pi * x));
+  const Layer loss = at[0] * Abs(x) * Square(residual) + (at[1] + at[2]) * Square(u) + at[3] * Square(u + Sin(pi * x));
+  const PointsInBox box = {.lower = {-1, 0}, .upper = {1, 1}, .interior = 3584, .faces = {128, 128, 256, 0}};
 
-  const PointsInBox box = {
-      .lower = {-1, 0}, .upper = {1, 1}, .interior = int64_t(Knob("N", 8192)) - 512, .faces = {128, 128, 256, 0}};
   return Export({.objective = {loss},
-                 .callbacks = {PrintCallback{.interval = 10}},
-                 .num_epochs = std::min<int64_t>(iterations, Knob("A", 1000)),
+                 .callbacks = {PrintCallback{.epoch_interval = 10}},
+                 .num_epochs = 500,
                  .datatype = DataType::kDouble},
-                {.mini_batch_size = int64_t(Knob("N", 8192)),
-                 .lbfgs = Lbfgs{.max_iterations = iterations,
-                                .history_size = int64_t(Knob("H", 100)),
-                                .redraw_interval = int64_t(Knob("RD", 0))}},
-                Adam{.learn_rate = 0.003}, {PointsReader(Mode::kTraining, box)});
+                {.mini_batch_size = 4096, .lbfgs = Lbfgs{.max_iterations = iterations}}, Adam{.learn_rate = 0.003},
+                {PointsReader(Mode::kTraining, box)});
 }
 
 // The Cole-Hopf transform gives u as a ratio of two integrals, here by the trapezoidal rule.
@@ -70,27 +61,24 @@ double Exact(double x, double t) {
 
 int main(int argc, char** argv) try {
   constexpr int64_t kPlaces = 256, kTimes = 101;
-  const Experiment experiment = Pinn(argc > 1 ? std::stoll(argv[1]) : 10'000);
-  if (getenv("SAVE")) return experiment.Save(getenv("SAVE")), 0;
+  const Experiment experiment = Pinn(argc > 1 ? std::stoll(argv[1]) : 8000);
   const TrainingResult trained = Train(experiment);
 
-  Predictor predictor(experiment, trained.weights_set(),
-                      {.prediction = {.layers = {"u"}, .in_double = true}, .max_batch_size = kPlaces});
+  Predictor predictor(experiment, trained.weights_set(), {.prediction = {.layers = {"u"}, .in_double = true}});
   std::ofstream table;
   if (argc > 2) table.open(argv[2]);
   table << "x,t,predicted,exact\n";
   double errors = 0, squares = 0;
   for (int64_t time = 0; time < kTimes; ++time) {
-    std::vector<double> points, predicted(kPlaces);
-    for (int64_t place = 0; place < kPlaces; ++place)
-      points.insert(points.end(), {std::lerp(-1.0, 1.0, static_cast<double>(place) / (kPlaces - 1)),
-                                   static_cast<double>(time) / (kTimes - 1)});
-    predictor.PredictInDouble({kPlaces, points}, {predicted});
+    const double t = static_cast<double>(time) / (kTimes - 1);
     for (int64_t place = 0; place < kPlaces; ++place) {
-      const double x = points[2 * place], t = points[2 * place + 1], exact = Exact(x, t);
-      errors += std::pow(predicted[place] - exact, 2);
+      const double x = std::lerp(-1.0, 1.0, static_cast<double>(place) / (kPlaces - 1)), exact = Exact(x, t);
+      const std::array sample = {std::copysign(std::sqrt(std::abs(x)), x), t};
+      double predicted = 0;
+      predictor.PredictInDouble({1, sample}, {{&predicted, 1}});
+      errors += std::pow(predicted - exact, 2);
       squares += exact * exact;
-      table << x << "," << t << "," << predicted[place] << "," << exact << "\n";
+      table << x << "," << t << "," << predicted << "," << exact << "\n";
     }
   }
   std::cout << "relative L2 error " << std::sqrt(errors / squares) << "\n";
