@@ -86,9 +86,11 @@ class CpuExecutable final : public Executable {
 
   void PrepareAll(const std::vector<Step>& steps, const compiler::Loop* loop) {
     for (const Step& step : steps) {
-      if (const auto* inner = std::get_if<compiler::Loop>(&step.work)) {
-        inner->lanes.count > 0 ? void(lane_loops_.try_emplace(inner, *inner, addresses_))
-                               : PrepareAll(inner->body, inner);
+      const auto* inner = std::get_if<compiler::Loop>(&step.work);
+      if (inner != nullptr && inner->lanes.count > 0) {
+        lane_loops_.try_emplace(inner, *inner, addresses_);
+      } else if (inner != nullptr) {
+        PrepareAll(inner->body, inner);
       } else if (!step.IsCollective()) {
         operations_[&step] = PrepareStep(step, addresses_, scratch_, loop);
       }
@@ -116,6 +118,7 @@ class CpuExecutable final : public Executable {
   }
 
   void RunLoop(const compiler::Loop& loop) {
+    if (loop.lanes.count > 0) return RunLanes(loop);
     const auto restore = FlushSubnormalsOnAllThreads();
     const auto is_done = [&](int64_t t) {
       return !loop.carried.empty() && *reinterpret_cast<const double*>(addresses_(loop.carried[0], t)) != 0;
@@ -137,7 +140,7 @@ class CpuExecutable final : public Executable {
         if (const auto running = ticket_of_step.extract(earlier)) wait(earlier, running.mapped());
       }
       if (const auto* loop = std::get_if<compiler::Loop>(&step.work)) {
-        loop->lanes.count > 0 ? RunLanes(*loop) : RunLoop(*loop);
+        RunLoop(*loop);
       } else if (step.IsCollective()) {
         const Call& call = std::get<Call>(step.work);
         ticket_of_step[index] = communicator_.Start(CollectiveOf(call), addresses_(call.operands[0], iteration),
