@@ -30,7 +30,7 @@ class PartMultiplier {
   void Run(const ContractionPart& part, const T* lhs, const T* rhs, T* result, KeptRhs<T> kept) {
     if (part.depth.count == 0) return;
     // Deep rather than wide, since each block of the depth adds to the result in memory.
-    const int64_t deepest = DivideUp(part.depth.count, DivideUp(part.depth.count, kDeepestBlock));
+    const int64_t deepest = DivideUp(part.depth.count, DivideUp(part.depth.count, DeepestBlock()));
     const int64_t widest =
         std::min(kWidestBlock, RoundedUp(BytesOfBlock() / int64_t{sizeof(T)} / deepest, kernel_.panel));
     const bool is_one_block = part.columns.count <= widest && part.depth.count == deepest;
@@ -59,6 +59,13 @@ class PartMultiplier {
  private:
   static constexpr std::array<int64_t, kStripRows> kPackedRows = {0, 1, 2, 3, 4, 5};
   static constexpr int64_t kLine = CpuScratch::kLine / sizeof(T), kDeepestBlock = 4096 / sizeof(T);
+
+  // Strips that are read where they lie may share their cache lines, which should then stay in the L1 cache.
+  int64_t DeepestBlock() const {
+    constexpr int64_t kEntriesOfCache = (32 << 10) / sizeof(T);
+    const int64_t stride = std::abs(of_.lhs.columns.stride());
+    return PacksLhs<T>(of_) || stride < kLine ? kDeepestBlock : kEntriesOfCache / stride;
+  }
 
   static bool AreAdjacent(const int64_t* offsets, int64_t count) {
     return std::adjacent_find(offsets, offsets + count, [](int64_t a, int64_t b) { return b != a + 1; }) ==

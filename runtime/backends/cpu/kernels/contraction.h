@@ -38,7 +38,7 @@ inline constexpr int64_t kTallestBlock = 1152;
 // Entries of a row that lie far apart would each take a cache line, and compete for a few sets of the cache.
 template <class T>
 bool PacksLhs(const Contraction& contraction) {
-  return std::abs(contraction.lhs.columns.stride()) * sizeof(T) > 2 * CpuScratch::kLine;
+  return std::abs(contraction.lhs.columns.stride()) * sizeof(T) > 4 * CpuScratch::kLine;
 }
 
 // Multiplies one matrix of the batch on the calling thread. The result's columns must be adjacent.

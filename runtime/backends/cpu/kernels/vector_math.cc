@@ -97,7 +97,6 @@ HWY_INLINE V Logarithm(V x) {
   return WithEdgesOfLog(x, 0, hn::Log(hn::DFromV<V>(), x));
 }
 
-#ifdef WEFT_SLEEF_FUNCTION
 // From the highest power down.
 template <class V, size_t kCount>
 HWY_INLINE V Polynomial(V x, const std::array<double, kCount>& coefficients) {
@@ -107,6 +106,16 @@ HWY_INLINE V Polynomial(V x, const std::array<double, kCount>& coefficients) {
   return sum;
 }
 
+// log(1 + x) for x from 0 to 1. For floats, a Chebyshev fit of (log(1 + x) - x) / x^2 saves two divisions.
+template <class V>
+HWY_INLINE V Log1pUpToOne(V x) {
+  if constexpr (sizeof(hn::TFromV<V>) > sizeof(float)) return hn::Log1p(hn::DFromV<V>(), x);
+  constexpr std::array kFit = {-0.0044662116, 0.0252240543, -0.0667577251, 0.115618454, -0.158475657,
+                               0.198541062,   -0.249865262, 0.333328419,   -0.49999997};
+  return hn::Mul(x, hn::MulAdd(x, Polynomial(x, kFit), Splat<V>(1)));
+}
+
+#ifdef WEFT_SLEEF_FUNCTION
 // For floats, SLEEF's is most of the time of an exact GELU. These are minimax fits of erf(x) / x - 1 in x^2 up to 1,
 // and of log(1 - erf(x)) in x - 1 up to 4, where the result rounds to 1.
 template <class V>
@@ -195,7 +204,7 @@ HWY_INLINE V Apply(V a, V b, V c) {
       return KeepNan(a, hn::IfThenElse(hn::Gt(a, Splat<V>(40)), Exponential(a),
                                        hn::Expm1(tag, hn::Min(hn::Max(a, Splat<V>(-40)), Splat<V>(40)))));
     case ScalarOp::kSoftplus:
-      return KeepNan(a, hn::Add(hn::Max(a, Splat<V>(0)), hn::Log1p(tag, Exponential(hn::Neg(hn::Abs(a))))));
+      return KeepNan(a, hn::Add(hn::Max(a, Splat<V>(0)), Log1pUpToOne(Exponential(hn::Neg(hn::Abs(a))))));
     case ScalarOp::kCrossEntropy:
       if (hn::AllFalse(tag, hn::Gt(b, Splat<V>(0)))) return hn::Zero(tag);  // Most targets are.
       return hn::IfThenElseZero(hn::Gt(b, Splat<V>(0)), hn::Mul(hn::Neg(b), Logarithm(a)));
