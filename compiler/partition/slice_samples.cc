@@ -88,15 +88,11 @@ struct Slicing {
   int64_t count = 0, rows = 0;
 };
 
-int64_t Knob(const char* name, int64_t usual) {
-  const char* v = getenv(name);
-  return v ? atol(v) : usual;
-}
-
 // A slice should be small enough for a core's own cache, yet have far more work on samples than on what each slice
 // repeats: reading the weights, and writing its share of their gradients.
 std::optional<Slicing> ChooseSlicing(const Function& function, const Stages& stages, int64_t samples, int64_t threads) {
-  const int64_t kWidestBytes = Knob("K_WIDE", 32 << 10), kWorkForEachRepeated = Knob("K_WORK", 16);
+  // The bytes are those of a slice's largest value.
+  constexpr int64_t kLeastBytes = 32 << 10, kMostBytes = 256 << 10, kWorkForEachRepeated = 16;
   int64_t widest = 1, of_sample = 1, repeated = 0;
   for (int position = 0; position < function.size(); ++position) {
     const Instruction& instruction = function[position];
@@ -109,8 +105,10 @@ std::optional<Slicing> ChooseSlicing(const Function& function, const Stages& sta
   for (const ValueId value : Joined(stages.inputs(), stages.outputs()))
     repeated += stages.HasSamples(value) ? 0 : function.type(value).bytes();
   const int64_t least = std::max<int64_t>(1, DivideUp(repeated, DivideUp(of_sample, kWorkForEachRepeated)));
-  const int64_t wanted = std::max(least, kWidestBytes / widest);
-  if (samples / wanted < std::max<int64_t>(2, threads)) return std::nullopt;
+  const int64_t fewest_slices = std::max<int64_t>(2, threads);
+  const int64_t wanted =
+      std::max(least, std::clamp(samples / fewest_slices, kLeastBytes / widest, kMostBytes / widest));
+  if (samples / wanted < fewest_slices) return std::nullopt;
 
   // Threads that finish early idle, and so do all but one while the rest is done.
   const auto cost = [&](int64_t count) {

@@ -88,7 +88,7 @@ std::vector<Step> ScheduleList(std::vector<Task>& tasks, const Fusion& fusion, c
     } else if (first.call.opcode == ir::Opcode::kScan) {
       Loop loop = {
           first.call.attributes.As<ir::ScanAttr>().length, {}, std::move(first.carried), {CountLanes(first, target)}};
-      loop.body = loop.lanes.count > 0 && !getenv("K_NOREC")
+      loop.body = loop.lanes.count > 0
                       ? Schedule(std::move(first.body), target, buffers)
                       : ScheduleList(first.body, FuseByLevel(first.body), target, buffers, /*in_loop=*/true);
       step.work = std::move(loop);

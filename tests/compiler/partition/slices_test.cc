@@ -14,13 +14,15 @@ Layer Dense(Layer x, int64_t size) { return FullyConnected(x, {.num_neurons = si
 Experiment Minimizing(const std::function<Layer(Layer)>& network) {
   const Graph graph;
   const Layer y = network(Input(graph, DataField::kSamples, {.dims = {2, 4}}));
-  return Export({.objective = {L2Norm2(y)}, .metrics = {L1Norm(y)}, .num_epochs = 2}, {.mini_batch_size = kSlicedSamples},
-                Sgd{.learn_rate = 0.01}, {SyntheticReader(Mode::kTraining, {.num_samples = kSlicedSamples, .dims = {2, 4}})});
+  return Export({.objective = {L2Norm2(y)}, .metrics = {L1Norm(y)}, .num_epochs = 2},
+                {.mini_batch_size = kSlicedSamples}, Sgd{.learn_rate = 0.01},
+                {SyntheticReader(Mode::kTraining, {.num_samples = kSlicedSamples, .dims = {2, 4}})});
 }
 
 int LanesOf(const Experiment& experiment, int threads) {
-  const compiler::Plan plan = compiler::Compile(experiment, {.data = {.samples = {{2, 4}}}, .batch_size = kSlicedSamples},
-                                                {.backend = compiler::Backend::kCpu, .threads = threads});
+  const compiler::Plan plan =
+      compiler::Compile(experiment, {.data = {.samples = {{2, 4}}}, .batch_size = kSlicedSamples},
+                        {.backend = compiler::Backend::kCpu, .threads = threads});
   int lanes = 0;
   for (const compiler::Step& step : plan.steps) {
     if (const auto* loop = std::get_if<compiler::Loop>(&step.work)) lanes += loop->lanes.count;
