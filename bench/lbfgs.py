@@ -1,4 +1,4 @@
-"""Counts the evaluations that weft's L-BFGS and PyTorch's need to reach a loss, and fails if weft needs 1.2 times as many.
+"""Counts the evaluations that L-BFGS needs to reach a loss, and fails if weft's needs over 1.2 times PyTorch's.
 
 Both start from the same weights in float64, keep 100 steps, and have no tolerances. The counts are summed over ten
 random instances of each problem. PyTorch's count ends with the first trial point that reaches the loss, and weft's with
