@@ -26,7 +26,8 @@ TRAINED = ["e.prototext", "--weights=w.safetensors"]
 
 
 def operator(name, fields=""):
-    return f"operator_layer {{ ops {{ parameters {{ [type.googleapis.com/lbann_data.{name}Operator] {{ {fields} }} }} }} }}"
+    parameters = f"[type.googleapis.com/lbann_data.{name}Operator] {{ {fields} }}"
+    return f"operator_layer {{ ops {{ parameters {{ {parameters} }} }} }}"
 
 
 def chain(*layers):
@@ -73,7 +74,9 @@ class GridTest(WeftTest):
         np.savez("a.npz", data=x, responses=t)
         fixed = 'layer { name: "flat" parents: "x" reshape { dims: 96 } }'
         for more in ["", fixed]:
-            self.write_experiment(f"num_epochs: 1 {INPUT} {U_NET} {LOSS} {LOAD} {more}", reader(STANDARDIZED), optimizer="sgd {}")
+            self.write_experiment(
+                f"num_epochs: 1 {INPUT} {U_NET} {LOSS} {LOAD} {more}", reader(STANDARDIZED), optimizer="sgd {}"
+            )
             self.weft("train", "e.prototext", "--save_weights=tuned.safetensors")
             self.weft("predict", "e.prototext", "--weights=tuned.safetensors", "-o", "y.npy")
             assert_allclose(np.load("y.npy"), self.expected(x), atol=1e-3)
@@ -105,9 +108,12 @@ class FixedSizesTest(WeftTest):
     def test_layers_that_cannot_follow_are_refused(self):
         dense, flatten = "fully_connected { num_neurons: 2 }", "reshape { dims: [1, -1] }"
         whole_window = 'pooling { pool_mode: "average" num_dims: 1 pool_dims_i: 4 pool_strides_i: 4 }'
-        table = 'layer { name: "table" weights_layer { dims: %s } }'
+        table = 'layer { name: "table" weights_layer { dims: %s } } layer { name: "y" %s }'
+        spectral = "spectral_convolution { out_channels: 1 modes: %d }"
+        with_constant = """layer { name: "sum" parents: "x" reduction {} }
+            layer { name: "c" constant { value: %s num_neurons: 1 } } layer { name: "y" parents: ["sum", "c"] %s }"""
         for layers, trained, new, message in [
-            (chain(dense), [4, 4], [4, 8], 'weights "y_linearity_weights" have the shape [2, 32], but were given [2, 16]'),
+            (chain(dense), [4, 4], [4, 8], '"y_linearity_weights" have the shape [2, 32], but were given [2, 16]'),
             (chain(dense), [4, 4], [2, 8], "has weights for each entry"),
             (chain(flatten, "relu {}", dense), [4, 4], [2, 8], "has weights for each entry"),
             (chain("slice { slice_points: [3, 4] }"), [4, 2], [6, 2], 'Slice "y" has slice_points up to 4'),
@@ -119,10 +125,18 @@ class FixedSizesTest(WeftTest):
             (chain(flatten, "reshape { dims: [-1, 4] }"), [4, 4], [8, 8], "cannot tell which axes"),
             (chain(whole_window), [2, 4], [2, 6], "covered its whole input"),
             (chain("tessellate { dims: [3, 4] }"), [1, 4], [1, 6], "would repeat or cut off"),
-            (chain("reduction {}", operator("Scale", "constant: 0.25")), [4], [6], "by its 4 terms, but there are now 6"),
-            (table % "[4, 2]" + 'layer { name: "y" parents: "table" hint_layer: "x" tessellate {} }', [4, 2], [8, 2], "would repeat"),
-            (table % "[4, 4]" + f'layer {{ name: "y" parents: ["x", "table"] {operator("Add")} }}', [4, 4], [2, 8], "no longer agree"),
-            (table % "1" + 'layer { name: "y" parents: ["x", "table"] gather {} }', [4], [6], "picks fixed positions"),
+            (chain("reduction {}", operator("Scale", "constant: 0.25")), [4], [6], "4 terms, but there are now 6"),
+            (chain("l2_norm2 {}", "identity {}", operator("Scale", "constant: 0.25")), [4], [6], "by its 4 terms"),
+            (chain("reduction {}", "weighted_sum { scaling_factors: 0.25 }"), [4], [6], "by its 4 terms"),
+            (chain(operator("Scale", "constant: 0.25"), "l1_norm {}"), [4], [6], "by its 4 terms"),
+            (with_constant % (4, operator("Divide")), [4], [6], "by its 4 terms"),
+            (with_constant % (0.25, operator("Multiply")), [4], [6], "by its 4 terms"),
+            (chain(flatten, "relu {}", "reshape { dims: [1, 4, 4] }"), [1, 4, 4], [1, 2, 8], "cannot tell which axes"),
+            (chain(spectral % 4), [1, 4], [1, 8], "too coarse to train"),
+            (chain(spectral % 3), [1, 5, 8], [1, 6, 8], "too coarse to train"),
+            (table % ("[4, 2]", 'parents: "table" hint_layer: "x" tessellate {}'), [4, 2], [8, 2], "would repeat"),
+            (table % ("[4, 4]", f'parents: ["x", "table"] {operator("Add")}'), [4, 4], [2, 8], "no longer agree"),
+            (table % (1, 'parents: ["x", "table"] gather {}'), [4], [6], "picks fixed positions"),
         ]:  # fmt: skip
             with self.subTest(layers):
                 self.train(layers, trained)
@@ -136,6 +150,13 @@ class FixedSizesTest(WeftTest):
             (chain("reshape { dims: [-1, 2, 2] }"), [3, 4], [5, 4], lambda x: x.reshape(2, 5, 2, 2)),
             (chain("reshape { dims: [1, -1] }"), [4], [6], lambda x: x[:, None]),
             (chain("reshape { dims: -1 }", 'hint_layer: "x" reshape {}'), [4, 4], [6, 8], lambda x: x),
+            (chain("reshape { dims: -1 }", "reshape { dims: [3, 2, 8] }"), [3, 4, 4], [3, 2, 8], lambda x: x),
+            (
+                chain("reshape { dims: -1 }", "reshape { dims: [3, 16] }"),
+                [3, 4, 4],
+                [3, 2, 8],
+                lambda x: x.reshape(2, 3, 16),
+            ),
             (chain("slice { slice_points: [0, 1] }"), [4, 2], [6, 2], lambda x: x[:, :1]),
             (chain("slice { axis: 1 slice_points: [1, 2] }"), [4, 2], [6, 2], lambda x: x[:, :, 1:]),
         ]:

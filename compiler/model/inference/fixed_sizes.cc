@@ -3,7 +3,9 @@
 #include <absl/strings/str_cat.h>
 
 #include <cmath>
+#include <utility>
 
+#include "compiler/ir/fourier.h"
 #include "compiler/model/inference/inference.h"
 #include "proto/document.h"
 
@@ -33,6 +35,12 @@ Extent ProductOf(std::span<const Extent> extents) {
 
 bool AnyChanges(std::span<const Extent> extents) { return std::ranges::any_of(extents, &Extent::Changes); }
 
+bool IsSum(const lbann_data::Layer& layer) {
+  const std::string& mode = layer.has_reduction() ? layer.reduction().mode() : layer.multidim_reduction().mode();
+  return layer.has_l1_norm() || layer.has_l2_norm2() ||
+         ((layer.has_reduction() || layer.has_multidim_reduction()) && (mode.empty() || mode == "sum"));
+}
+
 // What a layer's output carries beyond its dims.
 struct Lineage {
   bool has_samples = false;
@@ -40,12 +48,14 @@ struct Lineage {
   bool is_flattened = false;
   // The size of such an axis if that has stayed the same, as when 32 x 32 has become 16 x 64. Otherwise 0.
   int64_t regridded_axis = 0;
+  ir::Dims grid;  // The axes that such an axis now stands for, from the first that has changed to the last.
+  Extent terms;   // How many entries each of its own is the sum of.
 };
 
 class SizeAudit {
  public:
-  SizeAudit(const Experiment& experiment, const ModelSummary& then, const ModelSummary& now)
-      : experiment_(experiment), then_(then), now_(now), lineages_(now.layers.size()) {}
+  SizeAudit(const Experiment& experiment, const ModelSummary& then, const ModelSummary& now, Use use)
+      : experiment_(experiment), then_(then), now_(now), use_(use), lineages_(now.layers.size()) {}
 
   void Run() {
     for (const int layer : now_.order) {
@@ -78,7 +88,9 @@ class SizeAudit {
       own.has_samples = own.has_samples || other.has_samples;
       // An embedding takes its input for a sequence.
       own.is_flattened = own.is_flattened || (other.is_flattened && !info().message->has_embedding());
+      if (info().message->has_identity() || info().message->has_reshape()) own.terms = other.terms;
       if (other.regridded_axis == 0) continue;
+      own.grid = other.grid;
       if (std::ranges::count(dims, other.regridded_axis) > 0) own.regridded_axis = other.regridded_axis;
       if (info().message->has_reshape()) own.regridded_axis = std::ranges::max(dims);
     }
@@ -89,7 +101,11 @@ class SizeAudit {
     if (layer.has_slice()) AuditSlice(layer.slice());
     if (layer.has_tessellate()) AuditTiles();
     if (layer.has_pooling()) AuditPooling(layer.pooling());
-    if (layer.has_operator_layer()) AuditOperator(layer.operator_layer().ops(0));
+    if (layer.has_operator_layer()) AuditOperator();
+    if (layer.has_spectral_convolution() && use_ == Use::kPrediction) AuditModes(layer.spectral_convolution());
+    if (IsSum(layer)) AuditSum();
+    for (size_t place = 0; place < info().parents.size(); ++place)
+      AuditMean(LineageOfInput(place).terms, FactorOf(layer_, place));
     if (layer.has_fully_connected() || layer.has_entrywise_scale_bias() || layer.has_entrywise_batch_normalization())
       AuditWeightsPerEntry(/*first_axis=*/0);
     if (layer.has_channelwise_fully_connected()) AuditWeightsPerEntry(/*first_axis=*/1);
@@ -117,7 +133,8 @@ class SizeAudit {
       const Extent end = ProductOf(std::span(from).first(from_end));
       const size_t to_end = std::ranges::find(ends, end) - ends.begin();
       if (to_end < ends.size()) {
-        AuditRun(std::span(from).subspan(from_begin, from_end - from_begin), to_end - to_begin);
+        AuditRun(std::span(from).subspan(from_begin, from_end - from_begin),
+                 std::span(to).subspan(to_begin, to_end - to_begin));
         from_begin = from_end, to_begin = to_end;
       } else if (end.then > 1 && std::ranges::count(ends, end.then, &Extent::then) > 0) {
         throw Fail(absl::StrCat("would mix axes that it kept apart, by making ", ir::ToString(info().outputs[0])))
@@ -126,16 +143,25 @@ class SizeAudit {
     }
   }
 
-  void AuditRun(std::span<const Extent> from, size_t new_axes) {
-    if (!AnyChanges(from)) return;
+  void AuditRun(std::span<const Extent> from, std::span<const Extent> to) {
+    const Lineage& input = LineageOfInput();
     const bool inner_axis_changes = AnyChanges(from.subspan(1));
-    if (new_axes > 1 && !HasHint() && (inner_axis_changes || LineageOfInput().is_flattened)) {
+    const auto holds_grid = [&](const Extent& axis) { return axis.now % ir::ElementCount(input.grid) == 0; };
+    const bool tears_grid = std::ranges::count(from, input.regridded_axis, &Extent::now) > 0 &&
+                            std::ranges::none_of(to, holds_grid) &&
+                            std::ranges::search(to, input.grid, {}, &Extent::now).empty();
+    if (to.size() > 1 && !HasHint() && (inner_axis_changes || tears_grid || (AnyChanges(from) && input.is_flattened))) {
       throw Fail(absl::StrCat("cannot tell which axes of its flat input have changed, and would make ",
                               ir::ToString(info().outputs[0])))
           .Hint(kHintOnReshape);
     }
-    if (inner_axis_changes) lineages_[layer_].is_flattened = true;
-    if (!ProductOf(from).Changes()) lineages_[layer_].regridded_axis = ProductOf(from).now;
+    Lineage& own = lineages_[layer_];
+    if (inner_axis_changes) own.is_flattened = true;
+    if (!AnyChanges(from) || ProductOf(from).Changes()) return;
+    own.regridded_axis = ProductOf(from).now;
+    own.grid.clear();
+    for (auto axis = std::ranges::find_if(from, &Extent::Changes); AnyChanges({axis, from.end()}); ++axis)
+      own.grid.push_back(axis->now);
   }
 
   void AuditSlice(const lbann_data::Layer::Slice& slice) const {
@@ -170,7 +196,7 @@ class SizeAudit {
     }
   }
 
-  void AuditOperator(const lbann_data::Operator& op) const {
+  void AuditOperator() const {
     // LBANN's operators take any inputs with as many entries.
     const Extents first = Input();
     for (size_t place = 1; place < info().parents.size(); ++place) {
@@ -178,17 +204,53 @@ class SizeAudit {
           other != first && std::ranges::equal(other, first, {}, &Extent::then, &Extent::then))
         throw Fail("has inputs whose dims no longer agree", AnyChanges(first) ? 0 : place);
     }
-    const int parent = info().parents[0];
-    const lbann_data::Layer& source = *now_.layers[parent].message;
-    lbann_data::ScaleOperator scale;
-    if ((!source.has_reduction() && !source.has_multidim_reduction()) || !op.parameters().UnpackTo(&scale)) return;
-    const Extent all = ProductOf(InputOf(parent)), kept = ProductOf(OutputOf(parent));
-    const Extent terms = {all.then / std::max<int64_t>(1, kept.then), all.now / std::max<int64_t>(1, kept.now)};
-    if (terms.Changes() && std::abs(scale.constant() * static_cast<double>(terms.then) - 1) < 1e-6) {
-      throw FailAtLayer(experiment_, now_, layer_,
-                        absl::StrCat("divides a sum by its ", terms.then, " terms, but there are now ", terms.now))
-          .Hint("for a mean, use channelwise_mean, or a reduction with the mode mean");
+  }
+
+  // A mode that the old grid could not hold still has its random initial weights.
+  void AuditModes(const lbann_data::Layer::SpectralConvolution& convolution) const {
+    const Extents from = Input();
+    for (int axis = 1; axis < std::ssize(from); ++axis) {
+      const auto modes = static_cast<int64_t>(convolution.modes(std::min(axis, convolution.modes_size()) - 1));
+      const auto frequencies = [&](int64_t points) {
+        return axis + 1 == std::ssize(from) ? std::min(modes, ir::HalfLength(points)) : std::min(2 * modes, points);
+      };
+      if (frequencies(from[axis].now) <= frequencies(from[axis].then)) continue;
+      throw Fail("would use modes that its grid was too coarse to train")
+          .Hint("fine-tune on the finer grid first, or train with fewer modes than half the grid's points");
     }
+  }
+
+  void AuditSum() {
+    const Extent all = ProductOf(Input()), kept = ProductOf(OutputOf(layer_));
+    const Extent terms = {all.then / std::max<int64_t>(1, kept.then), all.now / std::max<int64_t>(1, kept.now)};
+    lineages_[layer_].terms = terms;
+    const int parent = info().parents[0];
+    for (size_t place = 0; place < now_.layers[parent].parents.size(); ++place)
+      AuditMean(terms, FactorOf(parent, place));
+  }
+
+  void AuditMean(Extent terms, std::optional<double> factor) const {
+    if (!terms.Changes() || !factor || std::abs(*factor * static_cast<double>(terms.then) - 1) > 1e-6) return;
+    throw FailAtLayer(experiment_, now_, layer_,
+                      absl::StrCat("divides a sum by its ", terms.then, " terms, but there are now ", terms.now))
+        .Hint("for a mean, use channelwise_mean, or a reduction with the mode mean");
+  }
+
+  // The constant by which a layer multiplies one of its parents.
+  std::optional<double> FactorOf(int layer, size_t place) const {
+    const lbann_data::Layer& message = *now_.layers[layer].message;
+    const std::vector<int>& parents = now_.layers[layer].parents;
+    if (const auto& factors = message.weighted_sum().scaling_factors(); std::cmp_less(place, factors.size()))
+      return factors[static_cast<int>(place)];
+    const auto& ops = message.operator_layer().ops();
+    const google::protobuf::Any& op = ops.empty() ? google::protobuf::Any::default_instance() : ops[0].parameters();
+    if (lbann_data::ScaleOperator scale; op.Is<lbann_data::ScaleOperator>() && op.UnpackTo(&scale))
+      return scale.constant();
+    if (parents.size() != 2 || !now_.layers[parents[1 - place]].message->has_constant()) return std::nullopt;
+    const double other = now_.layers[parents[1 - place]].message->constant().value();
+    if (message.has_hadamard() || op.Is<lbann_data::MultiplyOperator>()) return other;
+    const bool divides = op.Is<lbann_data::DivideOperator>() || op.Is<lbann_data::SafeDivideOperator>();
+    return divides && place == 0 ? std::optional(1 / other) : std::nullopt;
   }
 
   // Weights of another shape are reported when they are loaded.
@@ -211,14 +273,15 @@ class SizeAudit {
 
   const Experiment& experiment_;
   const ModelSummary &then_, &now_;
+  Use use_;
   std::vector<Lineage> lineages_;
   int layer_ = 0;  // The one that is being audited.
 };
 
 }  // namespace
 
-void RefuseFixedSizes(const Experiment& experiment, const ModelSummary& then, const ModelSummary& now) {
-  SizeAudit(experiment, then, now).Run();
+void RefuseFixedSizes(const Experiment& experiment, const ModelSummary& then, const ModelSummary& now, Use use) {
+  SizeAudit(experiment, then, now, use).Run();
 }
 
 }  // namespace weft::compiler

@@ -94,7 +94,7 @@ Resized Resize(const Experiment& experiment, const Preprocessing& trained, const
     if (layers.empty())
       layers = Provenance(then ? *then : SummaryOfPrediction(experiment, WithoutTargets(dims), {})).DefaultOutputs();
     const ModelSummary now = SummaryOfPrediction(experiment, WithoutTargets(dims), layers);
-    if (then) RefuseFixedSizes(experiment, *then, now);
+    if (then) RefuseFixedSizes(experiment, *then, now, Use::kPrediction);
     dims.responses = asked.responses ? asked.responses : FindResponses(experiment, trained.dims, dims, now, layers);
   } catch (Error& error) {
     throw std::move(error).Note({}, DescribeResizing(trained.dims, asked));
@@ -111,7 +111,7 @@ void CheckResizedTraining(const Experiment& experiment, const DataDims& trained,
       data.samples->size() != trained.samples->size())
     return;
   if (const std::optional<ModelSummary> then = SummaryIfItFits(experiment, WithoutTargets(trained)))
-    RefuseFixedSizes(experiment, *then, model);
+    RefuseFixedSizes(experiment, *then, model, Use::kTraining);
 } catch (Error& error) {
   throw std::move(error).Note({}, DescribeResizing(trained, data));
 }
