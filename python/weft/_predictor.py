@@ -7,7 +7,7 @@ import operator
 import os
 import threading
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 from lbann._native import Experiment
@@ -15,7 +15,18 @@ from numpy.typing import ArrayLike, NDArray
 
 import lbann
 from weft import _native
-from weft._arrays import FLOAT32, FLOAT64, Floats, check_rows, describe_misfit, fits, resized, to_field, to_floats, to_rows
+from weft._arrays import (
+    FLOAT32,
+    FLOAT64,
+    Floats,
+    check_rows,
+    describe_misfit,
+    fits,
+    resized,
+    to_field,
+    to_floats,
+    to_rows,
+)
 from weft._data import Data, Dims, dims_of, to_native_dims
 from weft._default_names import DefaultNames
 from weft._experiments import Model, to_experiment
@@ -178,13 +189,18 @@ def export_onnx(
     derivatives: str | Sequence[str] = (),
     dims: Dims | Data | None = None,
     in_double: bool | None = None,
+    precision: Literal["fp64"] | None = None,
 ) -> None:
     """Writes what a `Predictor` of the same arguments computes as an ONNX file, whose input is named "samples"."""
     stored = DefaultNames(model).apply(to_native_weights(weights))
-    experiment = to_experiment(model, trains=False)
+    if precision not in (None, "fp64"):
+        raise ValueError(f"an ONNX file has the model's own types, or all in 'fp64', but not {precision!r}")
+    experiment = to_experiment(model, trains=False, options={"precision": precision})
     if in_double is False and _native.is_float64(experiment):
         raise ValueError("a float64 model is exported in float64; for float32, unset the model's datatype")
-    _native.export_onnx(experiment, stored, path, _to_prediction(experiment, stored, layers, derivatives, dims, in_double))
+    _native.export_onnx(
+        experiment, stored, path, _to_prediction(experiment, stored, layers, derivatives, dims, in_double)
+    )
 
 
 def _to_prediction(

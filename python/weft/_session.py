@@ -69,7 +69,9 @@ class Session:
             self._dims = dims_of(dims)
             run_options = to_native_options(options, SessionOptions)
             self._ranks.native.apply_to(run_options)
-            experiment = to_experiment(model, trains=True, optimizer=optimizer, trainer=trainer, overrides=overrides, options=options)
+            experiment = to_experiment(
+                model, trains=True, optimizer=optimizer, trainer=trainer, overrides=overrides, options=options
+            )
             self._dtype = FLOAT64 if _native.is_float64(experiment) else FLOAT32
         self._native = _native.Session(experiment, to_native_dims(self._dims), run_options)
         self._names = DefaultNames(model)
@@ -186,13 +188,13 @@ class Session:
             self._ranks.meet("weights()")
             stored = self._native.all_weights()
         preprocessing = stored.preprocessing or _native.preprocessing_of_raw(to_native_dims(self._dims))
-        return from_native_weights(stored.tensors, self._names.record(self.weights_names, preprocessing))
+        return from_native_weights(stored.tensors, self._names.record(self.weights_names, preprocessing), self._dtype)
 
     def weights_named(self, name: str) -> Floats:
         """A copy of one tensor."""
         with self._lock:
             self._ranks.meet(f"weights_named({name!r})")
-            return from_native_weights({name: self._native.weights(name)}, "")[name]
+            return from_native_weights({name: self._native.weights(name)}, "", self._dtype)[name]
 
     def set_weights(self, name: str, values: ArrayLike) -> None:
         """Replaces one tensor. All ranks must give the same."""

@@ -7,7 +7,7 @@ import math
 import os
 import warnings
 from collections.abc import Iterable, Mapping
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,7 +20,7 @@ HINT_ON_NAMES = "default names count all the layers that this process has made, 
 
 
 class Weights(dict[str, Floats]):
-    """A dict of arrays in PyTorch's layouts: float32, unless some value needs float64.
+    """A dict of arrays in PyTorch's layouts: float32, unless a value or the session that gave them has float64.
 
     Attributes:
         preprocessing: How training prepared its data, as JSON, so that predictions can take raw samples. A plain dict
@@ -61,7 +61,9 @@ class LoadReport:
     """Arrays whose names match no weights."""
 
 
-def from_native_weights(tensors: Mapping[str, _native.Tensor], preprocessing: str) -> Weights:
+def from_native_weights(
+    tensors: Mapping[str, _native.Tensor], preprocessing: str, least: np.dtype[Any] = FLOAT32
+) -> Weights:
     views = {}
     for name, tensor in tensors.items():
         if tensor.values.size == math.prod(tensor.dims):
@@ -70,9 +72,7 @@ def from_native_weights(tensors: Mapping[str, _native.Tensor], preprocessing: st
             warnings.warn(f"the tensor {name!r} is left out: weft cannot read its type", stacklevel=3)
     with np.errstate(over="ignore"):
         is_single = all(np.array_equal(view.astype(FLOAT32), view, equal_nan=True) for view in views.values())
-    return Weights(
-        {name: view.astype(FLOAT32 if is_single else FLOAT64) for name, view in views.items()}, preprocessing
-    )
+    return Weights({name: view.astype(least if is_single else FLOAT64) for name, view in views.items()}, preprocessing)
 
 
 def to_native_tensor(name: str, values: ArrayLike) -> _native.Tensor:

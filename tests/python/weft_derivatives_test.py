@@ -29,7 +29,9 @@ class DerivativesTest(InScratchFolder):
         factors = RANDOM.normal(size=SCORES.shape)
         for in_double in (False, True):
             predictor = predictor_of(classifier(), in_double=in_double)
-            assert_close(predictor.vector_jacobian_product(SAMPLES, factors), np.einsum("si,sij->sj", factors, JACOBIANS))
+            assert_close(
+                predictor.vector_jacobian_product(SAMPLES, factors), np.einsum("si,sij->sj", factors, JACOBIANS)
+            )
         with self.assertRaisesRegex(ValueError, "factors"):
             predictor.vector_jacobian_product(SAMPLES, SAMPLES)
 

@@ -57,7 +57,9 @@ class Float64Test(InScratchFolder):
 
 class SizesTest(unittest.TestCase):
     def test_the_input_decides_the_size(self):
-        y = lbann.Convolution(lbann.Input(data_field="samples"), num_dims=1, out_channels=1, kernel_size=2, has_bias=False, name="y")
+        y = lbann.Convolution(
+            lbann.Input(data_field="samples"), num_dims=1, out_channels=1, kernel_size=2, has_bias=False, name="y"
+        )
         model = lbann.Model(1, objective_function=lbann.MeanSquaredError(y, lbann.Input(data_field="responses")))
         x, t = RANDOM.normal(5, 2, (6, 1, 4)), RANDOM.normal(size=(6, 1, 3))
         data = weft.Data(x, responses=t, standardize_features=True)

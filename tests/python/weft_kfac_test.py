@@ -12,7 +12,15 @@ import weft
 
 RANDOM = np.random.default_rng(2)
 SHAPES = {"kernel": (4, 2, 2, 2), "kernel_bias": (4,), "scale": (4,), "shift": (4,), "rows": (3, 4), "rows_bias": (3,)}
-SHAPES |= {"ih": (6, 3), "hh": (6, 2), "ih_bias": (6,), "hh_bias": (6,), "twice": (8, 8), "last": (2, 8), "last_bias": (2,)}
+SHAPES |= {
+    "ih": (6, 3),
+    "hh": (6, 2),
+    "ih_bias": (6,),
+    "hh_bias": (6,),
+    "twice": (8, 8),
+    "last": (2, 8),
+    "last_bias": (2,),
+}
 START = {name: RANDOM.normal(0, 0.5, shape).astype(np.float32) for name, shape in SHAPES.items()}
 BATCHES = [(RANDOM.normal(size=(n, 4, 3, 3)).astype("f"), RANDOM.normal(size=(n, 2)).astype("f")) for n in (4, 2)]
 EPOCHS, RATE, PENALTY = 3, 2**-7, 0.125
@@ -135,7 +143,11 @@ def reference(case):
     dampings, last = (np.array([float(text[i]) for text in texts]) for i in (0, -1))
     shares, decay = 2 * np.log10(dampings / last) / 8, settings.get("kronecker_decay", 0.99)
     factor = settings.get("learning_rate_factor", 1)
-    blocks = [name for name in ("kernel", "scale", "rows", "ih", "hh", "twice", "last") if name != settings.get("disable_layers")]
+    blocks = [
+        name
+        for name in ("kernel", "scale", "rows", "ih", "hh", "twice", "last")
+        if name != settings.get("disable_layers")
+    ]
     w, means, inverses = {name: value.astype(float) for name, value in START.items()}, {}, {}
     for step in range(2 * EPOCHS):
         gradients, inputs = derivatives(w, *BATCHES[step % 2])
@@ -144,10 +156,14 @@ def reference(case):
         for name in blocks:
             if step in updating_steps:
                 latest = factors_of(name, inputs[name], gradients["+" + name])
-                means[name] = [decay * a + (1 - decay) * b for a, b in zip(means.get(name, latest), latest, strict=True)]
+                means[name] = [
+                    decay * a + (1 - decay) * b for a, b in zip(means.get(name, latest), latest, strict=True)
+                ]
                 inverses[name] = inverses_of(name, means[name], dampings, settings.get("use_pi"))
             if step // 2 in epochs:
-                gradients |= precondition(name, inverses[name], gradients, factor, settings.get("learning_rate_factor_gru", factor))
+                gradients |= precondition(
+                    name, inverses[name], gradients, factor, settings.get("learning_rate_factor_gru", factor)
+                )
         gradients["last"] = gradients["last"].reshape(SHAPES["last"]) + PENALTY * w["last"]
         w = {name: value - RATE * gradients[name].reshape(value.shape) for name, value in w.items()}
     return w

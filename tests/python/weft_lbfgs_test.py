@@ -3,6 +3,7 @@
 import unittest
 
 import numpy as np
+import onnxruntime
 from weft_support import CLASSES, RATE, SAMPLES, InScratchFolder, classifier, descend, losses_of, sgd
 
 import lbann
@@ -47,6 +48,20 @@ class LbfgsTest(InScratchFolder):
         session.finish_pass()
         result = session.minimize(SAMPLES, labels=CLASSES)
         self.assert_is_minimum(session.weights()["w"], result)
+
+    def test_a_float64_session_keeps_every_digit(self):
+        line = lbann.FullyConnected(lbann.Input(data_field="samples"), num_neurons=1, has_bias=False, name="line")
+        model = lbann.Model(0, objective_function=lbann.MeanSquaredError(line, lbann.Input(data_field="responses")))
+        trainer = lbann.Trainer(1, lbfgs={"max_iterations": 20})
+        session = weft.Session(model, weft.Dims(1, responses=1), trainer=trainer, precision="fp64", device="cpu")
+        session.set_weights("line_linearity_weights", [[1]])
+        self.assertEqual(session.weights_named("line_linearity_weights").dtype, np.float64)
+        session.minimize([[0.1]], responses=[[0.7]])
+        np.testing.assert_allclose(session.weights_named("line_linearity_weights"), 7, 1e-13)
+
+        weft.export_onnx(model, session.weights(), "line.onnx", precision="fp64")
+        (y,) = onnxruntime.InferenceSession("line.onnx").run(None, {"samples": np.array([[0.3]])})
+        np.testing.assert_allclose(y, 2.1, 1e-13)
 
     def test_a_session_on_three_ranks(self):
         self.run_script(

@@ -16,29 +16,35 @@ std::span<const Number> SpanIf(const FloatsOrDoubles& array) {
 
 // `Fields` is `Batch` or `OwnSamples`.
 template <class Fields>
+Fields FieldsOf(int64_t count, const FloatsOrDoubles& samples, const FloatsOrDoubles& labels,
+                const FloatsOrDoubles& responses, const Floats& lengths) {
+  return {count,           SpanIf<float>(samples),  SpanIf<float>(labels),  SpanIf<float>(responses),
+          SpanOf(lengths), SpanIf<double>(samples), SpanIf<double>(labels), SpanIf<double>(responses)};
+}
+
+template <class Fields>
 void DefineStep(nb::class_<Session>& type, const char* name, void (Session::*step)(Mode, const Fields&)) {
   type.def(
       name,
       [step](Session& session, Mode mode, int64_t count, const FloatsOrDoubles& samples, const FloatsOrDoubles& labels,
              const FloatsOrDoubles& responses, const Floats& lengths) {
         const nb::gil_scoped_release release;
-        (session.*step)(
-            mode, {count, SpanIf<float>(samples), SpanIf<float>(labels), SpanIf<float>(responses), SpanOf(lengths),
-                   SpanIf<double>(samples), SpanIf<double>(labels), SpanIf<double>(responses)});
+        (session.*step)(mode, FieldsOf<Fields>(count, samples, labels, responses, lengths));
       },
       nb::arg("mode"), nb::arg("count"), ArrayArgument("samples"), ArrayArgument("labels"), ArrayArgument("responses"),
       ArrayArgument("lengths"));
 }
 
 // A mini-batch's size over all ranks, and this rank's samples, labels, responses and lengths.
-using BatchArrays = std::tuple<int64_t, Floats, std::optional<Floats>, std::optional<Floats>, std::optional<Floats>>;
+using BatchArrays = std::tuple<int64_t, FloatsOrDoubles, std::optional<FloatsOrDoubles>, std::optional<FloatsOrDoubles>,
+                               std::optional<Floats>>;
 
 LbfgsResult MinimizeOn(Session& session, const std::vector<BatchArrays>& arrays) {
   std::vector<Batch> batches;
   batches.reserve(arrays.size());
   for (const auto& [size, samples, labels, responses, lengths] : arrays) {
-    batches.push_back({size, SpanOf(samples), SpanOf(labels.value_or(Floats())), SpanOf(responses.value_or(Floats())),
-                       SpanOf(lengths.value_or(Floats()))});
+    batches.push_back(FieldsOf<Batch>(size, samples, labels.value_or(FloatsOrDoubles()),
+                                      responses.value_or(FloatsOrDoubles()), lengths.value_or(Floats())));
   }
   const nb::gil_scoped_release release;
   return session.Minimize(batches);
