@@ -3,6 +3,7 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
+#include <absl/strings/str_split.h>
 #include <unistd.h>
 
 #include <charconv>
@@ -30,6 +31,13 @@ std::string ClassName(const Predictor::Output& output, int64_t entry) {
   return entry < std::ssize(output.names) ? output.names[entry] : absl::StrCat(entry);
 }
 
+// A drawn point is named by its coordinates, which get a column each.
+std::vector<std::string> CellsOfName(const Dataset& dataset, int64_t sample) {
+  const std::string name = dataset.NameOf(sample);
+  if (dataset.facts.kinds.empty()) return {CsvCell(name)};
+  return absl::StrSplit(name, ' ');
+}
+
 }  // namespace
 
 PredictionsFile::PredictionsFile(std::string path, const std::vector<Predictor::Output>& outputs,
@@ -48,7 +56,7 @@ PredictionsFile::PredictionsFile(std::string path, const std::vector<Predictor::
     layers.reserve(outputs.size());
     for (const Predictor::Output& output : outputs) layers.push_back(Quoted(output.layer));
     throw Error({path_}, "a .npy file holds one output, but there are " + absl::StrJoin(layers, " and "))
-        .Hint("choose one with --layers");
+        .Hint("write a .csv file, or choose one with --layers and --derivatives");
   }
   if (!path_.empty()) file_.open(temporary_ = absl::StrCat(path_, ".", getpid(), ".tmp"), std::ios::binary);
   if (!out_) throw Error({path_}, "cannot write the file: " + std::generic_category().message(errno));
@@ -65,13 +73,15 @@ PredictionsFile::~PredictionsFile() {
 }
 
 void PredictionsFile::WriteCsvHeader() {
-  std::vector<std::string> cells(has_names_ ? 1 : 0, "sample");
+  std::vector<std::string> cells(has_names_ ? CellsOfName(dataset_, 0).size() : 0, "sample");
+  for (size_t i = 0; cells.size() > 1 && i < cells.size(); ++i) absl::StrAppend(&cells[i], "[", i, "]");
   for (const Predictor::Output& output : outputs_) {
     const std::string prefix = outputs_.size() > 1 ? output.layer + "." : "";
     const int64_t size = *CheckedProduct(output.dims);
     if (output.is_class_scores) cells.push_back(CsvCell(prefix + "class"));
     for (int64_t i = 0; i < size; ++i) {
-      const bool is_named = output.is_class_scores || std::ssize(output.names) == size;
+      const bool is_named =
+          output.is_class_scores || (std::ssize(output.names) == size && output.names != std::vector{output.layer});
       cells.push_back(CsvCell(is_named ? prefix + ClassName(output, i)
                                        : output.layer + (size > 1 ? absl::StrCat("[", i, "]") : "")));
     }
@@ -86,7 +96,7 @@ void PredictionsFile::WriteValues(int64_t count, const std::vector<std::vector<d
   if (is_npy_) has_doubles_ ? write_raw(values[0]) : write_raw(std::vector<float>(values[0].begin(), values[0].end()));
   for (int64_t sample = 0; !is_npy_ && sample < count; ++sample) {
     std::vector<std::string> cells;
-    if (has_names_) cells.push_back(CsvCell(dataset_.NameOf(written_ + sample)));
+    if (has_names_) cells = CellsOfName(dataset_, written_ + sample);
     for (size_t i = 0; i < values.size(); ++i) {
       const std::span<const double> row =
           std::span(values[i]).subspan(sample * (values[i].size() / count), values[i].size() / count);

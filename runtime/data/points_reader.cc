@@ -108,7 +108,9 @@ std::unique_ptr<Dataset> OpenMeasurements(const ReaderSpec& spec) {
                 absl::StrCat("the box has ", axes, axes == 1 ? " axis" : " axes", ", but the coordinates in ",
                              Quoted(spec.DataPath()), names.empty() ? " have the dims " : " are ",
                              names.empty() ? DescribeDims(*table->dims().samples) : absl::StrJoin(names, ", ")))
-        .Hint("name the coordinates in columns { features }, and the measured values in columns { responses }");
+        .Hint(plain.data_filename().ends_with(".npy")
+                  ? "the array needs a row for each point, and a column for each axis"
+                  : "name the coordinates in columns { features }, and the measured values in columns { responses }");
   }
   return table;
 }

@@ -49,7 +49,9 @@ class DerivativesTest(WeftTest):
             self.expect("--derivatives=laplacian", x, laplacians)
 
     def test_layers_are_predicted_and_exported(self):
-        layers = "".join(f'layer {{ name: "{kind}" parents: ["u", "x"] {kind} {{}} }}' for kind in ("gradient", "laplacian"))
+        layers = "".join(
+            f'layer {{ name: "{kind}" parents: ["u", "x"] {kind} {{}} }}' for kind in ("gradient", "laplacian")
+        )
         x, jacobians, laplacians = self.train(3, layers, standardizes=False)
         self.assertNotIn("warning", self.log.stderr)
         self.expect("--layers=gradient", x, jacobians.sum(1))

@@ -16,7 +16,8 @@ ARCHIVE = 'name: "numpy_npz" data_filename: "a.npz" disable_labels: true '
 FP64 = ["--precision=fp64"]
 TANH = """operator_layer { ops { input_datatype: FLOAT output_datatype: FLOAT
     parameters { [type.googleapis.com/lbann_data.TanhOperator] {} } } }"""
-MODEL = f"""layer {{ name: "x" input {{ data_field: "samples" }} }} layer {{ name: "t" input {{ data_field: "responses" }} }}
+MODEL = f"""layer {{ name: "x" input {{ data_field: "samples" }} }}
+    layer {{ name: "t" input {{ data_field: "responses" }} }}
     weights {{ name: "w" initializer {{ value_initializer {{ values_d: [0.1, -0.3] }} }} }}
     layer {{ name: "z" parents: "x" weights: "w" fully_connected {{ num_neurons: 1 }} }}
     layer {{ name: "y" parents: "z" {TANH} }}

@@ -22,7 +22,8 @@ def operator(name):
 
 
 # The loss is the mean over the measurements of (w . x - u)^2.
-FIT = f"""layer {{ name: "x" input {{ data_field: "samples" }} }} layer {{ name: "kinds" input {{ data_field: "labels" }} }}
+FIT = f"""layer {{ name: "x" input {{ data_field: "samples" }} }}
+    layer {{ name: "kinds" input {{ data_field: "labels" }} }}
     layer {{ name: "measured" parents: "kinds" slice {{ slice_points: [5, 6] }} }}
     layer {{ name: "u" input {{ data_field: "responses" }} }}
     weights {{ name: "w" initializer {{ constant_initializer {{ value: 0.5 }} }} }}
@@ -80,11 +81,15 @@ class PointsTest(WeftTest):
         self.assertFalse(any(np.array_equal(first[0], batch) for batch in second))
 
     def test_a_factor_gives_the_mean_over_its_kind(self):
-        self.write_experiment(f"num_epochs: 1 datatype: DOUBLE {FIT}", reader(BOX % "" + TABLE) + reader(BOX % "", "test"))
+        self.write_experiment(
+            f"num_epochs: 1 datatype: DOUBLE {FIT}", reader(BOX % "" + TABLE) + reader(BOX % "", "test")
+        )
         self.weft("train", "e.prototext", "--results=r.json", "--save_weights=w.safetensors")
         errors = MEASURED[:, :2].sum(1) / 2 - MEASURED[:, 2]
         results = json.loads(Path("r.json").read_text(encoding="utf-8"))
-        assert_allclose([results["training"][0]["objective"], results["test"]["objective"]], [np.mean(errors**2), 0], 1e-14)
+        assert_allclose(
+            [results["training"][0]["objective"], results["test"]["objective"]], [np.mean(errors**2), 0], 1e-14
+        )
         w = 0.5 - 0.1 * 2 * errors @ MEASURED[:, :2] / 3
         Path("new.csv").write_text("t,x\n0.5,2\n", encoding="utf-8")
         np.save("new.npy", [[2, 0.5]])
@@ -92,8 +97,9 @@ class PointsTest(WeftTest):
             lines = self.weft("predict", "e.prototext", "--weights=w.safetensors", f"--input={file}").stdout.split()
             self.assertEqual(lines[0], "u")
             assert_allclose(float(lines[1]), w @ [2, 0.5], 1e-14)
-        row = self.weft("predict", "e.prototext", "--weights=w.safetensors").stdout.splitlines()[1]
-        *point, y = map(float, row.replace(",", " ").split())
+        header, row, *_ = self.weft("predict", "e.prototext", "--weights=w.safetensors").stdout.splitlines()
+        self.assertEqual(header, "sample[0],sample[1],u")
+        *point, y = map(float, row.split(","))
         assert_allclose(y, w @ point, 1e-14)
 
     def test_a_restart_draws_the_same_points(self):
@@ -106,9 +112,18 @@ class PointsTest(WeftTest):
         self.weft("train", "e.prototext", *saves, "--save_weights=resumed.safetensors")
         assert_array_equal(load_file("resumed.safetensors")["w"], load_file("whole.safetensors")["w"])
 
+    def test_the_last_epoch_of_lbfgs_is_printed(self):
+        model = FIT.replace("[5, 6]", "[0, 1]") + " callback { print { epoch_interval: 100 } }"
+        self.write_experiment(f"num_epochs: 1 {model}", reader(BOX % "" + TABLE), batch=200)
+        lbfgs = ["--set", "trainer.lbfgs={ max_iterations: 2 iterations_per_epoch: 1 }"]
+        log = self.weft("train", "e.prototext", "--no_save", *lbfgs).stdout
+        self.assertEqual([line.split()[5] for line in log.splitlines() if "objective" in line], ["0", "2"])
+
     def test_columns_in_another_order_are_noticed(self):
         self.read(reader(BOX % "" + 'data_filename: "m.csv" columns { features: ["t", "x"] responses: "u" }'))
-        self.assertIn('measurement 2 lies outside the box: "x" is 2.5, but axis 1 goes from 0.1 to 0.7', self.last.stderr)
+        self.assertIn(
+            'measurement 2 lies outside the box: "x" is 2.5, but axis 1 goes from 0.1 to 0.7', self.last.stderr
+        )
 
     def test_refusals(self):
         for fields, message in [

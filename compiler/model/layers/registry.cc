@@ -113,8 +113,9 @@ void CheckLayer(const LayerSite& site, const proto::SourceMap& sources) {
   if (wanted < 0 ? site.inputs.empty() : std::ssize(site.inputs) != wanted) {
     throw fail(absl::StrCat("takes ", wanted < 0 ? "at least 1 parent" : Counted(wanted, "parent"), ", but has ",
                             site.inputs.size()))
-        .Hint(!site.inputs.empty() && std::ssize(site.inputs) < wanted ? "a parent that is named twice counts once"
-                                                                       : "");
+        .Hint(!site.inputs.empty() && std::ssize(site.inputs) < wanted
+                  ? "a parent that is named twice counts once; put an identity layer in between"
+                  : "");
   }
   CheckChoice(site, sources, "data_layout", layer.data_layout(), {"data_parallel", "model_parallel"});
   CheckChoice(site, sources, "device_allocation", layer.device_allocation(), {"cpu", "gpu"});

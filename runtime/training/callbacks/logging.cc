@@ -44,6 +44,7 @@ class Print final : public Callback {
   }
 
   void OnPassEnd(const Pass& pass, const PassResult& result) override {
+    if (pass.lbfgs && pass.lbfgs->ending != LbfgsEnding::kUnfinished) last_of_lbfgs_ = pass.epochs;
     if (pass.mode != Mode::kTest && !pass.is_extra && !Logs(pass.epochs)) return;
     if (job_.global_statistics) {
       job_.global_statistics->Add(model_, PhaseOf(pass), result);
@@ -63,7 +64,9 @@ class Print final : public Callback {
 
  private:
   // Counted from 1.
-  bool Logs(int64_t epoch) const { return epoch % epoch_interval_ == 0 || epoch == job_.workload().limits().epochs; }
+  bool Logs(int64_t epoch) const {
+    return epoch % epoch_interval_ == 0 || epoch == job_.workload().limits().epochs || epoch == last_of_lbfgs_;
+  }
 
   std::string PerMode(auto figure, int width) const {
     const auto append = [&](std::string* text, Mode mode) {
@@ -76,6 +79,7 @@ class Print final : public Callback {
   std::string model_;
   bool only_global_;
   int64_t epoch_interval_;
+  std::optional<int64_t> last_of_lbfgs_;
 };
 
 // The host runs at most two steps ahead of a GPU, so its times between steps follow the GPU's.

@@ -232,6 +232,7 @@ TEST(DerivativeLayers, RefuseWhatHasNoMeaning) {
       {of("batchwise_reduce_sum {}", y_by_x + "jacobian {}"), "works across the samples"},
       {of("relu {}", y_by_x + "jacobian { entries: 3 }"),
        "names the entry 3, but those of its second parent are 0 to 2"},
+      {of("relu {}", y_by_x + "laplacian { entries: [1, 1] }"), "names the entry 1 twice"},
       {of("l2_norm2 {}", y_by_x + "divergence {}"), "has 1 component and 3 coordinates"},
       {of("relu {}", "parents: ['y', 'x', 's'] directional_derivative {}") + sequence,
        "needs a direction like its second parent, [3], but got [3,1]"},

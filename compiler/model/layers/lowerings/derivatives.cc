@@ -46,10 +46,14 @@ Dims EntriesOf(const auto& params, const Excerpt& path, const LayerScope& scope)
   const int64_t size = ElementCount(path.input().dims);
   if (const std::string problem = WhyNoJacobian(path); !problem.empty())
     throw scope.FailOnInputs(problem, {0, 1}).Hint("gradient and directional_derivative take layers of any size");
+  std::vector<bool> is_named(size);
   for (const int64_t entry : params.entries()) {
-    if (entry >= 0 && entry < size) continue;
-    throw scope.FailAt("entries",
-                       absl::StrCat("names the entry ", entry, ", but those of its second parent are 0 to ", size - 1));
+    if (entry < 0 || entry >= size) {
+      throw scope.FailAt(
+          "entries", absl::StrCat("names the entry ", entry, ", but those of its second parent are 0 to ", size - 1));
+    }
+    if (is_named[entry]) throw scope.FailAt("entries", absl::StrCat("names the entry ", entry, " twice"));
+    is_named[entry] = true;
   }
   return params.entries().empty() ? AllEntries(path.input()) : ToDims(params.entries());
 }

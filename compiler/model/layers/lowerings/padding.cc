@@ -13,7 +13,7 @@ class CutAxis {
  public:
   CutAxis(Value x, int axis, Dims cuts) : axis_(axis), cuts_(Joined(std::move(cuts), {0, x.dims()[axis]})) {
     std::ranges::sort(cuts_);
-    cuts_.erase(std::unique(cuts_.begin(), cuts_.end()), cuts_.end());
+    cuts_.erase(std::ranges::unique(cuts_).begin(), cuts_.end());
     Dims sizes(cuts_.size() - 1);
     for (size_t i = 0; i < sizes.size(); ++i) sizes[i] = cuts_[i + 1] - cuts_[i];
     pieces_ = Split(x, axis, sizes);
