@@ -32,15 +32,16 @@ int64_t ControlGroupLimit() {
 
 }  // namespace
 
+int64_t HostMemorySize() { return std::min(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE), ControlGroupLimit()); }
+
 int64_t HostMemoryLeft() {
   int64_t mapped = 0, resident = 0, shared = 0, unused = 0, data = 0;
   std::ifstream("/proc/self/statm") >> mapped >> resident >> shared >> unused >> unused >> data;
   const int64_t page = sysconf(_SC_PAGESIZE);
   struct sysinfo machine = {};
   if (sysinfo(&machine) != 0) return INT64_MAX;
-  const auto ram = static_cast<int64_t>(machine.totalram * machine.mem_unit),
-             swap = static_cast<int64_t>(machine.totalswap * machine.mem_unit);
-  int64_t left = std::min(ram, ControlGroupLimit()) + swap - (resident - shared) * page;
+  const auto swap = static_cast<int64_t>(machine.totalswap * machine.mem_unit);
+  int64_t left = HostMemorySize() + swap - (resident - shared) * page;
   for (const auto& [resource, used] : {std::pair(RLIMIT_AS, mapped), std::pair(RLIMIT_DATA, data)}) {
     if (rlimit limit = {}; getrlimit(resource, &limit) == 0 && limit.rlim_cur < INT64_MAX)
       left = std::min(left, static_cast<int64_t>(limit.rlim_cur) - used * page);

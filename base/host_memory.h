@@ -6,6 +6,9 @@
 
 namespace weft {
 
+// Of the machine without its swap space, or of the control group if that has less.
+int64_t HostMemorySize();
+
 // The most that this process could still allocate and use, by its limits, its control group's and the machine's size.
 // What other processes hold does not count, since they may yet give it back.
 int64_t HostMemoryLeft();

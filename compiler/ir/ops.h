@@ -54,6 +54,8 @@ inline Value IsFinite(Value x) { return Apply(ScalarOp::kIsFinite, {x}); }
 inline Value Sqrt(Value x) { return Apply(ScalarOp::kSqrt, {x}); }
 inline Value Exp(Value x) { return Apply(ScalarOp::kExp, {x}); }
 inline Value Log(Value x) { return Apply(ScalarOp::kLog, {x}); }
+// x, computed where it stands. Fusion would otherwise move a running sum to its end, and keep all terms until then.
+inline Value Settled(Value x) { return Apply(ScalarOp::kMark, {x, 0}); }
 inline Value StopGradient(Value x) { return Apply(ScalarOp::kStopGradient, {x}); }
 inline Value Select(Value condition, Term yes, Term no) { return Apply(ScalarOp::kSelect, {condition, yes, no}); }
 inline Value Where(Value condition, Value x) { return Select(condition, x, 0); }

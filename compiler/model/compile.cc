@@ -4,6 +4,7 @@
 #include "compiler/codegen/cuda.h"
 #include "compiler/ir/verify.h"
 #include "compiler/loops/passes.h"
+#include "compiler/model/fit_memory.h"
 #include "compiler/model/layers/lower_model.h"
 #include "compiler/model/training/known_parameters.h"
 #include "compiler/model/training/step.h"
@@ -17,20 +18,7 @@
 namespace weft::compiler {
 namespace {
 
-constexpr int64_t kMiB = 1 << 20;
-constexpr int64_t kBucketBytes = 4 * kMiB;
-// A GPU runs independent steps side by side; a CPU gains more from reusing what is in its cache.
-constexpr int64_t kGpuArenaSlack = 256 * kMiB;
-constexpr int64_t kGpuProductWorkspace = 32 * kMiB;
-
-void LimitProductWorkspaces(Plan& plan, int64_t most_bytes) {
-  ForEachLeaf(plan.steps, [&](const Step& step) {
-    const auto* call = std::get_if<Call>(&step.work);
-    if (call == nullptr || call->opcode != ir::Opcode::kDot || call->workspace < 0) return;
-    int64_t& bytes = plan.buffers[call->workspace].type.dims[0];
-    bytes = std::min(bytes, most_bytes);
-  });
-}
+constexpr int64_t kBucketBytes = 4 << 20;
 
 // Runs passes on a program's function, and names the one at fault when something breaks.
 struct PassRunner {
@@ -48,44 +36,9 @@ struct PassRunner {
   }
 };
 
-}  // namespace
-
-void Canonicalize(Program& forward, const Target& target, const PassObserver& observer) {
-  const PassRunner run = {forward, observer};
-  run("form composites", FormComposites);
-  if (target.backend == Backend::kReference) return;
-  run("simplify the forward pass", Simplify);
-  run("merge shared products", MergeSharedProducts);
-  run("roll loops", RollLoops);
-  run("batch over steps", BatchOverSteps);
-  run("split before element-wise", SplitBeforeElementwise);
-}
-
-Plan Compile(const Experiment& experiment, const Request& request, const Target& target,
-             const PassObserver& observer) try {
-  LoweredModel model = LowerModel(experiment, request);
-  Canonicalize(model.forward, target, observer);
-  const PassRunner run = {model.forward, observer};
-  if (FusesAttention(target)) {
-    run("form attention", [&](const auto& function) {
-      return FormAttention(function, DescribeParameters(experiment, model, request), target);
-    });
-  }
-  // Differentiates, and adds the optimizer.
-  StepProgram step = BuildStep(experiment, model, request);
-  model.forward = {};
-  Plan plan = CompileProgram(std::move(step.program), request.mesh, request.batch_size, target, observer);
-  plan.weights_without_gradient = std::move(step.weights_without_gradient);
-  for (const LayerInfo& layer : model.summary.layers) plan.layer_names.push_back(layer.name);
-  return plan;
-} catch (const std::overflow_error& overflow) {
-  const proto::Document& document = DocumentOf(experiment);
-  throw Error(document.sources.Of(document.root.trainer(), "mini_batch_size"),
-              absl::StrCat("a mini-batch of ", request.batch_size, " is too large for the model: ", overflow.what()));
-}
-
-Plan CompileProgram(Program program, const Mesh& mesh, int64_t batch_size, const Target& target,
-                    const PassObserver& observer) {
+// `division` has been applied to the forward pass, as far as it concerns that.
+std::optional<Draft> DraftOf(Program program, const Mesh& mesh, int64_t batch_size, const Target& target,
+                             const StepDivision& division, const PassObserver& observer) {
   CheckPrecision(target);
   const bool optimizes = target.backend != Backend::kReference;
   const Precision precision = optimizes ? target.precision : Precision::kFp32;
@@ -102,13 +55,18 @@ Plan CompileProgram(Program program, const Mesh& mesh, int64_t batch_size, const
   run("place collectives", [&](const auto&) { return PlaceCollectives(plan.program, mesh); });
   if (optimizes)
     run("bucket allreduces", [&](const auto& function) { return BucketAllReduces(function, kBucketBytes); });
+  std::optional<ir::Function> divided;
+  if (division.parts > 1) {
+    divided = SpecializeInParts(plan.program.function, mesh, batch_size, *division.parts);
+    if (!divided) return std::nullopt;
+  } else if (!division.parts && target.backend == Backend::kCpu && precision != Precision::kBf16) {
+    divided = SpecializeInSlices(plan.program.function, mesh, batch_size, target.threads);
+  }
   run("specialize to rank", [&](const auto& function) {
-    const bool slices = target.backend == Backend::kCpu && precision != Precision::kBf16;
-    const auto sliced = slices ? SpecializeInSlices(function, mesh, batch_size, target.threads) : std::nullopt;
-    return sliced ? *sliced : SpecializeToRank(function, mesh, batch_size);
+    return divided ? *std::exchange(divided, {}) : SpecializeToRank(function, mesh, batch_size);
   });
   run("expand parallel scans", [&](const auto& function) { return ExpandParallelScans(function, mesh, batch_size); });
-  if (!optimizes) return plan;
+  if (!optimizes) return Draft{std::move(plan)};
 
   run("simplify the rank's step", Simplify);
   if (target.UsesTensorCores()) {
@@ -121,17 +79,74 @@ Plan CompileProgram(Program program, const Mesh& mesh, int64_t batch_size, const
   }
   if (precision == Precision::kBf16) run("narrow products", NarrowProducts);
   plan.steps = Schedule(Bufferize(plan.program, target, plan.buffers), target, plan.buffers);
-  if (target.IsCuda()) {
-    AddAlternatives(plan.steps, plan.buffers);
-    AddEpilogues(plan.steps, target, plan.buffers);
-  }
-  // Weights are sharded, and time is split, to save memory, so then a GPU's spare room shrinks too.
+  plan.economies = {division.parts.value_or(1), division.cuts_scans};
   const auto is_sharded = [](const Variable& read) { return read.layout.IsSharded(); };
   const int sharers = splits_time || std::ranges::any_of(plan.program.reads, is_sharded) ? mesh.ranks : 1;
-  if (sharers > 1) LimitProductWorkspaces(plan, std::max(kGpuProductWorkspace / sharers, 4 * kMiB));
-  AllocateArena(plan, target.IsCuda() && !splits_time ? kGpuArenaSlack / sharers : 0);
-  if (target.IsCuda()) GenerateCudaKernels(plan);
+  return Draft{std::move(plan), sharers, splits_time};
+}
+
+std::optional<Draft> DraftOf(const Experiment& experiment, const Request& request, const Target& target,
+                             const StepDivision& division, const PassObserver& observer) {
+  LoweredModel model = LowerModel(experiment, request);
+  Canonicalize(model.forward, target, observer);
+  const PassRunner run = {model.forward, observer};
+  if (FusesAttention(target)) {
+    run("form attention", [&](const auto& function) {
+      return FormAttention(function, DescribeParameters(experiment, model, request), target);
+    });
+  }
+  if (division.cuts_scans) {
+    const std::optional<ir::Function> cut = CutScans(model.forward.function);
+    if (!cut) return std::nullopt;
+    run("cut scans", [&](const auto&) { return RemoveDeadCode(*cut); });
+  }
+  // Differentiates, and adds the optimizer.
+  StepProgram step = BuildStep(experiment, model, request);
+  model.forward = {};
+  std::optional<Draft> draft =
+      DraftOf(std::move(step.program), request.mesh, request.batch_size, target, division, observer);
+  if (!draft) return std::nullopt;
+  draft->plan.weights_without_gradient = std::move(step.weights_without_gradient);
+  for (const LayerInfo& layer : model.summary.layers) draft->plan.layer_names.push_back(layer.name);
+  return draft;
+}
+
+Plan Finished(Drafter draft, int64_t memory_limit) {
+  Plan plan = FitInMemory(draft, memory_limit);
+  if (plan.target.IsCuda()) GenerateCudaKernels(plan);
   return plan;
+}
+
+}  // namespace
+
+void Canonicalize(Program& forward, const Target& target, const PassObserver& observer) {
+  const PassRunner run = {forward, observer};
+  run("form composites", FormComposites);
+  if (target.backend == Backend::kReference) return;
+  run("simplify the forward pass", Simplify);
+  run("merge shared products", MergeSharedProducts);
+  run("roll loops", RollLoops);
+  run("batch over steps", BatchOverSteps);
+  run("split before element-wise", SplitBeforeElementwise);
+}
+
+Plan Compile(const Experiment& experiment, const Request& request, const Target& target,
+             const PassObserver& observer) try {
+  return Finished(
+      [&](const StepDivision& division) { return DraftOf(experiment, request, target, division, observer); },
+      request.memory_limit);
+} catch (const std::overflow_error& overflow) {
+  const proto::Document& document = DocumentOf(experiment);
+  throw Error(document.sources.Of(document.root.trainer(), "mini_batch_size"),
+              absl::StrCat("a mini-batch of ", request.batch_size, " is too large for the model: ", overflow.what()));
+}
+
+Plan CompileProgram(const Program& program, const Mesh& mesh, int64_t batch_size, const Target& target,
+                    const PassObserver& observer, int64_t memory_limit) {
+  const auto draft = [&](const StepDivision& division) {
+    return division.cuts_scans ? std::nullopt : DraftOf(program, mesh, batch_size, target, division, observer);
+  };
+  return Finished(draft, memory_limit);
 }
 
 Precision PrecisionFor(const Experiment& experiment, std::optional<Precision> asked) {

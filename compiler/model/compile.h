@@ -16,8 +16,8 @@ Plan Compile(const Experiment& experiment, const Request& request, const Target&
              const PassObserver& observer = {});
 
 // The second half of `Compile`: from a step on whole mini-batches to one rank's plan.
-Plan CompileProgram(Program program, const Mesh& mesh, int64_t batch_size, const Target& target,
-                    const PassObserver& observer = {});
+Plan CompileProgram(const Program& program, const Mesh& mesh, int64_t batch_size, const Target& target,
+                    const PassObserver& observer = {}, int64_t memory_limit = kNoMemoryLimit);
 
 // By default bf16 for a model with `amp` or `FP16` datatypes, and otherwise fp32. Throws `Error` if a float64 model is
 // asked for less.

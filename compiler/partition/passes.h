@@ -32,6 +32,15 @@ ir::Values SpecializeInstruction(const ir::Instruction& instruction, ir::Rewrite
 std::optional<ir::Function> SpecializeInSlices(const ir::Function& function, const Mesh& mesh, int64_t batch_size,
                                                int threads);
 
+// The same, with one part of the samples going through the forward and backward pass after the other, while their
+// gradients add up. Nothing if samples depend on each other, or are fewer than the parts.
+std::optional<ir::Function> SpecializeInParts(const ir::Function& function, const Mesh& mesh, int64_t batch_size,
+                                              int parts);
+
+// Cuts each long scan of a forward pass into stretches, so that what the backward pass needs of it can be computed
+// again for one stretch at a time. Nothing if there is no such scan.
+std::optional<ir::Function> CutScans(const ir::Function& function);
+
 // Replaces each parallel scan of a rank's function by that rank's part in solving it.
 ir::Function ExpandParallelScans(const ir::Function& function, const Mesh& mesh, int64_t batch_size);
 

@@ -229,6 +229,7 @@ class Bufferizer {
     if (instruction.Is(Opcode::kScan)) return TranslateScan(instruction);
     if (instruction.operands.empty()) return TranslateSource(instruction);
     if (IsView(instruction.opcode)) return TranslateView(instruction);
+    if (instruction.Is(ScalarOp::kMark)) return TranslateMark(instruction);
     if (instruction.Is(Opcode::kDot)) return TranslateDot(instruction);
     if (IsAttention(instruction.opcode)) return TranslateAttention(instruction);
     if (!target_.IsCuda() && ConvolvesChannelsLast(function_, instruction, target_))
@@ -245,6 +246,11 @@ class Bufferizer {
 
   void Define(const Instruction& instruction, const std::vector<View>& results, int task) {
     for (int i = 0; i < instruction.result_count; ++i) places_[instruction.result(i)] = {results[i], {task}};
+  }
+
+  void TranslateMark(const Instruction& instruction) {
+    const Place& place = places_[instruction.result()] = places_[instruction.operands[0]];
+    for (const int writer : place.writers) tasks_[writer].stays_early = true;
   }
 
   void TranslateStrided(const Instruction& instruction) {

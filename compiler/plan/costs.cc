@@ -60,6 +60,19 @@ int64_t Flops(const Step& step) {
   return flops;
 }
 
+// The rates are those of an H100 and of a few cores, and a launch takes about 2 microseconds on either.
+double Effort(const Step& step, const Target& target) {
+  if (const std::vector<Step>* steps = step.InnerSteps()) {
+    const auto* loop = std::get_if<Loop>(&step.work);
+    double once = 0;
+    for (const Step& inner : *steps) once += Effort(inner, target);
+    return loop == nullptr ? once : once * static_cast<double>(loop->count);
+  }
+  const double on_gpu = !target.UsesTensorCores() ? 20 : target.precision == Precision::kBf16 ? 250 : 130;
+  const double flops_per_byte = target.IsCuda() ? on_gpu : 6, launch = target.IsCuda() ? 6e6 : 6e4;
+  return launch + static_cast<double>(BytesMoved(step)) + static_cast<double>(Flops(step)) / flops_per_byte;
+}
+
 int64_t BytesSavedByEpilogue(const Step& step) {
   return std::holds_alternative<Chain>(step.work) ? BytesMoved(step) - OfAll(step.alternative, BytesMoved) : 0;
 }
@@ -69,6 +82,12 @@ int64_t Plan::LaunchesSavedByEpilogues() const {
     const auto* chain = std::get_if<Chain>(&step.work);
     return chain == nullptr ? 0 : std::ssize(chain->steps) - std::ssize(step.alternative);
   });
+}
+
+double Plan::Effort() const {
+  double effort = 0;
+  for (const Step& step : steps) effort += compiler::Effort(step, target);
+  return effort;
 }
 
 int64_t Plan::BytesSavedByEpilogues() const { return OfAll(steps, BytesSavedByEpilogue); }

@@ -14,6 +14,27 @@ bool Nest::RowsAreAdjacent() const {
   return votes > 0;
 }
 
+Nest KeepingWrites(const Nest& nest, absl::FunctionRef<bool(int)> keeps) {
+  std::vector<bool> is_needed(nest.nodes.size());
+  for (int i = static_cast<int>(nest.nodes.size()) - 1; i >= 0; --i) {
+    if (nest.nodes[i].kind == Node::Kind::kWrite) is_needed[i] = keeps(i);
+    if (!is_needed[i]) continue;
+    for (const int argument : nest.nodes[i].arguments) is_needed[argument] = true;
+  }
+  Nest rest = {nest.rows, nest.columns, {}};
+  std::vector<int> places(nest.nodes.size());
+  for (size_t i = 0; i < nest.nodes.size(); ++i) {
+    if (!is_needed[i]) continue;
+    places[i] = static_cast<int>(rest.nodes.size());
+    Node& node = rest.nodes.emplace_back(nest.nodes[i]);
+    for (int& argument : node.arguments) argument = places[argument];
+    if (node.kind != Node::Kind::kProduct) continue;
+    rest.products.push_back(nest.products[node.product]);
+    node.product = static_cast<int>(rest.products.size()) - 1;
+  }
+  return rest;
+}
+
 RowSchedule ScheduleRow(const Nest& nest) {
   const auto count = static_cast<int>(nest.nodes.size());
   const auto is_column_write = [](const Node& node) { return node.kind == Node::Kind::kWrite && !node.per_row; };

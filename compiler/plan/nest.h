@@ -1,5 +1,7 @@
 #pragma once
 
+#include <absl/functional/function_ref.h>
+
 #include <vector>
 
 #include "compiler/ir/instruction.h"
@@ -49,6 +51,9 @@ struct Nest {
   // Whether neighbouring rows are closer in memory than neighbouring columns.
   bool RowsAreAdjacent() const;
 };
+
+// Without the writes that `keeps` refuses, and all that only those need. It may be left with idle columns, or no nodes.
+Nest KeepingWrites(const Nest& nest, absl::FunctionRef<bool(int node)> keeps);
 
 // The order of work for a row: once[0], passes[0], once[1], ..., once.back(). Each lists nodes. A pass recomputes
 // what varies along the columns. Writes come as late as they can, so that a nest may overwrite what it reads.

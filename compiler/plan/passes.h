@@ -15,6 +15,10 @@ std::vector<Step> Schedule(std::vector<Task> tasks, const Target& target, std::v
 
 void SortAndDeduplicate(std::vector<int>& list);
 
+// Drops temporaries between their uses, and repeats the steps that wrote them, until about `arena_bytes` are enough or
+// nothing more can be dropped.
+void Rematerialize(Plan& plan, int64_t arena_bytes);
+
 // Gives a GPU's step a second implementation: a nest with products gets cuBLASLt and a plain nest, and a convolution
 // with few channels gets a direct kernel.
 void AddAlternatives(std::vector<Step>& steps, std::vector<Buffer>& buffers);

@@ -125,6 +125,16 @@ struct Step {
   const std::vector<Step>* InnerSteps() const;
 };
 
+// What a plan does to stay within a memory limit.
+struct Economies {
+  int parts = 1;  // Of the rank's samples.
+  bool cuts_scans = false;
+  int repeated_steps = 0;
+  // Beside the plan without a limit: its peak, and this one's effort as a share beyond that one's.
+  int64_t usual_bytes = 0;
+  double extra_effort = 0;
+};
+
 // One rank's compiled step. It names no device and holds no data.
 struct Plan {
   Target target;
@@ -135,6 +145,7 @@ struct Plan {
   std::vector<std::string> kernel_sources{};  // CUDA C++, each defining `kKernelName`.
   std::vector<std::string> layer_names{};
   std::vector<std::string> weights_without_gradient{};  // They have an optimizer, but do not affect the objective.
+  Economies economies{};
 
   // Kernels, library calls and collectives executed in one step, without alternatives or early stops.
   int64_t CountLaunches() const;
@@ -146,6 +157,7 @@ struct Plan {
   // products and convolutions. Both leave out alternatives.
   int64_t BytesMoved() const;
   int64_t Flops() const;
+  double Effort() const;
   // How many fewer launches and bytes a step takes if the alternative of every chain runs.
   int64_t LaunchesSavedByEpilogues() const;
   int64_t BytesSavedByEpilogues() const;
@@ -156,6 +168,8 @@ struct Plan {
 // For one run of a step.
 int64_t BytesMoved(const Step& step);
 int64_t Flops(const Step& step);
+// A rough measure of its time, as the bytes that the device could move meanwhile.
+double Effort(const Step& step, const Target& target);
 // By the alternative of a chain; 0 for any other step.
 int64_t BytesSavedByEpilogue(const Step& step);
 

@@ -23,19 +23,7 @@ void ReadTotalInstead(Nest& nest, int reduction, const View& total) {
 
 // Keeps what the other writes need. None if columns are left without a reduction.
 std::optional<Nest> WithoutWrites(const Nest& nest, const std::vector<int>& writes) {
-  std::vector<bool> is_needed(nest.nodes.size());
-  for (int i = static_cast<int>(nest.nodes.size()) - 1; i >= 0; --i) {
-    if (nest.nodes[i].kind == Node::Kind::kWrite) is_needed[i] = std::ranges::count(writes, i) == 0;
-    if (!is_needed[i]) continue;
-    for (const int argument : nest.nodes[i].arguments) is_needed[argument] = true;
-  }
-  Nest rest = {nest.rows, nest.columns, {}};
-  std::vector<int> places(nest.nodes.size());
-  for (size_t i = 0; i < nest.nodes.size(); ++i) {
-    if (!is_needed[i]) continue;
-    places[i] = static_cast<int>(rest.nodes.size());
-    for (int& argument : rest.nodes.emplace_back(nest.nodes[i]).arguments) argument = places[argument];
-  }
+  Nest rest = KeepingWrites(nest, [&](int write) { return std::ranges::count(writes, write) == 0; });
   if (std::ranges::count(rest.nodes, Node::Kind::kReduce, &Node::kind) > 0) return rest;
   rest.columns.clear();
   for (Node& node : rest.nodes) {

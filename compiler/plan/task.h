@@ -23,7 +23,7 @@ struct Task {
   bool may_narrow = false;        // Its result has a buffer to itself, which may hold bf16.
   bool is_recomputation = false;  // It repeats another task, for the sake of one nest.
   bool is_guarded = false;        // It is a copy with the arguments of a guarded `Node`.
-  bool stays_early = false;       // Many tasks wait for it, so it must not be fused into a late one.
+  bool stays_early = false;       // Many tasks wait for it, or it frees memory, so it must not join a late one.
   std::optional<int> row_axes{};  // Of the result of a dot that can fuse; the others are its columns.
   std::vector<Task> body{};       // Of a scan.
   std::vector<View> carried{};    // See `Loop`.

@@ -37,6 +37,7 @@ struct PredictorOptions {
   Precision precision = Precision::kFp32;
   bool deterministic = false, plain_kernels = false;  ///< As in `RunOptions`.
   double kernel_time_limit = RunOptions().kernel_time_limit;
+  std::optional<int64_t> memory_limit{};  ///< As in `RunOptions`.
 };
 
 /// Row-major. On a GPU the buffers may be in host or device memory, and all pending work on them must have finished.

@@ -69,6 +69,9 @@ struct RunOptions {
   bool plain_kernels = false;
   /// On a GPU, the seconds that a kernel may take when it first runs, before it counts as hung. 0 is no limit.
   double kernel_time_limit = 60;
+  /// The bytes that each rank may use for weights, optimizer state and a step. To stay within them, a step takes its
+  /// samples in parts, or computes activations again. By default 15/16 of the rank's share of the device.
+  std::optional<int64_t> memory_limit{};
 };
 
 /// This rank's part of a mini-batch: of P ranks, rank r holds the positions r, r + P, ... Samples are row-major.
@@ -133,6 +136,13 @@ class Session {
   /// One mini-batch of all ranks' own samples, which are first evened out among them. Each new total compiles a plan,
   /// and a total of 0 does nothing.
   void StepOnOwn(Mode mode, const OwnSamples& own);
+  /// The first half of a training step: adds the mini-batch's gradients to those since the last `Update`, and counts
+  /// towards the training pass. Batch normalization sees each mini-batch by itself.
+  void Accumulate(const Batch& batch);
+  /// The mean over all accumulated samples, before clipping and L2 terms. All ranks must ask together.
+  Tensor gradient(const std::string& weights_name) const;
+  /// The second half: one step of the optimizer by those means, which are then forgotten.
+  void Update();
   /// The means over the steps of this mode since the last call.
   PassResult FinishPass(Mode mode);
   /// Runs the trainer's `lbfgs` on the mean objective of these mini-batches, between two training passes. Its limits

@@ -26,6 +26,7 @@ class DeviceOptions(TypedDict, total=False):
         deterministic: On a GPU, picks algorithms by rule instead of by timing, so that a rerun is bit-identical.
         plain_kernels: On a GPU, uses only NVIDIA's basic library calls and weft's simplest kernels.
         kernel_time_limit: On a GPU, the seconds that a kernel may take when it first runs. 0 is no limit.
+        memory_limit: The bytes that each rank may use on its device. By default nearly all.
     """
 
     device: Literal["auto", "cpu", "cuda", "reference"]
@@ -35,6 +36,7 @@ class DeviceOptions(TypedDict, total=False):
     deterministic: bool
     plain_kernels: bool
     kernel_time_limit: float
+    memory_limit: int | None
 
 
 class SessionOptions(DeviceOptions, total=False):

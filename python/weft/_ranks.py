@@ -117,7 +117,7 @@ class Ranks:
         probes = samples[:: max(1, len(samples) // 16)]
         if self.native.disagreement(str(zlib.crc32(probes.tobytes()))) and self.rank == 0:
             message = f"the ranks have different samples, and each will use only 1 in {self.size} of its own; {hint}"
-            warnings.warn(message, stacklevel=3)
+            warnings.warn(message, stacklevel=4)
 
     def _shared_failure(self, call: str, failure: BaseException | None) -> BaseException | None:
         if interrupt.is_pending or isinstance(failure, KeyboardInterrupt):

@@ -77,7 +77,7 @@ class Session:
         self._names = DefaultNames(model)
         self._lock = threading.RLock()  # Reentrant for a signal handler that saves the weights.
         self._modes_under_way: set[Mode] = set()
-        self._has_compared_samples = self._ranks.size == 1
+        self._has_compared_samples = False
 
     @property
     def dims(self) -> Dims:
@@ -103,22 +103,44 @@ class Session:
         Every rank passes the whole mini-batch, and computes its own share. On one rank, contiguous arrays of the
         model's type are not copied. The arrays are free for reuse on return.
         """
-        ranks = self._ranks
         with self._lock:
             try:
                 native_mode = choose(_native.Mode, mode, "mode")
-                whole, *others = self._to_fields(samples, labels, responses, lengths)
+                fields = self._to_fields(samples, labels, responses, lengths)
             except Exception as failure:
-                ranks.meet("step", failure)
-            count, fields = len(whole), [whole, *others]
-            if ranks.size > 1:
-                ranks.meet(f"a {mode} step of {count} samples")
-                fields = [None if f is None else np.ascontiguousarray(f[ranks.rank :: ranks.size]) for f in fields]
-            if not self._has_compared_samples:
-                self._has_compared_samples = True
-                ranks.warn_if_different(whole, "pass every rank the whole mini-batch, or call step_on_own")
+                self._ranks.meet("step", failure)
+            shares = self._shares_of(fields, f"a {mode} step")
             self._modes_under_way.add(mode)
-            self._native.step(native_mode, count, *fields)
+            self._native.step(native_mode, len(fields[0]), *shares)
+
+    def accumulate(
+        self,
+        samples: ArrayLike,
+        *,
+        labels: ArrayLike | None = None,
+        responses: ArrayLike | None = None,
+        lengths: ArrayLike | None = None,
+    ) -> None:
+        """The first half of a training `step`: adds the mini-batch's gradients to those since the last `update`."""
+        with self._lock:
+            with self._ranks.preparing("accumulate()"):
+                fields = self._to_fields(samples, labels, responses, lengths)
+            shares = self._shares_of(fields, "accumulating the gradients")
+            self._modes_under_way.add("training")
+            self._native.accumulate((len(fields[0]), *shares))
+
+    def gradient(self, name: str) -> Floats:
+        """Of these weights: the mean over all accumulated samples, before clipping and L2 terms."""
+        with self._lock:
+            self._ranks.meet(f"gradient({name!r})")
+            tensor = self._native.gradient(name)
+        return tensor.values.reshape(tensor.dims).astype(self._dtype)
+
+    def update(self) -> None:
+        """The second half: one step of the optimizer by those means, which are then forgotten."""
+        with self._lock:
+            self._ranks.meet("update()")
+            self._native.update()
 
     def step_on_own(
         self,
@@ -227,6 +249,16 @@ class Session:
                 if not 0 <= rate < math.inf:
                     raise ValueError(f"the learning rate must be finite and not negative, but is {rate}")
             self._native.set_learning_rate(float(rate))
+
+    def _shares_of(self, fields: Sequence[Floats | None], call: str) -> Sequence[Floats | None]:
+        ranks, samples = self._ranks, fields[0]
+        if ranks.size == 1 or samples is None:
+            return fields
+        ranks.meet(f"{call} of {len(samples)} samples")
+        if not self._has_compared_samples:
+            self._has_compared_samples = True
+            ranks.warn_if_different(samples, "pass every rank the whole mini-batch, or call step_on_own")
+        return [None if field is None else np.ascontiguousarray(field[ranks.rank :: ranks.size]) for field in fields]
 
     def _to_fields(
         self, samples: ArrayLike, labels: ArrayLike | None, responses: ArrayLike | None, lengths: ArrayLike | None

@@ -112,6 +112,11 @@ class CommandLine {
   static inline const std::map<std::string, Precision> kPrecisions = {
       {"fp64", Precision::kFp32}, {"fp32", Precision::kFp32}, {"tf32", Precision::kTf32}, {"bf16", Precision::kBf16}};
 
+  // A lone letter is a power of two, as for Slurm.
+  static inline const std::map<std::string, double> kUnitsOfSize = {
+      {"b", 1},      {"k", 0x1p10},   {"kib", 0x1p10}, {"kb", 1e3},   {"m", 0x1p20},   {"mib", 0x1p20}, {"mb", 1e6},
+      {"g", 0x1p30}, {"gib", 0x1p30}, {"gb", 1e9},     {"t", 0x1p40}, {"tib", 0x1p40}, {"tb", 1e12}};
+
   // In the order of merging, which is LBANN's.
   static constexpr std::array kFileFlags = {std::pair{"file,--prototext", "The experiment"},
                                             std::pair{"--model", "A part of it, merged in this order: the model"},
@@ -151,6 +156,7 @@ class CommandLine {
       if (option->count() > 0) flags.push_back(name + "=" + option->results().back());
     }
     if (arguments_.run.deterministic) flags.emplace_back("--deterministic");
+    if (arguments_.run.memory_limit) flags.push_back("--memory_limit=" + std::to_string(*arguments_.run.memory_limit));
     if (arguments_.run.plain_kernels) flags.emplace_back("--plain_kernels");
     options.arguments.insert(options.arguments.begin(), flags.begin(), flags.end());
     if (!options.executable.empty()) return;
@@ -256,6 +262,12 @@ class CommandLine {
         ->check(CLI::IsMember(kPrecisions));
     sub.add_flag("--deterministic", arguments_.run.deterministic, "On a GPU, make reruns bit-identical");
     sub.add_flag("--plain_kernels", arguments_.run.plain_kernels, "On a GPU, use only the simplest kernels; slower");
+    sub.add_option_function<double>(
+           "--memory_limit", [this](double bytes) { arguments_.run.memory_limit = static_cast<int64_t>(bytes); },
+           "For each rank, as in 768MiB; a run's default is nearly all of the device")
+        ->type_name("SIZE")
+        ->transform(CLI::AsNumberWithUnit(kUnitsOfSize).description(""))
+        ->check(CLI::Range(1.0, 0x1p62).description(""));
     return sub;
   }
 

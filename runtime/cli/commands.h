@@ -33,6 +33,7 @@ struct ModelOptions {
 struct PlanOptions {
   compiler::Target target;
   int ranks = 1;
+  std::optional<int64_t> memory_limit{};
 };
 
 enum class PlanFormat { kText, kJson, kPasses, kKernels };

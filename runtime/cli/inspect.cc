@@ -5,6 +5,7 @@
 #include "base/spelling.h"
 #include "compiler/ir/text.h"
 #include "compiler/model/compile.h"
+#include "compiler/model/fit_memory.h"
 #include "compiler/model/training/optimizers.h"
 #include "proto/document.h"
 #include "runtime/cli/commands.h"
@@ -25,7 +26,17 @@ compiler::Request FirstStep(const Experiment& experiment, const Workload& worklo
   request.constant_values = [&](const compiler::WeightsInfo& weights) {
     return InitialValues(weights, SeedOf(experiment), DocumentOf(experiment).sources);
   };
+  request.memory_limit = options.memory_limit.value_or(compiler::kNoMemoryLimit);
   return request;
+}
+
+compiler::Plan CompileWithinLimit(const Experiment& experiment, const compiler::Request& request,
+                                  const compiler::Target& target, const compiler::PassObserver& observer = {}) {
+  compiler::Plan plan = compiler::Compile(experiment, request, target, observer);
+  compiler::CheckWithinLimit(plan, request.memory_limit);
+  if (const std::string economies = compiler::DescribeEconomies(plan, request.memory_limit); !economies.empty())
+    std::cerr << "notice: " << economies << "\n";
+  return plan;
 }
 
 // A slice into many equal pieces is shown once, with their number.
@@ -46,7 +57,7 @@ void CheckCommand(const Experiment& experiment, const PlanOptions& options) {
   CheckPythonMetrics(experiment);
   RefuseFutileRun(document, summary, workload);
   const compiler::Request request = FirstStep(experiment, workload, options);
-  const compiler::Plan plan = compiler::Compile(experiment, request, options.target);
+  const compiler::Plan plan = CompileWithinLimit(experiment, request, options.target);
 
   std::vector<TableRow> layers = {{"Layer", "Type", "Output"}}, weights = {{"Weights", "Shape", "Trained"}};
   for (const compiler::LayerInfo& layer : summary.layers)
@@ -81,7 +92,7 @@ void PlanCommand(const Experiment& experiment, const PlanOptions& options, PlanF
     };
   }
   const compiler::Plan plan =
-      compiler::Compile(experiment, FirstStep(experiment, Workload(experiment), options), options.target, observer);
+      CompileWithinLimit(experiment, FirstStep(experiment, Workload(experiment), options), options.target, observer);
   if (format == PlanFormat::kKernels) {
     std::cout << absl::StrJoin(plan.kernel_sources, "\n// ----\n\n");
   } else if (format == PlanFormat::kJson) {
@@ -97,6 +108,9 @@ void PlanCommand(const Experiment& experiment, const PlanOptions& options, PlanF
                                 {"fused_bytes_moved", plan.BytesMoved() - plan.BytesSavedByEpilogues()},
                                 {"flops", plan.Flops()},
                                 {"bytes_sent", plan.BytesSent({options.ranks})},
+                                {"parts", plan.economies.parts},
+                                {"repeated_operations", plan.economies.repeated_steps},
+                                {"extra_work", plan.economies.extra_effort},
                                 {"scan_lengths", scans}}
               << "\n";
   } else {

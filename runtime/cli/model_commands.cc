@@ -135,7 +135,8 @@ void PredictCommand(const Experiment& experiment, const ModelOptions& options, c
        run.precision.value_or(Precision::kFp32),
        run.deterministic,
        run.plain_kernels,
-       run.kernel_time_limit});
+       run.kernel_time_limit,
+       run.memory_limit});
   const bool writes_doubles = is_float64 || (raw.preprocessing.NeedsDoubles() && raw.preprocessing.of_responses);
   PredictionsFile file(options.output, predictor.outputs(), *raw.split.dataset, writes_doubles);
   in_double ? PredictDoubles(predictor, raw.split, batching, file)

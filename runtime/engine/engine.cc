@@ -74,7 +74,10 @@ Engine::Engine(Experiment experiment, DataDims data, RunOptions options,
   const auto start = std::chrono::steady_clock::now();
   backend_ = MakeBackend(options, *communicator_);
   start_up_time_ = std::chrono::steady_clock::now() - start;
-  communicator_->Agree([&] { InitializeState(); });
+  communicator_->Agree([&] {
+    memory_limit_ = MemoryLimitOf(options.memory_limit, *backend_, communicator_->mesh());
+    InitializeState();
+  });
 }
 
 void Engine::InitializeState() {
@@ -146,6 +149,8 @@ void Engine::StartFeeding(const LoadedPlan& plan, const Batch& batch) {
 }
 
 void Engine::Step(Mode mode, const Batch& batch, const Watched& watched) {
+  if (mode == Mode::kTraining && pending_samples_ > 0)
+    throw Error({}, "a training step cannot run while accumulated gradients wait").Hint("update the weights first");
   last_plan_ = &Prepare(PurposeOf(mode), mode, batch.size, watched);
   AgreeOnKernels();
   last_batch_size_ = batch.size;

@@ -12,6 +12,7 @@
 #include "compiler/model/structure/request.h"
 #include "proto/experiment_parts.h"
 #include "runtime/backends/backend.h"
+#include "runtime/engine/memory_check.h"
 #include "runtime/engine/state_visitor.h"
 
 namespace weft::runtime {
@@ -88,6 +89,11 @@ class Engine {
   void Step(Mode mode, const Batch& batch, const Watched& watched = {});
   // Adds a mini-batch to the training totals and the sums of gradients, and leaves the weights as they are.
   void Accumulate(const Batch& batch);
+  // A training step in two halves. The first may be repeated: it leaves the weights, and adds to the pending gradients.
+  void Defer(const Batch& batch);
+  void Update();
+  // Collective. The mean over the samples since the last update.
+  Tensor ReadPendingGradient(const compiler::WeightsInfo& weights);
   // For a training step that the host has taken.
   void CountTrainingStep() { ++training_steps_; }
   // Another step on the mini-batch that is on the device. Returns its plan.
@@ -180,6 +186,7 @@ class Engine {
   void UpdateMean();
   LoadedPlan CompileAndLoad(const compiler::Request& request);
   void VisitTotals(Mode mode, const StateVisitor& visit);
+  void ForgetPendingGradients();
   void StartFeeding(const LoadedPlan& plan, const Batch& batch);
 
   Experiment experiment_;
@@ -189,6 +196,8 @@ class Engine {
   uint64_t seed_;
   compiler::ModelSummary summary_;
   std::unique_ptr<Backend> backend_;
+  MemoryLimit memory_limit_;
+  std::set<Purpose> purposes_with_notice_;  // Of what the limit costs.
   std::chrono::steady_clock::duration start_up_time_{};
   std::ostream* warnings_;
   bool has_new_plans_ = false;              // Since the ranks last agreed on kernels. The same on all of them.
@@ -200,7 +209,7 @@ class Engine {
   bool has_trained_in_pass_ = false;  // An evaluation of L-BFGS is a training pass too, but no epoch.
   std::unique_ptr<Executable> take_mean_;
   bool mean_is_stale_ = false;
-  int64_t training_steps_ = 0;
+  int64_t training_steps_ = 0, pending_samples_ = 0;
   std::map<std::string, Variable> carried_;
   std::vector<double> first_rates_;
   std::map<Mode, int64_t> samples_in_pass_, steps_run_;

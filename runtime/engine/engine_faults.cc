@@ -17,6 +17,7 @@ std::optional<Engine::Fault> Engine::TakeFault() {
   const auto own = -static_cast<int64_t>(backend_->Read(compiler::Alarm())[0]);
   if (!communicator_->Any(own != 0, kAskForFaults)) return std::nullopt;
   backend_->Write(compiler::Alarm(), std::vector{0.0});
+  ForgetPendingGradients();
   std::vector<double> marks(communicator_->size());
   marks[communicator_->rank()] = static_cast<double>(own);
   communicator_->Sum(marks, kAskForFaults);

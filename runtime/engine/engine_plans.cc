@@ -3,6 +3,7 @@
 #include <absl/strings/str_cat.h>
 
 #include "compiler/model/compile.h"
+#include "compiler/model/fit_memory.h"
 #include "compiler/model/training/replicas.h"
 #include "runtime/engine/engine.h"
 #include "runtime/engine/memory_check.h"
@@ -55,12 +56,17 @@ compiler::Request Engine::RequestFor(const PlanKey& key) {
                 return backend_->Read(PartOf(weights.variable(), communicator_->mesh()));
               },
           .averaging_phase = phase,
-          .kfac_phase = kfac_phase};
+          .kfac_phase = kfac_phase,
+          .memory_limit = memory_limit_.bytes};
 }
 
 Engine::LoadedPlan Engine::CompileAndLoad(const compiler::Request& request) try {
   compiler::Plan plan = compiler::Compile(experiment_, request, backend_->target());
-  CheckPlanFits(plan, summary_, experiment_, *backend_);
+  CheckPlanFits(plan, summary_, experiment_, *backend_, memory_limit_);
+  const std::string economies = compiler::DescribeEconomies(plan, memory_limit_.bytes);
+  if (warnings_ != nullptr && !economies.empty() && purposes_with_notice_.insert(request.purpose).second)
+    *warnings_ << "notice: " << (compiler::Trains(request.purpose) ? "in training, " : "") << economies << "\n"
+               << std::flush;
   LoadedPlan loaded = {nullptr, plan.program.ConcreteReads(), plan.PeakBytes(), plan.BytesSent(request.mesh)};
   std::erase_if(loaded.inputs, [](const Variable& read) { return !read.name.starts_with(variable::Input("")); });
   for (const Variable& read : plan.program.reads) {
@@ -109,8 +115,7 @@ class Engine::ReplicaEdit final : public Executable {
 std::unique_ptr<Executable> Engine::Load(compiler::Program program) {
   has_new_plans_ = true;
   if (averaging_) program = compiler::OnReplicas(std::move(program));
-  auto loaded =
-      backend_->Load(compiler::CompileProgram(std::move(program), communicator_->mesh(), 1, backend_->target()));
+  auto loaded = backend_->Load(compiler::CompileProgram(program, communicator_->mesh(), 1, backend_->target()));
   if (!averaging_) return loaded;
   return std::make_unique<ReplicaEdit>(*this, std::move(loaded));
 }

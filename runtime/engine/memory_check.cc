@@ -4,6 +4,7 @@
 
 #include "base/host_memory.h"
 #include "base/spelling.h"
+#include "compiler/model/fit_memory.h"
 #include "proto/document.h"
 #include "runtime/engine/shards.h"
 
@@ -35,6 +36,14 @@ Error DoesNotFit(const char* subject, int64_t needed, int64_t left, std::vector<
 
 }  // namespace
 
+MemoryLimit MemoryLimitOf(std::optional<int64_t> given, const Backend& backend, const compiler::Mesh& mesh) {
+  if (given && *given < 1) throw Error({}, absl::StrCat("memory_limit is ", *given, ", below 1"));
+  if (given) return {*given, true};
+  const std::optional<Backend::Memory> gpu = backend.GpuMemory();
+  const int64_t size = gpu ? gpu->total : HostMemorySize() / mesh.ranks_per_node;
+  return {size - size / 16};  // The rest is for the libraries and the readers.
+}
+
 void CheckWeightsFit(const std::vector<compiler::WeightsInfo>& weights, const compiler::Mesh& mesh,
                      const Backend& backend) {
   std::vector<LargeTensor> tensors;
@@ -54,7 +63,8 @@ void CheckWeightsFit(const std::vector<compiler::WeightsInfo>& weights, const co
 }
 
 void CheckPlanFits(const compiler::Plan& plan, const compiler::ModelSummary& summary, const Experiment& experiment,
-                   const Backend& backend) {
+                   const Backend& backend, MemoryLimit limit) {
+  if (limit.is_given) compiler::CheckWithinLimit(plan, limit.bytes);
   const int64_t needed = backend.BytesToLoad(plan), left = MemoryLeft(backend);
   if (needed <= left) return;
   std::vector<int> writers(plan.buffers.size(), ir::kNoOrigin);
@@ -76,7 +86,7 @@ void CheckPlanFits(const compiler::Plan& plan, const compiler::ModelSummary& sum
     }
   }
   throw DoesNotFit("a step needs a further", needed, left, tensors)
-      .Hint("a smaller mini-batch, or more ranks, need less on each");
+      .Hint("a smaller mini-batch, more ranks or a lower --memory_limit need less on each");
 }
 
 }  // namespace weft::runtime

@@ -136,15 +136,16 @@ class Predictor::State {
     constexpr int64_t kSizeRatio = 8;
     PlansBySize plans;
     compiler::Canonicalize(program, backend_->target());
+    const runtime::MemoryLimit limit = runtime::MemoryLimitOf(options_.memory_limit, *backend_, {});
     for (int64_t size = options_.max_batch_size; plans.empty() || plans.begin()->first > 1;
          size = (size + kSizeRatio - 1) / kSizeRatio) {
-      compiler::Plan plan = compiler::CompileProgram(program, {}, size, backend_->target());
+      compiler::Plan plan = compiler::CompileProgram(program, {}, size, backend_->target(), {}, limit.bytes);
       LoadedPlan& loaded = plans[size] = {plan.program.ConcreteReads(), plan.program.ConcreteWrites(), nullptr};
       std::erase_if(loaded.inputs, [](const runtime::Variable& read) {
         return !read.name.starts_with(compiler::variable::Input(""));
       });
       for (const compiler::LayerInfo& layer : model_.inference().summary.layers) plan.layer_names.push_back(layer.name);
-      runtime::CheckPlanFits(plan, model_.inference().summary, model_.experiment(), *backend_);
+      runtime::CheckPlanFits(plan, model_.inference().summary, model_.experiment(), *backend_, limit);
       loaded.executable = backend_->Load(std::move(plan));
     }
     return plans;

@@ -47,7 +47,11 @@ class Session::State {
 
   void Step(Mode mode, const Batch& batch) {
     engine.Step(mode, Prepared(batch));
-    // Check after each step only on a single rank: with several, that would need a collective per step.
+    CheckHealthIfAlone();
+  }
+
+  // With several ranks, checking each step would take a collective.
+  void CheckHealthIfAlone() {
     if (engine.communicator().size() == 1 && engine.MayHaveFault()) CheckHealth();
   }
 
@@ -167,6 +171,21 @@ Session::~Session() = default;
 void Session::Step(Mode mode, const Batch& batch) { state_->Step(mode, batch); }
 
 void Session::StepOnOwn(Mode mode, const OwnSamples& own) { state_->StepOnOwn(mode, own); }
+
+void Session::Accumulate(const Batch& batch) {
+  state_->engine.Defer(state_->Prepared(batch));
+  state_->CheckHealthIfAlone();
+}
+
+Tensor Session::gradient(const std::string& weights_name) const {
+  state_->CheckHealth();
+  return state_->engine.ReadPendingGradient(state_->engine.WeightsNamed(weights_name));
+}
+
+void Session::Update() {
+  state_->engine.Update();
+  state_->CheckHealthIfAlone();
+}
 
 PassResult Session::FinishPass(Mode mode) {
   state_->CheckHealth();

@@ -309,5 +309,23 @@ TEST(Plans, AnyOrderThatTheDependencesAllowGivesTheSameBits) {
   }));
 }
 
+TEST(Plans, WithinAMemoryLimitMatchTheReferenceInAnyOrder) {
+  static int divided = 0, cut = 0, recomputed = 0;
+  EXPECT_TRUE(Holds([] {
+    compiler::Request request = RandomRequest(compiler::Purpose::kGradients);
+    if (Choose(8) == 0) request.data = SequenceData(34 + Choose(20));
+    const Experiment experiment = RandomModel(request.data.samples->front());
+    const Arrays want = RunOnce(experiment, request, Device::kReference);
+    const compiler::Plan usual = compiler::Compile(experiment, request, {});
+    request.memory_limit = usual.PeakBytes() - usual.arena_bytes * (1 + Choose(9)) / 10;
+    const compiler::Economies economies = compiler::Compile(experiment, request, {}).economies;
+    divided += economies.parts > 1 ? 1 : 0;
+    cut += economies.cuts_scans ? 1 : 0;
+    recomputed += economies.repeated_steps > 0 ? 1 : 0;
+    ExpectAllNear(RunOnce(experiment, request, Device::kCpu, /*reorders=*/true), want, 1e-4);
+  }));
+  EXPECT_THAT((std::array{divided, cut, recomputed}), ::testing::Each(::testing::Gt(0)));
+}
+
 }  // namespace
 }  // namespace weft::testing

@@ -115,7 +115,7 @@ class Float64Test(WeftTest):
         scaled = reader(ARCHIVE + "transforms { scale { scale: 0.1 } }")
         self.write_experiment(f"num_epochs: 1 {MODEL.replace('values_d', 'values')}", scaled)
         warnings = self.weft("check", "e.prototext", *FP64).stderr
-        self.assertIn("e.prototext:4: warning: the model is float64, but values keeps only", warnings)
+        self.assertIn("e.prototext:5: warning: the model is float64, but values keeps only", warnings)
         self.assertIn("e.prototext:1: warning: the model is float64, but scale keeps only", warnings)
 
     def test_lower_precision_is_refused(self):

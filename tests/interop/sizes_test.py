@@ -49,15 +49,17 @@ class GridTest(WeftTest):
         self.weft("train", "e.prototext", "--save_weights=w.safetensors")
 
     def expected(self, x):
-        first, last = (load_file("w.safetensors")[f"{name}_kernel"] for name in ["in", "y"])
+        tensors = load_file("w.safetensors")
+        first, last = (tensors[f"{name}_kernel"] for name in ["in", "y"])
+        first_bias, last_bias = (tensors[f"{name}_bias"].reshape(-1, 1, 1) for name in ["in", "y"])
         (x_mean, x_deviation), (t_mean, t_deviation) = (
             [f(each, (0, 2, 3), keepdims=True) for f in (np.mean, np.std)] for each in (self.x, self.t)
         )
         padded = np.pad((x - x_mean) / x_deviation, [(0, 0), (0, 0), (1, 1), (1, 1)])
-        inner = np.einsum("nchwij,ocij->nohw", sliding_window_view(padded, (3, 3), (2, 3)), first)
+        inner = np.einsum("nchwij,ocij->nohw", sliding_window_view(padded, (3, 3), (2, 3)), first) + first_bias
         coarse = sliding_window_view(inner, (2, 2), (2, 3))[:, :, ::2, ::2].max((4, 5))
         both = np.concatenate([inner, coarse.repeat(2, 2).repeat(2, 3)], 1)
-        return np.einsum("nchw,oc->nohw", both, last[:, :, 0, 0]) * t_deviation + t_mean
+        return (np.einsum("nchw,oc->nohw", both, last[:, :, 0, 0]) + last_bias) * t_deviation + t_mean
 
     def test_predictions_and_onnx_keep_the_statistics_of_each_channel(self):
         for shape in [(8, 6), (2, 8)]:
@@ -117,8 +119,8 @@ class FixedSizesTest(WeftTest):
             (chain(dense), [4, 4], [2, 8], "has weights for each entry"),
             (chain(flatten, "relu {}", dense), [4, 4], [2, 8], "has weights for each entry"),
             (chain("slice { slice_points: [3, 4] }"), [4, 2], [6, 2], 'Slice "y" has slice_points up to 4'),
-            (chain("slice { slice_points: [1, 3] }"), [4, 2], [6, 2], "it was trained on [4, 2], and now gets [6, 2]"),
-            (chain("reshape { dims: 8 }"), [4, 2], [6, 2], "cannot turn [6, 2]"),
+            (chain("slice { slice_points: [1, 3] }"), [4, 2], [6, 2], "it was trained on [4,2], and now gets [6,2]"),
+            (chain("reshape { dims: 8 }"), [4, 2], [6, 2], "cannot turn [6,2]"),
             (chain("reshape { dims: [-1, 4] }"), [1, 4, 4], [1, 8, 8], "would mix axes"),
             (chain("reshape { dims: [4, 4] }"), [1, 4, 4], [1, 2, 8], "would mix axes"),
             (chain("reshape { dims: [1, -1, 4] }"), [16], [64], "cannot tell which axes"),

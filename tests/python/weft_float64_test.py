@@ -71,7 +71,7 @@ class SizesTest(unittest.TestCase):
             new, (a, b) = RANDOM.normal(size=shape), factor * weights["y_kernel"].ravel()
             z = (new.reshape(2, 1, -1) - x.mean()) / x.std()
             assert_allclose(predictor.predict(new), a * z[..., :-1] + b * z[..., 1:], atol=1e-5)
-        with self.assertRaisesRegex(ValueError, r"(?s)needs \(N, 1, 4\).*trained on \[1, 4\]"):
+        with self.assertRaisesRegex(ValueError, r"(?s)needs \(N, 1, 4\).*trained on \[1,4\]"):
             predictor.predict(np.zeros((2, 3, 9)))
 
         session = weft.Session(model, weft.Dims((1, 9), responses=(1, 8)), optimizer=sgd())

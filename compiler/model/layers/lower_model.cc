@@ -6,6 +6,7 @@
 #include "compiler/autodiff/excerpt.h"
 #include "compiler/model/layers/check_model.h"
 #include "compiler/model/layers/external.h"
+#include "compiler/model/layers/idle_hints.h"
 #include "compiler/model/layers/marks.h"
 #include "compiler/model/layers/settle_rows.h"
 #include "compiler/model/structure/averaging.h"
@@ -129,6 +130,7 @@ class ModelLowering {
     WarnOfStandardizedDerivatives();
     summary_.weights = weights_.all();
     summary_.order = graph_.order();
+    std::ranges::move(NoticesOfIdleHints(summary_, document_.sources), std::back_inserter(summary_.warnings));
     MarkWeights(callbacks_, effects_, summary_);
     Program forward = program_.Finish();
     forward.function = RemoveMarks(forward.function);

@@ -44,8 +44,9 @@ struct KfacReader {
     constexpr double kDefault = 3e-2;
     const std::vector<double> numbers = Numbers(text);
     if (numbers.empty()) return {kDefault, kDefault};
-    if (!(numbers.size() == 1 && numbers[0] >= 0) && !(numbers.size() == 2 && numbers[0] > 0 && numbers[1] > 0))
-      throw Fail(field, "a number of 0 or more, or a first and a last one above 0", text);
+    const bool is_valid =
+        numbers.size() == 1 ? numbers[0] >= 0 : numbers.size() == 2 && numbers[0] > 0 && numbers[1] > 0;
+    if (!is_valid) throw Fail(field, "a number of 0 or more, or a first and a last one above 0", text);
     return {numbers.front(), numbers.back()};
   }
 

@@ -58,6 +58,7 @@ struct WeightsInfo {
   Variable gradient_sum() const {
     return Uncarried({variable::GradientSum(name), {ir::DType::kF64, type.dims}, layout});
   }
+  Variable pending_gradient() const { return Uncarried({variable::PendingGradient(name), type, layout}); }
   bool IsTrained() const { return optimizer != nullptr && !frozen; }
   bool FollowsGradients() const { return (optimizer != nullptr || own_rate) && !frozen; }
   bool IsTrainedAfter(int64_t steps) const { return IsTrained() && (!turns || turns->IsFree(steps)); }

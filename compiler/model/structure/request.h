@@ -32,12 +32,18 @@ enum class Purpose {
   kObjective,   // Writes the mini-batch's objective, and changes nothing else.
   kGradients,   // Writes the objective and its gradients, and changes nothing else.
   kAccumulate,  // Adds to the totals and to the sums of gradients, for an objective over several mini-batches.
+  kDefer,       // Trains, but only adds the gradients to the pending ones.
+  kUpdate,      // Updates the weights by the mean of the pending gradients. It has no samples.
   kPredict,     // Only for lowering: skips the objective, the metrics and all that needs a field which the data lacks.
 };
 
+constexpr bool Trains(Purpose purpose) {
+  return purpose == Purpose::kTrain || purpose == Purpose::kDefer || purpose == Purpose::kUpdate;
+}
+
 // Whether the step's objective and state are watched for NaNs and infinities. A tournament lets such a model lose.
 constexpr bool IsGuarded(Purpose purpose, Mode mode) {
-  return (purpose == Purpose::kTrain || purpose == Purpose::kEvaluate) && mode != Mode::kTournament;
+  return (Trains(purpose) || purpose == Purpose::kEvaluate) && mode != Mode::kTournament;
 }
 
 // What a training step does under K-FAC.
@@ -46,6 +52,8 @@ struct KfacPhase {
 
   auto operator<=>(const KfacPhase&) const = default;
 };
+
+inline constexpr int64_t kNoMemoryLimit = INT64_MAX;
 
 // Which step to compile.
 struct Request {
@@ -65,6 +73,7 @@ struct Request {
   bool knows_mesh = true;  // Otherwise the model is only examined, and no setting can have the wrong number of ranks.
   std::optional<int> averaging_phase{};  // See `Averaging`. By default the one that sends the most.
   KfacPhase kfac_phase{};
+  int64_t memory_limit = kNoMemoryLimit;  // For the peak. If no plan is within it, the smallest is given.
 };
 
 }  // namespace weft::compiler

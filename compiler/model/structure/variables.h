@@ -56,6 +56,9 @@ inline std::string Gradient(const std::string& weights) { return "gradient/" + w
 // Over the samples of the last `SummedBatches` mini-batches. Setting that to 0 starts new sums.
 inline std::string GradientSum(const std::string& weights) { return "gradient_sum/" + weights; }
 inline Variable SummedBatches() { return Uncarried({"summed_batches", {ir::DType::kF64, {}}}); }
+// Over the samples since the last update, of which `PendingCounts` has the number, and then that of their mini-batches.
+inline std::string PendingGradient(const std::string& weights) { return "pending_gradient/" + weights; }
+inline Variable PendingCounts() { return Uncarried({"pending_counts", {ir::DType::kF64, {2}}}); }
 inline std::string KeptGradient(const std::string& weights, int callback) {
   return "kept_gradient/" + std::to_string(callback) + "/" + weights;
 }

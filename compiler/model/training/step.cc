@@ -38,6 +38,21 @@ class StepBuilder {
     if (IsGuarded(purpose, request_.mode))
       program_.Write(variable::Mark(request_.mode),
                      program_.Read(variable::Mark(request_.mode)) + static_cast<double>(variable::kMarkStride));
+    if (purpose == Purpose::kUpdate) {
+      UpdateByPendingGradients();
+    } else {
+      RunOnSamples();
+    }
+    Program program = program_.Finish();
+    if (IsGuarded(purpose, request_.mode)) Guard(program.writes);
+    return {std::move(program), std::move(without_gradient_)};
+  }
+
+ private:
+  const lbann_data::Model& model() const { return document_.root.model(); }
+
+  void RunOnSamples() {
+    const Purpose purpose = request_.purpose;
     const Values results = RunForwardAndBackward();
     program_.builder().set_origin(kNoOrigin);
     if (purpose == Purpose::kTrain) {
@@ -47,18 +62,19 @@ class StepBuilder {
       if (const auto kfac = KfacSettings::Read(document_))
         EmitKfac(*kfac, request_.kfac_phase, lowered_, probed_, {program_, weights_, gradients_, rates_});
     }
+    if (purpose == Purpose::kDefer) AddToPendingGradients();
     const Value penalty = ApplyL2Terms();
     for (size_t i = total_count_; i < results.size(); ++i) {
       // Only training may change the weights, and only a pass's steps count; kept outputs are always written.
       const Variable& written = forward_.writes[i];
       if (probed_.contains(written.name)) continue;
       const bool is_step = purpose == Purpose::kEvaluate && !written.name.starts_with(variable::Weights(""));
-      if (purpose == Purpose::kTrain || is_step || written.name.starts_with(variable::kOutputs))
+      if (Trains(purpose) || is_step || written.name.starts_with(variable::kOutputs))
         program_.Write(written, results[i]);
       if (BatchAxis(written.type.dims)) CountNotFinite(results[i]);
     }
 
-    if (purpose == Purpose::kTrain || purpose == Purpose::kEvaluate || purpose == Purpose::kAccumulate) {
+    if (Trains(purpose) || purpose == Purpose::kEvaluate || purpose == Purpose::kAccumulate) {
       AddToTotals(results, penalty);
       KeepReports();
     } else {
@@ -71,13 +87,40 @@ class StepBuilder {
       if (gradients_[i]) program_.Write(variable::Gradient(weights_[i].name), gradients_[i]);
     }
     if (request_.checks_finite) FinishCount();
-    Program program = program_.Finish();
-    if (IsGuarded(purpose, request_.mode)) Guard(program.writes);
-    return {std::move(program), std::move(without_gradient_)};
   }
 
- private:
-  const lbann_data::Model& model() const { return document_.root.model(); }
+  Value PendingCount(int index) {
+    return Reshape(Split(program_.Read(variable::PendingCounts()), 0, {1, 1})[index], {});
+  }
+  Value PendingSamples() { return PendingCount(0); }
+  Value PendingBatches() { return PendingCount(1); }
+
+  void AddToPendingGradients() {
+    for (size_t i = 0; i < weights_.size(); ++i) {
+      if (!gradients_[i]) continue;
+      const Variable sum = weights_[i].pending_gradient();
+      program_.Write(
+          sum, Where(PendingSamples() > 0, program_.Read(sum)) + Cast(batch_size_, sum.type.dtype) * gradients_[i]);
+    }
+    program_.Write(variable::PendingCounts(),
+                   Concatenate({Reshape(PendingSamples() + batch_size_, {1}), Reshape(PendingBatches() + 1, {1})}, 0));
+  }
+
+  void UpdateByPendingGradients() {
+    for (size_t i = 0; i < weights_.size(); ++i) {
+      if (!weights_[i].FollowsGradients()) continue;
+      const Value mean = program_.Read(weights_[i].pending_gradient()) / Cast(PendingSamples(), weights_[i].type.dtype);
+      if (weights_[i].own_rate) {
+        program_.Write(weights_[i].variable(), program_.Read(weights_[i].variable()) - *weights_[i].own_rate * mean);
+      } else {
+        gradients_[i] = mean;
+      }
+    }
+    ReadRates();
+    FollowCallbacks();
+    ApplyL2Terms();
+    Update();
+  }
 
   // A gradient that is not finite shows in what the optimizer makes of it.
   void Guard(std::vector<Variable>& writes) const {
@@ -94,8 +137,7 @@ class StepBuilder {
 
   bool NeedsGradient(size_t index) const {
     if (request_.purpose == Purpose::kGradients) return weights_[index].IsTrained();
-    return (request_.purpose == Purpose::kTrain || request_.purpose == Purpose::kAccumulate) &&
-           weights_[index].FollowsGradients();
+    return (Trains(request_.purpose) || request_.purpose == Purpose::kAccumulate) && weights_[index].FollowsGradients();
   }
 
   Values RunForwardAndBackward() {
@@ -108,6 +150,9 @@ class StepBuilder {
     for (const Variable& read : forward_.reads) {
       const bool is_signal = read.name.starts_with(variable::kErrorSignals);
       arguments.push_back(is_signal ? program_.builder().Constant(read.type, 0) : program_.Read(read));
+      // The step count stands still until the update, so each mini-batch draws from a seed of its own.
+      if (request_.purpose == Purpose::kDefer && read.name == variable::Seed().name)
+        arguments.back() = arguments.back() + Cast(0x1p32 * PendingBatches(), read.type.dtype);
       wanted.push_back(is_signal || trained.contains(read.name));
     }
     const Derivative derivative = Differentiate(forward_.function, arguments, wanted, 1 / batch_size_);

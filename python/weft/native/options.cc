@@ -38,7 +38,8 @@ void BindOptions(nb::module_& module) {
       .def_rw("global_statistics", &RunOptions::global_statistics)
       .def_rw("use_data_store", &RunOptions::use_data_store)
       .def_rw("plain_kernels", &RunOptions::plain_kernels)
-      .def_rw("kernel_time_limit", &RunOptions::kernel_time_limit);
+      .def_rw("kernel_time_limit", &RunOptions::kernel_time_limit)
+      .def_rw("memory_limit", &RunOptions::memory_limit);
 }
 
 }  // namespace weft::python

@@ -70,7 +70,8 @@ void BindPredictor(nb::module_& module) {
                                        .precision = run.precision.value_or(Precision::kFp32),
                                        .deterministic = run.deterministic,
                                        .plain_kernels = run.plain_kernels,
-                                       .kernel_time_limit = run.kernel_time_limit});
+                                       .kernel_time_limit = run.kernel_time_limit,
+                                       .memory_limit = run.memory_limit});
           },
           WithoutGil())
       // Copies, since `set_weights` may replace what these refer to.

@@ -39,13 +39,21 @@ void DefineStep(nb::class_<Session>& type, const char* name, void (Session::*ste
 using BatchArrays = std::tuple<int64_t, FloatsOrDoubles, std::optional<FloatsOrDoubles>, std::optional<FloatsOrDoubles>,
                                std::optional<Floats>>;
 
+Batch BatchOf(const BatchArrays& arrays) {
+  const auto& [size, samples, labels, responses, lengths] = arrays;
+  return FieldsOf<Batch>(size, samples, labels.value_or(FloatsOrDoubles()), responses.value_or(FloatsOrDoubles()),
+                         lengths.value_or(Floats()));
+}
+
+void AccumulateOn(Session& session, const BatchArrays& arrays) {
+  const Batch batch = BatchOf(arrays);
+  const nb::gil_scoped_release release;
+  session.Accumulate(batch);
+}
+
 LbfgsResult MinimizeOn(Session& session, const std::vector<BatchArrays>& arrays) {
-  std::vector<Batch> batches;
-  batches.reserve(arrays.size());
-  for (const auto& [size, samples, labels, responses, lengths] : arrays) {
-    batches.push_back(FieldsOf<Batch>(size, samples, labels.value_or(FloatsOrDoubles()),
-                                      responses.value_or(FloatsOrDoubles()), lengths.value_or(Floats())));
-  }
+  std::vector<Batch> batches(arrays.size());
+  std::ranges::transform(arrays, batches.begin(), BatchOf);
   const nb::gil_scoped_release release;
   return session.Minimize(batches);
 }
@@ -85,6 +93,9 @@ void BindSession(nb::module_& module) {
   session.def(nb::init<const Experiment&, const DataDims&, const RunOptions&>(), WithoutGil())
       .def("finish_pass", &Session::FinishPass, WithoutGil())
       .def("minimize", MinimizeOn)
+      .def("accumulate", AccumulateOn)
+      .def("gradient", &Session::gradient, WithoutGil())
+      .def("update", &Session::Update, WithoutGil())
       .def("weights_names", &Session::weights_names)
       .def("weights", &Session::weights, WithoutGil())
       .def("set_weights", &Session::set_weights, WithoutGil())

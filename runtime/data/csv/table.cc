@@ -69,7 +69,12 @@ CsvTable::CsvTable(const ReaderSpec& spec) : spec_(spec), file_(ReadAsText(spec)
   width_ = FindUsualWidth(*rows_).cells;
   written_width_ = FindUsualWidth(*rows_, /*counts_empty_ends=*/true).cells;
   if (width_ == 0) throw Fault("has no rows");
-  if (spec.params.has_header() || spec.params.has_columns()) FindHeader();
+  // A table of points has only numbers, so a row without any can only be its header.
+  const auto is_number = [](std::string_view cell) { return ParseCsvNumber(cell).has_value(); };
+  CsvRows first = *rows_;
+  const bool names_coordinates =
+      spec.params.has_points() && first.Next() && std::ranges::none_of(first.cells(), is_number);
+  if (spec.params.has_header() || spec.params.has_columns() || names_coordinates) FindHeader();
 }
 
 // The header is the first row as wide as the table with no empty cell, except perhaps in the first column.

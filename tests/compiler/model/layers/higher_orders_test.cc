@@ -63,11 +63,13 @@ Numbers GradientsOf(const Case& row, Device device) {
 
 void ExpectNextOrderToMatch(const Case& row, std::initializer_list<Device> devices) {
   constexpr double kStep = 1e-6;
-  const Numbers ahead = GradientsOf(Moved(row, kStep), Device::kReference);
-  Numbers slopes = GradientsOf(Moved(row, -kStep), Device::kReference);
+  const auto at = [&](int steps) { return GradientsOf(Moved(row, steps * kStep), Device::kReference); };
+  // Of fourth order, since the sine of a reciprocal curves too much for two points.
+  const Numbers far_ahead = at(2), ahead = at(1), behind = at(-1), far_behind = at(-2);
+  Numbers slopes(ahead.size());
   double largest = 0;
   for (size_t i = 0; i < slopes.size(); ++i) {
-    slopes[i] = (ahead[i] - slopes[i]) / (2 * kStep);
+    slopes[i] = (8 * (ahead[i] - behind[i]) - (far_ahead[i] - far_behind[i])) / (12 * kStep);
     largest = std::max(largest, std::abs(ahead[i]));
   }
   for (const Device device : devices) {

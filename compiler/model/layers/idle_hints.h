@@ -1,0 +1,11 @@
+#pragma once
+
+#include "compiler/model/structure/model_summary.h"
+#include "proto/document.h"
+
+namespace weft::compiler {
+
+// One notice for each kind of placement setting that some layers have, but that has no effect on them.
+std::vector<std::string> NoticesOfIdleHints(const ModelSummary& summary, const proto::SourceMap& sources);
+
+}  // namespace weft::compiler
