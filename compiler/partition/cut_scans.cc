@@ -60,6 +60,9 @@ class ScanCutter {
       const int own_axis = AxisWith(labels->operands[i], labels->results[axis]);
       if (own_axis != kWhole) operands[i] = PieceOf(source.operands[i], own_axis, stretch, depth + 1);
     }
+    // Equal broadcasts would be merged, and their gradients then be added up before they are reduced.
+    if (source.Is(Opcode::kBroadcast) && IsFloat(operands[0].dtype()))
+      operands[0] = Apply(ScalarOp::kMark, {operands[0], static_cast<double>(stretch)});
     Type type = function.type(value);
     type.dims[axis] = lengths_[stretch];
     rewriter_.target().set_origin(source.origin);

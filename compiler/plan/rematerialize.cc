@@ -90,17 +90,24 @@ class Rematerializer {
       return IsTemporary(source) && FirstFrom(uses_[source].writers, step) != kNever;
     };
     if (!recipe || std::ranges::any_of(recipe->readings, is_unfinished)) return;
+    std::vector<int> sources;
+    for (const auto& [source, step] : recipe->readings) {
+      if (IsTemporary(source)) sources.push_back(source);
+    }
+    SortAndDeduplicate(sources);
+    // What was written piece by piece would need the sources of all pieces at once.
+    int64_t bytes_of_sources = 0;
+    for (const int source : sources) bytes_of_sources += BytesOf(source);
+    if (uses_[buffer].writers.size() > 2 && bytes_of_sources > 2 * BytesOf(buffer)) return;
+
     Temporary& own = all_[buffer];
+    own.sources = std::move(sources);
     for (const Step& step : recipe->steps) own.effort += Effort(step, plan_.target);
     own.repeatable_until = kNever;
     for (const auto& [source, step] : recipe->readings) {
-      if (IsTemporary(source)) {
-        own.sources.push_back(source);
-      } else {
+      if (!IsTemporary(source))
         own.repeatable_until = std::min(own.repeatable_until, FirstFrom(uses_[source].writers, step));
-      }
     }
-    SortAndDeduplicate(own.sources);
     for (const int source : own.sources) {
       Temporary& other = all_[source];
       other.products.push_back(buffer);

@@ -45,10 +45,6 @@ Network Residual(int64_t batch_size, bool couples_samples) {
           }};
 }
 
-Network LongSeries() {
-  return {{150, 2}, 1, [](Layer x) { return Gru(Lstm(x, {.hidden_size = 8}), {.hidden_size = 4}); }};
-}
-
 class MemoryLimit : public DeviceTest {
  protected:
   static compiler::Target Target() {
@@ -80,18 +76,21 @@ TEST_P(MemoryLimit, IsMetByPartsOfTheMiniBatch) {
   EXPECT_GT(ExpectSameResultsInLeast(wide).parts, 1);
 }
 
+TEST_P(MemoryLimit, IsMetInsideARecurrence) {
+  const Network series = {{70, 2}, 1, [](Layer x) { return Gru(Lstm(x, {.hidden_size = 16}), {.hidden_size = 8}); }};
+  const compiler::Plan smallest = series.PlanWithin(1, {});
+  EXPECT_TRUE(smallest.economies.cuts_scans);
+  EXPECT_GT(smallest.economies.repeated_steps, 0);
+  ExpectSameResultsInLeast(series);
+}
+
 INSTANTIATE_TEST_SUITE_P(Plans, MemoryLimit, ::testing::ValuesIn(kOptimizedDevices),
                          ::testing::PrintToStringParamName());
 
-TEST(MemoryLimits, AreMetInsideARecurrence) {
-  const compiler::Plan usual = LongSeries().PlanWithin(compiler::kNoMemoryLimit, {});
-  const int64_t limit = usual.PeakBytes() - usual.arena_bytes / 2;
-  const compiler::Plan halved = LongSeries().PlanWithin(limit, {});
-  EXPECT_LE(halved.PeakBytes(), limit);
-  EXPECT_TRUE(halved.economies.cuts_scans);
-  const Experiment experiment = LongSeries().ToExperiment();
-  ExpectSameRun(Train(experiment, {.device = Device::kCpu, .threads = 1, .memory_limit = limit}, kQuiet),
-                Train(experiment, {.device = Device::kReference}, kQuiet), 1e-4);
+TEST(MemoryLimits, LeaveLittleOfALongRecurrenceButItsOutputs) {
+  constexpr int64_t kSteps = 4096, kWidth = 32;
+  const Network lstm = {{kSteps, 2}, 1, [](Layer x) { return Lstm(x, {.hidden_size = kWidth}); }};
+  EXPECT_LT(lstm.PlanWithin(1, {}).arena_bytes, 3 * kSteps * kWidth * int64_t{sizeof(float)});
 }
 
 TEST(MemoryLimits, ChangeNoBitByRecomputing) {
