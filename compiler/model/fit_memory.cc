@@ -121,18 +121,19 @@ Plan FitInMemory(Drafter draft, int64_t limit) {
   return usual.PeakBytes() <= limit ? std::move(usual) : Search(draft, limit, std::move(usual)).Run();
 }
 
-void CheckWithinLimit(const Plan& plan, int64_t limit) {
-  const int64_t least = plan.PeakBytes(), state = least - plan.arena_bytes;
+void CheckWithinLimit(const Plan& plan, int64_t limit, const std::string& step, int64_t held_by_others) {
+  const int64_t least = plan.PeakBytes() + held_by_others;
   if (least <= limit) return;
-  throw Error({}, absl::StrCat("a step cannot run within the memory limit of ", FormatBytes(limit),
-                               "; the least that would do is ", DivideUp(least, kMiB), "MiB"))
-      .Note({}, absl::StrCat(FormatBytes(state), " of that are weights, optimizer state and data, and ",
+  const std::string as_flag =
+      least > 16 * kMiB ? absl::StrCat(DivideUp(least, kMiB), "MiB") : absl::StrCat(DivideUp(least, 1024), "KiB");
+  throw Error({}, absl::StrCat(step, " cannot run within the memory limit of ", FormatBytes(limit),
+                               "; the least that would do is ", as_flag))
+      .Note({}, absl::StrCat(FormatBytes(least - plan.arena_bytes), " of that are weights, their state and data, and ",
                              FormatBytes(plan.arena_bytes), " are temporaries"))
-      .Hint(state > plan.arena_bytes ? "sharded weights need less on each rank"
-                                     : "a smaller mini-batch, or more ranks, need less on each");
+      .Hint("smaller batches need less, and so do more ranks, above all if the weights are sharded");
 }
 
-std::string DescribeEconomies(const Plan& plan, int64_t limit) {
+std::string DescribeEconomies(const Plan& plan, int64_t limit, const std::string& step) {
   const Economies& economies = plan.economies;
   std::vector<std::string> measures;
   if (economies.parts > 1) measures.push_back(absl::StrCat("takes a rank's samples in ", economies.parts, " parts"));
@@ -140,8 +141,8 @@ std::string DescribeEconomies(const Plan& plan, int64_t limit) {
   if (economies.repeated_steps > 0)
     measures.push_back(absl::StrCat("repeats ", Counted(economies.repeated_steps, "operation")));
   if (measures.empty()) return "";
-  return absl::StrFormat("to fit in %s instead of %s, a step %s, which is about %.0f%% more work", FormatBytes(limit),
-                         FormatBytes(economies.usual_bytes), absl::StrJoin(measures, " and "),
+  return absl::StrFormat("to fit in %s instead of %s, %s %s, which is about %.0f%% more work", FormatBytes(limit),
+                         FormatBytes(economies.usual_bytes), step, absl::StrJoin(measures, " and "),
                          100 * std::max(economies.extra_effort, 0.01));
 }
 

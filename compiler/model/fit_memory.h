@@ -23,10 +23,12 @@ using Drafter = absl::FunctionRef<std::optional<Draft>(const StepDivision&)>;
 // The usual plan if it is within the limit. Otherwise the cheapest that is, or failing that the smallest.
 Plan FitInMemory(Drafter draft, int64_t limit);
 
-// Throws `Error`, with the least limit that would do, for a plan that exceeds this one.
-void CheckWithinLimit(const Plan& plan, int64_t limit);
+// In these, `step` is what to call the plan, as in "a test step".
+
+// Throws `Error`, with the least limit that would do, if the plan and what other plans hold exceed this one.
+void CheckWithinLimit(const Plan& plan, int64_t limit, const std::string& step, int64_t held_by_others = 0);
 
 // What was done to fit the limit, and what that costs. Empty if nothing was.
-std::string DescribeEconomies(const Plan& plan, int64_t limit);
+std::string DescribeEconomies(const Plan& plan, int64_t limit, const std::string& step);
 
 }  // namespace weft::compiler

@@ -92,6 +92,8 @@ def to_native_options(options: Mapping[str, Any], allowed: Any) -> _native.RunOp
             continue
         if keyword == "threads" and isinstance(value, int) and value < 1:
             raise ValueError(f"threads is {value}, below 1")
+        if keyword == "memory_limit" and isinstance(value, bool | float | str):
+            raise TypeError(f"memory_limit is {value!r}, but must be a whole number of bytes, such as 768 * 2**20")
         choices = {"device": _native.Device, "precision": _native.Precision}.get(keyword)
         try:
             setattr(native, keyword, choose(choices, value, keyword) if choices else value)

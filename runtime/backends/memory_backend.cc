@@ -40,7 +40,8 @@ std::byte* MemoryBackend::AddressOf(const Variable& variable) {
 
 int64_t MemoryBackend::BytesToLoad(const compiler::Plan& plan) const {
   using Kind = compiler::Buffer::Kind;
-  int64_t bytes = plan.arena_bytes > arena_bytes_ ? plan.arena_bytes : 0;
+  const int64_t freed = arena_.use_count() == 1 ? arena_bytes_ : 0;
+  int64_t bytes = plan.arena_bytes > arena_bytes_ ? plan.arena_bytes - freed : 0;
   for (const compiler::Buffer& buffer : plan.buffers) {
     const bool is_new =
         buffer.kind == Kind::kVariable && !variables_.contains(std::pair(buffer.name, buffer.type.bytes()));
@@ -52,6 +53,7 @@ int64_t MemoryBackend::BytesToLoad(const compiler::Plan& plan) const {
 Addresses MemoryBackend::Place(const compiler::Plan& plan) {
   using Kind = compiler::Buffer::Kind;
   if (plan.arena_bytes > arena_bytes_) {
+    arena_.reset(), arena_bytes_ = 0;  // First, so that the two need not fit side by side.
     arena_ = Allocate(plan.arena_bytes);
     arena_bytes_ = plan.arena_bytes;
   }

@@ -263,11 +263,15 @@ class CommandLine {
     sub.add_flag("--deterministic", arguments_.run.deterministic, "On a GPU, make reruns bit-identical");
     sub.add_flag("--plain_kernels", arguments_.run.plain_kernels, "On a GPU, use only the simplest kernels; slower");
     sub.add_option_function<double>(
-           "--memory_limit", [this](double bytes) { arguments_.run.memory_limit = static_cast<int64_t>(bytes); },
+           "--memory_limit",
+           [this](double bytes) {
+             const bool is_size = bytes >= 1 && bytes <= 0x1p62;
+             if (!is_size) throw CLI::ValidationError("--memory_limit", "expected a size such as 768MiB");
+             arguments_.run.memory_limit = static_cast<int64_t>(bytes);
+           },
            "For each rank, as in 768MiB; a run's default is nearly all of the device")
         ->type_name("SIZE")
-        ->transform(CLI::AsNumberWithUnit(kUnitsOfSize).description(""))
-        ->check(CLI::Range(1.0, 0x1p62).description(""));
+        ->transform(CLI::AsNumberWithUnit(kUnitsOfSize).description(""));
     return sub;
   }
 

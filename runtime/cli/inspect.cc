@@ -33,8 +33,9 @@ compiler::Request FirstStep(const Experiment& experiment, const Workload& worklo
 compiler::Plan CompileWithinLimit(const Experiment& experiment, const compiler::Request& request,
                                   const compiler::Target& target, const compiler::PassObserver& observer = {}) {
   compiler::Plan plan = compiler::Compile(experiment, request, target, observer);
-  compiler::CheckWithinLimit(plan, request.memory_limit);
-  if (const std::string economies = compiler::DescribeEconomies(plan, request.memory_limit); !economies.empty())
+  const std::string step = absl::StrCat("a ", NameOf(request.mode), " step");
+  compiler::CheckWithinLimit(plan, request.memory_limit, step);
+  if (const std::string economies = compiler::DescribeEconomies(plan, request.memory_limit, step); !economies.empty())
     std::cerr << "notice: " << economies << "\n";
   return plan;
 }

@@ -70,7 +70,8 @@ PlanOptions PlanOptionsOf(const Experiment& experiment, const Arguments& argumen
   target.has_fused_attention = !arguments.run.plain_kernels;
   target.threads =
       arguments.run.threads.value_or(std::max(1, DefaultThreadCount(Communicator(std::nullopt)) / arguments.ranks));
-  return {target, TrainerSize(DocumentOf(experiment), 0, arguments.ranks), arguments.run.memory_limit};
+  return {target, TrainerSize(DocumentOf(experiment), 0, arguments.ranks),
+          device == Device::kReference ? std::nullopt : arguments.run.memory_limit};
 }
 
 // `check` needs no GPU, yet it should not pass in silence what `train` would refuse.

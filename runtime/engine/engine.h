@@ -72,6 +72,7 @@ class Engine {
     absl::flat_hash_map<std::string, ir::Type> written{};
     std::vector<std::string> weights_without_gradient{};
     bool may_fuse_attention = false;
+    int64_t memory_limit = 0;  // That it was compiled for.
   };
 
   // Compiles the next step's plan, unless it already has. Does not communicate.
@@ -184,7 +185,9 @@ class Engine {
   compiler::Request RequestFor(const PlanKey& key);
   void Run(const LoadedPlan& plan, Mode mode);
   void UpdateMean();
-  LoadedPlan CompileAndLoad(const compiler::Request& request);
+  LoadedPlan CompileAndLoad(const PlanKey& key, int64_t memory_limit);
+  compiler::Plan CompileWithinLimit(compiler::Request& request);
+  LoadedPlan LoadPlan(compiler::Plan plan, const compiler::Request& request);
   void VisitTotals(Mode mode, const StateVisitor& visit);
   void ForgetPendingGradients();
   void StartFeeding(const LoadedPlan& plan, const Batch& batch);
@@ -197,7 +200,9 @@ class Engine {
   compiler::ModelSummary summary_;
   std::unique_ptr<Backend> backend_;
   MemoryLimit memory_limit_;
-  std::set<Purpose> purposes_with_notice_;  // Of what the limit costs.
+  std::set<std::string> steps_with_notice_;    // Of what the limit costs.
+  std::map<std::string, int64_t> held_bytes_;  // Of the large variables of all plans, but for their inputs.
+  int64_t arena_bytes_ = 0;
   std::chrono::steady_clock::duration start_up_time_{};
   std::ostream* warnings_;
   bool has_new_plans_ = false;              // Since the ranks last agreed on kernels. The same on all of them.

@@ -17,13 +17,13 @@ std::optional<Engine::Fault> Engine::TakeFault() {
   const auto own = -static_cast<int64_t>(backend_->Read(compiler::Alarm())[0]);
   if (!communicator_->Any(own != 0, kAskForFaults)) return std::nullopt;
   backend_->Write(compiler::Alarm(), std::vector{0.0});
-  ForgetPendingGradients();
   std::vector<double> marks(communicator_->size());
   marks[communicator_->rank()] = static_cast<double>(own);
   communicator_->Sum(marks, kAskForFaults);
   std::erase(marks, 0);
   const auto first = static_cast<int64_t>(std::ranges::min(marks));
   const auto mode = static_cast<Mode>(first % variable::kMarkStride);
+  if (mode == Mode::kTraining) ForgetPendingGradients();
   return Fault{mode, steps_run_[mode] - first / variable::kMarkStride};
 }
 

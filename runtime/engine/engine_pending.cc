@@ -9,6 +9,7 @@ namespace weft::runtime {
 void Engine::Defer(const Batch& batch) {
   if (averaging_ || kfac_)
     throw Error({}, std::string("gradients cannot be accumulated under ") + (kfac_ ? "K-FAC" : "averaging"));
+  Prepare(Purpose::kUpdate, Mode::kTraining, 1);  // If it does not fit, no work is lost yet.
   last_plan_ = &Prepare(Purpose::kDefer, Mode::kTraining, batch.size);
   last_batch_size_ = batch.size;
   Feed(*last_plan_, batch);

@@ -4,7 +4,6 @@
 
 #include "base/host_memory.h"
 #include "base/spelling.h"
-#include "compiler/model/fit_memory.h"
 #include "proto/document.h"
 #include "runtime/engine/shards.h"
 
@@ -63,8 +62,7 @@ void CheckWeightsFit(const std::vector<compiler::WeightsInfo>& weights, const co
 }
 
 void CheckPlanFits(const compiler::Plan& plan, const compiler::ModelSummary& summary, const Experiment& experiment,
-                   const Backend& backend, MemoryLimit limit) {
-  if (limit.is_given) compiler::CheckWithinLimit(plan, limit.bytes);
+                   const Backend& backend) {
   const int64_t needed = backend.BytesToLoad(plan), left = MemoryLeft(backend);
   if (needed <= left) return;
   std::vector<int> writers(plan.buffers.size(), ir::kNoOrigin);

@@ -17,6 +17,6 @@ MemoryLimit MemoryLimitOf(std::optional<int64_t> given, const Backend& backend, 
 void CheckWeightsFit(const std::vector<compiler::WeightsInfo>& weights, const compiler::Mesh& mesh,
                      const Backend& backend);
 void CheckPlanFits(const compiler::Plan& plan, const compiler::ModelSummary& summary, const Experiment& experiment,
-                   const Backend& backend, MemoryLimit limit);
+                   const Backend& backend);
 
 }  // namespace weft::runtime

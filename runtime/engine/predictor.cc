@@ -6,6 +6,7 @@
 
 #include "base/spelling.h"
 #include "compiler/model/compile.h"
+#include "compiler/model/fit_memory.h"
 #include "compiler/model/inference/sensitivities.h"
 #include "runtime/engine/engine.h"
 #include "runtime/engine/memory_check.h"
@@ -137,15 +138,24 @@ class Predictor::State {
     PlansBySize plans;
     compiler::Canonicalize(program, backend_->target());
     const runtime::MemoryLimit limit = runtime::MemoryLimitOf(options_.memory_limit, *backend_, {});
-    for (int64_t size = options_.max_batch_size; plans.empty() || plans.begin()->first > 1;
-         size = (size + kSizeRatio - 1) / kSizeRatio) {
+    // The largest arena comes first, so that all share it.
+    std::multimap<int64_t /*arena*/, std::pair<int64_t /*size*/, compiler::Plan>, std::greater<>> compiled;
+    for (int64_t size = options_.max_batch_size, last = 0; last != 1;
+         last = std::exchange(size, (size + kSizeRatio - 1) / kSizeRatio)) {
       compiler::Plan plan = compiler::CompileProgram(program, {}, size, backend_->target(), {}, limit.bytes);
+      if (limit.is_given)
+        compiler::CheckWithinLimit(plan, limit.bytes, absl::StrCat("a prediction of ", Counted(size, "sample")));
+      const int64_t arena = plan.arena_bytes;
+      compiled.emplace(arena, std::pair(size, std::move(plan)));
+    }
+    for (auto& [arena, sized] : compiled) {
+      auto& [size, plan] = sized;
       LoadedPlan& loaded = plans[size] = {plan.program.ConcreteReads(), plan.program.ConcreteWrites(), nullptr};
       std::erase_if(loaded.inputs, [](const runtime::Variable& read) {
         return !read.name.starts_with(compiler::variable::Input(""));
       });
       for (const compiler::LayerInfo& layer : model_.inference().summary.layers) plan.layer_names.push_back(layer.name);
-      runtime::CheckPlanFits(plan, model_.inference().summary, model_.experiment(), *backend_, limit);
+      runtime::CheckPlanFits(plan, model_.inference().summary, model_.experiment(), *backend_);
       loaded.executable = backend_->Load(std::move(plan));
     }
     return plans;

@@ -43,9 +43,9 @@ class MemoryTest(WeftTest):
 
     def test_the_least_limit_that_is_named_does(self):
         refusal = self.weft("check", "e.prototext", "--memory_limit=10kB", status=1).stderr
-        least = re.search(r"the least that would do is (\d+)MiB", refusal)[1]
-        plan = json.loads(self.weft("plan", "e.prototext", "--json", f"--memory_limit={least}MiB").stdout)
-        self.assertLessEqual(plan["peak_bytes"], int(least) << 20)
+        least = re.search(r"the least that would do is (\d+)KiB", refusal)[1]
+        plan = json.loads(self.weft("plan", "e.prototext", "--json", f"--memory_limit={least}KiB").stdout)
+        self.assertLessEqual(plan["peak_bytes"], int(least) << 10)
         self.assertGreater(plan["parts"], 1)
 
     def test_what_is_no_size_is_refused(self):

@@ -83,6 +83,14 @@ class AccumulateTest(InScratchFolder):
         accumulate_unevenly(session)
         self.assertRaisesRegex(weft.Error, "update the weights first", session.step, SAMPLES, labels=CLASSES)
 
+    def test_a_nan_in_a_validation_keeps_them(self):
+        session = session_of()
+        accumulate_unevenly(session)
+        with self.assertRaisesRegex(weft.Error, "not finite"):
+            session.step(SAMPLES * np.nan, labels=CLASSES, mode="validation")
+        session.update()
+        assert_close(session.weights_named("w"), descend(START))
+
     def test_a_nan_discards_what_has_added_up(self):
         session = session_of()
         accumulate_unevenly(session)

@@ -49,8 +49,13 @@ bool FlushSubnormals([[maybe_unused]] bool flush) {
 // Runs the steps in order. Only collectives overlap with them.
 class CpuExecutable final : public Executable {
  public:
-  CpuExecutable(compiler::Plan plan, Addresses addresses, int threads, const Communicator& communicator)
-      : plan_(std::move(plan)), addresses_(std::move(addresses)), threads_(threads), communicator_(communicator) {
+  CpuExecutable(compiler::Plan plan, Addresses addresses, int threads, const Communicator& communicator,
+                CpuScratch& scratch)
+      : plan_(std::move(plan)),
+        addresses_(std::move(addresses)),
+        threads_(threads),
+        communicator_(communicator),
+        scratch_(scratch) {
     const ThreadCount thread_count(threads_);
     PrepareAll(plan_.steps, nullptr);
   }
@@ -157,7 +162,7 @@ class CpuExecutable final : public Executable {
   Addresses addresses_;
   int threads_;
   const Communicator& communicator_;
-  CpuScratch scratch_;
+  CpuScratch& scratch_;
   absl::flat_hash_map<const Step*, CpuOperation> operations_;
   std::map<const compiler::Loop*, LaneLoop> lane_loops_;
   Times* times_ = nullptr;  // While it is profiled.
@@ -177,7 +182,7 @@ class CpuBackend final : public MemoryBackend {
 
   std::unique_ptr<Executable> Load(compiler::Plan plan) override {
     Addresses addresses = Place(plan);
-    return std::make_unique<CpuExecutable>(std::move(plan), std::move(addresses), threads_, communicator_);
+    return std::make_unique<CpuExecutable>(std::move(plan), std::move(addresses), threads_, communicator_, scratch_);
   }
 
  private:
@@ -206,6 +211,7 @@ class CpuBackend final : public MemoryBackend {
   int threads_;
   Precision precision_;
   const Communicator& communicator_;
+  CpuScratch scratch_;  // For all plans, which never run at once.
 };
 
 }  // namespace

@@ -100,7 +100,8 @@ TEST(MemoryLimits, ChangeNoBitByRecomputing) {
   ExpectSameRun(Train(network.ToExperiment(), {.device = Device::kCpu, .threads = 1, .memory_limit = half},
                       {.log = nullptr, .warnings = &warnings}),
                 Train(network.ToExperiment(), {.device = Device::kCpu, .threads = 1}, kQuiet), 0);
-  EXPECT_THAT(warnings.str(), ::testing::ContainsRegex("to fit in .* a step repeats .* operations.*% more work"));
+  EXPECT_THAT(warnings.str(),
+              ::testing::ContainsRegex("to fit in .* a training step repeats .* operations.*% more work"));
 }
 
 TEST(MemoryLimits, CostMoreTheLowerTheyAre) {
@@ -120,7 +121,7 @@ TEST(MemoryLimits, CostMoreTheLowerTheyAre) {
 TEST(MemoryLimits, ThatCannotBeMetGiveOneThatCan) {
   const Network network = Residual(8, /*couples_samples=*/false);
   EXPECT_THAT(ErrorOf([&] { Train(network.ToExperiment(), {.device = Device::kCpu, .memory_limit = 2048}, kQuiet); }),
-              HasSubstr("cannot run within the memory limit of 2.0 KiB; the least that would do is 1MiB"));
+              HasSubstr("a training step cannot run within the memory limit of 2.0 KiB; the least that would do is "));
   const int64_t least = network.PlanWithin(1, {}).PeakBytes();
   EXPECT_EQ(network.PlanWithin(least, {}).PeakBytes(), least);
 }
