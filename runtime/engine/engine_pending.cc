@@ -39,7 +39,7 @@ Tensor Engine::ReadPendingGradient(const compiler::WeightsInfo& weights) {
     throw Error({}, "no gradients are accumulated").Hint("accumulate a mini-batch, and read them before the update");
   std::vector<double> gradient = ReadWhole(weights.pending_gradient());
   for (double& entry : gradient) entry /= static_cast<double>(pending_samples_);
-  return ToUserLayout(weights, std::move(gradient));
+  return ToUserLayout(weights, gradient);
 }
 
 }  // namespace weft::runtime

@@ -55,7 +55,7 @@ FftPlans& AllFftPlans() {
 }
 
 cufftResult WithFftPlan(cufftHandle handle, auto use) {
-  const std::lock_guard lock(AllFftPlans().mutex);
+  const std::scoped_lock lock(AllFftPlans().mutex);
   const auto found = AllFftPlans().by_handle.find(handle);
   return found == AllFftPlans().by_handle.end() ? Refuse(CUFFT_INVALID_PLAN, "cuFFT gets an unknown plan")
                                                 : use(found->second);
@@ -128,14 +128,14 @@ cufftResult cufftGetVersion(int* version) {
 
 cufftResult cufftCreate(cufftHandle* handle) {
   if (DeviceError() != cudaSuccess) return CUFFT_SETUP_FAILED;
-  const std::lock_guard lock(AllFftPlans().mutex);
+  const std::scoped_lock lock(AllFftPlans().mutex);
   *handle = AllFftPlans().next++;
   AllFftPlans().by_handle[*handle] = {};
   return CUFFT_SUCCESS;
 }
 
 cufftResult cufftDestroy(cufftHandle plan) {
-  const std::lock_guard lock(AllFftPlans().mutex);
+  const std::scoped_lock lock(AllFftPlans().mutex);
   return AllFftPlans().by_handle.erase(plan) > 0 ? CUFFT_SUCCESS : CUFFT_INVALID_PLAN;
 }
 

@@ -110,22 +110,6 @@ class CudaBackend final : public MemoryBackend {
 
   std::vector<Rejection> ShareRejections() override { return context_.rejections.Share(context_.communicator); }
 
-  void FeedBytes(const Variable& variable, std::span<const std::byte> values) override {
-    CheckCuda(cudaSetDevice(context_.device));
-    std::byte* destination = AddressOf(variable);
-    Inbox& inbox = inboxes_[destination];
-    const size_t turn = inbox.turn ^= 1;
-    const size_t bytes = values.size_bytes();
-    if (!inbox.buffers[turn]) inbox.buffers[turn] = AllocateOnDevice(static_cast<int64_t>(bytes));
-    CheckCuda(cudaStreamWaitEvent(copy_stream_.get(), inbox.emptied[turn].get()));
-    CheckCuda(
-        cudaMemcpyAsync(inbox.buffers[turn].get(), values.data(), bytes, cudaMemcpyHostToDevice, copy_stream_.get()));
-    CheckCuda(cudaEventRecord(inbox.filled.get(), copy_stream_.get()));
-    CheckCuda(cudaStreamWaitEvent(stream(), inbox.filled.get()));
-    CheckCuda(cudaMemcpyAsync(destination, inbox.buffers[turn].get(), bytes, cudaMemcpyDeviceToDevice, stream()));
-    CheckCuda(cudaEventRecord(inbox.emptied[turn].get(), stream()));
-  }
-
   int64_t Peek(const Variable& variable) override {
     CheckCuda(cudaSetDevice(context_.device));
     const std::byte* address = AddressOf(variable);
@@ -160,6 +144,22 @@ class CudaBackend final : public MemoryBackend {
   }
 
  private:
+  void FeedBytes(const Variable& variable, std::span<const std::byte> values) override {
+    CheckCuda(cudaSetDevice(context_.device));
+    std::byte* destination = AddressOf(variable);
+    Inbox& inbox = inboxes_[destination];
+    const size_t turn = inbox.turn ^= 1;
+    const size_t bytes = values.size_bytes();
+    if (!inbox.buffers[turn]) inbox.buffers[turn] = AllocateOnDevice(static_cast<int64_t>(bytes));
+    CheckCuda(cudaStreamWaitEvent(copy_stream_.get(), inbox.emptied[turn].get()));
+    CheckCuda(
+        cudaMemcpyAsync(inbox.buffers[turn].get(), values.data(), bytes, cudaMemcpyHostToDevice, copy_stream_.get()));
+    CheckCuda(cudaEventRecord(inbox.filled.get(), copy_stream_.get()));
+    CheckCuda(cudaStreamWaitEvent(stream(), inbox.filled.get()));
+    CheckCuda(cudaMemcpyAsync(destination, inbox.buffers[turn].get(), bytes, cudaMemcpyDeviceToDevice, stream()));
+    CheckCuda(cudaEventRecord(inbox.emptied[turn].get(), stream()));
+  }
+
   cudaStream_t stream() const { return context_.stream(); }
 
   void Await(cudaStream_t busy) const {

@@ -24,14 +24,15 @@ class ReferenceBackend final : public Backend {
     Storage(variable).assign(values.begin(), values.end());
   }
   std::vector<double> Read(const Variable& variable) override { return Storage(variable); }
+
+ private:
   void FeedBytes(const Variable& variable, std::span<const std::byte> bytes) override {
     ir::WithElementType(variable.type.dtype, [&]<class T>(T) {
-      const auto* values = reinterpret_cast<const T*>(bytes.data());
-      Storage(variable).assign(values, values + bytes.size() / sizeof(T));
+      const std::span values(reinterpret_cast<const T*>(bytes.data()), bytes.size() / sizeof(T));
+      Storage(variable).assign(values.begin(), values.end());
     });
   }
 
- private:
   class Interpretation final : public Executable {
    public:
     Interpretation(ReferenceBackend& backend, compiler::Program program)

@@ -51,10 +51,10 @@ class Machine {
     return {backend_->Read(variables[2]), backend_->Read(variables[3])};
   }
 
-  void Run(compiler::Program program, int64_t batch_size = 1) {
+  void Run(const compiler::Program& program, int64_t batch_size = 1) {
     const auto verify = [](const char*, const ir::Function&) {};
-    const auto executable = backend_->Load(
-        compiler::CompileProgram(std::move(program), ranks_.mesh(), batch_size, backend_->target(), verify));
+    const auto executable =
+        backend_->Load(compiler::CompileProgram(program, ranks_.mesh(), batch_size, backend_->target(), verify));
     executable->Run();
     backend_->Synchronize();
   }

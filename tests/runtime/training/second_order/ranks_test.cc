@@ -27,12 +27,12 @@ TEST_P(SecondOrderRanks, LbfgsDoesNotDependOnThem) {
 }
 
 TEST_P(SecondOrderRanks, KfacDoesNotDependOnThem) {
-  ExpectSameOnAllTeams(
-      With(Restartable(""),
-           {"trainer.mini_batch_size=19", "model.weights[0].sharded=true", "model.layer[7].data_layout=model_parallel",
-            "optimizer={ sgd { learn_rate: 0.01 } }",
-            "trainer.training_algorithm={ parameters { [type.googleapis.com/lbann_data.KFAC] { compute_interval: 2 "
-            "use_pi: true sgd { stopping_criteria { max_epochs: 2 } } } } }"}));
+  const std::string kfac =
+      "trainer.training_algorithm={ parameters { [type.googleapis.com/lbann_data.KFAC] { compute_interval: 2 "
+      "use_pi: true sgd { stopping_criteria { max_epochs: 2 } } } } }";
+  ExpectSameOnAllTeams(With(
+      Restartable(""), {"trainer.mini_batch_size=19", "model.weights[0].sharded=true",
+                        "model.layer[7].data_layout=model_parallel", "optimizer={ sgd { learn_rate: 0.01 } }", kfac}));
 }
 
 TEST_P(SecondOrderRanks, KfacStartsAfreshInEachRoundOfLtfb) {
