@@ -12,8 +12,7 @@ std::optional<ir::Function> SpecializeInParts(const ir::Function& function, cons
   const int64_t samples = mesh.ShareOf(batch_size);
   const SampleStages stages(function);
   if (parts > samples || !stages.is_valid()) return std::nullopt;
-  Dims sizes;
-  for (int part = 0; part < parts; ++part) sizes.push_back(Mesh{parts}.ShareOf(samples, part));
+  const Dims sizes = BlockSizes(samples, parts);
   const std::vector<ValueId>& outputs = stages.outputs();
   return stages.Specialize(mesh, batch_size, [&](Rewriter& before) {
     Values results(outputs.size());

@@ -20,10 +20,12 @@ bool IsLongScan(const Instruction& instruction) {
 class ScanCutter {
  public:
   ScanCutter(const Instruction& instruction, const Users& users, Rewriter& rewriter)
-      : instruction_(instruction), scan_(instruction.attr<ScanAttr>()), users_(users), rewriter_(rewriter) {
-    const Mesh stretches = {static_cast<int>(std::min(scan_.length / kShortestStretch, kMostStretches))};
-    for (int i = 0; i < stretches.ranks; ++i) lengths_.push_back(stretches.ShareOf(scan_.length, i));
-  }
+      : instruction_(instruction),
+        scan_(instruction.attr<ScanAttr>()),
+        users_(users),
+        rewriter_(rewriter),
+        lengths_(
+            BlockSizes(scan_.length, static_cast<int>(std::min(scan_.length / kShortestStretch, kMostStretches)))) {}
 
   Values Cut() {
     const size_t count = lengths_.size();

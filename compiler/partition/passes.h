@@ -44,6 +44,13 @@ std::optional<ir::Function> CutScans(const ir::Function& function);
 // Replaces each parallel scan of a rank's function by that rank's part in solving it.
 ir::Function ExpandParallelScans(const ir::Function& function, const Mesh& mesh, int64_t batch_size);
 
+// The sizes of so many consecutive blocks of an axis, as ranks would hold them.
+inline ir::Dims BlockSizes(int64_t count, int blocks) {
+  ir::Dims sizes;
+  for (int block = 0; block < blocks; ++block) sizes.push_back(Mesh{blocks}.ShareOf(count, block));
+  return sizes;
+}
+
 // The number of neighbouring ranks that a `rank_group` stands for.
 inline int GroupSize(const Mesh& mesh, int rank_group) {
   if (rank_group == ir::kRanksOfANode) return mesh.ranks_per_node;

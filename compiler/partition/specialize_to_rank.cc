@@ -41,12 +41,6 @@ class Specializer {
  private:
   int64_t CountOf(int64_t symbolic) const { return symbolic == kBatch ? batch_size_ : WholeOf(symbolic); }
 
-  Dims BlockSizes(int64_t count) const {
-    Dims sizes;
-    for (int rank = 0; rank < mesh_.ranks; ++rank) sizes.push_back(mesh_.ShareOf(count, rank));
-    return sizes;
-  }
-
   int64_t SamplesInGroup(int rank_group) const {
     const int size = GroupSize(mesh_, rank_group), first = mesh_.rank / size * size;
     return mesh_.BlockStart(batch_size_, std::min(first + size, mesh_.ranks)) - mesh_.BlockStart(batch_size_, first);
@@ -60,7 +54,7 @@ class Specializer {
     if (const auto* blocks = collective.attributes.Find<BlocksAttr>()) {
       const bool gathers = collective.Is(Opcode::kAllGather);
       const int64_t whole = function.type(gathers ? collective.result() : collective.operands[0]).dims[0];
-      const Dims sizes = blocks->sizes.empty() ? BlockSizes(whole) : blocks->sizes;
+      const Dims sizes = blocks->sizes.empty() ? BlockSizes(whole, mesh_.ranks) : blocks->sizes;
       return gathers ? AllGather(x, whole, sizes) : ReduceScatter(x, sizes[mesh_.rank], sizes);
     }
     const Value result = x.builder().Emit(collective.opcode, {x}, collective.attributes)[0];
@@ -76,11 +70,12 @@ class Specializer {
     to[cut] = mesh_.ShareOf(from[cut]);
     AllToAllAttr counts;
     Values flat;
-    for (const Value piece : Split(x, cut, BlockSizes(from[cut]))) {
+    for (const Value piece : Split(x, cut, BlockSizes(from[cut], mesh_.ranks))) {
       counts.sent.push_back(ElementCount(piece.dims()));
       flat.push_back(Reshape(Copy(Transpose(piece, order)), {counts.sent.back()}));
     }
-    for (const int64_t size : BlockSizes(to[joined])) counts.received.push_back(ElementCount(to) / to[joined] * size);
+    for (const int64_t size : BlockSizes(to[joined], mesh_.ranks))
+      counts.received.push_back(ElementCount(to) / to[joined] * size);
     return Transpose(Reshape(AllToAll(Concatenate(flat, 0), {ElementCount(to)}, counts), Pick(to, order)),
                      InversePermutation(order));
   }

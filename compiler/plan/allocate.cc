@@ -2,6 +2,7 @@
 #include <map>
 
 #include "base/division.h"
+#include "compiler/plan/buffer_uses.h"
 #include "compiler/plan/packing.h"
 #include "compiler/plan/passes.h"
 
@@ -89,15 +90,11 @@ int64_t AlignedBytes(const Buffer& buffer) { return RoundedUp(std::max<int64_t>(
 class Allocator {
  public:
   Allocator(std::vector<Step>& steps, std::vector<Buffer>& buffers, std::vector<bool> own, int64_t slack_bytes)
-      : steps_(steps), buffers_(buffers), own_(std::move(own)), slack_bytes_(slack_bytes), uses_(buffers.size()) {
-    for (int step = 0; step < std::ssize(steps); ++step) {
-      ForEachBuffer(steps[step], [&](int buffer, bool is_written) {
-        if (!own_[buffer]) return;
-        uses_[buffer].users.push_back(step);
-        if (is_written) uses_[buffer].writers.push_back(step);
-      });
-    }
-  }
+      : steps_(steps),
+        buffers_(buffers),
+        own_(std::move(own)),
+        slack_bytes_(slack_bytes),
+        uses_(FindUses(steps, buffers.size())) {}
 
   // Returns the bytes that they need.
   int64_t Run() {
@@ -120,10 +117,6 @@ class Allocator {
   }
 
  private:
-  struct Uses {
-    absl::InlinedVector<int, 4> users, writers;  // Steps, ascending.
-  };
-
   // What one iteration of a loop of loops needs is too much to keep side by side. It gets an arena of its own, as
   // does each lane of a loop. One more buffer stands for them here.
   void SetAsideInnerArena(int step) {
@@ -175,7 +168,7 @@ class Allocator {
   std::vector<Buffer>& buffers_;
   std::vector<bool> own_;
   int64_t slack_bytes_;
-  std::vector<Uses> uses_;
+  std::vector<BufferUses> uses_;
   std::vector<Lifetime> lifetimes_;
   std::vector<std::pair<int /*buffer*/, size_t /*lifetime*/>> births_;
   std::vector<std::pair<size_t /*buffer*/, size_t /*the one that stands for its arena*/>> in_inner_arenas_;

@@ -50,20 +50,6 @@ bool CutDown(Step& step, const std::set<int>& needed) {
 
 }  // namespace
 
-std::vector<BufferUses> FindUses(const std::vector<Step>& steps, size_t buffer_count) {
-  std::vector<BufferUses> uses(buffer_count);
-  for (int step = 0; step < std::ssize(steps); ++step) {
-    const auto add_to = [&](std::vector<int>& list) {
-      if (list.empty() || list.back() != step) list.push_back(step);
-    };
-    ForEachBuffer(steps[step], [&](int buffer, bool is_written) {
-      add_to(uses[buffer].users);
-      if (is_written) add_to(uses[buffer].writers);
-    });
-  }
-  return uses;
-}
-
 std::optional<Recipe> RecipeFor(std::set<int> wanted, const std::vector<Step>& steps,
                                 const std::vector<BufferUses>& uses, const std::vector<Buffer>& buffers) {
   while (true) {

@@ -2,15 +2,9 @@
 
 #include <set>
 
-#include "compiler/plan/plan.h"
+#include "compiler/plan/buffer_uses.h"
 
 namespace weft::compiler {
-
-// The steps of a list that use a buffer, ascending.
-struct BufferUses {
-  std::vector<int> users, writers;
-};
-std::vector<BufferUses> FindUses(const std::vector<Step>& steps, size_t buffer_count);
 
 // How to compute some temporaries again: the steps that wrote them, cut down to just that.
 struct Recipe {

@@ -75,7 +75,7 @@ class Rematerializer {
   int64_t BytesOf(int buffer) const { return plan_.buffers[buffer].type.bytes(); }
   int LastUse(int buffer) const { return uses_[buffer].users.back(); }
   int EndOf(int buffer) const { return std::max(LastUse(buffer), all_[buffer].checkpoint_until.value_or(0)); }
-  static int FirstFrom(const std::vector<int>& steps, int step) {
+  static int FirstFrom(std::span<const int> steps, int step) {
     const auto next = std::ranges::lower_bound(steps, step);
     return next == steps.end() ? kNever : *next;
   }
@@ -197,7 +197,7 @@ class Rematerializer {
   // With what else is missing of its step's results, such as the other stacks of a loop.
   std::set<int> WithSiblings(int buffer) const {
     std::set<int> wanted = {buffer};
-    const std::vector<int>& writers = uses_[buffer].writers;
+    const auto& writers = uses_[buffer].writers;
     ForEachBuffer(old_[writers.back()], [&](int other, bool is_written) {
       if (is_written && IsTemporary(other) && uses_[other].writers == writers && !IsAtHand(other) &&
           LastUse(other) >= now_ && all_[other].repeatable_until >= now_)

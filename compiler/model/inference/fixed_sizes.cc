@@ -244,8 +244,7 @@ class SizeAudit {
       return factors[static_cast<int>(place)];
     const auto& ops = message.operator_layer().ops();
     const google::protobuf::Any& op = ops.empty() ? google::protobuf::Any::default_instance() : ops[0].parameters();
-    if (lbann_data::ScaleOperator scale; op.Is<lbann_data::ScaleOperator>() && op.UnpackTo(&scale))
-      return scale.constant();
+    if (lbann_data::ScaleOperator scale; op.UnpackTo(&scale)) return scale.constant();
     if (parents.size() != 2 || !now_.layers[parents[1 - place]].message->has_constant()) return std::nullopt;
     const double other = now_.layers[parents[1 - place]].message->constant().value();
     if (message.has_hadamard() || op.Is<lbann_data::MultiplyOperator>()) return other;
