@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 Mode: TypeAlias = Literal["training", "validation", "test", "tournament"]
+_Fields = tuple[Floats, Floats | None, Floats | None, Floats | None]  # Samples, labels, responses and lengths.
 
 
 class Session:
@@ -123,8 +124,10 @@ class Session:
     ) -> None:
         """The first half of a training `step`: adds the mini-batch's gradients to those since the last `update`."""
         with self._lock:
-            with self._ranks.preparing("accumulate()"):
+            try:
                 fields = self._to_fields(samples, labels, responses, lengths)
+            except Exception as failure:
+                self._ranks.meet("accumulate()", failure)
             shares = self._shares_of(fields, "accumulating the gradients")
             self._modes_under_way.add("training")
             self._native.accumulate((len(fields[0]), *shares))
@@ -250,9 +253,9 @@ class Session:
                     raise ValueError(f"the learning rate must be finite and not negative, but is {rate}")
             self._native.set_learning_rate(float(rate))
 
-    def _shares_of(self, fields: Sequence[Floats | None], call: str) -> Sequence[Floats | None]:
+    def _shares_of(self, fields: _Fields, call: str) -> Sequence[Floats | None]:
         ranks, samples = self._ranks, fields[0]
-        if ranks.size == 1 or samples is None:
+        if ranks.size == 1:
             return fields
         ranks.meet(f"{call} of {len(samples)} samples")
         if not self._has_compared_samples:
@@ -262,7 +265,7 @@ class Session:
 
     def _to_fields(
         self, samples: ArrayLike, labels: ArrayLike | None, responses: ArrayLike | None, lengths: ArrayLike | None
-    ) -> tuple[Floats, Floats | None, Floats | None, Floats | None]:
+    ) -> _Fields:
         dims, rows = self._dims, to_rows(samples, "samples")
         count = len(rows)
         check_rows(rows, count, dims.samples, "samples")
