@@ -80,7 +80,7 @@ class LimitsTest(WeftTest):
         self.assertRegex(message, r'16.0 GiB.*"y_linearity_weights"')
         one = 'name: "synthetic" num_samples: 65536 synth_dimensions: "16"'
         message = self.refuses_model("a step needs", "fully_connected { num_neurons: 65536 }", one, batch=65536)
-        self.assertRegex(message, r'GiB for .[0-9, ]*65536. in the layer "y"')
+        self.assertRegex(message, r'2.0 GiB for .512,16,65536. in the layer "y"')
         self.refuses_data("of memory, but", SYNTHETIC.replace("1024", str(2**30)))
         self.refuses_model("reading mini-batches of 8 ahead needs", "relu {}", SYNTHETIC.replace("1024", str(2**26)))
         self.refuses_data("of memory, but", SYNTHETIC.replace("8", str(2**31 - 1), 1))
