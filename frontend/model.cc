@@ -87,6 +87,7 @@ void ExportTrainer(const Trainer& trainer, lbann_data::Trainer& message, SourceM
   if (const auto* periods = std::get_if<PeriodicAveraging>(&trainer.averaging))
     Write(*periods, internal::FieldWriter(*message.mutable_periodic_averaging(), at));
   if (trainer.lbfgs) Write(*trainer.lbfgs, internal::FieldWriter(*message.mutable_lbfgs(), at));
+  if (trainer.mesh) Write(*trainer.mesh, internal::FieldWriter(*message.mutable_mesh(), at));
   for (const Callback& callback : trainer.callbacks) ExportChoice(callback, *message.add_callback(), sources);
 }
 

@@ -145,7 +145,7 @@ Derivative Differentiate(const Function& function, const Values& arguments, cons
   std::vector<bool> varying_parameters;
   for (size_t i = 0; i < arguments.size(); ++i) {
     forward[function.parameters()[i]] = arguments[i];
-    varying_parameters.push_back(arguments[i].layout().data == Distribution::kVarying);
+    varying_parameters.push_back(arguments[i].layout().Has(Distribution::kVarying));
     if (wanted[i]) wanted_parameters.push_back(function.parameters()[i]);
   }
   absl::flat_hash_map<int, Tape> tapes;

@@ -105,9 +105,9 @@ Value TransposedCollective(const Instruction& instruction, Value x, Value g) {
       Check(instruction.attr<AllReduceAttr>().kind == Reduction::kSum, "only a sum over ranks has a gradient");
       return AllReduce(g, instruction.attr<AllReduceAttr>());
     case kAllGather:
-      return ReduceScatter(g, x.dims()[0], instruction.attr<BlocksAttr>().sizes);
+      return ReduceScatter(g, x.dims()[0], instruction.attr<BlocksAttr>());
     case kReduceScatter:
-      return AllGather(g, x.dims()[0], instruction.attr<BlocksAttr>().sizes);
+      return AllGather(g, x.dims()[0], instruction.attr<BlocksAttr>());
     case kBroadcastFrom:
       return ReduceTo(g, instruction.attr<RootAttr>().root);
     case kReduceTo:
@@ -185,7 +185,7 @@ Values OperandCotangents(const Instruction& instruction, const Values& operands,
     case kFft:
       return {TransposedFft(g, instruction.attr<FftAttr>(), x.dims())};
     case kShard:
-      return {Shard(g, {instruction.attr<ShardAttr>().gradient_axis, instruction.attr<ShardAttr>().axis})};
+      return {Shard(g, {instruction.attr<ShardAttr>().gradient_layout, instruction.attr<ShardAttr>().layout})};
     case kAsPartial:
     case kAsVarying:
       return {g};

@@ -4,8 +4,8 @@
 #include <variant>
 #include <vector>
 
+#include "compiler/ir/layout.h"
 #include "compiler/ir/scalar_op.h"
-#include "compiler/ir/type.h"
 
 namespace weft::ir {
 
@@ -211,8 +211,9 @@ struct AllReduceAttr {
 };
 
 struct BlocksAttr {
-  Dims sizes{};  // Along axis 0, for each rank. Empty while a symbolic dim stands for them.
-  static void Fields(auto& self, auto&& visit) { visit("sizes", self.sizes); }
+  Dims sizes{};   // Along axis 0, for each rank of the group. Empty while the batch axis stands for them.
+  Dims groups{};  // As for an allreduce.
+  static void Fields(auto& self, auto&& visit) { visit("sizes", self.sizes), visit("groups", self.groups); }
   bool operator==(const BlocksAttr&) const = default;
 };
 
@@ -234,7 +235,7 @@ struct MixAttr {
   bool operator==(const MixAttr&) const = default;
 };
 
-// For one rank, x and the result are flat: so many elements go to each rank, and come from each. Empty before that.
+// x and the result are flat: so many elements go to each rank, and come from each.
 struct AllToAllAttr {
   Dims sent{}, received{};
   static void Fields(auto& self, auto&& visit) { visit("sent", self.sent), visit("received", self.received); }
@@ -249,11 +250,11 @@ struct ExchangeAttr {
   bool operator==(const ExchangeAttr&) const = default;
 };
 
-inline constexpr int kWhole = -1;
-
 struct ShardAttr {
-  int axis = kWhole, gradient_axis = kWhole;
-  static void Fields(auto& self, auto&& visit) { visit("axis", self.axis), visit("gradient_axis", self.gradient_axis); }
+  Layout layout{}, gradient_layout{};
+  static void Fields(auto& self, auto&& visit) {
+    visit("layout", self.layout), visit("gradient_layout", self.gradient_layout);
+  }
   bool operator==(const ShardAttr&) const = default;
 };
 

@@ -25,7 +25,7 @@ class Value {
   DType dtype() const { return type().dtype; }
   const Dims& dims() const { return type().dims; }
   int rank() const { return type().rank(); }
-  Layout layout() const;
+  const Layout& layout() const;
   const Instruction& definition() const;
   // An operand of its definition.
   Value operand(int index) const { return {*builder_, definition().operands[index]}; }
@@ -61,7 +61,7 @@ class Builder {
   // The layer that the following instructions come from.
   void set_origin(int origin) { origin_ = origin; }
   int origin() const { return origin_; }
-  void SetLayout(Value value, Layout layout) { function_.set_layout(value.id(), layout); }
+  void SetLayout(Value value, const Layout& layout) { function_.set_layout(value.id(), layout); }
 
   const Function& function() const { return function_; }
   // Ends the builder's use.
@@ -82,7 +82,7 @@ class Builder {
 };
 
 inline const Type& Value::type() const { return builder_->function().type(id_); }
-inline Layout Value::layout() const { return builder_->function().layout(id_); }
+inline const Layout& Value::layout() const { return builder_->function().layout(id_); }
 inline const Instruction& Value::definition() const { return builder_->function().definition(id_); }
 inline std::optional<double> Value::splat() const { return builder_->function().splat(id_); }
 

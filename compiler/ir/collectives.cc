@@ -1,5 +1,7 @@
 #include "compiler/ir/collectives.h"
 
+#include <numeric>
+
 namespace weft::ir {
 namespace {
 
@@ -7,9 +9,9 @@ Value Keeping(Opcode opcode, Value x, Attributes attributes = {}) {
   return x.builder().Emit(opcode, {x}, std::move(attributes))[0];
 }
 
-Value Resizing(Opcode opcode, Value x, int axis, int64_t length, Attributes attributes = {}) {
+Value Resizing(Opcode opcode, Value x, int64_t length, Attributes attributes) {
   Type type = x.type();
-  type.dims.at(axis) = length;
+  type.dims.at(0) = length;
   return x.builder().Emit(opcode, {x}, std::move(attributes), type)[0];
 }
 
@@ -17,20 +19,39 @@ Value Resizing(Opcode opcode, Value x, int axis, int64_t length, Attributes attr
 
 Value AllReduce(Value x, const AllReduceAttr& attr) { return Keeping(Opcode::kAllReduce, x, attr); }
 
-Value AllGather(Value x, int64_t length, const Dims& sizes) {
-  return Resizing(Opcode::kAllGather, x, 0, length, BlocksAttr{sizes});
+Value AllGather(Value x, int64_t length, const BlocksAttr& blocks) {
+  return Resizing(Opcode::kAllGather, x, length, blocks);
 }
 
-Value ReduceScatter(Value x, int64_t length, const Dims& sizes) {
-  return Resizing(Opcode::kReduceScatter, x, 0, length, BlocksAttr{sizes});
+Value ReduceScatter(Value x, int64_t length, const BlocksAttr& blocks) {
+  return Resizing(Opcode::kReduceScatter, x, length, blocks);
 }
 
 Value BroadcastFrom(Value x, int root) { return Keeping(Opcode::kBroadcastFrom, x, RootAttr{root}); }
 Value ReduceTo(Value x, int root) { return Keeping(Opcode::kReduceTo, x, RootAttr{root}); }
 Value Mix(Value x, const MixAttr& matrix) { return Keeping(Opcode::kMix, x, matrix); }
 
-Value AllToAll(Value x, const Dims& dims, const AllToAllAttr& counts) {
-  return x.builder().Emit(Opcode::kAllToAll, {x}, counts, {x.dtype(), dims})[0];
+void Swap(const std::vector<Parcel>& outgoing, std::vector<Parcel>& incoming, int ranks) {
+  AllToAllAttr counts = {Dims(ranks), Dims(ranks)};
+  Values message;
+  for (const auto& [rank, value] : outgoing) {
+    const int64_t count = ElementCount(value.dims());
+    if (count > 0) message.push_back(Reshape(Copy(value), {count}));
+    counts.sent[rank] += count;
+  }
+  std::vector<Value*> awaited;
+  Dims sizes;
+  for (auto& [rank, value] : incoming) {
+    const int64_t count = ElementCount(value.dims());
+    if (count > 0) awaited.push_back(&value), sizes.push_back(count);
+    counts.received[rank] += count;
+  }
+  if (message.empty() && awaited.empty()) return;
+  if (message.empty()) message = {awaited[0]->builder().Constant({awaited[0]->dtype(), {0}}, 0)};
+  const Value arrived =
+      Resizing(Opcode::kAllToAll, Concatenate(message, 0), std::reduce(sizes.begin(), sizes.end()), counts);
+  const Values pieces = awaited.empty() ? Values() : Split(arrived, 0, sizes);
+  for (size_t i = 0; i < awaited.size(); ++i) *awaited[i] = Reshape(pieces[i], awaited[i]->dims());
 }
 
 Values InOneMessage(const Values& values, absl::FunctionRef<Value(Value)> collective) {
@@ -46,7 +67,7 @@ Values InOneMessage(const Values& values, absl::FunctionRef<Value(Value)> collec
 }
 
 Value Shard(Value x, const ShardAttr& attr) { return Keeping(Opcode::kShard, x, attr); }
-Value OwnPart(Value x, int axis, int64_t part) { return Resizing(Opcode::kOwnPart, x, axis, part); }
+Value OwnRows(Value x) { return Keeping(Opcode::kOwnRows, x); }
 Value AsPartial(Value x) { return Keeping(Opcode::kAsPartial, x); }
 Value AsVarying(Value x) { return Keeping(Opcode::kAsVarying, x); }
 

@@ -8,19 +8,26 @@
 namespace weft::ir {
 
 Value AllReduce(Value x, const AllReduceAttr& attr = {});
-// `length` is that of the result's axis 0. `sizes` has each rank's, unless the shorter side's dim is symbolic.
-Value AllGather(Value x, int64_t length, const Dims& sizes = {});
-Value ReduceScatter(Value x, int64_t length, const Dims& sizes = {});
+// `length` is that of the result's axis 0.
+Value AllGather(Value x, int64_t length, const BlocksAttr& blocks = {});
+Value ReduceScatter(Value x, int64_t length, const BlocksAttr& blocks = {});
 Value BroadcastFrom(Value x, int root);
 Value ReduceTo(Value x, int root);
 Value Mix(Value x, const MixAttr& matrix);
-Value AllToAll(Value x, const Dims& dims, const AllToAllAttr& counts = {});
+
+// What goes to another rank, or comes from it.
+struct Parcel {
+  int rank;
+  Value value;
+};
+// One all-to-all among so many ranks, unless this one neither sends nor receives. Both lists are in the order of the
+// ranks. Each of `incoming` gives the type of what is awaited, and is replaced by that.
+void Swap(const std::vector<Parcel>& outgoing, std::vector<Parcel>& incoming, int ranks);
 // Applies a collective that works entry by entry to several values of one element type, laid end to end.
 Values InOneMessage(const Values& values, absl::FunctionRef<Value(Value)> collective);
 
 Value Shard(Value x, const ShardAttr& attr);
-// `part` is `kBatch`, for the rows of a gathered mini-batch that came from this rank, or the axis's `BlockOf`.
-Value OwnPart(Value x, int axis, int64_t part);
+Value OwnRows(Value x);
 Value AsPartial(Value x);
 Value AsVarying(Value x);
 

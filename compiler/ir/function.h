@@ -24,7 +24,7 @@ class Function {
   const std::vector<ValueId>& results() const { return results_; }
 
   const Type& type(ValueId value) const { return code_->values[value].type; }
-  Layout layout(ValueId value) const { return code_->values[value].layout; }
+  const Layout& layout(ValueId value) const { return code_->values[value].layout; }
   // The index of the instruction that defines `value`.
   int position(ValueId value) const { return code_->values[value].position; }
   const Instruction& definition(ValueId value) const { return code_->instructions[position(value)]; }
@@ -34,7 +34,7 @@ class Function {
   // Numbers the instruction's results. `Builder` is the checked way to call it.
   const Instruction& Append(Opcode opcode, std::span<const ValueId> operands, const Attributes& attributes, int origin,
                             std::span<const Type> result_types);
-  void set_layout(ValueId value, Layout layout) { Own().values[value].layout = layout; }
+  void set_layout(ValueId value, Layout layout) { Own().values[value].layout = std::move(layout); }
   void set_results(std::vector<ValueId> results) { results_ = std::move(results); }
 
  private:

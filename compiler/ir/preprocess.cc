@@ -35,7 +35,28 @@ void ApplyStep(const FloatStep& step, std::span<Number> values) {
   }
 }
 
+// False if the step cannot work on the block.
+bool Narrow(FloatStep& step, const std::optional<Block>& block) {
+  if (!block || step.along == FloatStep::Along::kAll) return true;
+  const size_t axis = step.along == FloatStep::Along::kFirstAxis ? 0 : block->whole.size() - 1;
+  if (step.along == FloatStep::Along::kOwnStatistics || std::ssize(step.means) != block->whole[axis]) return false;
+  for (std::vector<double>* list : {&step.means, &step.factors})
+    *list = {list->begin() + block->start[axis], list->begin() + block->start[axis] + block->size[axis]};
+  return true;
+}
+
 }  // namespace
+
+std::optional<Preprocessing> Preprocessing::ForBlocks(const SampleBlocks& blocks) const {
+  Preprocessing own = *this;
+  own.dims = blocks.Within(dims);
+  const bool fits =
+      std::ranges::all_of(own.of_samples, [&](FloatStep& step) { return Narrow(step, blocks.samples); }) &&
+      (!own.of_features || Narrow(*own.of_features, blocks.samples)) &&
+      (!own.of_responses || Narrow(*own.of_responses, blocks.responses));
+  const bool skips_padding = dims.has_lengths && (of_features || of_responses) && !blocks.AreWhole();
+  return fits && !skips_padding ? std::optional(std::move(own)) : std::nullopt;
+}
 
 int64_t UnpaddedSize(const std::vector<int64_t>& dims, float length) {
   return std::clamp<int64_t>(std::llround(length), 0, dims[0]) * dims[1];

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/block.h"
 #include "weft/data.h"
 #include "weft/error.h"
 
@@ -45,6 +46,8 @@ struct Preprocessing {
   bool NeedsDoubles() const { return std::max(Float32ErrorOfSamples(), Float32ErrorOfResponses()) > 1e-4; }
   // Throws `Error` if both are known, and differ.
   void CheckImageLayout(const Preprocessing& of_reader, const SourcePosition& position) const;
+  // The same steps for blocks of samples of `dims`. Nothing if one needs all of a sample.
+  std::optional<Preprocessing> ForBlocks(const SampleBlocks& blocks) const;
   // Throws `Error` unless the steps fit data of these dims.
   void CheckFits(const DataDims& data, const SourcePosition& position) const;
 };

@@ -11,7 +11,7 @@ std::vector<Variable> Retyped(std::vector<Variable> variables, const ir::Functio
                               const std::vector<ir::ValueId>& values) {
   for (size_t i = 0; i < variables.size(); ++i) {
     variables[i].type = function.type(values[i]);
-    if (variables[i].layout.IsSharded()) variables[i].layout = {ir::Distribution::kVarying};
+    if (variables[i].layout.IsSharded()) variables[i].layout = ir::Distribution::kVarying;
   }
   return variables;
 }
@@ -20,6 +20,11 @@ std::vector<Variable> Retyped(std::vector<Variable> variables, const ir::Functio
 
 std::vector<Variable> Program::ConcreteReads() const { return Retyped(reads, function, function.parameters()); }
 std::vector<Variable> Program::ConcreteWrites() const { return Retyped(writes, function, function.results()); }
+
+bool Program::IsSplit() const {
+  const auto is_split = [](const Variable& variable) { return variable.HasOwnCuts(); };
+  return !hints.empty() || std::ranges::any_of(reads, is_split) || std::ranges::any_of(writes, is_split);
+}
 
 std::optional<size_t> Program::FindMark() const {
   const auto found = std::ranges::find(writes, true, &Variable::is_mark);
@@ -31,7 +36,7 @@ ir::Value ProgramBuilder::Read(const Variable& variable) {
   if (!parameter) {
     parameter = builder_.Parameter(variable.type);
     // Differentiation has to know this before the other layouts are assigned.
-    if (variable.layout.data == ir::Distribution::kVarying) builder_.SetLayout(parameter, variable.layout);
+    if (variable.layout.Has(ir::Distribution::kVarying)) builder_.SetLayout(parameter, variable.layout);
     reads_.push_back(variable);
   }
   Check(parameter.type() == variable.type, "a variable is read with two types");

@@ -12,8 +12,8 @@ namespace weft::compiler {
 struct Variable {
   std::string name;
   ir::Type type;
-  // Unassigned: replicated, or with a batch axis sharded by samples. In a partial sum each rank holds its own addend,
-  // so that accumulating into it needs no collective.
+  // By default data-parallel. In a partial sum each rank holds its own addend, so that accumulating into it needs no
+  // collective.
   ir::Layout layout{};
   // If written: an entry that is not finite raises the `Alarm` instead of being stored.
   bool is_guarded = false;
@@ -21,6 +21,11 @@ struct Variable {
   bool is_carried = true;
   // Whether it numbers the steps for the `Alarm`.
   bool is_mark = false;
+
+  // Whether the ranks hold other parts of it than data parallelism gives them.
+  bool HasOwnCuts() const {
+    return layout.IsSharded() || (layout == ir::Layout(ir::Distribution::kReplicated) && ir::BatchAxis(type.dims));
+  }
 };
 
 inline Variable Uncarried(Variable variable) {
@@ -32,15 +37,22 @@ inline Variable Uncarried(Variable variable) {
 // find it raised do nothing, so the state stays as that step found it, however late the host looks.
 inline Variable Alarm() { return {"alarm", {ir::DType::kI64, {}}}; }
 
+// The cuts that layers ask for, by a layer's origin and the dims of a value that it computes. A mesh axis along which a
+// hint is replicated is left open.
+using LayoutHints = absl::flat_hash_map<std::pair<int, ir::Dims>, ir::Layout>;
+
 // A function whose parameters read variables and whose results are written to variables. Passes keep both in order.
 struct Program {
   ir::Function function;
   std::vector<Variable> reads, writes;
+  LayoutHints hints{};
 
   // The same, with the types that they have in `function`: after partitioning, those of one rank's share, so that a
   // sharded variable counts as rank-varying.
   std::vector<Variable> ConcreteReads() const;
   std::vector<Variable> ConcreteWrites() const;
+  // Whether ranks share more than the mini-batch.
+  bool IsSplit() const;
   // The index of the write that numbers the steps. Every program with guarded writes has one.
   std::optional<size_t> FindMark() const;
 };

@@ -19,11 +19,7 @@ Values Rewriter::ResultsOf(const Instruction& instruction) const {
 
 void Rewriter::Map(const Instruction& instruction, const Values& results) {
   Check(std::ssize(results) == instruction.result_count, "a replacement has the wrong number of results");
-  for (int i = 0; i < instruction.result_count; ++i) {
-    image_[instruction.result(i)] = results[i];
-    const Layout layout = source_.layout(instruction.result(i));
-    if (layout != Layout{} && results[i] && results[i].layout() == Layout{}) target_.SetLayout(results[i], layout);
-  }
+  std::ranges::copy(results, image_.begin() + instruction.first_result);
 }
 
 Values Rewriter::Clone(const Instruction& instruction, const Values& operands) const {

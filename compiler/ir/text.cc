@@ -26,6 +26,8 @@ std::string FieldText(const Field& field) {
     return absl::StrCat("{", absl::StrReplaceAll("\n" + ToText(*field), {{"\n", "\n  "}}), "}");
   } else if constexpr (std::is_same_v<Field, Reduction>) {
     return std::string(NameOf(field));
+  } else if constexpr (std::is_same_v<Field, Layout>) {
+    return field.ToString();
   } else if constexpr (std::ranges::range<Field>) {
     std::string text;
     for (const auto& element : field) absl::StrAppend(&text, text.empty() ? "" : ",", FieldText(element));
@@ -49,20 +51,20 @@ template <class Field>
 void ParseField(const std::string& text, Field& field) {
   if constexpr (std::is_same_v<Field, Reduction>) {
     field = EnumNamed<Reduction>(text, kReductionCount);
+  } else if constexpr (std::is_same_v<Field, Layout>) {
+    field = Layout::Parse(text);
   } else if constexpr (std::ranges::range<Field>) {
     for (const auto element : absl::StrSplit(text, absl::ByAnyChar("[,]"), absl::SkipEmpty())) {
       ParseField(std::string(element), field.emplace_back());
     }
   } else {
     double number = kBatch;
-    const bool is_block = text.ends_with("/P");
-    Check(text == "B" || absl::SimpleAtod(text.substr(0, text.size() - (is_block ? 2 : 0)), &number),
-          "not a number in IR text: " + text);
+    Check(text == "B" || absl::SimpleAtod(text, &number), "not a number in IR text: " + text);
     if constexpr (!std::is_same_v<Field, double>) {
       const double largest = sizeof(Field) < sizeof(int64_t) ? INT32_MAX : 0x1p48;
       Check(std::abs(number) <= largest, "too large a number in IR text: " + text);
     }
-    field = is_block ? static_cast<Field>(BlockOf(static_cast<int64_t>(number))) : static_cast<Field>(number);
+    field = static_cast<Field>(number);
   }
 }
 
@@ -135,7 +137,7 @@ class Parser {
       Check(parts.size() >= 2, "a type in IR text has no dims");
       types[i].dtype = EnumNamed<DType>(parts[0], kDTypeCount);
       ParseField(parts[1], types[i].dims);
-      if (parts.size() > 2) layouts[i].data = EnumNamed<Distribution>(parts[2], kDistributionCount);
+      if (parts.size() > 2) layouts[i] = Layout::Parse(parts[2]);
     }
     const Instruction& appended =
         function.Append(instruction.opcode, instruction.operands, instruction.attributes, kNoOrigin, types);
@@ -181,8 +183,8 @@ std::string ToText(const Function& function) {
     absl::StrAppend(&text, ToText(instruction.attributes), " :");
     for (int i = 0; i < instruction.result_count; ++i) {
       absl::StrAppend(&text, " ", ToString(function.type(instruction.result(i))));
-      const Layout layout = function.layout(instruction.result(i));
-      if (layout != Layout{}) absl::StrAppend(&text, "@", std::string(NameOf(layout.data)));
+      const Layout& layout = function.layout(instruction.result(i));
+      if (layout.IsAssigned()) absl::StrAppend(&text, "@", layout.ToString());
     }
     text += "\n";
   }

@@ -18,18 +18,11 @@ int SizeOf(DType dtype) {
   return kSizes[static_cast<int>(dtype)];
 }
 
-std::string_view NameOf(Distribution distribution) {
-  constexpr std::array<std::string_view, kDistributionCount> kNames = {"unassigned", "replicated", "sharded", "partial",
-                                                                       "varying"};
-  return kNames[static_cast<int>(distribution)];
-}
-
 int64_t ElementCount(const Dims& dims) {
   constexpr int64_t kLargest = int64_t{1} << 48;
   int64_t count = 1;
   for (const int64_t dim : dims) {
-    if (dim != kBatch &&
-        (__builtin_mul_overflow(count, IsBlock(dim) ? WholeOf(dim) : dim, &count) || count > kLargest)) {
+    if (dim != kBatch && (__builtin_mul_overflow(count, dim, &count) || count > kLargest)) {
       throw std::overflow_error(
           absl::StrCat("a tensor of dims ", ToString(dims), " is too large: the limit is 2^48 entries"));
     }
@@ -43,15 +36,8 @@ std::optional<int> BatchAxis(const Dims& dims) {
   return static_cast<int>(found - dims.begin());
 }
 
-std::optional<int> ShardedAxis(const Dims& dims) {
-  const auto* found = std::ranges::find_if(dims, [](int64_t dim) { return dim < 0; });
-  if (found == dims.end()) return std::nullopt;
-  return static_cast<int>(found - dims.begin());
-}
-
 std::string ToString(const Dims& dims) {
   const auto format = [](std::string* out, int64_t dim) {
-    if (IsBlock(dim)) return absl::StrAppend(out, WholeOf(dim), "/P");
     absl::StrAppend(out, dim == kBatch ? "B" : absl::StrCat(dim));
   };
   return absl::StrCat("[", absl::StrJoin(dims, ",", format), "]");

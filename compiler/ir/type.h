@@ -25,16 +25,9 @@ using Axes = absl::InlinedVector<int, 4>;
 // The size of the mini-batch axis until partitioning replaces it with one rank's share.
 inline constexpr int64_t kBatch = -1;
 
-// Likewise the size of one rank's block of an axis of `count` entries, and the count that it stands for.
-constexpr int64_t BlockOf(int64_t count) { return kBatch - 1 - count; }
-constexpr bool IsBlock(int64_t dim) { return dim < kBatch; }
-constexpr int64_t WholeOf(int64_t block) { return kBatch - 1 - block; }
-
-// The product of the dims, counting the batch axis as 1 and a block as whole. Throws std::overflow_error above 2^48.
+// The product of the dims, counting the batch axis as 1. Throws std::overflow_error above 2^48.
 int64_t ElementCount(const Dims& dims);
 std::optional<int> BatchAxis(const Dims& dims);
-// The axis of which each rank holds a part: the batch axis, or a block. A value has at most one.
-std::optional<int> ShardedAxis(const Dims& dims);
 std::string ToString(const Dims& dims);
 
 // begin, ..., end - 1.
@@ -72,27 +65,5 @@ struct Type {
 };
 
 std::string ToString(const Type& type);
-
-// How the ranks along one mesh axis hold a value.
-enum class Distribution : uint8_t {
-  kUnassigned,  // Before partitioning, a value is the whole logical tensor.
-  kReplicated,  // Every rank holds all of it.
-  kSharded,     // Each rank holds its own part of one tensor axis: its samples, or a block.
-  kPartial,     // The value is the sum of what the ranks hold.
-  kVarying,     // Each rank holds a value of its own.
-};
-inline constexpr int kDistributionCount = 5;
-
-std::string_view NameOf(Distribution distribution);
-
-// One member per mesh axis.
-struct Layout {
-  Distribution data = Distribution::kUnassigned;
-  int8_t axis = 0;  // Of a sharded variable, whose type is that of the whole. A value's dims show it instead.
-
-  static Layout Sharded(int axis) { return {Distribution::kSharded, static_cast<int8_t>(axis)}; }
-  bool IsSharded() const { return data == Distribution::kSharded; }
-  bool operator==(const Layout&) const = default;
-};
 
 }  // namespace weft::ir

@@ -117,8 +117,11 @@ class TypeRules {
         return {AllToAll()};
       case kExchange:
         return {Like(Joined({std::ssize(instruction_.attr<ExchangeAttr>().sources)}, in(0).dims))};
-      case kOwnPart:
-        return {OwnPart()};
+      case kReshard:
+        return OperandTypes();
+      case kOwnRows:
+        Require(in(0).rank() > 0, "needs rows");
+        return {Like(Joined({kBatch}, Pick(in(0).dims, AxisRange(1, in(0).rank()))))};
       case kShard:
       case kAsPartial:
       case kAsVarying:
@@ -325,7 +328,7 @@ class TypeRules {
     Require(
         !block.empty() && !whole.empty() && std::equal(block.begin() + 1, block.end(), whole.begin() + 1, whole.end()),
         "may only change axis 0");
-    Require(sizes.empty() ? block[0] == kBatch || block[0] == BlockOf(whole[0])
+    Require(sizes.empty() ? block[0] == kBatch
                           : std::ranges::count(sizes, block[0]) > 0 &&
                                 std::accumulate(sizes.begin(), sizes.end(), int64_t{0}) == whole[0],
             "has blocks that do not span the axis");
@@ -334,26 +337,16 @@ class TypeRules {
 
   Type AllToAll() const {
     const auto& [sent, received] = instruction_.attr<AllToAllAttr>();
-    const Dims &from = in(0).dims, &to = declared_.dims;
-    if (!sent.empty()) {
-      Require(from == Dims{std::reduce(sent.begin(), sent.end())} &&
-                  to == Dims{std::reduce(received.begin(), received.end())},
-              "has counts that do not span its values");
-      return Like(to);
-    }
-    const std::optional<int> before = ShardedAxis(from), after = ShardedAxis(to);
-    Require(before && after && before != after && from.size() == to.size(), "needs another axis to shard");
-    const Axes others = OtherAxes({*before, *after}, in(0).rank());
-    Require(Pick(from, others) == Pick(to, others), "changes a dim");
-    return Like(to);
+    Require(in(0).dims == Dims{std::reduce(sent.begin(), sent.end())} &&
+                declared_.dims == Dims{std::reduce(received.begin(), received.end())},
+            "has counts that do not span its values");
+    return Like(declared_.dims);
   }
 
-  Type OwnPart() const {
-    const std::optional<int> axis = ShardedAxis(declared_.dims);
-    Require(axis && declared_.rank() == in(0).rank() && !ShardedAxis(in(0).dims), "needs a whole value to shard");
-    Type part = in(0);
-    part.dims[*axis] = declared_.dims[*axis] == kBatch ? kBatch : BlockOf(part.dims[*axis]);
-    return part;
+  Types OperandTypes() const {
+    Types types;
+    for (int i = 0; i < count(); ++i) types.push_back(in(i));
+    return types;
   }
 
   Types Scan() const {
@@ -421,7 +414,7 @@ Types InferTypes(const Function& function, const Instruction& instruction, const
   }
   Types types = TypeRules(function, instruction, declared).Infer();
   for (const Type& type : types) {
-    Check(std::ranges::count_if(type.dims, [](int64_t dim) { return dim < 0; }) <= 1, "a value has two sharded axes");
+    Check(std::ranges::count(type.dims, kBatch) <= 1, "a value has two batch axes");
     ElementCount(type.dims);  // Throws if it overflows.
   }
   return types;

@@ -51,10 +51,12 @@ std::optional<Draft> DraftOf(Program program, const Mesh& mesh, int64_t batch_si
     run("simplify the step", Simplify);
     run("sum after scans", SumAfterScans);
   }
-  run("propagate shards", [&](const auto&) { return PropagateShards(plan.program, mesh, batch_size); });
+  run("propagate shards", [&](const auto&) { return PropagateShards(plan.program, mesh); });
   run("place collectives", [&](const auto&) { return PlaceCollectives(plan.program, mesh); });
-  if (optimizes)
-    run("bucket allreduces", [&](const auto& function) { return BucketAllReduces(function, kBucketBytes); });
+  if (optimizes) {
+    run("prefetch weights", PrefetchWeights);
+    run("bucket allreduces", [&](const auto& function) { return BucketAllReduces(function, mesh, kBucketBytes); });
+  }
   std::optional<ir::Function> divided;
   if (division.parts > 1) {
     divided = SpecializeInParts(plan.program.function, mesh, batch_size, *division.parts);
@@ -80,8 +82,7 @@ std::optional<Draft> DraftOf(Program program, const Mesh& mesh, int64_t batch_si
   if (precision == Precision::kBf16) run("narrow products", NarrowProducts);
   plan.steps = Schedule(Bufferize(plan.program, target, plan.buffers), target, plan.buffers);
   plan.economies = {division.parts.value_or(1), division.cuts_scans};
-  const auto is_sharded = [](const Variable& read) { return read.layout.IsSharded(); };
-  const int sharers = splits_time || std::ranges::any_of(plan.program.reads, is_sharded) ? mesh.ranks : 1;
+  const int sharers = splits_time || plan.program.IsSplit() ? mesh.ranks : 1;
   return Draft{std::move(plan), sharers, splits_time};
 }
 
@@ -104,7 +105,7 @@ std::optional<Draft> DraftOf(const Experiment& experiment, const Request& reques
   StepProgram step = BuildStep(experiment, model, request);
   model.forward = {};
   std::optional<Draft> draft =
-      DraftOf(std::move(step.program), request.mesh, request.batch_size, target, division, observer);
+      DraftOf(std::move(step.program), model.summary.mesh, request.batch_size, target, division, observer);
   if (!draft) return std::nullopt;
   draft->plan.weights_without_gradient = std::move(step.weights_without_gradient);
   for (const LayerInfo& layer : model.summary.layers) draft->plan.layer_names.push_back(layer.name);
@@ -159,8 +160,10 @@ Precision PrecisionFor(const Experiment& experiment, std::optional<Precision> as
   return is_mixed ? Precision::kBf16 : Precision::kFp32;
 }
 
-ModelSummary Summarize(const Experiment& experiment, const DataDims& data, bool follows_callbacks) {
-  return LowerModel(experiment, {.data = data, .follows_callbacks = follows_callbacks, .knows_mesh = false}).summary;
+ModelSummary Summarize(const Experiment& experiment, const DataDims& data, bool follows_callbacks, const Mesh& ranks) {
+  return LowerModel(experiment,
+                    {.data = data, .mesh = ranks, .follows_callbacks = follows_callbacks, .knows_mesh = false})
+      .summary;
 }
 
 }  // namespace weft::compiler

@@ -23,7 +23,8 @@ Plan CompileProgram(const Program& program, const Mesh& mesh, int64_t batch_size
 // asked for less.
 Precision PrecisionFor(const Experiment& experiment, std::optional<Precision> asked);
 
-ModelSummary Summarize(const Experiment& experiment, const DataDims& data, bool follows_callbacks = true);
+ModelSummary Summarize(const Experiment& experiment, const DataDims& data, bool follows_callbacks = true,
+                       const Mesh& ranks = {});
 
 // Rolls loops, and otherwise gives a forward pass the form that the later passes work best on.
 void Canonicalize(Program& forward, const Target& target, const PassObserver& observer = {});

@@ -27,7 +27,7 @@ void LimitProductWorkspaces(Plan& plan, int64_t most_bytes) {
   });
 }
 
-// Weights are sharded, and time is split, to save memory, so then a GPU's spare room shrinks too.
+// Weights, samples and time are split to save memory, so then a GPU's spare room shrinks too.
 Plan Completed(Draft draft, bool has_spare_room) {
   Plan& plan = draft.plan;
   if (plan.target.IsCuda()) {

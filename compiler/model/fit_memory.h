@@ -13,7 +13,7 @@ struct StepDivision {
 // A plan whose steps are scheduled, but whose arena is not yet laid out.
 struct Draft {
   Plan plan;
-  int sharers = 1;  // The ranks among which weights or time are split.
+  int sharers = 1;  // The ranks among which weights, samples or time are split.
   bool splits_time = false;
 };
 

@@ -53,14 +53,12 @@ class ScanCutter {
     constexpr int kDeepest = 8;
     const Function& function = rewriter_.source();
     const Instruction& source = function.definition(value);
-    const std::optional<AxisLabels> labels = LabelAxes(function, source);
-    if (!labels || labels->results[axis] == AxisLabels::kNone || source.result_count > 1 || source.operands.empty() ||
-        users_[value].size() > 1 || depth == kDeepest)
+    const auto axes = AxisLabels(function, source).OperandAxesFor(axis);
+    if (!axes || source.result_count > 1 || source.operands.empty() || users_[value].size() > 1 || depth == kDeepest)
       return Split(rewriter_[value], axis, lengths_)[stretch];
     Values operands = rewriter_.Operands(source);
     for (size_t i = 0; i < operands.size(); ++i) {
-      const int own_axis = AxisWith(labels->operands[i], labels->results[axis]);
-      if (own_axis != kWhole) operands[i] = PieceOf(source.operands[i], own_axis, stretch, depth + 1);
+      if (const std::optional<int> own = (*axes)[i]) operands[i] = PieceOf(source.operands[i], *own, stretch, depth + 1);
     }
     // Equal broadcasts would be merged, and their gradients then be added up before they are reduced.
     if (source.Is(Opcode::kBroadcast) && IsFloat(operands[0].dtype()))

@@ -1,30 +1,29 @@
 #pragma once
 
-#include "compiler/ir/mesh.h"
 #include "compiler/ir/program.h"
-#include "compiler/ir/rewriter.h"
+#include "compiler/ir/tiling.h"
 
 // The steps from a function on whole mini-batches and whole weights to one rank's function.
 namespace weft::compiler {
 
-// Decides which values the ranks hold in blocks, starting from the sharded variables, and gives those a symbolic dim.
-// Work on blocks takes all samples, so their batch axis becomes `batch_size`. Composites must have been decomposed.
-ir::Function PropagateShards(const Program& program, const Mesh& mesh, int64_t batch_size);
+// Decides which blocks of each value the ranks hold, starting from the variables' layouts and the layers' hints, and
+// reshards wherever a user needs others. Values keep the type of the whole. Composites must have been decomposed.
+ir::Function PropagateShards(const Program& program, const Mesh& mesh);
 
-// Gives every value a layout, and sums partial values over the ranks where they are needed whole. The gradient
-// allreduce is one such place; where only a part of the sum is needed, it is a reduce-scatter.
+// Finds the values that are partial sums or each rank's own, and sums the former where they are needed whole. The
+// gradient allreduce is one such place.
 ir::Function PlaceCollectives(const Program& program, const Mesh& mesh);
+
+// Starts each gather of sharded weights one product ahead of its use, so that the two overlap.
+ir::Function PrefetchWeights(const ir::Function& function);
 
 // Merges allreduces that no other collective waits for into buckets of about `bucket_bytes`. Each starts as soon as its
 // last operand exists, and what needs them moves to the end, so that they overlap with the backward pass.
-ir::Function BucketAllReduces(const ir::Function& function, int64_t bucket_bytes);
+ir::Function BucketAllReduces(const ir::Function& function, const Mesh& mesh, int64_t bucket_bytes);
 
-// Replaces each symbolic dim with this rank's share, of `batch_size` samples or of a sharded axis, and each collective
-// with this rank's part in it.
+// Replaces each value with this rank's block of it, in a mini-batch of `batch_size`, and each change of layout with
+// this rank's part in a collective.
 ir::Function SpecializeToRank(const ir::Function& function, const Mesh& mesh, int64_t batch_size);
-// The same for one instruction, whose operands the rewriter has mapped.
-ir::Values SpecializeInstruction(const ir::Instruction& instruction, ir::Rewriter& rewriter, const Mesh& mesh,
-                                 int64_t batch_size);
 
 // The same for a CPU, with the work on samples in a scan without carries that takes a slice of them at a time. Each
 // thread can then take whole slices through the forward and backward pass, within its own cache and without waiting for
@@ -43,13 +42,6 @@ std::optional<ir::Function> CutScans(const ir::Function& function);
 
 // Replaces each parallel scan of a rank's function by that rank's part in solving it.
 ir::Function ExpandParallelScans(const ir::Function& function, const Mesh& mesh, int64_t batch_size);
-
-// The sizes of so many consecutive blocks of an axis, as ranks would hold them.
-inline ir::Dims BlockSizes(int64_t count, int blocks) {
-  ir::Dims sizes;
-  for (int block = 0; block < blocks; ++block) sizes.push_back(Mesh{blocks}.ShareOf(count, block));
-  return sizes;
-}
 
 // The number of neighbouring ranks that a `rank_group` stands for.
 inline int GroupSize(const Mesh& mesh, int rank_group) {

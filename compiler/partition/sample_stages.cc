@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "compiler/partition/passes.h"
+#include "compiler/partition/layout_writer.h"
+#include "compiler/partition/specializer.h"
 
 namespace weft::compiler {
 namespace {
@@ -47,7 +48,10 @@ SampleStages::Stage SampleStages::Classify(const Instruction& instruction) const
 
 // Collectives keep their order, since other ranks may take all their samples at once.
 bool SampleStages::Fits(const Instruction& instruction, Stage stage) const {
-  if (std::ranges::any_of(function_.type(instruction.result()).dims, IsBlock)) return false;
+  const Layout layout = LayoutOf(function_, instruction.result());
+  if (HasSamples(instruction.result()) ? layout != Layout::DataParallel(function_.type(instruction.result()).dims)
+                                       : layout.IsSharded())
+    return false;
   if (HasBody(instruction.opcode)) {
     for (int i = 0; stage == Stage::kSamples && i < instruction.result_count; ++i) {
       if (!HasSamples(instruction.result(i)) && !users_[instruction.result(i)].empty()) return false;
@@ -59,9 +63,9 @@ bool SampleStages::Fits(const Instruction& instruction, Stage stage) const {
            std::ranges::none_of(instruction.operands, [&](ValueId x) { return HasSamples(x); });
   }
   const auto* reduce = instruction.attributes.Find<ReduceAttr>();
-  const bool is_other_reduction = stage == Stage::kSamples && reduce != nullptr && reduce->kind != Reduction::kSum &&
-                                  !HasSamples(instruction.result());
-  return !is_other_reduction && !IsCollective(instruction.opcode) &&
+  const bool is_other_reduction = stage == Stage::kSamples && reduce != nullptr && !HasSamples(instruction.result()) &&
+                                  (reduce->kind != Reduction::kSum || reduce->rank_group != kAllRanks);
+  return !is_other_reduction && !IsCollective(instruction.opcode) && !instruction.Is(Opcode::kReshard) &&
          (stage == Stage::kBefore || !ChangesLayout(instruction.opcode));
 }
 
@@ -74,10 +78,11 @@ void SampleStages::FindCrossings() {
 }
 
 void SampleStages::Emit(Stage stage, Rewriter& rewriter, const Mesh& mesh, int64_t batch_size) const {
+  Specializer specializer(rewriter, mesh, batch_size);
   for (int position = 0; position < function_.size(); ++position) {
     if (stages_[position] != stage) continue;
     rewriter.target().set_origin(function_[position].origin);
-    rewriter.Map(function_[position], SpecializeInstruction(function_[position], rewriter, mesh, batch_size));
+    rewriter.Map(function_[position], specializer.Specialize(function_[position]));
   }
   rewriter.target().set_origin(kNoOrigin);
 }
@@ -85,11 +90,8 @@ void SampleStages::Emit(Stage stage, Rewriter& rewriter, const Mesh& mesh, int64
 Function SampleStages::Specialize(const Mesh& mesh, int64_t batch_size,
                                   absl::FunctionRef<Values(Rewriter&)> run) const {
   // The limit on a tensor's size bounds the time of a step too, so it holds even if no tensor is ever whole.
-  for (ValueId value = 0; value < function_.value_count(); ++value) {
-    Dims whole = function_.type(value).dims;
-    std::ranges::replace(whole, kBatch, mesh.ShareOf(batch_size));
-    ElementCount(whole);
-  }
+  for (ValueId value = 0; value < function_.value_count(); ++value)
+    ElementCount(WithBatchSize(function_.type(value).dims, mesh.ShareOf(batch_size)));
   Builder builder;
   Rewriter rewriter(function_, builder);
   Emit(Stage::kBefore, rewriter, mesh, batch_size);

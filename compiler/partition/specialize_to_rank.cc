@@ -1,118 +1,172 @@
 #include <algorithm>
 
 #include "compiler/ir/collectives.h"
-#include "compiler/ir/rewriter.h"
+#include "compiler/partition/layout_writer.h"
 #include "compiler/partition/passes.h"
+#include "compiler/partition/reshard.h"
+#include "compiler/partition/specializer.h"
 
 namespace weft::compiler {
 namespace {
 
 using namespace ir;
 
-class Specializer {
- public:
-  Specializer(const Mesh& mesh, int64_t batch_size) : mesh_(mesh), batch_size_(batch_size) {}
-
-  Values Specialize(const Instruction& instruction, Rewriter& rewriter) const {
-    const Function& function = rewriter.source();
-    Builder& builder = rewriter.target();
-    Values operands = rewriter.Operands(instruction);
-    if (instruction.Is(Opcode::kScan)) {
-      ScanAttr scan = instruction.attr<ScanAttr>();
-      scan.body = std::make_shared<const Function>(SpecializeToRank(*scan.body, mesh_, batch_size_));
-      return builder.Emit(Opcode::kScan, operands, scan);
-    }
-    if (IsCollective(instruction.opcode)) return {OwnRole(function, instruction, operands[0])};
-    Type type = function.type(instruction.result());
-    if (instruction.Is(Opcode::kBatchSize))
-      return {builder.Constant(type, static_cast<double>(SamplesInGroup(instruction.attr<GroupAttr>().rank_group)))};
-    const std::optional<int> axis = ShardedAxis(type.dims);
-    const bool is_samples = axis && type.dims[*axis] == kBatch;
-    const int64_t count = axis ? CountOf(type.dims[*axis]) : 0, start = mesh_.BlockStart(count);
-    if (axis) type.dims[*axis] = mesh_.ShareOf(count);
-    if (instruction.Is(Opcode::kOwnPart)) return {Slice(operands[0], *axis, start, start + type.dims[*axis])};
-    if (ChangesLayout(instruction.opcode)) return operands;
-    Values results = builder.Emit(instruction.opcode, operands, instruction.attributes, type);
-    if (instruction.Is(Opcode::kIota) && instruction.axes()[0] == axis)
-      results[0] = is_samples ? results[0] * mesh_.ranks + mesh_.rank : results[0] + static_cast<double>(start);
-    return results;
+// For each entry of a block, its place in the whole in row-major order.
+Value PlacesInWhole(Builder& builder, DType dtype, const Block& block) {
+  const Type type = {dtype, {block.size.begin(), block.size.end()}};
+  Value places;
+  int64_t stride = 1;
+  for (int axis = type.rank() - 1; axis >= 0; stride *= block.whole[axis--]) {
+    const Value along = Iota(builder, type, axis) + static_cast<double>(block.start[axis]);
+    places = AddPresent(places, along * static_cast<double>(stride));
   }
-
- private:
-  int64_t CountOf(int64_t symbolic) const { return symbolic == kBatch ? batch_size_ : WholeOf(symbolic); }
-
-  int64_t SamplesInGroup(int rank_group) const {
-    const int size = GroupSize(mesh_, rank_group), first = mesh_.rank / size * size;
-    return mesh_.BlockStart(batch_size_, std::min(first + size, mesh_.ranks)) - mesh_.BlockStart(batch_size_, first);
-  }
-
-  Value OwnRole(const Function& function, const Instruction& collective, Value x) const {
-    if (collective.Is(Opcode::kMix)) return OwnRow(collective.attr<MixAttr>(), x);
-    if (mesh_.ranks == 1) return x;
-    if (collective.Is(Opcode::kAllToAll))
-      return Reshard(x, function.type(collective.operands[0]).dims, function.type(collective.result()).dims);
-    if (const auto* blocks = collective.attributes.Find<BlocksAttr>()) {
-      const bool gathers = collective.Is(Opcode::kAllGather);
-      const int64_t whole = function.type(gathers ? collective.result() : collective.operands[0]).dims[0];
-      const Dims sizes = blocks->sizes.empty() ? BlockSizes(whole, mesh_.ranks) : blocks->sizes;
-      return gathers ? AllGather(x, whole, sizes) : ReduceScatter(x, sizes[mesh_.rank], sizes);
-    }
-    const Value result = x.builder().Emit(collective.opcode, {x}, collective.attributes)[0];
-    // The libraries leave the result alone on the other ranks.
-    const bool is_left_out = collective.Is(Opcode::kReduceTo) && collective.attr<RootAttr>().root != mesh_.rank;
-    return is_left_out ? Like(result, 0) : result;
-  }
-
-  // Each piece travels with the axis that becomes whole in front, so that the pieces arrive in their places.
-  Value Reshard(Value x, const Dims& from, Dims to) const {
-    const int joined = *ShardedAxis(from), cut = *ShardedAxis(to);
-    const Axes order = AxisFirst(joined, x.rank());
-    to[cut] = mesh_.ShareOf(from[cut]);
-    AllToAllAttr counts;
-    Values flat;
-    for (const Value piece : Split(x, cut, BlockSizes(from[cut], mesh_.ranks))) {
-      counts.sent.push_back(ElementCount(piece.dims()));
-      flat.push_back(Reshape(Copy(Transpose(piece, order)), {counts.sent.back()}));
-    }
-    for (const int64_t size : BlockSizes(to[joined], mesh_.ranks))
-      counts.received.push_back(ElementCount(to) / to[joined] * size);
-    return Transpose(Reshape(AllToAll(Concatenate(flat, 0), {ElementCount(to)}, counts), Pick(to, order)),
-                     InversePermutation(order));
-  }
-
-  // The sum is ordinary arithmetic, so that it fuses with what follows, and has the same order in every run.
-  Value OwnRow(const MixAttr& matrix, Value x) const {
-    const auto& [receivers, senders, weights] = matrix;
-    ExchangeAttr exchange;
-    for (size_t i = 0; i < weights.size(); ++i) {
-      if (receivers[i] == senders[i]) continue;
-      if (receivers[i] == mesh_.rank) exchange.sources.push_back(senders[i]);
-      if (senders[i] == mesh_.rank) exchange.destinations.push_back(receivers[i]);
-    }
-    const bool communicates = !exchange.sources.empty() || !exchange.destinations.empty();
-    const Value received = communicates ? x.builder().Emit(Opcode::kExchange, {x}, exchange)[0] : Value();
-    const Values pieces = exchange.sources.empty() ? Values() : Split(received, 0, Dims(exchange.sources.size(), 1));
-    Value sum;
-    for (size_t i = 0, piece = 0; i < weights.size(); ++i) {
-      if (receivers[i] != mesh_.rank) continue;
-      sum = AddPresent(sum, weights[i] * (senders[i] == mesh_.rank ? x : Reshape(pieces[piece++], x.dims())));
-    }
-    return sum ? sum : Like(x, 0);
-  }
-
-  const Mesh& mesh_;
-  int64_t batch_size_;
-};
+  return places;
+}
 
 }  // namespace
 
-Values SpecializeInstruction(const Instruction& instruction, Rewriter& rewriter, const Mesh& mesh, int64_t batch_size) {
-  return Specializer(mesh, batch_size).Specialize(instruction, rewriter);
+Tiling Specializer::TilingOf(ValueId value) const { return {mesh_, WholeDims(value), LayoutOf(function_, value)}; }
+
+Type Specializer::LocalType(ValueId value) const {
+  return {function_.type(value).dtype, mesh_.ranks == 1 ? WholeDims(value) : TilingOf(value).LocalDims()};
+}
+
+CutTensor Specializer::CutTensorOf(ValueId value) const {
+  return {rewriter_[value], LocalType(value), WholeDims(value), LayoutOf(function_, value)};
+}
+
+Values Specializer::Specialize(const Instruction& instruction) {
+  Builder& builder = rewriter_.target();
+  Values operands = rewriter_.Operands(instruction);
+  if (instruction.Is(Opcode::kScan)) {
+    ScanAttr scan = instruction.attr<ScanAttr>();
+    scan.body = std::make_shared<const Function>(SpecializeToRank(*scan.body, mesh_, batch_size_));
+    return builder.Emit(Opcode::kScan, operands, scan);
+  }
+  if (IsCollective(instruction.opcode)) return {OwnRole(instruction, operands[0])};
+  if (instruction.Is(Opcode::kReshard)) return OwnReshard(instruction, operands);
+  if (instruction.Is(Opcode::kOwnRows)) {
+    const Interval rows = TilingOf(instruction.result()).own()[0];
+    return {Slice(operands[0], 0, rows.begin, rows.end)};
+  }
+  if (ChangesLayout(instruction.opcode)) return operands;
+  if (instruction.Is(Opcode::kBatchSize)) {
+    const int64_t samples = mesh_.ShareOfGroup(batch_size_, GroupSize(mesh_, instruction.attr<GroupAttr>().rank_group));
+    return {builder.Constant(function_.type(instruction.result()), static_cast<double>(samples))};
+  }
+  if (mesh_.ranks > 1) return OwnWork(instruction, std::move(operands));
+  return builder.Emit(instruction.opcode, operands, instruction.attributes, LocalType(instruction.result()));
+}
+
+Values Specializer::OwnWork(const Instruction& instruction, Values operands) {
+  Builder& builder = rewriter_.target();
+  const ValueId result = instruction.result();
+  const Type type = LocalType(result);
+  if (instruction.Is(Opcode::kIota)) return {Positions(instruction)};
+  const auto is_cut = [&](ValueId value) { return function_.layout(value).CutsSamples(function_.type(value).dims); };
+  if (is_cut(result) || std::ranges::any_of(instruction.operands, is_cut)) {
+    // In this shape they fuse with the random numbers that they are for.
+    if (instruction.Is(Opcode::kReshape) && function_.type(instruction.operands[0]).rank() == 1 &&
+        function_.definition(instruction.operands[0]).Is(Opcode::kIota) && !BatchAxis(function_.type(result).dims))
+      return {Reshape(PlacesInWhole(builder, type.dtype, TilingOf(result).BlockOf(mesh_.rank)), type.dims)};
+    if (!halos_) halos_.emplace(function_, builder, mesh_);
+    if (auto results = halos_->Specialize(instruction, [&](ValueId value) { return CutTensorOf(value); }))
+      return std::move(*results);
+    // Each block of heads draws a dropout mask of its own.
+    if (const auto* attention = instruction.attributes.Find<AttentionAttr>();
+        attention != nullptr && attention->keep < 1) {
+      Value& seed = operands[attention->OperandCount() - 2];
+      seed = seed + 0x1p24 * mesh_.rank;
+    }
+  }
+  Values results = builder.Emit(instruction.opcode, operands, instruction.attributes, type);
+  if (instruction.Is(Opcode::kReduce)) results[0] = Completed(instruction, results[0]);
+  return results;
+}
+
+Values Specializer::OwnReshard(const Instruction& reshard, const Values& operands) const {
+  const Layout from = LayoutOf(function_, reshard.operands[0]), to = LayoutOf(function_, reshard.result());
+  if (operands.size() == 1) return {Reshard(operands[0], WholeDims(reshard.result()), from, to, mesh_)};
+  const AllReduceAttr sum = {.groups = mesh_.GroupsAlong(AxesToSum(from, to, mesh_))};
+  return InOneMessage(operands, [&](Value all) { return AllReduce(all, sum); });
+}
+
+// Along one axis only, so that adding a block's start to them is little work.
+Value Specializer::Positions(const Instruction& iota) const {
+  Builder& builder = rewriter_.target();
+  const int axis = iota.axes()[0];
+  const Type type = LocalType(iota.result()), line = {type.dtype, {type.dims[axis]}};
+  Placements cuts = LayoutOf(function_, iota.result()).For(mesh_.AxisCount());
+  for (Placement& cut : cuts) cut = cut.Cuts(axis) ? Placement{cut.kind, 0, cut.extent, cut.inner} : Placement();
+  const Block block = Tiling(mesh_, {WholeDims(iota.result())[axis]}, Layout(cuts)).BlockOf(mesh_.rank);
+  if (function_.type(iota.result()).dims[axis] != kBatch) {
+    if (!Layout(cuts).IsSharded()) return Iota(builder, type, axis);
+    return Broadcast(Reshape(PlacesInWhole(builder, type.dtype, block), line.dims), type.dims, {axis});
+  }
+  if (Layout(cuts) == Placement::Cut(0))
+    return Iota(builder, type, axis) * mesh_.ranks + mesh_.FirstSampleOf(mesh_.rank);
+  const std::vector<int64_t> positions = mesh_.PositionsOfRows(batch_size_);
+  const auto first = positions.begin() + block.start[0];
+  return Broadcast(Table(builder, line, {first, first + block.size[0]}), type.dims, {axis});
+}
+
+// A sum over all ranks stays partial until it is needed. Any other reduction meets those of its group at once.
+Value Specializer::Completed(const Instruction& reduce, Value local) const {
+  const auto& attr = reduce.attr<ReduceAttr>();
+  const int group_size = GroupSize(mesh_, attr.rank_group);
+  const Layout from = LayoutOf(function_, reduce.operands[0]), to = LayoutOf(function_, reduce.result());
+  Axes along = AxisRange(0, mesh_.AxisCount());
+  EraseIf(along, [&](int axis) {
+    return !from[axis].IsSharded() || to[axis].IsSharded() || to[axis].Is(Distribution::kPartial);
+  });
+  if (along.empty() || group_size == 1) return local;
+  Dims groups = mesh_.GroupsAlong(along);
+  if (group_size < mesh_.ranks) groups.resize(mesh_.ranks);
+  for (int64_t rank = 0; rank < std::ssize(groups); ++rank) groups[rank] += rank / group_size * mesh_.ranks;
+  return AllReduce(local, {attr.kind, groups});
+}
+
+Value Specializer::OwnRole(const Instruction& collective, Value x) const {
+  if (collective.Is(Opcode::kMix)) return OwnRow(collective.attr<MixAttr>(), x);
+  if (mesh_.ranks == 1) return x;
+  if (const auto* given = collective.attributes.Find<BlocksAttr>()) {
+    BlocksAttr blocks = *given;
+    for (int rank = 0; given->sizes.empty() && rank < mesh_.ranks; ++rank)
+      blocks.sizes.push_back(mesh_.ShareOf(batch_size_, rank));
+    return x.builder().Emit(collective.opcode, {x}, blocks, LocalType(collective.result()))[0];
+  }
+  const Value result =
+      x.builder().Emit(collective.opcode, {x}, collective.attributes, LocalType(collective.result()))[0];
+  // The libraries leave the result alone on the other ranks.
+  const bool is_left_out = collective.Is(Opcode::kReduceTo) && collective.attr<RootAttr>().root != mesh_.rank;
+  return is_left_out ? Like(result, 0) : result;
+}
+
+// The sum is ordinary arithmetic, so that it fuses with what follows, and has the same order in every run.
+Value Specializer::OwnRow(const MixAttr& matrix, Value x) const {
+  const auto& [receivers, senders, weights] = matrix;
+  ExchangeAttr exchange;
+  for (size_t i = 0; i < weights.size(); ++i) {
+    if (receivers[i] == senders[i]) continue;
+    if (receivers[i] == mesh_.rank) exchange.sources.push_back(senders[i]);
+    if (senders[i] == mesh_.rank) exchange.destinations.push_back(receivers[i]);
+  }
+  const bool communicates = !exchange.sources.empty() || !exchange.destinations.empty();
+  const Value received = communicates ? x.builder().Emit(Opcode::kExchange, {x}, exchange)[0] : Value();
+  const Values pieces = exchange.sources.empty() ? Values() : Split(received, 0, Dims(exchange.sources.size(), 1));
+  Value sum;
+  for (size_t i = 0, piece = 0; i < weights.size(); ++i) {
+    if (receivers[i] != mesh_.rank) continue;
+    sum = AddPresent(sum, weights[i] * (senders[i] == mesh_.rank ? x : Reshape(pieces[piece++], x.dims())));
+  }
+  return sum ? sum : Like(x, 0);
 }
 
 Function SpecializeToRank(const Function& function, const Mesh& mesh, int64_t batch_size) {
+  std::optional<Specializer> specializer;
   return Rewrite(function, [&](const Instruction& instruction, Rewriter& rewriter) -> std::optional<Values> {
-    return SpecializeInstruction(instruction, rewriter, mesh, batch_size);
+    if (!specializer) specializer.emplace(rewriter, mesh, batch_size);
+    return specializer->Specialize(instruction);
   });
 }
 

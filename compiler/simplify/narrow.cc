@@ -87,6 +87,11 @@ class Narrower {
       for (const ValueId operand : instruction.operands) narrow.push_back(narrow_[operand]);
       narrow = std::ranges::count(narrow, Value()) == 0 ? rewriter.Clone(instruction, narrow) : Values();
     }
+    // Pieces that were computed in bf16, such as a block's interior and its edges, are joined as such.
+    const auto is_widened = [&](ValueId piece) { return rewriter[piece] == Cast(narrow_[piece], DType::kF32); };
+    if (instruction.Is(Opcode::kConcatenate) && !narrow.empty() &&
+        std::ranges::all_of(instruction.operands, is_widened))
+      return Values{Cast(narrow_[instruction.result()] = narrow[0], DType::kF32)};
     for (int i = 0; i < instruction.result_count; ++i) {
       const ValueId value = instruction.result(i);
       if (!is_wanted_[value]) continue;

@@ -62,6 +62,7 @@ void Generate(const char* descriptor_set, const char* directory) {
   emitter.Struct(Find(pool, "PeriodicAveraging"), "PeriodicAveraging");
   emitter.FinishHeader("averaging", {"weft/generated/common.h"});
   emitter.Struct(Find(pool, "LBFGS"), "Lbfgs");
+  emitter.Struct(Find(pool, "RankMesh"), "RankMesh");
   emitter.FinishHeader("lbfgs", {});
 
   const std::vector<LayerType> types = ListLayerTypes(Find(pool, "Layer"), Find(pool, "Operator"));

@@ -27,6 +27,14 @@ struct DataDims {
   bool labels_are_factors = false;
 };
 
+/// The entries of a sample that one rank holds when ranks split their samples: a box within an array of
+/// the dims `whole`. Those are the sample's own dims, unless the model first reshapes it.
+struct Block {
+  std::vector<int64_t> whole{}, start{}, size{};
+
+  bool operator==(const Block&) const = default;
+};
+
 /// Room for one sample, row-major. An empty span is a field that the data lacks, or that is not wanted.
 struct SampleBuffers {
   std::span<float> samples{}, labels{}, responses{}, lengths{};

@@ -92,6 +92,8 @@ struct Trainer {
   std::optional<Lbfgs> lbfgs{};
   /// Preconditions the optimizer's steps, also in the rounds of `ltfb`.
   std::optional<Kfac> kfac{};
+  /// Splits samples and weights over the ranks.
+  std::optional<RankMesh> mesh{};
 };
 
 /// Checks the model and makes an experiment of it, which later changes to the graph do not affect. Errors, now or when

@@ -38,6 +38,9 @@ struct PredictorOptions {
   bool deterministic = false, plain_kernels = false;  ///< As in `RunOptions`.
   double kernel_time_limit = RunOptions().kernel_time_limit;
   std::optional<int64_t> memory_limit{};  ///< As in `RunOptions`.
+  /// The ranks that share the samples and the weights, as the experiment says. All must make the same calls with the
+  /// same batch sizes, and each gives and gets its own block of every sample.
+  std::optional<MpiComm> comm{};
 };
 
 /// Row-major. On a GPU the buffers may be in host or device memory, and all pending work on them must have finished.
@@ -54,7 +57,8 @@ struct DoubleInput {
   std::span<const float> lengths{};
 };
 
-/// Compiles in its constructor, and uses no files and no MPI. Use each from one thread at a time. It throws `Error`.
+/// Compiles in its constructor, and uses no files, and without a `comm` no MPI. Use each from one thread at a time. It
+/// throws `Error`.
 class Predictor {
  public:
   struct Output {
@@ -63,6 +67,7 @@ class Predictor {
     /// The names of the classes or responses that its entries stand for, if they have any.
     std::vector<std::string> names;
     bool is_class_scores = false;
+    Block block{};  ///< What this rank's buffer holds of each sample.
   };
 
   /// All weights that the outputs need must be there, except those that an initializer fixes for good, and the
@@ -74,6 +79,8 @@ class Predictor {
 
   const DataDims& data() const;
   const std::vector<Output>& outputs() const;
+  /// What this rank gives of each sample.
+  const Block& input_block() const;
 
   /// Fills one buffer for each output, and returns when they are complete.
   void Predict(const PredictorInput& input, const std::vector<std::span<float>>& outputs);

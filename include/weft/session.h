@@ -80,6 +80,14 @@ struct Batch {
   std::span<const float> samples{}, labels{}, responses{}, lengths{};
   /// Each in place of its floats. A float64 model keeps all their digits, and any other rounds them.
   std::span<const double> wide_samples{}, wide_labels{}, wide_responses{};
+  /// It holds what `Session::part` describes instead, so that no rank ever needs a whole sample.
+  bool is_in_blocks = false;
+};
+
+/// What one rank works on when the ranks split their samples. Otherwise it is what a `Batch` holds anyway.
+struct BatchPart {
+  std::vector<int64_t> positions;  ///< In the mini-batch, in the order in which the rank gives them.
+  Block samples, responses;        ///< Of each of those. Labels and lengths are whole.
 };
 
 /// The samples that one rank has, of which there may be any number, or none. They are row-major.
@@ -133,6 +141,8 @@ class Session {
   /// Runs one mini-batch; in training, that updates the weights. The first step of each mode and size compiles a plan.
   /// It does not wait for a GPU, but the batch's memory is free for reuse when it returns.
   void Step(Mode mode, const Batch& batch);
+  /// For a `Batch` of this size that `is_in_blocks`.
+  BatchPart part(int64_t batch_size) const;
   /// One mini-batch of all ranks' own samples, which are first evened out among them. Each new total compiles a plan,
   /// and a total of 0 does nothing.
   void StepOnOwn(Mode mode, const OwnSamples& own);

@@ -53,7 +53,7 @@ std::string FormatOutputs(const std::vector<ir::Dims>& outputs) {
 void CheckCommand(const Experiment& experiment, const PlanOptions& options) {
   const proto::Document& document = DocumentOf(experiment);
   const Workload workload(experiment);
-  const compiler::ModelSummary summary = compiler::Summarize(experiment, workload.dims());
+  const compiler::ModelSummary summary = compiler::Summarize(experiment, workload.dims(), true, {options.ranks});
   const CheckedCallbacks callbacks = ReadCallbacks(document, summary, workload);
   CheckPythonMetrics(experiment);
   RefuseFutileRun(document, summary, workload);
@@ -83,6 +83,7 @@ void CheckCommand(const Experiment& experiment, const PlanOptions& options) {
       "Parameters: %d, of which %d are trained\nMemory: %s per rank on %s, for a mini-batch of %d\n", parameters,
       trained, FormatBytes(plan.PeakBytes()), options.target.backend == compiler::Backend::kCuda ? "cuda" : "cpu",
       request.batch_size);
+  if (summary.mesh.IsNamed()) std::cout << "Mesh: " << summary.mesh.ToString() << "\n";
 }
 
 void PlanCommand(const Experiment& experiment, const PlanOptions& options, PlanFormat format) {

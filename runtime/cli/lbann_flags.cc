@@ -52,6 +52,7 @@ constexpr auto kFlags = std::to_array<Flag>({
     {"random_seed= rand_seed=", kSetsField, "trainer.random_seed", Kind::kInteger},
     {"disable_cuda", kSetsField, "model.disable_cuda"},
     {"serialize_io", kSetsField, "trainer.serialize_io"},
+    {"trainer_grid_height=", kSetsField, "trainer.mesh.grid_height", Kind::kCount},
     {"absolute_sample_count=", kSetsReaders, "train validate test tournament absolute_sample_count", Kind::kCount},
     {"data_reader_fraction= data_reader_percent=", kSetsReaders,
      "train validate test tournament fraction_of_data_to_use", Kind::kFraction},
@@ -82,10 +83,10 @@ constexpr auto kFlags = std::to_array<Flag>({
     {"generate_multi_proto", kSetsRun},
     {"ltfb_allow_global_statistics ltfb_global_multitrainer_statistics", kSetsRun},
 
-    {"num-subgrids= num-subgrids-block-order= trainer_grid_height= trainer_primary_grid_size= "
+    {"num-subgrids= num-subgrids-block-order= trainer_primary_grid_size= "
      "trainer_create_two_models= trainer_enable_subgrid_async_comm= trainer_enable_topo_aware_subgrid= "
      "disable_distconv hydrogen_block_size= init_shmem init_nvshmem",
-     kNone, "every layer runs data-parallel on all ranks"},
+     kNone, "the experiment alone says how the ranks share each layer"},
     {"no_inplace no_backprop_disable use_gpu_default_memory_in_forward_prop use_gpu_direct_memory_in_forward_prop",
      kNone, "the compiler plans the step and its memory"},
     {"use-cublas-tensor-ops use-cudnn-tensor-ops disable-cudnn-tensor-ops", kNone,
@@ -113,9 +114,10 @@ constexpr auto kFlags = std::to_array<Flag>({
     {"create_tarball test_tarball=", kRefused, "weft packs no data sets"},
 });
 
-// LBANN reads more of these, but only these two can change a result.
+// LBANN reads more of these, but only these have an effect here.
 constexpr std::array kVariables = {std::pair{"LBANN_RANDOM_SEED", "random_seed"},
-                                   std::pair{"LBANN_PROCS_PER_TRAINER", "procs_per_trainer"}};
+                                   std::pair{"LBANN_PROCS_PER_TRAINER", "procs_per_trainer"},
+                                   std::pair{"LBANN_TRAINER_GRID_HEIGHT", "trainer_grid_height"}};
 
 struct Spelling {
   size_t row;

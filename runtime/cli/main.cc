@@ -9,6 +9,7 @@
 #include "runtime/backends/cuda/device/nvrtc.h"
 #include "runtime/backends/devices.h"
 #include "runtime/cli/arguments.h"
+#include "runtime/cli/predict_all.h"
 #include "runtime/cli/process.h"
 #include "runtime/cli/signals.h"
 #include "runtime/cli/spinning.h"
@@ -125,7 +126,9 @@ int Run(Arguments arguments, const Process& process, std::optional<Job>& job) {
     return 0;
   }
   std::optional<Experiment> experiment;
-  Communicator(process.comm()).Agree([&] {
+  const Communicator ranks(process.comm());
+  bool predicts_together = false;
+  ranks.Agree([&] {
     if (!runs_steps && !process.IsFirstRank()) return;
     if (arguments.command == Command::kUpgrade) return UpgradeCommand(arguments.files, arguments.upgrade);
     experiment = Load(arguments, process.rank());
@@ -133,7 +136,10 @@ int Run(Arguments arguments, const Process& process, std::optional<Job>& job) {
     for (const std::string& notice : DocumentOf(*experiment).notices) std::cerr << notice << "\n";
     const ModelOptions& model = arguments.model;
     CheckFiles({{model.output, {"-o"}}}, DocumentOf(*experiment), {model.input, model.weights});
-    if (arguments.command == Command::kPredict) return PredictCommand(*experiment, arguments.model, arguments.run);
+    if (arguments.command == Command::kPredict) {
+      predicts_together = SplitsPredictions(*experiment, ranks.mesh());
+      return predicts_together ? void() : PredictCommand(*experiment, arguments.model, arguments.run);
+    }
     if (arguments.command == Command::kExport) return ExportCommand(*experiment, arguments.model, arguments.run);
     if (arguments.command == Command::kDraw) return DrawCommand(*experiment, arguments.model);
     const PlanOptions options = PlanOptionsOf(*experiment, arguments, arguments.compute_capability);
@@ -141,9 +147,14 @@ int Run(Arguments arguments, const Process& process, std::optional<Job>& job) {
     CheckCommand(*experiment, options);
     WarnOfUnusableGpu(*experiment, arguments, options.target);
   });
+  arguments.run.comm = process.comm();
+  if (arguments.command == Command::kPredict &&
+      ranks.Any(predicts_together, "the allreduce that starts a prediction")) {
+    ranks.Agree([&] { experiment = experiment ? *experiment : Load(arguments); });
+    PredictCommand(*experiment, arguments.model, arguments.run);
+  }
   if (!runs_steps) return 0;
 
-  arguments.run.comm = process.comm();
   job.emplace(*experiment, arguments.run, Streams{.progress = isatty(STDERR_FILENO) != 0 ? &std::cerr : nullptr});
   if (arguments.lbann_flags.exits_after_setup()) {
     SetUpTraining(*job);

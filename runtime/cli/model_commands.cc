@@ -8,9 +8,8 @@
 #include "compiler/model/structure/callback_effects.h"
 #include "proto/document.h"
 #include "proto/float64.h"
-#include "runtime/backends/devices.h"
 #include "runtime/cli/commands.h"
-#include "runtime/cli/predictions_file.h"
+#include "runtime/cli/predict_all.h"
 #include "runtime/engine/initializers.h"
 #include "runtime/engine/stored_weights.h"
 #include "runtime/engine/trained_model.h"
@@ -79,46 +78,16 @@ class LoadedWeights {
   WeightsSet set_;
 };
 
-void PredictFloats(Predictor& predictor, const Split& split, const Batching& batching, int workers,
-                   PredictionsFile& file) {
-  const Communicator alone(std::nullopt);
-  const std::unique_ptr<Backend> host = MakeCpuBackend(1, Precision::kFp32, alone);
-  BatchQueue batches(split, batching, {}, *host, split.dataset->facts.is_slow ? workers : 1);
-  batches.Start(0);
-  for (int64_t step = 0; step < batching.steps(); ++step) {
-    const Batch batch = batches.Next();
-    file.Write<float>(batch.size, [&](const auto& outputs) {
-      predictor.Predict({batch.size, batch.samples, batch.lengths}, outputs);
-    });
-  }
-}
-
-void PredictDoubles(Predictor& predictor, const Split& split, const Batching& batching, PredictionsFile& file) {
-  const int64_t width = *CheckedProduct(*split.dataset->dims().samples),
-                lengths_each = split.dataset->dims().has_lengths ? 1 : 0;
-  const std::unique_ptr<SampleStream> stream = split.dataset->Stream(split.indices, split.Draw(0), batching.batch_size);
-  for (int64_t step = 0; step < batching.steps(); ++step) {
-    const int64_t count = batching.SizeOf(step);
-    std::vector<double> samples(count * width);
-    std::vector<float> lengths(count * lengths_each);
-    for (int64_t i = 0; i < count; ++i) {
-      stream->Next({.lengths = std::span(lengths).subspan(i * lengths_each, lengths_each),
-                    .wide_samples = std::span(samples).subspan(i * width, width)},
-                   {});
-    }
-    file.Write<double>(count,
-                       [&](const auto& outputs) { predictor.PredictInDouble({count, samples, lengths}, outputs); });
-  }
-  if (const auto& in_use = split.dataset->facts.file_in_use) in_use->CheckUnchanged();
-}
-
 }  // namespace
 
 void PredictCommand(const Experiment& experiment, const ModelOptions& options, const RunOptions& run) {
   constexpr int64_t kDefaultBatchSize = 64;
-  LoadedWeights weights(experiment, options, run);
-  const RawSamples raw = weights.OpenSamples();
-  for (const std::string& notice : raw.notices) std::cerr << notice << "\n";
+  const Communicator ranks(run.comm);
+  std::optional<LoadedWeights> weights;
+  RawSamples raw;
+  ranks.Agree([&] { raw = weights.emplace(experiment, options, run).OpenSamples(); });
+  for (const std::string& notice : ranks.rank() == 0 ? raw.notices : std::vector<std::string>())
+    std::cerr << notice << "\n";
   const int64_t asked = DocumentOf(experiment).root.trainer().mini_batch_size();
   const Batching batching(raw.split, asked > 0 ? asked : kDefaultBatchSize);
   constexpr double kNegligible = 1e-6;
@@ -126,7 +95,7 @@ void PredictCommand(const Experiment& experiment, const ModelOptions& options, c
   const bool in_double =
       is_float64 || raw.preprocessing.NeedsDoubles() || raw.preprocessing.Float32ErrorOfSamples() > kNegligible;
   Predictor predictor(
-      experiment, weights.set(),
+      experiment, weights->set(),
       {{options.layers, DataDims{.samples = raw.split.dataset->dims().samples}, in_double, options.derivatives},
        batching.batch_size,
        run.device,
@@ -136,12 +105,14 @@ void PredictCommand(const Experiment& experiment, const ModelOptions& options, c
        run.deterministic,
        run.plain_kernels,
        run.kernel_time_limit,
-       run.memory_limit});
+       run.memory_limit,
+       run.comm});
   const bool writes_doubles = is_float64 || (raw.preprocessing.NeedsDoubles() && raw.preprocessing.of_responses);
-  PredictionsFile file(options.output, predictor.outputs(), *raw.split.dataset, writes_doubles);
-  in_double ? PredictDoubles(predictor, raw.split, batching, file)
-            : PredictFloats(predictor, raw.split, batching, run.reader_workers, file);
-  file.Finish();
+  std::optional<PredictionsFile> file;
+  ranks.OnFirstRank([&] { file.emplace(options.output, predictor.outputs(), *raw.split.dataset, writes_doubles); },
+                    "the allgather that opens the predictions");
+  PredictAll(predictor, {raw.split, batching, in_double, run.reader_workers}, ranks, file ? &*file : nullptr);
+  ranks.OnFirstRank([&] { file->Finish(); }, "the allgather that ends the predictions");
   if (const std::string warning = raw.warning->text(); !warning.empty()) std::cerr << warning << "\n";
 }
 

@@ -89,7 +89,7 @@ void PredictionsFile::WriteCsvHeader() {
   out_ << absl::StrJoin(cells, ",") << "\n";
 }
 
-void PredictionsFile::WriteValues(int64_t count, const std::vector<std::vector<double>>& values) {
+void PredictionsFile::Write(int64_t count, const std::vector<std::vector<double>>& values) {
   const auto write_raw = [&](const auto& numbers) {
     out_.write(reinterpret_cast<const char*>(numbers.data()), std::ssize(std::as_bytes(std::span(numbers))));
   };

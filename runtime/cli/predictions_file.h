@@ -1,7 +1,5 @@
 #pragma once
 
-#include <absl/functional/function_ref.h>
-
 #include <fstream>
 
 #include "base/dims.h"
@@ -20,23 +18,12 @@ class PredictionsFile {
   PredictionsFile& operator=(const PredictionsFile&) = delete;
   ~PredictionsFile();
 
-  // Has `fill` put the next samples' values into a buffer for each output.
-  template <class Number>
-  void Write(int64_t count, absl::FunctionRef<void(const std::vector<std::span<Number>>&)> fill) {
-    std::vector<std::vector<Number>> buffers;
-    buffers.reserve(outputs_.size());
-    for (const Predictor::Output& output : outputs_) buffers.emplace_back(count * *CheckedProduct(output.dims));
-    fill({buffers.begin(), buffers.end()});
-    std::vector<std::vector<double>> values;
-    values.reserve(buffers.size());
-    for (const std::vector<Number>& buffer : buffers) values.emplace_back(buffer.begin(), buffer.end());
-    WriteValues(count, values);
-  }
+  // The next samples' values of each output.
+  void Write(int64_t count, const std::vector<std::vector<double>>& values);
   void Finish();
 
  private:
   void WriteCsvHeader();
-  void WriteValues(int64_t count, const std::vector<std::vector<double>>& values);
 
   std::string path_, temporary_;
   const std::vector<Predictor::Output>& outputs_;

@@ -113,6 +113,12 @@ std::vector<Collective::Message> OfOneSize(const ir::Dims& peers, int64_t count,
 
 }  // namespace
 
+ir::Dims Collective::GroupsOf(const ir::Attributes& attributes) {
+  if (const auto* all_reduce = attributes.Find<ir::AllReduceAttr>()) return all_reduce->groups;
+  const auto* blocks = attributes.Find<ir::BlocksAttr>();
+  return blocks != nullptr ? blocks->groups : ir::Dims();
+}
+
 std::vector<int64_t> Collective::BlockBounds() const {
   const ir::Dims& sizes = attr<ir::BlocksAttr>().sizes;
   const int64_t rows = std::accumulate(sizes.begin(), sizes.end(), int64_t{0});
@@ -159,8 +165,7 @@ const Communicator& Communicator::Among(const ir::Dims& groups) const {
 }
 
 int Communicator::Start(const Collective& collective, const void* from, void* to) const {
-  const auto* all_reduce = collective.attributes.Find<ir::AllReduceAttr>();
-  const Communicator& ranks = all_reduce != nullptr ? Among(all_reduce->groups) : *this;
+  const Communicator& ranks = Among(collective.Groups());
   const int ticket = mpi_ ? ++mpi_->next_ticket : 0;
   Mpi::Pending* pending = mpi_ ? &mpi_->pending[ticket] : nullptr;
   if (pending == nullptr || !ranks.mpi_) {

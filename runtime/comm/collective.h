@@ -17,6 +17,9 @@ struct Collective {
   const Attr& attr() const {
     return attributes.As<Attr>();
   }
+  // See `ir::AllReduceAttr`. Empty for a collective that has none.
+  ir::Dims Groups() const { return GroupsOf(attributes); }
+  static ir::Dims GroupsOf(const ir::Attributes& attributes);
   // Of an allgather or a reduce-scatter: the element at which each rank's block starts in the whole, and then its end.
   std::vector<int64_t> BlockBounds() const;
   // Of an all-to-all or an exchange: what goes to each rank, and what comes from each. None is empty.

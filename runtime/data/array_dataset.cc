@@ -8,6 +8,7 @@
 #include "base/dims.h"
 #include "base/host_memory.h"
 #include "base/spelling.h"
+#include "runtime/data/streams.h"
 
 namespace weft::runtime {
 namespace {
@@ -22,13 +23,12 @@ class ArraysDataset final : public Dataset {
 
   int64_t size() const override { return samples_.array->dims()[0]; }
 
-  void Read(int64_t index, uint64_t /*draw*/, const SampleBuffers& into) const override {
-    const auto read = [&](const Columns& columns, auto values) {
-      if (columns.array && !values.empty()) columns.array->ReadRow(index, columns.first, values);
-    };
-    read(samples_, into.samples), read(samples_, into.wide_samples);
-    read(responses_, into.responses), read(responses_, into.wide_responses);
-    if (dims_.labels) WriteLabel(static_cast<size_t>(labels_[index]), dims_, into.labels);
+  void Read(int64_t index, uint64_t /*draw*/, const SampleBuffers& into) const override { ReadBlocks(index, {}, into); }
+
+  std::unique_ptr<SampleStream> StreamBlocks(std::vector<int64_t> indices, uint64_t /*draw*/, int64_t /*batch_size*/,
+                                             const SampleBlocks& blocks) const override {
+    return OneByOne(std::move(indices),
+                    [this, blocks](int64_t index, const SampleBuffers& into) { ReadBlocks(index, blocks, into); });
   }
 
   std::optional<Error> FaultInFile(int64_t index, bool in_responses, const std::string& predicate) const override {
@@ -36,6 +36,17 @@ class ArraysDataset final : public Dataset {
   }
 
  private:
+  void ReadBlocks(int64_t index, const SampleBlocks& blocks, const SampleBuffers& into) const {
+    const auto read = [&](const Columns& columns, const std::optional<Block>& block, auto values) {
+      if (!columns.array || values.empty()) return;
+      block ? columns.array->ReadBlock(index, columns.first, *block, values)
+            : columns.array->ReadRow(index, columns.first, values);
+    };
+    read(samples_, blocks.samples, into.samples), read(samples_, blocks.samples, into.wide_samples);
+    read(responses_, blocks.responses, into.responses), read(responses_, blocks.responses, into.wide_responses);
+    if (dims_.labels) WriteLabel(static_cast<size_t>(labels_[index]), dims_, into.labels);
+  }
+
   Columns samples_, responses_;
   std::vector<float> labels_;
 };

@@ -13,6 +13,7 @@
 #include "runtime/data/preparation.h"
 #include "runtime/data/reader.h"
 #include "runtime/data/selection.h"
+#include "runtime/data/streams.h"
 #include "runtime/formats/image.h"
 
 namespace weft::runtime {
@@ -113,28 +114,17 @@ bool MayHoldTargetColumn(const lbann_data::Reader& reader) {
          !(reader.disable_labels() && reader.disable_responses());
 }
 
-class OneByOne final : public SampleStream {
- public:
-  OneByOne(const Dataset& dataset, std::vector<int64_t> indices, uint64_t draw)
-      : dataset_(dataset), indices_(std::move(indices)), draw_(draw) {}
-
-  bool Next(const SampleBuffers& into, const std::stop_token& /*stop*/) override {
-    dataset_.Read(indices_.at(position_++), draw_, into);
-    return true;
-  }
-
- private:
-  const Dataset& dataset_;
-  std::vector<int64_t> indices_;
-  uint64_t draw_;
-  size_t position_ = 0;
-};
-
 }  // namespace
 
 std::unique_ptr<SampleStream> Dataset::Stream(std::vector<int64_t> indices, uint64_t draw,
                                               int64_t /*batch_size*/) const {
-  return std::make_unique<OneByOne>(*this, std::move(indices), draw);
+  return OneByOne(std::move(indices),
+                  [this, draw](int64_t index, const SampleBuffers& into) { Read(index, draw, into); });
+}
+
+std::unique_ptr<SampleStream> Dataset::StreamBlocks(std::vector<int64_t> indices, uint64_t draw, int64_t batch_size,
+                                                    const SampleBlocks& blocks) const {
+  return Cropped(Stream(std::move(indices), draw, batch_size), blocks);
 }
 
 bool SampleStream::NextBatch(const SampleBuffers& into, int64_t count, const std::stop_token& stop) {

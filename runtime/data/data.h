@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "base/block.h"
 #include "base/dims.h"
 #include "compiler/ir/preprocessing.h"
 #include "runtime/formats/durable_files.h"
@@ -72,6 +73,9 @@ class Dataset {
   virtual void Read(int64_t index, uint64_t draw, const SampleBuffers& into) const = 0;
   // What `Read` gives for each of `indices`, which are wanted `batch_size` at a time. Must not outlive this object.
   virtual std::unique_ptr<SampleStream> Stream(std::vector<int64_t> indices, uint64_t draw, int64_t batch_size) const;
+  // The same for blocks of the samples. By default it reads whole ones, and drops the rest.
+  virtual std::unique_ptr<SampleStream> StreamBlocks(std::vector<int64_t> indices, uint64_t draw, int64_t batch_size,
+                                                     const SampleBlocks& blocks) const;
   // Whether a stream has workers of its own, so that several streams would gain nothing.
   virtual bool HasWorkers() const { return false; }
   // A name for the sample in messages, such as its file. Empty if it has none.

@@ -26,14 +26,14 @@ class PreparedDataset final : public Dataset {
                   IndexEntries indices)
       : Dataset(source->dims()),
         source_(std::move(source)),
-        steps_(std::move(steps)),
+        whole_{std::move(steps)},
         indices_(std::move(indices)),
         position_(spec.At()),
         subject_(absl::StrCat("the ", spec.params.role(), " reader ", Quoted(spec.params.name()))),
         demands_finite_(!spec.params.keep_non_finite() && !source_->facts.is_finite),
         is_float64_(spec.context.is_float64) {
     facts = source_->facts;
-    steps_.dims = source_->dims();
+    whole_.steps.dims = source_->dims();
   }
 
   int64_t size() const override { return source_->size(); }
@@ -41,23 +41,40 @@ class PreparedDataset final : public Dataset {
   std::string NameOf(int64_t index) const override { return source_->NameOf(index); }
 
   void Read(int64_t index, uint64_t draw, const SampleBuffers& into) const override {
-    Prepare(index, into, [&](const SampleBuffers& raw) { return source_->Read(index, draw, raw), true; });
+    Prepare(index, whole_, into, [&](const SampleBuffers& raw) { return source_->Read(index, draw, raw), true; });
   }
 
   std::unique_ptr<SampleStream> Stream(std::vector<int64_t> indices, uint64_t draw, int64_t batch_size) const override {
     if (facts.is_prepared) return source_->Stream(std::move(indices), draw, batch_size);
     auto raw = source_->Stream(indices, draw, batch_size);
-    return std::make_unique<PreparedStream>(*this, std::move(raw), std::move(indices));
+    return std::make_unique<PreparedStream>(*this, std::move(raw), std::move(indices), whole_);
+  }
+
+  std::unique_ptr<SampleStream> StreamBlocks(std::vector<int64_t> indices, uint64_t draw, int64_t batch_size,
+                                             const SampleBlocks& blocks) const override {
+    const std::optional<compiler::Preprocessing> steps = whole_.steps.ForBlocks(blocks);
+    const bool checks_indices =
+        (blocks.samples && !indices_.of_samples.empty()) || (blocks.responses && !indices_.of_responses.empty());
+    if (facts.is_prepared || !steps || checks_indices)
+      return Dataset::StreamBlocks(std::move(indices), draw, batch_size, blocks);
+    auto raw = source_->StreamBlocks(indices, draw, batch_size, blocks);
+    return std::make_unique<PreparedStream>(*this, std::move(raw), std::move(indices), Treatment{*steps, blocks});
   }
 
  private:
+  struct Treatment {
+    compiler::Preprocessing steps;
+    SampleBlocks blocks{};  // Of which the samples consist.
+  };
+
   class PreparedStream final : public SampleStream {
    public:
-    PreparedStream(const PreparedDataset& dataset, std::unique_ptr<SampleStream> raw, std::vector<int64_t> indices)
-        : dataset_(dataset), raw_(std::move(raw)), indices_(std::move(indices)) {}
+    PreparedStream(const PreparedDataset& dataset, std::unique_ptr<SampleStream> raw, std::vector<int64_t> indices,
+                   Treatment treatment)
+        : dataset_(dataset), raw_(std::move(raw)), indices_(std::move(indices)), treatment_(std::move(treatment)) {}
 
     bool Next(const SampleBuffers& into, const std::stop_token& stop) override {
-      return dataset_.Prepare(indices_.at(position_++), into,
+      return dataset_.Prepare(indices_.at(position_++), treatment_, into,
                               [&](const SampleBuffers& raw) { return raw_->Next(raw, stop); });
     }
 
@@ -65,10 +82,12 @@ class PreparedDataset final : public Dataset {
     const PreparedDataset& dataset_;
     std::unique_ptr<SampleStream> raw_;
     std::vector<int64_t> indices_;
+    Treatment treatment_;
     size_t position_ = 0;
   };
 
-  bool Prepare(int64_t index, const SampleBuffers& into, absl::FunctionRef<bool(const SampleBuffers&)> read) const {
+  bool Prepare(int64_t index, const Treatment& treatment, const SampleBuffers& into,
+               absl::FunctionRef<bool(const SampleBuffers&)> read) const {
     float own_length = 0;
     SampleBuffers raw = into;
     if (dims().has_lengths && raw.lengths.empty()) raw.lengths = {&own_length, 1};
@@ -84,13 +103,13 @@ class PreparedDataset final : public Dataset {
       std::ranges::transform(raw.wide_labels, into.labels.begin(), narrow);
     }
     const float length = raw.lengths.empty() ? 0 : raw.lengths[0];
-    if (!is_wide && !facts.has_doubles) return Finish(index, into.samples, into.responses, length), true;
+    if (!is_wide && !facts.has_doubles) return Finish(index, treatment, into.samples, into.responses, length), true;
     if (!facts.has_doubles) {
       std::ranges::copy(raw.samples, into.wide_samples.begin());
       std::ranges::copy(raw.responses, into.wide_responses.begin());
     }
     const SampleBuffers& wide = is_wide ? into : raw;
-    Finish(index, wide.wide_samples, wide.wide_responses, length);
+    Finish(index, treatment, wide.wide_samples, wide.wide_responses, length);
     if (is_wide) return true;
     std::ranges::transform(raw.wide_samples, into.samples.begin(), narrow);
     std::ranges::transform(raw.wide_responses, into.responses.begin(), narrow);
@@ -115,20 +134,23 @@ class PreparedDataset final : public Dataset {
   }
 
   template <class Number>
-  void Finish(int64_t index, std::span<Number> samples, std::span<Number> responses, float length) const {
-    CheckFinite(index, samples, /*in_responses=*/false);
-    CheckFinite(index, responses, /*in_responses=*/true);
-    Preprocess(steps_, samples, responses, length);
+  void Finish(int64_t index, const Treatment& treatment, std::span<Number> samples, std::span<Number> responses,
+              float length) const {
+    CheckFinite(index, samples, treatment.blocks.samples, /*in_responses=*/false);
+    CheckFinite(index, responses, treatment.blocks.responses, /*in_responses=*/true);
+    Preprocess(treatment.steps, samples, responses, length);
     CheckIndices(index, samples, /*in_responses=*/false);
     CheckIndices(index, responses, /*in_responses=*/true);
   }
 
   template <class Number>
-  void CheckFinite(int64_t index, std::span<Number> values, bool in_responses) const {
+  void CheckFinite(int64_t index, std::span<Number> values, const std::optional<Block>& block,
+                   bool in_responses) const {
     const double largest = is_float64_ ? std::numeric_limits<double>::max() : std::numeric_limits<float>::max();
     if (!demands_finite_ || AreWithin(values, largest)) return;
     const auto odd = std::ranges::find_if(values, [&](Number value) { return !(std::abs(value) <= largest); });
-    throw Fault(index, odd - values.begin(), in_responses,
+    const int64_t entry = odd - values.begin();
+    throw Fault(index, block ? PlaceInWhole(*block, entry) : entry, in_responses,
                 std::isnan(*odd) ? "a NaN"
                 : is_float64_    ? "an infinity"
                                  : "an infinity, or a number too large for float32,")
@@ -156,7 +178,7 @@ class PreparedDataset final : public Dataset {
   }
 
   std::shared_ptr<const Dataset> source_;
-  compiler::Preprocessing steps_;
+  Treatment whole_;
   IndexEntries indices_;
   SourcePosition position_;
   std::string subject_;

@@ -14,6 +14,7 @@
 #include "base/spelling.h"
 #include "proto/names.h"
 #include "runtime/data/reader.h"
+#include "runtime/data/streams.h"
 
 namespace weft::runtime {
 namespace {
@@ -26,10 +27,21 @@ std::pair<float, float> NormalPair(uint64_t bits) {
   return {radius * std::cos(angle), radius * std::sin(angle)};
 }
 
-void FillNormal(uint64_t key, std::span<float> values) {
+// With the numbers from `first` on of the stream that the key names.
+void FillNormal(uint64_t key, std::span<float> values, int64_t first = 0) {
+  if (first % 2 != 0 && !values.empty()) {
+    values.front() = NormalPair(Mix(key, first / 2)).second;
+    return FillNormal(key, values.subspan(1), first + 1);
+  }
   const size_t pairs = values.size() / 2;
-  for (size_t i = 0; i < pairs; ++i) std::tie(values[2 * i], values[2 * i + 1]) = NormalPair(Mix(key, i));
-  if (values.size() % 2 != 0) values.back() = NormalPair(Mix(key, pairs)).first;
+  for (size_t i = 0; i < pairs; ++i) std::tie(values[2 * i], values[2 * i + 1]) = NormalPair(Mix(key, first / 2 + i));
+  if (values.size() % 2 != 0) values.back() = NormalPair(Mix(key, first / 2 + pairs)).first;
+}
+
+void FillNormal(uint64_t key, std::span<float> values, const std::optional<Block>& block) {
+  if (!block || values.empty()) return FillNormal(key, values);
+  ForEachRun(*block,
+             [&](int64_t from, int64_t to, int64_t length) { FillNormal(key, values.subspan(to, length), from); });
 }
 
 class SyntheticDataset final : public Dataset {
@@ -39,14 +51,23 @@ class SyntheticDataset final : public Dataset {
   int64_t size() const override { return size_; }
 
   void Read(int64_t index, uint64_t draw, const SampleBuffers& into) const override {
-    // Each field has its own random stream, so that its values do not depend on which other fields are read.
-    const uint64_t key = Mix(draw, index);
-    FillNormal(Mix(key, 0), into.samples);
-    FillNormal(Mix(key, 1), into.responses);
-    if (dims_.labels) WriteLabel(Mix(key, 2) % dims_.labels->front(), dims_, into.labels);
+    Fill(Mix(draw, index), {}, into);
+  }
+
+  std::unique_ptr<SampleStream> StreamBlocks(std::vector<int64_t> indices, uint64_t draw, int64_t /*batch_size*/,
+                                             const SampleBlocks& blocks) const override {
+    return OneByOne(std::move(indices),
+                    [=, this](int64_t index, const SampleBuffers& into) { Fill(Mix(draw, index), blocks, into); });
   }
 
  private:
+  // Each field has its own random stream, so that its values do not depend on which other fields are read.
+  void Fill(uint64_t key, const SampleBlocks& blocks, const SampleBuffers& into) const {
+    FillNormal(Mix(key, 0), into.samples, blocks.samples);
+    FillNormal(Mix(key, 1), into.responses, blocks.responses);
+    if (dims_.labels) WriteLabel(Mix(key, 2) % dims_.labels->front(), dims_, into.labels);
+  }
+
   int64_t size_;
 };
 

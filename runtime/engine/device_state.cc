@@ -11,14 +11,7 @@ namespace {
 
 constexpr const char* kHostPrefix = "host/";
 
-// The reference backend computes all floats in 64 bits, so store them as such to restore them exactly.
-ir::Type StoredType(Engine& engine, ir::Type type) {
-  if (engine.backend().target().backend == compiler::Backend::kReference && ir::IsFloat(type.dtype))
-    type.dtype = ir::DType::kF64;
-  return type;
-}
-
-bool IsEachRanksOwn(const Variable& variable) { return variable.layout.data == ir::Distribution::kVarying; }
+bool IsEachRanksOwn(const Variable& variable) { return variable.layout.Has(ir::Distribution::kVarying); }
 
 std::string OfRank(const std::string& name, int rank) { return absl::StrCat(kRankPrefix, rank, "/", name); }
 
@@ -47,6 +40,13 @@ std::optional<Tensor> FindFor(const Variable& variable, const Communicator& rank
 
 }  // namespace
 
+// The reference backend computes all floats in 64 bits, so store them as such to restore them exactly.
+ir::Type StoredType(Engine& engine, ir::Type type) {
+  if (engine.backend().target().backend == compiler::Backend::kReference && ir::IsFloat(type.dtype))
+    type.dtype = ir::DType::kF64;
+  return type;
+}
+
 std::vector<TensorSource> WeightsTensors(Engine& engine) {
   std::vector<TensorSource> tensors;
   for (const compiler::WeightsInfo& weights : engine.weights()) {
@@ -56,11 +56,16 @@ std::vector<TensorSource> WeightsTensors(Engine& engine) {
   return tensors;
 }
 
-std::vector<TensorSource> StateTensors(Engine& engine, absl::FunctionRef<void(const StateVisitor&)> host) {
+std::vector<TensorSource> HostTensors(absl::FunctionRef<void(const StateVisitor&)> host) {
   std::vector<TensorSource> tensors;
   host(StateVisitor([&](const std::string& name, const std::vector<double>& values) {
     tensors.push_back({kHostPrefix + name, {ir::DType::kF64, {std::ssize(values)}}, [values] { return values; }});
   }));
+  return tensors;
+}
+
+std::vector<TensorSource> StateTensors(Engine& engine, absl::FunctionRef<void(const StateVisitor&)> host) {
+  std::vector<TensorSource> tensors = HostTensors(host);
   for (const auto& [name, variable] : engine.carried()) {
     const ir::Type type = StoredType(engine, variable.type);
     if (!IsEachRanksOwn(variable))

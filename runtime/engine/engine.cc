@@ -27,12 +27,12 @@ void CheckIntegerLabels(const DataDims& data) {
 }
 
 template <class Number>
-void CheckLabels(std::span<const Number> labels, int64_t classes, const compiler::Mesh& mesh) {
+void CheckLabels(std::span<const Number> labels, int64_t classes, const BatchShare& share, int64_t batch_size) {
   for (int64_t i = 0; i < std::ssize(labels); ++i) {
     if (labels[i] >= 0 && labels[i] < static_cast<Number>(classes) && labels[i] == std::floor(labels[i])) continue;
     throw Error(
         {}, absl::StrFormat("sample %d of the mini-batch has the label %.9g, but labels are whole numbers from 0 to %d",
-                            i * mesh.ranks + mesh.rank, labels[i], classes - 1));
+                            share.positions(batch_size)[i], labels[i], classes - 1));
   }
 }
 
@@ -66,8 +66,9 @@ Engine::Engine(Experiment experiment, DataDims data, RunOptions options,
   communicator_->Agree([&] {
     CheckIntegerLabels(data_);
     options.precision = compiler::PrecisionFor(experiment_, options.precision);
-    summary_ = compiler::Summarize(experiment_, data_, follows_callbacks_);
-    averaging_ = compiler::Averaging::Read(DocumentOf(experiment_), communicator_->mesh());
+    summary_ = compiler::Summarize(experiment_, data_, follows_callbacks_, communicator_->mesh());
+    share_ = BatchShare(summary_, data_);
+    averaging_ = compiler::Averaging::Read(DocumentOf(experiment_), mesh());
     kfac_ = compiler::KfacSettings::Read(DocumentOf(experiment_));
   });
   options.device = DeviceFor(experiment_, options.device);
@@ -75,14 +76,14 @@ Engine::Engine(Experiment experiment, DataDims data, RunOptions options,
   backend_ = MakeBackend(options, *communicator_);
   start_up_time_ = std::chrono::steady_clock::now() - start;
   communicator_->Agree([&] {
-    memory_limit_ = MemoryLimitOf(options.memory_limit, *backend_, communicator_->mesh());
+    memory_limit_ = MemoryLimitOf(options.memory_limit, *backend_, mesh());
     InitializeState();
   });
 }
 
 void Engine::InitializeState() {
   const proto::SourceMap& sources = DocumentOf(experiment_).sources;
-  const compiler::Mesh& mesh = communicator_->mesh();
+  const compiler::Mesh& mesh = summary_.mesh;
   CheckWeightsFit(weights(), mesh, *backend_);
   std::vector<double> rates;
   for (const compiler::WeightsInfo& info : weights()) {
@@ -142,7 +143,7 @@ void Engine::StartFeeding(const LoadedPlan& plan, const Batch& batch) {
                                      " needs ", field, " of shape ", ir::ToString(input.type.dims), ", but got ",
                                      values.size(), " values"));
       }
-      if (field == "labels" && data_.integer_labels) CheckLabels(values, data_.labels->front(), communicator_->mesh());
+      if (field == "labels" && data_.integer_labels) CheckLabels(values, data_.labels->front(), share_, batch.size);
       if (!values.empty()) backend_->Feed(input, values);
     });
   }

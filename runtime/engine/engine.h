@@ -12,6 +12,7 @@
 #include "compiler/model/structure/request.h"
 #include "proto/experiment_parts.h"
 #include "runtime/backends/backend.h"
+#include "runtime/engine/batch_share.h"
 #include "runtime/engine/memory_check.h"
 #include "runtime/engine/state_visitor.h"
 
@@ -171,6 +172,9 @@ class Engine {
   uint64_t seed() const { return seed_; }
   const compiler::ModelSummary& summary() const { return summary_; }
   const Communicator& communicator() const { return *communicator_; }
+  const compiler::Mesh& mesh() const { return summary_.mesh; }
+  // What the batches that it is given must hold.
+  const BatchShare& share() const { return share_; }
   Backend& backend() { return *backend_; }
   // Starting the device took this long.
   std::chrono::steady_clock::duration start_up_time() const { return start_up_time_; }
@@ -198,6 +202,7 @@ class Engine {
   bool follows_callbacks_;
   uint64_t seed_;
   compiler::ModelSummary summary_;
+  BatchShare share_;
   std::unique_ptr<Backend> backend_;
   MemoryLimit memory_limit_;
   std::set<std::string> steps_with_notice_;    // Of what the limit costs.

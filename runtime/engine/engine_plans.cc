@@ -52,7 +52,7 @@ compiler::Request Engine::RequestFor(const PlanKey& key) {
           .mode = mode,
           .purpose = purpose,
           .batch_size = batch_size,
-          .mesh = communicator_->mesh(),
+          .mesh = mesh(),
           .kept_layers = {watched.layers.begin(), watched.layers.end()},
           .kept_gradients = {watched.gradients.begin(), watched.gradients.end()},
           .keeps_terms = watched.terms,
@@ -62,7 +62,7 @@ compiler::Request Engine::RequestFor(const PlanKey& key) {
               [this](const compiler::WeightsInfo& weights) {
                 constant_weights_.insert(weights.name);
                 // Sharded weights are never treated as constants, so this rank's part is the whole.
-                return backend_->Read(PartOf(weights.variable(), communicator_->mesh()));
+                return backend_->Read(PartOf(weights.variable(), mesh()));
               },
           .averaging_phase = phase,
           .kfac_phase = kfac_phase};
@@ -174,7 +174,7 @@ class Engine::ReplicaEdit final : public Executable {
 std::unique_ptr<Executable> Engine::Load(compiler::Program program) {
   has_new_plans_ = true;
   if (averaging_) program = compiler::OnReplicas(std::move(program));
-  auto loaded = backend_->Load(compiler::CompileProgram(program, communicator_->mesh(), 1, backend_->target()));
+  auto loaded = backend_->Load(compiler::CompileProgram(program, mesh(), 1, backend_->target()));
   if (!averaging_) return loaded;
   return std::make_unique<ReplicaEdit>(*this, std::move(loaded));
 }

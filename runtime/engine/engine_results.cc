@@ -24,11 +24,11 @@ Tensor Engine::GatherOutput(const compiler::LayerInfo& layer, size_t output) {
   const std::vector<double> own = ReadKept(variable::Output(layer.name, output)).value();
   const ir::Dims dims = ir::Joined({last_batch_size_}, layer.outputs[output]);
   const int64_t width = ir::ElementCount(layer.outputs[output]);
-  const compiler::Mesh& mesh = communicator_->mesh();
+  const compiler::Mesh& mesh = summary_.mesh;
   // Fill with -0.0, so that the allreduce preserves every value exactly, even the sign of a zero.
   std::vector<double> all(last_batch_size_ * width, -0.0);
   for (int64_t i = 0; i < mesh.ShareOf(last_batch_size_); ++i)
-    std::copy_n(own.begin() + i * width, width, all.begin() + (i * mesh.ranks + mesh.rank) * width);
+    std::copy_n(own.begin() + i * width, width, all.begin() + (i * mesh.ranks + mesh.FirstSampleOf(mesh.rank)) * width);
   communicator_->Sum(all, "the allreduce that gathers a layer's output");
   return {{dims.begin(), dims.end()}, std::move(all)};
 }

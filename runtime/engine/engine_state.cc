@@ -15,15 +15,14 @@ namespace variable = compiler::variable;
 
 std::vector<double> Engine::ReadWhole(const Variable& variable) {
   if (variable.name.starts_with(variable::Weights(""))) UpdateMean();
-  std::vector<double> part = backend_->Read(PartOf(variable, communicator_->mesh()));
+  std::vector<double> part = backend_->Read(PartOf(variable, mesh()));
   if (!variable.layout.IsSharded() || communicator_->size() == 1) return part;
-  return GatherParts(variable, part, *communicator_);
+  return GatherParts(variable, part, mesh(), *communicator_);
 }
 
 void Engine::WriteWhole(const Variable& variable, std::span<const double> values) {
   if (!variable.layout.IsSharded()) return backend_->Write(variable, values);
-  const compiler::Mesh& mesh = communicator_->mesh();
-  backend_->Write(PartOf(variable, mesh), StretchesOf(variable, mesh).Take(values));
+  backend_->Write(PartOf(variable, mesh()), TakeOwn(OwnBlock(variable, mesh()), values));
 }
 
 const compiler::WeightsInfo& Engine::WeightsNamed(const std::string& name) const {

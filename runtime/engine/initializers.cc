@@ -2,6 +2,7 @@
 
 #include <future>
 
+#include "base/block.h"
 #include "base/check.h"
 #include "base/counter_random.h"
 #include "compiler/ir/elements.h"
@@ -18,15 +19,15 @@ using lbann_data::Initializer;
 
 struct Sampler {
   uint64_t key;
-  Stretches own;
+  Block own;
   int threads;
 
   std::vector<double> Draw(double (*random)(uint64_t, uint64_t), double offset, double scale) const {
-    const int64_t count = own.size();
+    const int64_t count = EntryCount(own), run = RunLength(own);
     std::vector<double> values(count);
     const auto fill = [&](int64_t begin, int64_t end) {
       while (begin < end) {
-        const int64_t shift = own[begin] - begin, stop = std::min(end, (begin / own.length + 1) * own.length);
+        const int64_t shift = PlaceInWhole(own, begin) - begin, stop = std::min(end, (begin / run + 1) * run);
         for (; begin < stop; ++begin) values[begin] = offset + scale * random(key, begin + shift);
       }
     };
@@ -48,16 +49,19 @@ struct Sampler {
   // A row of the matrix is a column as it is stored. Its length also counts the entries that other ranks hold.
   std::vector<double> UnitRows(const ir::Dims& stored) const {
     constexpr double kShortest = 1e-5;
-    const int64_t rows = stored[1], first = own.runs > 1 ? own.first : 0;
-    std::vector<double> squares(own.runs > 1 ? own.length : rows), values = Uniform(-1, 1);
-    for (int64_t column = 0; column < stored[0]; ++column) {
-      for (int64_t row = 0; row < std::ssize(squares); ++row) {
-        const double entry = -1 + 2 * RandomUniform(key, column * rows + first + row);
-        squares[row] += entry * entry;
-      }
+    const int64_t rows = stored[1];
+    std::vector<double> lengths(rows), values = Uniform(-1, 1);
+    const auto length_of = [&](int64_t row) {
+      double squares = 0;
+      for (int64_t column = 0; column < stored[0]; ++column)
+        squares += std::pow(-1 + 2 * RandomUniform(key, column * rows + row), 2);
+      return std::max(std::sqrt(squares), kShortest);
+    };
+    for (int64_t i = 0; i < std::ssize(values); ++i) {
+      const int64_t row = PlaceInWhole(own, i) % rows;
+      if (lengths[row] == 0) lengths[row] = length_of(row);
+      values[i] /= lengths[row];
     }
-    for (int64_t i = 0; i < own.size(); ++i)
-      values[i] /= std::max(std::sqrt(squares[own[i] % rows - first]), kShortest);
     return values;
   }
 };
@@ -67,18 +71,18 @@ std::vector<double> RunInitializer(const WeightsInfo& weights, const Sampler& sa
   const Initializer& initializer = *weights.initializer;
   switch (initializer.initializer_type_case()) {
     case Initializer::kConstantInitializer:
-      return std::vector(sampler.own.size(), initializer.constant_initializer().value());
+      return std::vector(EntryCount(sampler.own), initializer.constant_initializer().value());
     case Initializer::kValueInitializer: {
       const auto& given = initializer.value_initializer();
       if (given.values().empty())
-        return sampler.own.Take({given.values_d().data(), static_cast<size_t>(given.values_d_size())});
-      return sampler.own.Take(std::vector<double>(given.values().begin(), given.values().end()));
+        return TakeOwn(sampler.own, {given.values_d().data(), static_cast<size_t>(given.values_d_size())});
+      return TakeOwn(sampler.own, std::vector<double>(given.values().begin(), given.values().end()));
     }
     case Initializer::kNumpyInitializer: {
       const SourcePosition position = sources.Of(initializer.numpy_initializer(), "file");
       NpyArray array = ReadNpy(initializer.numpy_initializer().file(), position);
-      return sampler.own.Take(
-          ToStoredLayout(AsInLbann(weights), {std::move(array.dims), std::move(array.values)}, position));
+      return TakeOwn(sampler.own,
+                     ToStoredLayout(AsInLbann(weights), {std::move(array.dims), std::move(array.values)}, position));
     }
     case Initializer::kUniformInitializer: {
       const double min = initializer.uniform_initializer().min(), max = initializer.uniform_initializer().max();
@@ -123,13 +127,13 @@ std::vector<double> RunInitializer(const WeightsInfo& weights, const Sampler& sa
 
 std::vector<double> InitialValues(const WeightsInfo& weights, uint64_t seed, const proto::SourceMap& sources,
                                   int threads, const compiler::Mesh& mesh) {
-  const Stretches own = StretchesOf(weights.variable(), mesh);
+  const Block own = OwnBlock(weights.variable(), mesh);
   std::vector<double> values = RunInitializer(weights, {MixName(seed, weights.variable().name), own, threads}, sources);
   // The reference backend keeps doubles, so round to the weights' type here.
   for (double& value : values) value = ir::RoundTo(weights.type.dtype, value);
   const int64_t height = weights.type.dims.back();
-  for (int64_t i = 0; !weights.zeroed_columns.empty() && i < own.size(); ++i) {
-    if (std::ranges::count(weights.zeroed_columns, own[i] / height) > 0) values[i] = 0;
+  for (int64_t i = 0; !weights.zeroed_columns.empty() && i < std::ssize(values); ++i) {
+    if (std::ranges::count(weights.zeroed_columns, PlaceInWhole(own, i) / height) > 0) values[i] = 0;
   }
   return values;
 }

@@ -10,6 +10,7 @@
 #include "compiler/model/inference/sensitivities.h"
 #include "runtime/engine/engine.h"
 #include "runtime/engine/memory_check.h"
+#include "runtime/engine/shards.h"
 #include "runtime/engine/trained_model.h"
 #include "runtime/formats/preprocessing_json.h"
 
@@ -18,9 +19,7 @@ namespace weft {
 class Predictor::State {
  public:
   State(const Experiment& experiment, const WeightsSet& weights, const PredictorOptions& options)
-      : model_(experiment, weights, options.prediction), options_(options) {
-    if (options.max_batch_size < 1)
-      throw Error({}, absl::StrCat("max_batch_size is ", options.max_batch_size, ", below 1"));
+      : ranks_(options.comm), model_(Lowered(experiment, weights, options, ranks_)), options_(options) {
     backend_ = runtime::MakeBackend({.device = runtime::DeviceFor(experiment, options.device),
                                      .gpu = options.gpu,
                                      .threads = options.threads,
@@ -28,22 +27,26 @@ class Predictor::State {
                                      .precision = compiler::PrecisionFor(experiment, options.precision),
                                      .plain_kernels = options.plain_kernels,
                                      .kernel_time_limit = options.kernel_time_limit},
-                                    alone_);
-    runtime::CheckWeightsFit(model_.inference().weights, {}, *backend_);
-    SetWeights(weights);
-    for (const auto& [layer, dims, names, is_class_scores] : model_.inference().outputs)
-      outputs_.push_back({layer, {dims.begin(), dims.end()}, names, is_class_scores});
-    plans_ = CompilePlans(model_.inference().program);
-    std::cerr << runtime::WarningsFor(backend_->ShareRejections());
+                                    ranks_);
+    DescribeInterface();
+    ranks_.Agree([&] {
+      runtime::CheckWeightsFit(model_.inference().weights, mesh(), *backend_);
+      SetWeights(weights);
+      plans_ = CompilePlans(model_.inference().program);
+    });
+    const std::string warnings = runtime::WarningsFor(backend_->ShareRejections());
+    if (ranks_.rank() == 0) std::cerr << warnings;
   }
 
+  const Block& input_block() const { return input_block_; }
   const DataDims& data() const { return model_.preprocessing().dims; }
   const std::vector<Output>& outputs() const { return outputs_; }
 
   void SetWeights(const WeightsSet& weights) {
     const std::map<std::string, std::vector<double>> values = model_.ValuesIn(weights);
     for (const compiler::WeightsInfo& info : model_.inference().weights)
-      backend_->Write(info.variable(), values.at(info.variable().name));
+      backend_->Write(runtime::PartOf(info.variable(), mesh()),
+                      runtime::TakeOwn(runtime::OwnBlock(info.variable(), mesh()), values.at(info.variable().name)));
   }
 
   // A new state if `weights` bring other preprocessing than this one was compiled for; otherwise null.
@@ -67,8 +70,11 @@ class Predictor::State {
   void MultiplyByJacobian(const Input& input, const std::vector<std::span<const Number>>& factors,
                           std::span<Number> product) {
     CheckCall<Number>(input.batch_size, factors.size());
-    if (product_plans_.empty())
-      product_plans_ = CompilePlans(compiler::ToVectorJacobianProduct(model_.experiment(), model_.inference()));
+    if (product_plans_.empty()) {
+      ranks_.Agree([&] {
+        product_plans_ = CompilePlans(compiler::ToVectorJacobianProduct(model_.experiment(), model_.inference()));
+      });
+    }
     const LoadedPlan& plan = product_plans_.lower_bound(input.batch_size)->second;
     CheckSize(plan.outputs[0], input.batch_size, product.size(), "the product");
     for (size_t i = 0; i < factors.size(); ++i) {
@@ -86,6 +92,35 @@ class Predictor::State {
     std::unique_ptr<runtime::Executable> executable;
   };
   using PlansBySize = std::map<int64_t, LoadedPlan>;
+
+  static runtime::TrainedModel Lowered(const Experiment& experiment, const WeightsSet& weights,
+                                       const PredictorOptions& options, const runtime::Communicator& ranks) {
+    std::optional<runtime::TrainedModel> model;
+    ranks.Agree([&] {
+      model.emplace(experiment, weights, options.prediction, ranks.mesh());
+      if (options.max_batch_size < 1)
+        throw Error({}, absl::StrCat("max_batch_size is ", options.max_batch_size, ", below 1"));
+    });
+    return std::move(*model);
+  }
+
+  const compiler::Mesh& mesh() const { return model_.inference().summary.mesh; }
+
+  void DescribeInterface() {
+    const compiler::Inference& inference = model_.inference();
+    const auto block_of = [&](const std::string& variable, const ir::Dims& dims) {
+      const ir::Layout layout = compiler::LayoutOfInterface(inference, variable);
+      return runtime::BlockOfSample(mesh(), dims, layout, ranks_.rank())
+          .value_or(WholeBlock({dims.begin(), dims.end()}));
+    };
+    input_block_ = block_of(compiler::variable::Input("samples"), {data().samples->begin(), data().samples->end()});
+    for (const auto& [layer, dims, names, is_class_scores] : inference.outputs)
+      outputs_.push_back({layer,
+                          {dims.begin(), dims.end()},
+                          names,
+                          is_class_scores,
+                          block_of(compiler::variable::Output(layer), dims)});
+  }
 
   template <class Number>
   void CheckCall(int64_t batch_size, size_t buffers) const {
@@ -136,13 +171,19 @@ class Predictor::State {
   PlansBySize CompilePlans(compiler::Program program) {
     constexpr int64_t kSizeRatio = 8;
     PlansBySize plans;
+    for (std::vector<runtime::Variable>* variables : {&program.reads, &program.writes}) {
+      for (runtime::Variable& variable : *variables) {
+        if (ir::BatchAxis(variable.type.dims))
+          variable.layout = compiler::LayoutOfInterface(model_.inference(), variable.name);
+      }
+    }
     compiler::Canonicalize(program, backend_->target());
-    const runtime::MemoryLimit limit = runtime::MemoryLimitOf(options_.memory_limit, *backend_, {});
+    const runtime::MemoryLimit limit = runtime::MemoryLimitOf(options_.memory_limit, *backend_, mesh());
     // The largest arena comes first, so that all share it.
     std::multimap<int64_t /*arena*/, std::pair<int64_t /*size*/, compiler::Plan>, std::greater<>> compiled;
     for (int64_t size = options_.max_batch_size, last = 0; last != 1;
          last = std::exchange(size, (size + kSizeRatio - 1) / kSizeRatio)) {
-      compiler::Plan plan = compiler::CompileProgram(program, {}, size, backend_->target(), {}, limit.bytes);
+      compiler::Plan plan = compiler::CompileProgram(program, mesh(), size, backend_->target(), {}, limit.bytes);
       if (limit.is_given)
         compiler::CheckWithinLimit(plan, limit.bytes, absl::StrCat("a prediction of ", Counted(size, "sample")));
       const int64_t arena = plan.arena_bytes;
@@ -161,10 +202,11 @@ class Predictor::State {
     return plans;
   }
 
+  runtime::Communicator ranks_;
   runtime::TrainedModel model_;
   PredictorOptions options_;
-  runtime::Communicator alone_{std::nullopt};
   std::unique_ptr<runtime::Backend> backend_;
+  Block input_block_;
   std::vector<Output> outputs_;
   PlansBySize plans_, product_plans_;
 };
@@ -177,6 +219,7 @@ Predictor::~Predictor() = default;
 
 const DataDims& Predictor::data() const { return state_->data(); }
 const std::vector<Predictor::Output>& Predictor::outputs() const { return state_->outputs(); }
+const Block& Predictor::input_block() const { return state_->input_block(); }
 void Predictor::Predict(const PredictorInput& input, const std::vector<std::span<float>>& outputs) {
   state_->Predict(input, outputs);
 }

@@ -7,8 +7,8 @@
 #include "base/dims.h"
 #include "base/spelling.h"
 #include "compiler/model/inference/resizing.h"
+#include "runtime/engine/batch_moves.h"
 #include "runtime/engine/engine.h"
-#include "runtime/engine/even_out.h"
 #include "runtime/engine/health.h"
 #include "runtime/engine/inheritance.h"
 #include "runtime/engine/minimizer.h"
@@ -36,13 +36,13 @@ class Session::State {
 
   // The result is valid until the next call.
   Batch Prepared(Batch batch) {
-    if (!Preprocesses()) return batch;
-    if (TakesDoubles() || !batch.wide_samples.empty() || !batch.wide_responses.empty()) {
+    if (Preprocesses() && (TakesDoubles() || !batch.wide_samples.empty() || !batch.wide_responses.empty())) {
       Preprocess(batch, doubles_, &Batch::wide_samples, &Batch::wide_responses);
-    } else {
+    } else if (Preprocesses()) {
       Preprocess(batch, floats_, &Batch::samples, &Batch::responses);
     }
-    return batch;
+    if (batch.is_in_blocks || engine.share().IsRoundRobin() || batch.size < 1) return batch;
+    return TakesDoubles() ? Dealt(batch, doubles_) : Dealt(batch, floats_);
   }
 
   void Step(Mode mode, const Batch& batch) {
@@ -57,14 +57,12 @@ class Session::State {
 
   void StepOnOwn(Mode mode, const OwnSamples& own) {
     // The ranks must agree on the type, whatever each was given.
-    if (TakesDoubles() || (preprocessing && preprocessing->NeedsDoubles())) {
-      const auto even = runtime::EvenOut<double>(own, engine.data(), engine.communicator());
-      const std::vector<float> lengths(even.lengths.begin(), even.lengths.end());
-      if (even.size > 0) Step(mode, {even.size, {}, {}, {}, lengths, even.samples, even.labels, even.responses});
-    } else {
-      const auto even = runtime::EvenOut<float>(own, engine.data(), engine.communicator());
-      if (even.size > 0) Step(mode, {even.size, even.samples, even.labels, even.responses, even.lengths});
-    }
+    const auto step = [&](const auto& even) {
+      if (even.size > 0) Step(mode, even.View());
+    };
+    TakesDoubles() || (preprocessing && preprocessing->NeedsDoubles())
+        ? step(runtime::EvenOut<double>(own, engine.data(), engine.communicator()))
+        : step(runtime::EvenOut<float>(own, engine.data(), engine.communicator()));
   }
 
   void CheckHealth() {
@@ -126,7 +124,15 @@ class Session::State {
   template <class Number>
   struct Copies {
     std::vector<Number> samples, responses;
+    runtime::OwnedBatch<Number> dealt;
   };
+
+  template <class Number>
+  Batch Dealt(const Batch& batch, Copies<Number>& copies) {
+    copies.dealt = runtime::Deal<Number>(batch, engine.summary().fields_read, engine.data(), engine.share(),
+                                         engine.communicator());
+    return copies.dealt.View();
+  }
 
   bool TakesDoubles() const { return engine.summary().dtype == ir::DType::kF64; }
   bool Preprocesses() const {
@@ -138,10 +144,20 @@ class Session::State {
   template <class Number>
   void Preprocess(Batch& batch, Copies<Number>& copies, std::span<const Number> Batch::* samples,
                   std::span<const Number> Batch::* responses) {
-    const int64_t count = engine.communicator().mesh().ShareOf(batch.size);
+    const SampleBlocks blocks = batch.is_in_blocks ? engine.share().blocks() : SampleBlocks();
+    const int64_t count =
+        batch.is_in_blocks ? engine.share().count(batch.size) : engine.communicator().mesh().ShareOf(batch.size);
+    const std::optional<compiler::Preprocessing> narrowed =
+        blocks.AreWhole() ? std::nullopt : preprocessing->ForBlocks(blocks);
+    if (!blocks.AreWhole() && !narrowed) throw Error({}, "the weights' preprocessing needs whole samples, not blocks");
+    const DataDims own = blocks.Within(engine.data());
     runtime::WithField(batch, "samples", [&](auto raw) { copies.samples.assign(raw.begin(), raw.end()); });
     runtime::WithField(batch, "responses", [&](auto raw) { copies.responses.assign(raw.begin(), raw.end()); });
-    batch = {.size = batch.size, .labels = batch.labels, .lengths = batch.lengths, .wide_labels = batch.wide_labels};
+    batch = {.size = batch.size,
+             .labels = batch.labels,
+             .lengths = batch.lengths,
+             .wide_labels = batch.wide_labels,
+             .is_in_blocks = batch.is_in_blocks};
     batch.*samples = copies.samples;
     batch.*responses = copies.responses;
     for (int64_t i = 0; i < count; ++i) {
@@ -151,8 +167,8 @@ class Session::State {
       };
       if (preprocessing->dims.has_lengths && std::ssize(batch.lengths) != count)
         throw Error({}, "the weights' standardization needs each sample's length");
-      compiler::Preprocess(*preprocessing, row(copies.samples, engine.data().samples),
-                           row(copies.responses, engine.data().responses),
+      compiler::Preprocess(narrowed ? *narrowed : *preprocessing, row(copies.samples, own.samples),
+                           row(copies.responses, own.responses),
                            preprocessing->dims.has_lengths ? batch.lengths[i] : 0);
     }
   }
@@ -169,6 +185,15 @@ Session& Session::operator=(Session&&) noexcept = default;
 Session::~Session() = default;
 
 void Session::Step(Mode mode, const Batch& batch) { state_->Step(mode, batch); }
+
+BatchPart Session::part(int64_t batch_size) const {
+  const runtime::Engine& engine = state_->engine;
+  const auto block_of = [&](const char* field) {
+    const auto dims = compiler::DimsOfField(engine.data(), field);
+    return engine.share().blocks().Of(field).value_or(dims ? WholeBlock(*dims) : Block());
+  };
+  return {engine.share().positions(std::max<int64_t>(batch_size, 0)), block_of("samples"), block_of("responses")};
+}
 
 void Session::StepOnOwn(Mode mode, const OwnSamples& own) { state_->StepOnOwn(mode, own); }
 

@@ -9,6 +9,7 @@
 #include "base/spelling.h"
 #include "proto/document.h"
 #include "runtime/engine/weights_layout.h"
+#include "runtime/formats/checkpoint_parts.h"
 #include "runtime/formats/checkpoint_store.h"
 #include "runtime/formats/durable_files.h"
 #include "runtime/formats/matrices.h"
@@ -81,7 +82,8 @@ WeightsSet ReadStoredWeights(const WeightsPlace& place, const std::vector<Weight
     if (std::optional<WeightsSet> matrices = ReadMatrices(saved, weights)) return std::move(*matrices);
   }
   if (const auto checkpoint = FindCheckpoint(path, trainer, warnings))
-    return WeightsSet::Load(checkpoint->path / kWeightsFile);
+    return checkpoint->manifest.IsInParts() ? CheckpointParts(checkpoint->path).ReadWeights()
+                                            : WeightsSet::Load(checkpoint->path / kWeightsFile);
   if (Exists(path / "model.bin"))
     throw Error({}, Quoted(path) + " is a checkpoint of LBANN, which weft cannot read")
         .Hint("what LBANN's save_model writes, it can");

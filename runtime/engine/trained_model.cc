@@ -53,12 +53,13 @@ void RefuseLostStatistics(const Experiment& experiment) {
   }
 }
 
-TrainedModel::TrainedModel(Experiment experiment, const WeightsSet& weights, const Prediction& prediction)
+TrainedModel::TrainedModel(Experiment experiment, const WeightsSet& weights, const Prediction& prediction,
+                           const compiler::Mesh& ranks)
     : experiment_(std::move(experiment)),
       trained_(PreprocessingFor(experiment_, weights, prediction)),
       sized_(SizedFor(experiment_, trained_, prediction)),
       inference_(compiler::LowerForInference(experiment_, sized_.preprocessing, sized_.layers,
-                                             prediction.in_double ? ir::DType::kF64 : ir::DType::kF32)) {
+                                             prediction.in_double ? ir::DType::kF64 : ir::DType::kF32, ranks)) {
   inference_ = compiler::WithDerivatives(experiment_, std::move(inference_), prediction.derivatives);
 }
 

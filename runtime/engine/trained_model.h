@@ -9,7 +9,8 @@ namespace weft::runtime {
 // What the predictor and the exporter start from.
 class TrainedModel {
  public:
-  TrainedModel(Experiment experiment, const WeightsSet& weights, const Prediction& prediction);
+  TrainedModel(Experiment experiment, const WeightsSet& weights, const Prediction& prediction,
+               const compiler::Mesh& ranks = {});
 
   const Experiment& experiment() const { return experiment_; }
   // As the weights brought it, and with the dims of the prediction.

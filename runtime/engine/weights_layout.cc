@@ -6,21 +6,10 @@
 #include "base/spelling.h"
 
 namespace weft::runtime {
-namespace {
 
 using compiler::WeightsInfo;
 
-std::vector<double> Transposed(const std::vector<double>& values, int64_t rows, int64_t columns) {
-  std::vector<double> result(values.size());
-  for (int64_t row = 0; row < rows; ++row) {
-    for (int64_t column = 0; column < columns; ++column) result[column * rows + row] = values[row * columns + column];
-  }
-  return result;
-}
-
 bool IsTransposed(const WeightsInfo& weights) { return weights.is_matrix && !weights.has_stored_layout_in_torch; }
-
-}  // namespace
 
 WeightsInfo AsInLbann(WeightsInfo weights) {
   weights.has_stored_layout_in_torch = false;

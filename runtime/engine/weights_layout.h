@@ -10,6 +10,8 @@ namespace weft::runtime {
 // The same weights, for files that have LBANN's layout instead of PyTorch's.
 compiler::WeightsInfo AsInLbann(compiler::WeightsInfo weights);
 
+// Whether users know the matrix as the transpose of what is stored.
+bool IsTransposed(const compiler::WeightsInfo& weights);
 // Between stored values and the shape that users know, which is PyTorch's.
 ir::Dims UserDims(const compiler::WeightsInfo& weights);
 Tensor ToUserLayout(const compiler::WeightsInfo& weights, const std::vector<double>& stored);

@@ -39,6 +39,8 @@ std::string ReadPart(const std::filesystem::path& directory, const char* name) {
 
 }  // namespace
 
+std::string PartFileOf(int rank) { return absl::StrCat("part", rank, ".safetensors"); }
+
 std::string Moment::DirectoryName() const {
   return absl::StrCat("sgd.shared.", hook, ".epoch.", epoch, ".step.", step,
                       batch == 0 ? "" : absl::StrCat(".batch.", batch));
@@ -46,7 +48,7 @@ std::string Moment::DirectoryName() const {
 
 void WriteManifest(const std::filesystem::path& directory, const Manifest& manifest) {
   json content = manifest;
-  content["format_version"] = kCheckpointVersion;
+  content["format_version"] = manifest.IsInParts() ? kCheckpointVersion : 1;
   const std::string text = content.dump(2, ' ', false, json::error_handler_t::replace) + "\n";
   WriteNewFile(directory / kManifestFile, text);
   WriteNewFile(directory / kManifestSumFile, ChecksumLine(text));
@@ -69,8 +71,10 @@ Manifest ReadManifest(const std::filesystem::path& directory) {
   }
 }
 
-void VerifyFiles(const std::filesystem::path& directory, const Manifest& manifest) {
+void VerifyFiles(const std::filesystem::path& directory, const Manifest& manifest, int share, int shares) {
+  int place = 0;
   for (const auto& [name, expected] : manifest.files) {
+    if (place++ % shares != share) continue;
     if (name != InFileName(name))
       throw Error({}, absl::StrCat(kManifestFile, " lists ", Quoted(name), ", which is no file of a checkpoint"));
     const FileSum found = SumOfFile(directory / name);

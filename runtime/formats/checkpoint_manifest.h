@@ -9,8 +9,8 @@
 
 namespace weft::runtime {
 
-// The version of the checkpoint format that this release writes, and the newest that it reads.
-inline constexpr int kCheckpointVersion = 1;
+// The newest version of the checkpoint format, which is that of a checkpoint in parts. Any other has version 1.
+inline constexpr int kCheckpointVersion = 2;
 
 inline constexpr const char* kManifestFile = "manifest.json";
 inline constexpr const char* kExperimentFile = "experiment.prototext";
@@ -18,6 +18,9 @@ inline constexpr const char* kExperimentFile = "experiment.prototext";
 inline constexpr const char* kEvolvedFile = "evolved.prototext";
 inline constexpr const char* kWeightsFile = "weights.safetensors";
 inline constexpr const char* kStateFile = "state.safetensors";
+// In place of those two, a checkpoint in parts has a file for each rank, and an index.
+inline constexpr const char* kPartsIndexFile = "parts.json";
+std::string PartFileOf(int rank);
 
 // Identifies a reader's data by its content, wherever the files lie.
 struct DataSignature {
@@ -49,6 +52,8 @@ struct Manifest {
   std::string restart_dir;  // The restart_dir of the run that wrote it.
   DataSignatures data;
   std::map<std::string, FileSum> files{};
+
+  bool IsInParts() const { return files.contains(kPartsIndexFile); }
 };
 
 // A checkpoint that is whole, but that only a later release can read.
@@ -61,6 +66,7 @@ class NewerFormat : public Error {
 void WriteManifest(const std::filesystem::path& directory, const Manifest& manifest);
 // These throw `Error` if the checkpoint is damaged.
 Manifest ReadManifest(const std::filesystem::path& directory);
-void VerifyFiles(const std::filesystem::path& directory, const Manifest& manifest);
+// It takes those of the files that are `share`, `share` + `shares`, ... in the order of their names.
+void VerifyFiles(const std::filesystem::path& directory, const Manifest& manifest, int share = 0, int shares = 1);
 
 }  // namespace weft::runtime

@@ -54,10 +54,13 @@ struct Survey {
     Passes(checkpoint, [&] { readable.push_back({checkpoint, ReadManifest(checkpoint)}); });
   }
 
-  std::optional<StoredCheckpoint> LatestWhole(std::ostream& warnings, int64_t most_tournaments) {
+  std::optional<StoredCheckpoint> LatestWhole(std::ostream& warnings, const CheckpointSearch& search) {
     const auto whole = std::ranges::find_if(readable, [&](const StoredCheckpoint& stored) {
-      return stored.manifest.moment.tournaments <= most_tournaments &&
-             Passes(stored.path, [&] { VerifyFiles(stored.path, stored.manifest); });
+      const auto verify = [&] {
+        if (!search.damaged_parts || !stored.manifest.IsInParts()) return VerifyFiles(stored.path, stored.manifest);
+        if (search.damaged_parts->contains(stored.path)) throw Error({}, search.damaged_parts->at(stored.path));
+      };
+      return stored.manifest.moment.tournaments <= search.most_tournaments && Passes(stored.path, verify);
     });
     const auto describe = [](const auto& damage) {
       return absl::StrCat("the checkpoint ", Quoted(damage.first), " is damaged: ", damage.second);
@@ -93,12 +96,12 @@ std::string LatestMarkerText(const Moment& moment) {
 }
 
 std::optional<StoredCheckpoint> FindCheckpoint(const fs::path& path, const std::string& trainer, std::ostream& warnings,
-                                               int64_t most_tournaments) {
+                                               const CheckpointSearch& search) {
   if (!Exists(path / kManifestFile))
-    return SurveyOf(Exists(path / trainer) ? path / trainer : path).LatestWhole(warnings, most_tournaments);
+    return SurveyOf(Exists(path / trainer) ? path / trainer : path).LatestWhole(warnings, search);
   Survey survey;
   survey.Add(path);
-  return survey.LatestWhole(warnings, most_tournaments);
+  return survey.LatestWhole(warnings, search);
 }
 
 bool HoldsStore(const fs::path& directory) {
@@ -119,10 +122,10 @@ CheckpointStore::CheckpointStore(fs::path directory, int64_t keep) : directory_(
   Abandon();
 }
 
-std::optional<StoredCheckpoint> CheckpointStore::Recover(std::ostream& warnings, int64_t most_tournaments) {
+std::optional<StoredCheckpoint> CheckpointStore::Recover(std::ostream& warnings, const CheckpointSearch& search) {
   held_.reset();
   Survey survey = SurveyOf(directory_);
-  std::optional<StoredCheckpoint> latest = survey.LatestWhole(warnings, most_tournaments);
+  std::optional<StoredCheckpoint> latest = survey.LatestWhole(warnings, search);
   for (const auto& [path, damage] : survey.damaged) {
     fs::path aside = path;
     while (Exists(aside)) aside.replace_filename("damaged." + aside.filename().string());

@@ -18,11 +18,16 @@ struct StoredCheckpoint {
   Manifest manifest;
 };
 
+struct CheckpointSearch {
+  int64_t most_tournaments = INT64_MAX;  // Checkpoints from after more do not count.
+  // If set, the caller verifies the files of a checkpoint in parts, and lists here what it has found wrong.
+  std::optional<std::map<std::filesystem::path, std::string>> damaged_parts{};
+};
+
 // The latest checkpoint that is whole, given its own directory, the one that holds it, or the one that holds the
-// `trainer`'s. Nothing if there is none at all. Warns of damaged ones, and throws if there are no others. Those
-// from after more than `most_tournaments` do not count.
+// `trainer`'s. Nothing if there is none at all. Warns of damaged ones, and throws if there are no others.
 std::optional<StoredCheckpoint> FindCheckpoint(const std::filesystem::path& path, const std::string& trainer,
-                                               std::ostream& warnings, int64_t most_tournaments = INT64_MAX);
+                                               std::ostream& warnings, const CheckpointSearch& search = {});
 
 // Whether a `CheckpointStore` has written to the directory.
 bool HoldsStore(const std::filesystem::path& directory);
@@ -34,7 +39,7 @@ class CheckpointStore {
   CheckpointStore(std::filesystem::path directory, int64_t keep);
 
   // As `FindCheckpoint`, but it also renames the damaged ones, so that they are neither met again nor overwritten.
-  std::optional<StoredCheckpoint> Recover(std::ostream& warnings, int64_t most_tournaments);
+  std::optional<StoredCheckpoint> Recover(std::ostream& warnings, const CheckpointSearch& search);
 
   // An empty directory for the next checkpoint's files.
   std::filesystem::path Begin() const;

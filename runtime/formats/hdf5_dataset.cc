@@ -100,12 +100,17 @@ void Hdf5Dataset::SettleType() {
 int64_t Hdf5Dataset::bytes() const { return *CheckedProduct(dims_) * static_cast<int64_t>(type_->size); }
 
 void Hdf5Dataset::ReadRows(int64_t first, int64_t count, char* into) const {
+  std::vector<int64_t> start(dims_.size()), size = dims_;
+  start[0] = first;
+  size[0] = count;
+  ReadBox(start, size, into);
+}
+
+void Hdf5Dataset::ReadBox(const std::vector<int64_t>& start, const std::vector<int64_t>& size, char* into) const {
   const Hdf5Turn turn;
   const Hdf5Id space(H5Dget_space(dataset_));
-  std::vector<hsize_t> start(dims_.size()), sizes(dims_.begin(), dims_.end());
-  start[0] = first;
-  sizes[0] = count;
-  H5Sselect_hyperslab(space, H5S_SELECT_SET, start.data(), nullptr, sizes.data(), nullptr);
+  const std::vector<hsize_t> starts(start.begin(), start.end()), sizes(size.begin(), size.end());
+  H5Sselect_hyperslab(space, H5S_SELECT_SET, starts.data(), nullptr, sizes.data(), nullptr);
   Read(Hdf5Id(H5Screate_simple(static_cast<int>(sizes.size()), sizes.data(), nullptr)), space, into);
 }
 

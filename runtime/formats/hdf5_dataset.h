@@ -26,6 +26,7 @@ class Hdf5Dataset {
   // As entries of `type`, in row-major order.
   void ReadAll(char* into) const { Read(H5S_ALL, H5S_ALL, into); }
   void ReadRows(int64_t first, int64_t count, char* into) const;
+  void ReadBox(const std::vector<int64_t>& start, const std::vector<int64_t>& size, char* into) const;
 
  private:
   void SettleType();

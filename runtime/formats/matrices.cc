@@ -65,4 +65,12 @@ std::string Delimited(const Tensor& tensor, char delimiter) {
   return text;
 }
 
+std::vector<double> Transposed(const std::vector<double>& values, int64_t rows, int64_t columns) {
+  std::vector<double> result(values.size());
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t column = 0; column < columns; ++column) result[column * rows + row] = values[row * columns + column];
+  }
+  return result;
+}
+
 }  // namespace weft::runtime

@@ -27,4 +27,7 @@ std::string MatrixBinary(const Matrix& matrix);
 std::optional<Tensor> ParseMatrixBinary(const std::string& bytes);
 // A line for each index of axis 0, in six digits.
 std::string Delimited(const Tensor& tensor, char delimiter);
+// Of a row-major matrix.
+std::vector<double> Transposed(const std::vector<double>& values, int64_t rows, int64_t columns);
+
 }  // namespace weft::runtime

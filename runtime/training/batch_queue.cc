@@ -9,25 +9,24 @@
 
 namespace weft::runtime {
 
-BatchQueue::BatchQueue(const Split& split, const Batching& batching, const compiler::Mesh& mesh, Backend& backend,
-                       int readers)
+BatchQueue::BatchQueue(const Split& split, const Batching& batching, BatchShare share, Backend& backend, int readers)
     : split_(split),
       batching_(batching),
-      mesh_(mesh),
+      share_(std::move(share)),
       reader_count_(split.dataset->HasWorkers() ? 1 : std::min<int64_t>(readers, batching.steps())),
       slots_(reader_count_ + 2),
       crosses_passes_(!split.dataset->HasWorkers() && !split.dataset->facts.is_slow) {
-  const DataDims data = StoredDims(split.dataset->dims());
+  const DataDims data = share_.blocks().Within(StoredDims(split.dataset->dims()));
   const std::array fields = {data.samples, data.labels, data.responses, compiler::DimsOfField(data, "lengths")};
   for (size_t field = 0; field < kFields; ++field) {
     if (!fields[field]) continue;
     widths_[field] = CheckedProduct(*fields[field]).value_or(INT64_MAX);
-    const int64_t held = std::ssize(slots_) * mesh.ShareOf(batching.batch_size);
+    const int64_t held = std::ssize(slots_) * share_.count(batching.batch_size);
     const int64_t size = HoldsDoubles(field) ? sizeof(double) : sizeof(float);
     if (const auto shortfall = MemoryShortfall(widths_[field], held * size))
       throw Error(split.position, absl::StrCat("reading mini-batches of ", batching.batch_size, " ahead ", *shortfall));
     for (Slot& slot : slots_)
-      slot.fields[field] = backend.AllocateForFeeding(widths_[field] * mesh.ShareOf(batching.batch_size) * size);
+      slot.fields[field] = backend.AllocateForFeeding(widths_[field] * share_.count(batching.batch_size) * size);
   }
 }
 
@@ -60,6 +59,10 @@ void BatchQueue::Start(int64_t pass, int64_t first_step) {
   }
 }
 
+void BatchQueue::TakeOverFrom(const BatchQueue& other) {
+  if (other.pass_) Start(*other.pass_, other.next_ - *other.pass_ * batching_.steps());
+}
+
 void BatchQueue::Await() {
   const Waiting waiting("its data reader", Waiting::kForItself);
   std::unique_lock lock(mutex_);
@@ -73,7 +76,7 @@ Batch BatchQueue::Next() {
   held_ = next_++;
   changed_.notify_all();
   const int64_t size = batching_.SizeOf(held_ % batching_.steps());
-  const SampleBuffers all = BuffersOf(SlotOf(held_), mesh_.ShareOf(size));
+  const SampleBuffers all = BuffersOf(SlotOf(held_), share_.count(size));
   return {size,        all.samples,      all.labels,      all.responses,
           all.lengths, all.wide_samples, all.wide_labels, all.wide_responses};
 }
@@ -89,14 +92,15 @@ bool BatchQueue::ReadPass(const std::stop_token& stop, int64_t pass, int64_t& po
   const std::shared_ptr<const std::vector<int64_t>> order = OrderOf(pass);
   std::vector<int64_t> own;
   for (int64_t step = position - start; step < batching_.steps(); step += reader_count_) {
-    for (int64_t i = 0, share = mesh_.ShareOf(batching_.SizeOf(step)); i < share; ++i)
-      own.push_back((*order)[step * batching_.batch_size + i * mesh_.ranks + mesh_.rank]);
+    for (const int64_t place : share_.positions(batching_.SizeOf(step)))
+      own.push_back((*order)[step * batching_.batch_size + place]);
   }
-  const auto samples = split_.dataset->Stream(std::move(own), split_.Draw(pass), mesh_.ShareOf(batching_.batch_size));
+  const auto samples = split_.dataset->StreamBlocks(std::move(own), split_.Draw(pass),
+                                                    share_.count(batching_.batch_size), share_.blocks());
   for (; position < start + batching_.steps(); position += reader_count_) {
     if (!await_slot()) return false;
     Slot& slot = SlotOf(position);
-    const int64_t share = mesh_.ShareOf(batching_.SizeOf(position - start));
+    const int64_t share = share_.count(batching_.SizeOf(position - start));
     if (!samples->NextBatch(BuffersOf(slot, share), share, stop)) return false;
     if (const auto& file = split_.dataset->facts.file_in_use) file->CheckUnchanged();
     const std::scoped_lock lock(mutex_);

@@ -8,6 +8,7 @@
 
 #include "runtime/backends/backend.h"
 #include "runtime/data/data.h"
+#include "runtime/engine/batch_share.h"
 
 namespace weft::runtime {
 
@@ -26,11 +27,13 @@ struct Batching {
 // backend copies from fastest. Where reading is quick, it goes on into the next pass, so that none begins with a wait.
 class BatchQueue {
  public:
-  BatchQueue(const Split& split, const Batching& batching, const compiler::Mesh& mesh, Backend& backend, int readers);
+  BatchQueue(const Split& split, const Batching& batching, BatchShare share, Backend& backend, int readers);
 
   // Begins pass number `pass` at a step, abandoning any other. If that is where it stands, it goes on, and the
   // mini-batch that it gave last is not read again.
   void Start(int64_t pass, int64_t first_step = 0);
+  // Begins where another queue of the same split stands.
+  void TakeOverFrom(const BatchQueue& other);
   // Waits until the next mini-batch has been read. Rethrows the reader's error.
   void Await();
   // The next mini-batch, valid until the next call. Rethrows the reader's error.
@@ -57,7 +60,7 @@ class BatchQueue {
 
   const Split& split_;
   Batching batching_;
-  compiler::Mesh mesh_;
+  BatchShare share_;
   std::array<int64_t, kFields> widths_{};
   int64_t reader_count_;
   std::vector<Slot> slots_;

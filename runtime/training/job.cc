@@ -35,14 +35,16 @@ Job::Job(const Experiment& experiment, const RunOptions& options, const Streams&
 
   notices() << "weft: running on " << engine_->backend().Description() << ", "
             << (trainers_->count() == 1 ? "" : absl::StrCat(trainers_->count(), " trainers of "))
-            << Counted(communicator_->size(), "rank") << "\n";
+            << Counted(communicator_->size(), "rank")
+            << (engine_->mesh().IsNamed() ? " as " + engine_->mesh().ToString() : "") << "\n";
   for (const std::string& notice : DocumentOf(experiment).notices) notices() << notice << "\n";
   for (const std::string& notice : workload_->data().notices) notices() << notice << "\n";
   for (const std::string& warning : engine_->summary().warnings) notices() << warning << "\n";
-  if (const int64_t batch_size = workload_->BatchingOf(workload_->FirstMode())->batch_size;
-      batch_size < communicator_->size()) {
-    notices() << "warning: a mini-batch of " << batch_size << " leaves " << communicator_->size() - batch_size << " of "
-              << communicator_->size() << " ranks idle\n";
+  const compiler::ModelSummary& summary = engine_->summary();
+  const int64_t batch_size = workload_->BatchingOf(workload_->FirstMode())->batch_size;
+  if (const int64_t idle = communicator_->size() - batch_size * summary.ranks_per_sample; idle > 0) {
+    notices() << "warning: a mini-batch of " << batch_size << " leaves " << idle << " of " << communicator_->size()
+              << " ranks idle\n";
   }
 }
 
@@ -63,8 +65,13 @@ void Job::FormTrainers() {
 }
 
 void Job::ReplaceEngine(const Experiment& experiment) {
+  const BatchShare before = engine_ ? engine_->share() : BatchShare();
   engine_.emplace(experiment, workload_->dims(), options_, communicator_, /*follows_callbacks=*/true, trainer(),
                   streams_.warnings);
+  if (queues_.empty() || engine_->share().IsLike(before)) return;
+  const auto old = std::exchange(queues_, {});
+  communicator_->Agree([&] { OpenQueues(); });
+  for (const auto& [mode, queue] : old) queues_.at(mode).TakeOverFrom(queue);
 }
 
 bool Job::Follow(const std::string& preprocessing) {
@@ -108,7 +115,7 @@ void Job::OpenQueues() {
     if (!split) continue;
     const int readers = split->dataset->facts.is_slow ? ReaderSettingsOf(experiment_, options_).workers
                                                       : engine_->backend().FeedingThreads();
-    queues_.try_emplace(mode, *split, *workload_->BatchingOf(mode), communicator_->mesh(), engine_->backend(), readers);
+    queues_.try_emplace(mode, *split, *workload_->BatchingOf(mode), engine_->share(), engine_->backend(), readers);
   }
 }
 

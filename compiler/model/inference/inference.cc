@@ -4,6 +4,7 @@
 #include "compiler/ir/ops.h"
 #include "compiler/ir/rewriter.h"
 #include "compiler/model/inference/provenance.h"
+#include "compiler/model/inference/sensitivities.h"
 #include "compiler/model/layers/lower_model.h"
 #include "compiler/model/layers/registry.h"
 #include "compiler/simplify/passes.h"
@@ -68,9 +69,12 @@ class InferenceLowering {
   InferenceLowering(const Experiment& experiment, const Preprocessing& preprocessing, DType interface)
       : experiment_(experiment), preprocessing_(preprocessing), interface_(interface) {}
 
-  Inference Lower(std::vector<std::string> layers) {
-    Request request = {
-        .data = preprocessing_.dims, .mode = Mode::kTest, .purpose = Purpose::kPredict, .follows_callbacks = false};
+  Inference Lower(std::vector<std::string> layers, const Mesh& ranks) {
+    Request request = {.data = preprocessing_.dims,
+                       .mode = Mode::kTest,
+                       .purpose = Purpose::kPredict,
+                       .mesh = ranks,
+                       .follows_callbacks = false};
     request.kept_layers =
         layers.empty() ? Provenance(LowerModel(experiment_, request).summary).DefaultOutputs() : std::move(layers);
     if (request.kept_layers.empty())
@@ -139,16 +143,16 @@ class InferenceLowering {
         throw Fail(function.definition(parameter).origin,
                    "gives targets, which an output needs and a prediction does not have")
             .Hint("ask for an earlier layer");
-      inlined[parameter] = name == variable::Input("samples") ? samples : program.Read({name, forward.reads[i].type});
+      inlined[parameter] =
+          name == variable::Input("samples")
+              ? samples
+              : program.Read({name, forward.reads[i].type,
+                              name.starts_with(variable::Input("")) ? Layout() : forward.reads[i].layout});
       names.insert(name);
     }
     for (const Instruction& instruction : function.instructions()) {
       CheckTakesSamplesApart(function, instruction);
-      if (instruction.Is(Opcode::kShard)) {
-        inlined.Map(instruction, inlined.Operands(instruction));
-      } else if (!instruction.Is(Opcode::kParameter)) {
-        inlined.Copy(instruction);
-      }
+      if (!instruction.Is(Opcode::kParameter)) inlined.Copy(instruction);
     }
     program.builder().set_origin(kNoOrigin);
     const Values results = inlined.Results();
@@ -160,9 +164,9 @@ class InferenceLowering {
       program.Write(variable::Output(inference_.outputs[i].layer), Cast(value, interface_));
     }
     inference_.program = program.Finish();
-    for (WeightsInfo weights : inference_.summary.weights) {
-      weights.layout = {};
-      if (names.contains(weights.variable().name)) inference_.weights.push_back(std::move(weights));
+    inference_.program.hints = forward.hints;
+    for (const WeightsInfo& weights : inference_.summary.weights) {
+      if (names.contains(weights.variable().name)) inference_.weights.push_back(weights);
     }
   }
 
@@ -189,8 +193,26 @@ class InferenceLowering {
 }  // namespace
 
 Inference LowerForInference(const Experiment& experiment, const Preprocessing& preprocessing,
-                            std::vector<std::string> layers, DType interface) {
-  return InferenceLowering(experiment, preprocessing, interface).Lower(std::move(layers));
+                            std::vector<std::string> layers, DType interface, const Mesh& ranks) {
+  return InferenceLowering(experiment, preprocessing, interface).Lower(std::move(layers), ranks);
+}
+
+Layout LayoutOfInterface(const Inference& inference, const std::string& variable) {
+  const ModelSummary& summary = inference.summary;
+  if (variable == variable::Input("samples") || variable == kVectorJacobianProduct) {
+    const auto found = summary.input_layouts.find("samples");
+    Placements cuts = (found == summary.input_layouts.end() ? Layout() : found->second).For(summary.mesh.AxisCount());
+    std::ranges::replace(cuts, Placement::Cut(0), Placement());
+    return Layout(cuts);
+  }
+  for (const InferenceOutput& output : inference.outputs) {
+    if (variable != variable::Output(output.layer) && variable != FactorsOf(output.layer)) continue;
+    const auto layer =
+        static_cast<int>(std::ranges::find(summary.layers, output.layer, &LayerInfo::name) - summary.layers.begin());
+    const auto hint = inference.program.hints.find(std::pair(layer, Batched(output.dims)));
+    if (hint != inference.program.hints.end()) return hint->second;
+  }
+  return Distribution::kReplicated;
 }
 
 Error FailAtLayer(const Experiment& experiment, const ModelSummary& summary, int origin, const std::string& complaint) {

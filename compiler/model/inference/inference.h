@@ -24,7 +24,11 @@ struct Inference {
 // Throws `Error` for one that needs those targets, or that depends on the other samples of a mini-batch. The
 // samples, their preprocessing and the outputs have the type `interface`.
 Inference LowerForInference(const Experiment& experiment, const Preprocessing& preprocessing,
-                            std::vector<std::string> layers, ir::DType interface = ir::DType::kF32);
+                            std::vector<std::string> layers, ir::DType interface = ir::DType::kF32,
+                            const Mesh& ranks = {});
+
+// How the ranks hold an input, an output, or a derivative's factors or result. Each has its block of every sample.
+ir::Layout LayoutOfInterface(const Inference& inference, const std::string& variable);
 
 // An error at the layer that an instruction came from.
 Error FailAtLayer(const Experiment& experiment, const ModelSummary& summary, int origin, const std::string& complaint);

@@ -21,6 +21,11 @@ class OutputDifferentiator {
   }
 
   ProgramBuilder& program() { return program_; }
+  Program Finish() {
+    Program finished = program_.Finish();
+    finished.hints = inference_.program.hints;
+    return finished;
+  }
 
   Excerpt PathTo(size_t output) const {
     Function function = inference_.program.function;
@@ -81,7 +86,7 @@ Inference WithDerivatives(const Experiment& experiment, Inference inference, con
       differentiator.program().Write(variable::Output(name), value);
     }
   }
-  inference.program = differentiator.program().Finish();
+  inference.program = differentiator.Finish();
   inference.outputs = std::move(outputs);
   return inference;
 }
@@ -95,8 +100,8 @@ Program ToVectorJacobianProduct(const Experiment& experiment, const Inference& i
     product = AddPresent(
         product, VectorJacobianProduct(path, program.Read({FactorsOf(inference.outputs[i].layer), path.output()})));
   }
-  program.Write("vector_jacobian_product", product);
-  return program.Finish();
+  program.Write(kVectorJacobianProduct, product);
+  return differentiator.Finish();
 }
 
 }  // namespace weft::compiler

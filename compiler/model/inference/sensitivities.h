@@ -13,4 +13,6 @@ Inference WithDerivatives(const Experiment& experiment, Inference inference, con
 Program ToVectorJacobianProduct(const Experiment& experiment, const Inference& inference);
 inline std::string FactorsOf(const std::string& output) { return variable::Input("factors/" + output); }
 
+inline constexpr const char* kVectorJacobianProduct = "vector_jacobian_product";
+
 }  // namespace weft::compiler

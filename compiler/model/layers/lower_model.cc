@@ -7,6 +7,7 @@
 #include "compiler/model/layers/check_model.h"
 #include "compiler/model/layers/external.h"
 #include "compiler/model/layers/idle_hints.h"
+#include "compiler/model/layers/layer_cuts.h"
 #include "compiler/model/layers/marks.h"
 #include "compiler/model/layers/settle_rows.h"
 #include "compiler/model/structure/averaging.h"
@@ -33,8 +34,9 @@ struct Evaluation {
 // Training acts on each rank's replicas, and every other step on their mean.
 std::optional<ir::Layout> LayoutUnderAveraging(const proto::Document& document, const Request& request) {
   if (document.root.trainer().averaging_case() == pb::Trainer::AVERAGING_NOT_SET) return std::nullopt;
-  return request.purpose == Purpose::kTrain && request.mesh.ranks > 1 ? ir::Layout{ir::Distribution::kVarying}
-                                                                      : ir::Layout{};
+  return request.purpose == Purpose::kTrain && request.knows_mesh && request.mesh.ranks > 1
+             ? ir::Layout{ir::Distribution::kVarying}
+             : ir::Layout{};
 }
 
 // What is known before any layer is lowered.
@@ -68,16 +70,20 @@ class ModelLowering {
         request_(request),
         summary_(StartOfSummary(document, request.data)),
         graph_(model(), document.sources, summary_.warnings),
-        weights_(graph_.weights(), &DefaultOptimizer(document), document.sources,
+        splitting_(document, request.mesh),
+        cuts_(graph_, splitting_),
+        weights_(graph_.weights(), &DefaultOptimizer(document), document.sources, &splitting_,
                  LayoutUnderAveraging(document, request), summary_.dtype),
         context_{program_,           weights_,
                  document.sources,   request.data,
                  request.mode,       summary_.warnings,
-                 externals,          request.knows_mesh ? std::optional(request.mesh) : std::nullopt,
+                 externals,          request.knows_mesh ? std::optional(splitting_.mesh()) : std::nullopt,
                  request.batch_size, &graph_},
         callbacks_(EffectsOf(ListCallbacks(document, request.follows_callbacks), document.sources)),
         effects_(EffectsOnLayers(callbacks_, graph_)),
         needs_gradient_(graph_.nodes().size()) {
+    summary_.mesh = splitting_.mesh();
+    summary_.ranks_per_sample = context_.ranks_per_sample = splitting_.ranks_per_sample();
     context_.holds_statistics = request.purpose == Purpose::kAccumulate;
     for (const LayerNode& node : graph_.nodes()) {
       child_counts_.push_back(static_cast<int>(node.children.size()));
@@ -109,6 +115,7 @@ class ModelLowering {
       if (request_.mode == Mode::kTraining) MixUp(layer);
       MarkForDerivatives(graph_, layer, document_.sources, outputs_[layer]);
       Summarize(layer);
+      cuts_.Add(layer, site, outputs_[layer], !summary_.layers[layer].weights.empty());
     }
   }
 
@@ -130,9 +137,12 @@ class ModelLowering {
     WarnOfStandardizedDerivatives();
     summary_.weights = weights_.all();
     summary_.order = graph_.order();
-    std::ranges::move(NoticesOfIdleHints(summary_, document_.sources), std::back_inserter(summary_.warnings));
+    std::ranges::move(NoticesOfIdleHints(summary_, splitting_, document_.sources),
+                      std::back_inserter(summary_.warnings));
     MarkWeights(callbacks_, effects_, summary_);
     Program forward = program_.Finish();
+    forward.hints = cuts_.hints();
+    summary_.input_layouts = cuts_.CutInputs(request_.data, forward.reads);
     forward.function = RemoveMarks(forward.function);
     forward.function = SettleRows(forward, request_, [&](int layer, const std::string& complaint) {
       const LayerNode& node = graph_.nodes()[layer];
@@ -220,6 +230,7 @@ class ModelLowering {
       info.outputs.push_back(SampleDims(output));
       info.dtype = output.dtype();
     }
+    if (info.message->has_input()) summary_.fields_read.insert(StoredField(info.message->input().data_field()));
     info.has_output_per_child = outputs_[layer].is_per_child;
     if (info.message->has_slice()) info.slice_points = SlicePointsOf(info.message->slice(), request_.data);
     info.weights = weights_.TakeUses();
@@ -271,6 +282,7 @@ class ModelLowering {
     LayerSite site = SiteInGraph(graph_, layer, outputs_, document_.sources);
     site.child_count = child_counts_[layer];
     site.effects = effects_[layer];
+    site.matrix_cut = cuts_.MatrixCutOf(layer);
     return site;
   }
 
@@ -292,6 +304,8 @@ class ModelLowering {
   const Request& request_;
   ModelSummary summary_;
   LayerGraph graph_;
+  Splitting splitting_;
+  LayerCuts cuts_;
   WeightsTable weights_;
   ProgramBuilder program_;
   ModelContext context_;

@@ -1,7 +1,5 @@
 #include "compiler/model/layers/scope.h"
 
-#include <absl/strings/match.h>
-
 #include "base/counter_random.h"
 #include "base/spelling.h"
 #include "compiler/ir/collectives.h"
@@ -89,20 +87,20 @@ Variable LayerScope::NextWeights(WeightsRequest request) {
                              site_.message.freeze(), earlier_fan_in});
 }
 
-Value LayerScope::Read(const Variable& weights, int sharded_axis) const {
+Value LayerScope::Read(const Variable& weights, const ir::Layout& in_use) const {
   const Value stored = ir::Cast(model_.program.Read(weights), dtype_);
   if (!weights.layout.IsSharded() || !model_.mesh || model_.mesh->ranks == 1) return stored;
-  return ir::Shard(stored, {sharded_axis == weights.layout.axis ? sharded_axis : ir::kWhole, weights.layout.axis});
+  return ir::Shard(stored, {in_use, weights.layout});
 }
 
 Value LayerScope::Weights(const WeightsRequest& request) {
   const Variable weights = NextWeights(request);
-  const int axis = weights.type.dims == request.dims ? request.sharded_axis.value_or(ir::kWhole) : ir::kWhole;
-  return ir::Reshape(Read(weights, axis), request.dims);
+  return ir::Reshape(Read(weights, model_.weights.LayoutInUse(request)), request.dims);
 }
 
-std::optional<int> LayerScope::ShardedAlong(int axis) const {
-  return absl::EqualsIgnoreCase(site_.message.data_layout(), "model_parallel") ? std::optional(axis) : std::nullopt;
+std::optional<ir::Placement> LayerScope::CutAlong(int axis, int64_t piece) const {
+  if (!IsModelParallel(site_.message)) return std::nullopt;
+  return ir::Placement{ir::Distribution::kSharded, axis, piece};
 }
 
 WeightsInfo LayerScope::BorrowWeights() {
@@ -114,9 +112,9 @@ WeightsInfo LayerScope::BorrowWeights() {
 }
 
 Value LayerScope::AddBias(Value y, bool wanted, const char* suffix, const ir::Axes& axes,
-                          std::optional<int> sharded_axis) {
+                          std::optional<ir::Placement> cut) {
   if (wanted) {
-    const Value bias = Weights({.suffix = suffix, .dims = ir::Pick(y.dims(), axes), .sharded_axis = sharded_axis});
+    const Value bias = Weights({.suffix = suffix, .dims = ir::Pick(y.dims(), axes), .cut = cut});
     return y + ir::Broadcast(bias, y.dims(), axes);
   }
   if (weights_taken_ < site_.weights.size()) {

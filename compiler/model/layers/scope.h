@@ -29,6 +29,7 @@ struct ModelContext {
   const LayerGraph* graph = nullptr;  // Its layers are the instructions' origins. Null for a layer that is alone.
   // Batch normalization uses its running statistics, so that the result does not depend on the mini-batches.
   bool holds_statistics = false;
+  int ranks_per_sample = 1;
   Probes* probes = nullptr;  // Null unless K-FAC watches the layer.
 };
 
@@ -36,6 +37,13 @@ struct LayerInput {
   ir::Value value;
   std::string source;  // As from `DescribeLayer`.
   SourcePosition position;
+};
+
+// A model-parallel layer cuts its matrix by outputs, unless the ranks hold its input in blocks: then it cuts it by
+// inputs, and the pair of layers needs only one sum over the ranks.
+struct MatrixCut {
+  bool is_by_inputs = false;
+  int64_t piece = 0;  // If not 0, the outputs are sliced into pieces of this length, of which each is cut alike.
 };
 
 // One layer's place in the model.
@@ -50,6 +58,7 @@ struct LayerSite {
   // The layer is lowered by itself, to find its dims while a program builds the model.
   bool is_alone = false;
   LayerEffects effects{};
+  MatrixCut matrix_cut{};
 };
 
 // All that a lowering sees of the model. Values have the batch as axis 0, so axis i of a sample is axis i + 1.
@@ -93,16 +102,16 @@ class LayerScope {
 
   // Each call takes the next of the layer's weights, and creates it if the layer names none there.
   Variable NextWeights(WeightsRequest request);
-  // Sharded weights are gathered, unless their blocks are those that the layer asks for.
-  ir::Value Read(const Variable& weights, int sharded_axis = ir::kWhole) const;
+  // Sharded weights are gathered, as far as `in_use` leaves them whole.
+  ir::Value Read(const Variable& weights, const ir::Layout& in_use = {}) const;
   ir::Value Weights(const WeightsRequest& request);
-  // The axis, if the layer is model-parallel.
-  std::optional<int> ShardedAlong(int axis) const;
+  // A cut of that axis, or of each of its pieces of that length, if the layer is model-parallel.
+  std::optional<ir::Placement> CutAlong(int axis, int64_t piece = 0) const;
   // The next of the layer's weights, which an earlier layer has given their size.
   WeightsInfo BorrowWeights();
   // Adds a bias along `axes` of y if `wanted`. Otherwise a bias that the layer names is ignored, with a warning.
   ir::Value AddBias(ir::Value y, bool wanted, const char* suffix, const ir::Axes& axes,
-                    std::optional<int> sharded_axis = {});
+                    std::optional<ir::Placement> cut = {});
   // Replaces the weights' value, at the end of the step, by a function of their latest value.
   void Update(const Variable& weights, absl::FunctionRef<ir::Value(ir::Value)> next) const;
 

@@ -70,7 +70,7 @@ class RowSettler {
     // Of a gathered output, each rank keeps the rows that came from it.
     Values results = rewriter_.Results();
     for (size_t i = 0; i < results.size(); ++i) {
-      if (rows_[function_.results()[i]] == Rows::kGathered) results[i] = OwnPart(results[i], 0, kBatch);
+      if (rows_[function_.results()[i]] == Rows::kGathered) results[i] = OwnRows(results[i]);
     }
     return builder_.Finish(results);
   }
@@ -87,7 +87,7 @@ class RowSettler {
     // Weights stay whole here: a sharded layer pools all ranks' samples, which may have met different values.
     if (instruction.Is(Opcode::kShard)) {
       rewriter_[instruction.result()] =
-          Shard(rewriter_[instruction.operands[0]], {kWhole, instruction.attr<ShardAttr>().gradient_axis});
+          Shard(rewriter_[instruction.operands[0]], {{}, instruction.attr<ShardAttr>().gradient_layout});
       return Rows::kAbsent;
     }
     Rows rows = instruction.Is(Opcode::kIota) ? Rows::kNumbered : Rows::kAlike;
@@ -142,7 +142,7 @@ class RowSettler {
       result = Spread(rewriter_.Clone(collective, {row})[0], dims, {0});
       return Rows::kAlike;
     }
-    if (rows_[x] != Rows::kGathered && request_.batch_size % request_.mesh.ranks != 0) {
+    if (rows_[x] != Rows::kGathered && request_.knows_mesh && request_.batch_size % request_.mesh.ranks != 0) {
       throw fail_(collective.origin, absl::StrCat("needs as many samples on each rank, but ", request_.mesh.ranks,
                                                   " ranks do not divide a mini-batch of ", request_.batch_size))
           .Hint("make mini_batch_size and the size of each data set multiples of the number of ranks");

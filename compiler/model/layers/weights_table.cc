@@ -24,13 +24,6 @@ const pb::Optimizer* Active(const pb::Optimizer* optimizer) {
   return is_active ? optimizer : nullptr;
 }
 
-// Where the layer has no axis of its own, the longest gives the most even blocks.
-ir::Layout LayoutFor(const WeightsRequest& request, bool is_marked_sharded) {
-  if (request.sharded_axis) return ir::Layout::Sharded(*request.sharded_axis);
-  if (!is_marked_sharded) return {};
-  return ir::Layout::Sharded(static_cast<int>(std::ranges::max_element(request.dims) - request.dims.begin()));
-}
-
 void CheckInitializer(const WeightsInfo& weights, const WeightsUser& user, const proto::SourceMap& sources) {
   const pb::Initializer& initializer = *weights.initializer;
   const SourcePosition position = sources.Of(initializer);
@@ -74,8 +67,9 @@ ir::DType ElementType(int datatype, const SourcePosition& position) {
 }
 
 WeightsTable::WeightsTable(const std::vector<DeclaredWeights>& declared, const pb::Optimizer* default_optimizer,
-                           const proto::SourceMap& sources, std::optional<ir::Layout> layout, ir::DType least)
-    : default_optimizer_(default_optimizer), sources_(sources), layout_(layout), least_(least) {
+                           const proto::SourceMap& sources, const Splitting* splitting,
+                           std::optional<ir::Layout> layout, ir::DType least)
+    : default_optimizer_(default_optimizer), sources_(sources), splitting_(splitting), layout_(layout), least_(least) {
   for (const DeclaredWeights& weights : declared) taken_names_.insert(weights.name);
 }
 
@@ -84,7 +78,14 @@ Variable WeightsTable::Use(const DeclaredWeights* declared, const WeightsRequest
   if (declared != nullptr) index = index_of_declared_.try_emplace(declared->message, index).first->second;
   if (index == weights_.size()) {
     weights_.push_back(declared != nullptr ? Declare(*declared, request, user) : Create(request, user));
-    if (layout_) weights_.back().layout = *layout_;
+    WeightsInfo& added = weights_.back();
+    if (layout_) {
+      added.layout = *layout_;
+    } else if (splitting_ != nullptr) {
+      if (request.cut) added.layout_in_use = splitting_->ByModel(*request.cut);
+      added.layout =
+          splitting_->Stored(added.layout_in_use, request.dims, declared != nullptr ? declared->message : nullptr);
+    }
     first_users_.push_back(user);
   }
   uses_.push_back(index);
@@ -111,6 +112,13 @@ Variable WeightsTable::Use(const DeclaredWeights* declared, const WeightsRequest
   return weights.variable();
 }
 
+ir::Layout WeightsTable::LayoutInUse(const WeightsRequest& request) const {
+  const WeightsInfo& weights = weights_[uses_.back()];
+  const bool is_as_stored = request.cut && weights.type.dims == request.dims && weights.layout_in_use.IsSharded() &&
+                            weights.layout_in_use == splitting_->ByModel(*request.cut);
+  return is_as_stored ? weights.layout_in_use : ir::Layout();
+}
+
 const WeightsInfo* WeightsTable::Find(const DeclaredWeights& declared) const {
   const auto found = index_of_declared_.find(declared.message);
   return found == index_of_declared_.end() ? nullptr : &weights_[found->second];
@@ -128,7 +136,6 @@ WeightsInfo WeightsTable::Create(const WeightsRequest& request, const WeightsUse
           .initializer = request.initializer,
           .optimizer = request.has_optimizer ? Active(default_optimizer_) : nullptr,
           .position = user.position,
-          .layout = LayoutFor(request, /*is_marked_sharded=*/false),
           .has_stored_layout_in_torch = request.has_stored_layout_in_torch};
 }
 
@@ -148,7 +155,6 @@ WeightsInfo WeightsTable::Declare(const DeclaredWeights& declared, const Weights
                                                           : Filled(0),
                          .optimizer = Active(has_optimizer ? &message.optimizer() : default_optimizer_),
                          .position = sources_.Of(message),
-                         .layout = LayoutFor(request, message.sharded()),
                          .layer_fan_in = user.fan_in,
                          .has_stored_layout_in_torch = request.has_stored_layout_in_torch};
   CheckInitializer(weights, user, sources_);

@@ -5,6 +5,7 @@
 #include "compiler/model/layers/initializers.h"
 #include "compiler/model/structure/layer_graph.h"
 #include "compiler/model/structure/model_summary.h"
+#include "compiler/model/structure/splitting.h"
 
 namespace weft::compiler {
 
@@ -19,7 +20,7 @@ struct WeightsRequest {
   bool thaws = true;  // LBANN lets most layers' `freeze: false` undo an earlier layer's `freeze: true`.
   std::optional<int64_t> zeroed_column{};  // See `WeightsInfo`.
   std::optional<double> own_rate{};
-  std::optional<int> sharded_axis{};        // The layer would work on blocks of this axis.
+  std::optional<ir::Placement> cut{};       // The layer is model-parallel, and would work on such blocks.
   bool has_stored_layout_in_torch = false;  // See `WeightsInfo`.
 };
 
@@ -34,13 +35,16 @@ struct WeightsUser {
 // The weights objects in order of first use. The first layer to use one gives it its dims.
 class WeightsTable {
  public:
-  // With a `layout`, all weights have that one, whatever their layers ask for. None have a narrower type than `least`.
+  // Without a `splitting` none are sharded. With a `layout`, all weights have that one, whatever their layers ask for.
+  // None have a narrower type than `least`.
   WeightsTable(const std::vector<DeclaredWeights>& declared, const lbann_data::Optimizer* default_optimizer,
-               const proto::SourceMap& sources, std::optional<ir::Layout> layout = {},
-               ir::DType least = ir::DType::kF32);
+               const proto::SourceMap& sources, const Splitting* splitting = nullptr,
+               std::optional<ir::Layout> layout = {}, ir::DType least = ir::DType::kF32);
 
   // Creates the object if `declared` is null.
   Variable Use(const DeclaredWeights* declared, const WeightsRequest& request, const WeightsUser& user);
+  // For the weights of the last `Use`: the blocks that it asked for if they are stored so, or else whole.
+  ir::Layout LayoutInUse(const WeightsRequest& request) const;
   // Null until a layer has used them.
   const WeightsInfo* Find(const DeclaredWeights& declared) const;
   // The stem, with a number behind it if weights of that name exist.
@@ -57,6 +61,7 @@ class WeightsTable {
 
   const lbann_data::Optimizer* default_optimizer_;
   const proto::SourceMap& sources_;
+  const Splitting* splitting_;
   std::optional<ir::Layout> layout_;
   ir::DType least_;
   std::vector<WeightsInfo> weights_;

@@ -1,9 +1,12 @@
 #pragma once
 
+#include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
+#include "compiler/ir/mesh.h"
 #include "compiler/model/structure/variables.h"
 #include "proto/names.h"
 #include "weft/error.h"
@@ -49,10 +52,11 @@ struct WeightsInfo {
   std::optional<Turns> turns{};
   bool is_perturbed = false;                // By perturb_adam.
   ir::Layout layout{};                      // Also that of their optimizer's state.
+  ir::Layout layout_in_use{};               // As their first layer works on them.
   std::optional<double> layer_fan_in{};     // Of the matrix or kernel that their layer took before them.
   bool has_stored_layout_in_torch = false;  // An embedding's or a transposed layer's matrix.
 
-  bool IsReplica() const { return layout.data == ir::Distribution::kVarying; }
+  bool IsReplica() const { return layout.Has(ir::Distribution::kVarying); }
   Variable replica() const { return {variable::Replica(name), type, {ir::Distribution::kVarying}}; }
   Variable variable() const { return IsReplica() ? replica() : Uncarried({variable::Weights(name), type, layout}); }
   Variable gradient_sum() const {
@@ -97,6 +101,10 @@ struct ModelSummary {
   std::vector<int> evaluated;         // The layer of each term of the objective, then of each metric.
   ir::DType dtype = ir::DType::kF32;  // Of the data and the learning rates, and the least of any layer or weights.
   bool labels_are_factors = false;    // See `DataDims`.
+  Mesh mesh;                          // With the axes that the model's layouts refer to.
+  std::map<std::string, ir::Layout> input_layouts;  // By field. Empty if each rank reads its own whole samples.
+  std::set<std::string> fields_read;
+  int ranks_per_sample = 1;  // The most that a layer shares one among.
 };
 
 // Of one sample of what `parent` gives to `layer`.

@@ -60,8 +60,8 @@ struct Request {
   DataDims data{};
   Mode mode = Mode::kTraining;
   Purpose purpose = Purpose::kTrain;
-  int64_t batch_size = 1;  // Over all ranks.
-  Mesh mesh{};
+  int64_t batch_size = 1;                  // Over all ranks.
+  Mesh mesh{};                             // The model decides its axes.
   std::vector<std::string> kept_layers{};  // Their outputs are written to variables.
   std::vector<int> kept_gradients{};       // So are the gradients, as these callbacks find them.
   bool keeps_terms = false;                // And the objective's layer terms.

@@ -44,6 +44,7 @@ class StepBuilder {
       RunOnSamples();
     }
     Program program = program_.Finish();
+    program.hints = forward_.hints;
     if (IsGuarded(purpose, request_.mode)) Guard(program.writes);
     return {std::move(program), std::move(without_gradient_)};
   }
@@ -214,7 +215,7 @@ class StepBuilder {
 
   // For callbacks, which see it whole, or under averaging as their own rank has it.
   void Keep(const std::string& name, Value value) {
-    program_.Write({name, value.type(), {replicas_ ? Distribution::kVarying : Distribution::kUnassigned}}, value);
+    program_.Write({name, value.type(), replicas_ ? Layout(Distribution::kVarying) : Layout()}, value);
   }
 
   void KeepGradients(int callback) {

@@ -34,7 +34,7 @@ Grid Grid::Coarsest(const TimeGroup& group, int64_t points, bool reverse) {
 // In reverse the last member comes first, so that it keeps about the same part of time.
 Stretches Grid::Blocks(int64_t count, int64_t scale) const {
   Stretches blocks = group_->Blocks(count);
-  for (Stretch& block : blocks) block = Positions(block.begin * scale, block.end * scale);
+  for (Interval& block : blocks) block = Positions(block.begin * scale, block.end * scale);
   if (reverse_) std::ranges::reverse(blocks);
   return blocks;
 }
@@ -85,7 +85,7 @@ Value Grid::Mean(Value per_step) const { return Sum(per_step, {0}) / static_cast
 
 Values Grid::StartsAfter(const Values& ends, const Values& initial) const {
   Stretches later = intervals_;
-  for (Stretch& stretch : later) stretch = stretch.Within(Positions(1, interval_count_));
+  for (Interval& stretch : later) stretch = stretch.Within(Positions(1, interval_count_));
   Values starts = group_->Fetch(FromIntervals(ends).Moved(reverse_ ? -1 : 1), later);
   const int64_t count = later[group_->member()].size();
   for (size_t i = 0; i < starts.size(); ++i) {

@@ -20,7 +20,9 @@ class Grid {
   int64_t interval_length() const { return interval_length_; }
   int64_t interval_count() const { return interval_count_; }
   // The positions of the points from `first` to before `end`.
-  Stretch Positions(int64_t first, int64_t end) const { return reverse_ ? Stretch{-end, -first} : Stretch{first, end}; }
+  Interval Positions(int64_t first, int64_t end) const {
+    return reverse_ ? Interval{-end, -first} : Interval{first, end};
+  }
   // The members that have steps, in the order in which the recurrence reaches them.
   std::vector<int> Chain() const;
 

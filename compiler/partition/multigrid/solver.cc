@@ -40,7 +40,7 @@ class Solver {
       inputs = grid.FromIntervals(per_step);
       points = grid.interval_count();
     }
-    const auto holder = std::ranges::find_if(problem.initial.held, &Stretch::size) - problem.initial.held.begin();
+    const auto holder = std::ranges::find_if(problem.initial.held, &Interval::size) - problem.initial.held.begin();
     initial_ = HandOver(problem.initial.parts, static_cast<int>(holder), fine().Chain()[0]);
     fine_forcing_ = fine().PerStep(problem.forcing);
   }
@@ -194,7 +194,7 @@ TimeSolution SolveInTime(const TimeProblem& problem, const Multigrid& settings, 
   const Solver solver(problem, settings, group);
   const auto [sweep, report] = solver.Solve();
   const Grid& grid = solver.fine();
-  const Stretch all = grid.Positions(0, problem.length);
+  const Interval all = grid.Positions(0, problem.length);
   const Series before = grid.FromSteps(sweep.before), after = grid.FromSteps(sweep.after);
   return {grid, solver.fine_inputs(), group.Cropped(before, all), group.Cropped(after, all), report};
 }

@@ -47,7 +47,7 @@ std::vector<int> InOrder(const Stretches& stretches) {
 
 Series Series::Moved(int64_t by) const {
   Series moved = *this;
-  for (Stretch& stretch : moved.held) stretch = {stretch.begin + by, stretch.end + by};
+  for (Interval& stretch : moved.held) stretch = stretch.Moved(by);
   return moved;
 }
 
@@ -55,9 +55,8 @@ TimeGroup::TimeGroup(const Mesh& mesh, int size, int64_t batch_size)
     : mesh_(mesh), size_(size), first_(mesh.rank / size * size), batch_size_(batch_size) {}
 
 Stretches TimeGroup::Blocks(int64_t count) const {
-  const Mesh members = {.ranks = size_};
   Stretches blocks(size_);
-  for (int m = 0; m < size_; ++m) blocks[m] = {members.BlockStart(count, m), members.BlockStart(count, m + 1)};
+  for (int m = 0; m < size_; ++m) blocks[m] = Interval{0, count}.Block(m, size_);
   return blocks;
 }
 
@@ -72,7 +71,7 @@ Series TimeGroup::ByTime(const Values& sequences, int64_t length) const {
   return {Concatenated(Swap(sequences, outgoing, incoming), 1), blocks};
 }
 
-Values TimeGroup::BySamples(const Series& series, Stretch stretch) const {
+Values TimeGroup::BySamples(const Series& series, Interval stretch) const {
   const Series cropped = Cropped(series, stretch);
   std::vector<Values> outgoing;
   std::vector<Extent> incoming;
@@ -88,20 +87,20 @@ Values TimeGroup::BySamples(const Series& series, Stretch stretch) const {
   return Concatenated(pieces, 0);
 }
 
-Values TimeGroup::PartsIn(const Series& series, Stretch stretch) const {
-  const Stretch own = series.held[member()], part = own.Within(stretch);
+Values TimeGroup::PartsIn(const Series& series, Interval stretch) const {
+  const Interval own = series.held[member()], part = own.Within(stretch);
   if (part.size() == 0) return Zeros(series.parts, 0, samples());
   return MapPresent(series.parts, [&](Value x) { return Slice(x, 0, part.begin - own.begin, part.end - own.begin); });
 }
 
-Series TimeGroup::Cropped(const Series& series, Stretch stretch) const {
+Series TimeGroup::Cropped(const Series& series, Interval stretch) const {
   Series cropped = {PartsIn(series, stretch), series.held};
-  for (Stretch& held : cropped.held) held = held.Within(stretch);
+  for (Interval& held : cropped.held) held = held.Within(stretch);
   return cropped;
 }
 
 Values TimeGroup::Fetch(const Series& series, const Stretches& wanted) const {
-  const Stretch own = wanted[member()];
+  const Interval own = wanted[member()];
   Stretches arriving;
   std::vector<Values> outgoing;
   std::vector<Extent> incoming;
@@ -112,7 +111,7 @@ Values TimeGroup::Fetch(const Series& series, const Stretches& wanted) const {
   }
   const std::vector<Values> received = Swap(series.parts, outgoing, incoming);
   std::vector<Values> pieces;
-  Stretch rest = own;
+  Interval rest = own;
   for (const int m : InOrder(arriving)) {
     pieces.push_back(Zeros(series.parts, arriving[m].begin - rest.begin, samples()));
     pieces.push_back(received[m]);
@@ -126,31 +125,21 @@ Value TimeGroup::SumOverMesh(Value x) const { return mesh_.ranks == 1 ? x : AllR
 
 std::vector<Values> TimeGroup::Swap(const Values& like, const std::vector<Values>& outgoing,
                                     const std::vector<Extent>& incoming) const {
-  AllToAllAttr counts = {Dims(mesh_.ranks), Dims(mesh_.ranks)};
   std::vector<Values> received(size_);
-  std::vector<Value*> awaited;
-  Values message;
-  Dims sizes;
+  std::vector<Parcel> sent, awaited;
   for (int m = 0; m < size_; ++m) {
     received[m] = m == member() ? outgoing[m] : Zeros(like, incoming[m].steps, incoming[m].samples);
     for (size_t part = 0; m != member() && part < like.size(); ++part) {
       if (!like[part]) continue;
-      if (const int64_t count = ElementCount(outgoing[m][part].dims()); count > 0) {
-        message.push_back(Reshape(Copy(outgoing[m][part]), {count}));
-        counts.sent[first_ + m] += count;
-      }
-      if (const int64_t count = ElementCount(received[m][part].dims()); count > 0) {
-        awaited.push_back(&received[m][part]);
-        sizes.push_back(count);
-        counts.received[first_ + m] += count;
-      }
+      sent.push_back({first_ + m, outgoing[m][part]});
+      awaited.push_back({first_ + m, received[m][part]});
     }
   }
-  if (message.empty() && awaited.empty()) return received;
-  if (message.empty()) message = {awaited[0]->builder().Constant({awaited[0]->dtype(), {0}}, 0)};
-  const Value arrived = AllToAll(Concatenate(message, 0), {std::reduce(sizes.begin(), sizes.end())}, counts);
-  const Values pieces = awaited.empty() ? Values() : Split(arrived, 0, sizes);
-  for (size_t i = 0; i < awaited.size(); ++i) *awaited[i] = Reshape(pieces[i], awaited[i]->dims());
+  ir::Swap(sent, awaited, mesh_.ranks);
+  auto next = awaited.begin();
+  for (int m = 0; m < size_; ++m) {
+    if (m != member()) received[m] = MapPresent(like, [&](Value) { return (next++)->value; });
+  }
   return received;
 }
 

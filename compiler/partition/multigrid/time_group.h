@@ -3,21 +3,13 @@
 #include <algorithm>
 #include <vector>
 
-#include "compiler/ir/mesh.h"
 #include "compiler/ir/ops.h"
+#include "compiler/ir/tiling.h"
 
 namespace weft::compiler {
 
-// The positions in time from `begin` to before `end`.
-struct Stretch {
-  int64_t begin = 0, end = 0;
-
-  int64_t size() const { return std::max<int64_t>(0, end - begin); }
-  Stretch Within(Stretch other) const { return {std::max(begin, other.begin), std::min(end, other.end)}; }
-};
-
-// One for each member of a group.
-using Stretches = std::vector<Stretch>;
+// A stretch of time for each member of a group.
+using Stretches = std::vector<Interval>;
 
 // Applies `function` to each value that is present.
 ir::Values MapPresent(ir::Values values, const auto& function) {
@@ -35,8 +27,9 @@ struct Series {
   Series Moved(int64_t by) const;
 };
 
-// The neighbouring ranks that pool their samples and split time, as one of them sees it. All members must make the
-// same calls; each emits at most one collective, in which only those take part who send or receive something.
+// The neighbouring ranks, along the mesh's last axes, that pool their samples and split time, as one of them sees it.
+// All members must make the same calls; each emits at most one collective, in which only those take part who send or
+// receive something.
 class TimeGroup {
  public:
   TimeGroup(const Mesh& mesh, int size, int64_t batch_size);
@@ -44,19 +37,17 @@ class TimeGroup {
   int size() const { return size_; }
   int member() const { return mesh_.rank % size_; }
   // Of all members together.
-  int64_t samples() const {
-    return mesh_.BlockStart(batch_size_, first_ + size_) - mesh_.BlockStart(batch_size_, first_);
-  }
+  int64_t samples() const { return mesh_.ShareOfGroup(batch_size_, size_); }
 
   // `count` positions by the block rule.
   Stretches Blocks(int64_t count) const;
 
   // From tensors [length, own samples, ...] to blocks of time, and back for a stretch that the series covers.
   Series ByTime(const ir::Values& sequences, int64_t length) const;
-  ir::Values BySamples(const Series& series, Stretch stretch) const;
+  ir::Values BySamples(const Series& series, Interval stretch) const;
 
   // Drops what lies outside the stretch.
-  Series Cropped(const Series& series, Stretch stretch) const;
+  Series Cropped(const Series& series, Interval stretch) const;
   // Gives each member the stretch that it wants, with zeros where nobody holds anything.
   ir::Values Fetch(const Series& series, const Stretches& wanted) const;
 
@@ -70,7 +61,7 @@ class TimeGroup {
   };
 
   int64_t SamplesOf(int member) const { return mesh_.ShareOf(batch_size_, first_ + member); }
-  ir::Values PartsIn(const Series& series, Stretch stretch) const;
+  ir::Values PartsIn(const Series& series, Interval stretch) const;
   // Sends `outgoing[m]` to member m, and returns what comes from each, in the types of `like`.
   std::vector<ir::Values> Swap(const ir::Values& like, const std::vector<ir::Values>& outgoing,
                                const std::vector<Extent>& incoming) const;

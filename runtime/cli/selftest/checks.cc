@@ -37,7 +37,7 @@ struct CollectiveCase {
   bool only_moves = false;
 };
 
-constexpr int64_t kColumns = 33, kSamplesToMove = 7;
+constexpr int64_t kColumns = 33;
 
 std::vector<CollectiveCase> CollectiveCases(const compiler::Mesh& mesh) {
   const int ranks = mesh.ranks, last = ranks - 1;
@@ -48,13 +48,14 @@ std::vector<CollectiveCase> CollectiveCases(const compiler::Mesh& mesh) {
     parities.push_back(rank % 2);
     next.push_back((rank + 1) % ranks);
   }
+  const ir::Dims of_parity(std::ranges::count(parities, mesh.rank % 2), 5);
   const auto total = [](const ir::Dims& sizes) { return std::reduce(sizes.begin(), sizes.end()); };
   const auto gather = [&](const char* name, const ir::Dims& sizes) {
-    return CollectiveCase{name, sizes[mesh.rank], [=](Value x) { return AllGather(x, total(sizes), sizes); }, true};
+    return CollectiveCase{name, sizes[mesh.rank], [=](Value x) { return AllGather(x, total(sizes), {sizes}); }, true};
   };
   const auto scatter = [&](const char* name, const ir::Dims& sizes) {
     return CollectiveCase{name, total(sizes),
-                          [=, own = sizes[mesh.rank]](Value x) { return ReduceScatter(x, own, sizes); }};
+                          [=, own = sizes[mesh.rank]](Value x) { return ReduceScatter(x, own, {sizes}); }};
   };
   return {{"allreduce", 2000, [](Value x) { return AllReduce(x); }},
           {"allreduce of maxima", 5, [](Value x) { return AllReduce(x, {ir::Reduction::kMax}); }},
@@ -66,9 +67,15 @@ std::vector<CollectiveCase> CollectiveCases(const compiler::Mesh& mesh) {
           {"broadcast", 5, [=](Value x) { return BroadcastFrom(x, last); }, true},
           {"reduce", 5, [=](Value x) { return ReduceTo(x, last); }},
           {"exchange with neighbors", 5, [=](Value x) { return Mix(x, {everyone, next, std::vector(ranks, 1.0)}); }},
-          {"all-to-all", ir::kBatch,
-           [](Value x) {
-             return AllGather(Transpose(AllToAll(x, {kSamplesToMove, ir::BlockOf(kColumns)}), {1, 0}), kColumns);
+          {"allgather within groups", 5, [=](Value x) { return AllGather(x, total(of_parity), {of_parity, parities}); },
+           true},
+          {"reduce-scatter within groups", total(of_parity),
+           [=](Value x) { return ReduceScatter(x, 5, {of_parity, parities}); }},
+          {"all-to-all", 5,
+           [=, rank = mesh.rank](Value x) {
+             std::vector<ir::Parcel> incoming = {{(rank + last) % ranks, x}};
+             Swap({{(rank + 1) % ranks, x}}, incoming, ranks);
+             return incoming[0].value;
            },
            true}};
 }
@@ -78,8 +85,7 @@ Check OfCollective(const CollectiveCase& collective, DType dtype, const compiler
   const auto compile = [=](const compiler::Target& target) {
     ir::Builder builder;
     const Value result = collective.apply(builder.Parameter({dtype, {collective.rows, kColumns}}));
-    return compiler::CompileProgram(ProgramOf(builder.Finish({result}), {ir::Distribution::kVarying}), mesh,
-                                    kSamplesToMove, target);
+    return compiler::CompileProgram(ProgramOf(builder.Finish({result}), {ir::Distribution::kVarying}), mesh, 1, target);
   };
   const auto reads = [rank = mesh.rank](const compiler::Program& program) {
     Arrays values = RandomArguments(rank, program.ConcreteReads(), -100, 100);

@@ -13,6 +13,23 @@
 namespace weft::runtime {
 namespace {
 
+// A block of all of a dataset, or of one of its rows. If the model reshapes it, the block may be no box of the dataset;
+// then it is cut out of the whole.
+std::vector<char> EntriesOf(const Block& block, const Hdf5Dataset& dataset, std::optional<int64_t> row = {}) {
+  const std::vector dims(dataset.dims().begin() + (row ? 1 : 0), dataset.dims().end());
+  const auto width = static_cast<int64_t>(dataset.type().size);
+  Block box = block.whole == dims ? block : WholeBlock(dims);
+  std::vector<char> entries(EntryCount(box) * width);
+  if (row) box.start.insert(box.start.begin(), *row), box.size.insert(box.size.begin(), 1);
+  dataset.ReadBox(box.start, box.size, entries.data());
+  if (block.whole == dims) return entries;
+  std::vector<char> part(EntryCount(block) * width);
+  ForEachRun(block, [&](int64_t from, int64_t to, int64_t length) {
+    std::copy_n(&entries[from * width], length * width, &part[to * width]);
+  });
+  return part;
+}
+
 class RowsOfOneFile final : public Array {
  public:
   RowsOfOneFile(const std::string& path, const std::string& key, const SourcePosition& named_at, bool is_kept)
@@ -23,12 +40,23 @@ class RowsOfOneFile final : public Array {
   Error Fault(const std::string& predicate) const override { return dataset_.Fault(predicate); }
   void ReadRow(int64_t row, int64_t first, std::span<float> into) const override { Read(row, first, into); }
   void ReadRow(int64_t row, int64_t first, std::span<double> into) const override { Read(row, first, into); }
+  void ReadBlock(int64_t row, int64_t, const Block& block, std::span<float> into) const override {
+    Read(row, block, into);
+  }
+  void ReadBlock(int64_t row, int64_t, const Block& block, std::span<double> into) const override {
+    Read(row, block, into);
+  }
 
  private:
   void Read(int64_t row, int64_t first, auto into) const {
     std::vector<char> own(unpacked_ ? 0 : dataset_.bytes() / dims()[0]);
     if (!unpacked_) dataset_.ReadRows(row, 1, own.data());
     type().Decode((unpacked_ ? unpacked_->Row(row) : own).subspan(first * type().size), /*swaps=*/false, into);
+  }
+
+  void Read(int64_t row, const Block& block, auto into) const {
+    if (unpacked_) return Array::ReadBlock(row, 0, block, into);
+    type().Decode(EntriesOf(block, dataset_, row), /*swaps=*/false, into);
   }
 
   Hdf5Dataset dataset_;
@@ -44,6 +72,7 @@ class FileForEachRow final : public Array {
         first_(paths_[0], key_, named_at_),
         dims_(first_.dims()),
         store_(is_kept),
+        blocks_(is_kept),
         stamps_(paths_.size()) {
     dims_.insert(dims_.begin(), std::ssize(paths_));
   }
@@ -57,19 +86,32 @@ class FileForEachRow final : public Array {
   }
   void ReadRow(int64_t row, int64_t first, std::span<float> into) const override { Read(row, first, into); }
   void ReadRow(int64_t row, int64_t first, std::span<double> into) const override { Read(row, first, into); }
+  void ReadBlock(int64_t row, int64_t, const Block& block, std::span<float> into) const override {
+    Read(row, block, into);
+  }
+  void ReadBlock(int64_t row, int64_t, const Block& block, std::span<double> into) const override {
+    Read(row, block, into);
+  }
 
  private:
   struct Row {
     const EntryType* type;
     std::vector<char> entries;
+    Block block{};
   };
 
   void Read(int64_t row, int64_t first, auto into) const {
-    const auto [type, entries] = store_.Get(row, [&] { return Load(row); });
+    const auto [type, entries, unused] = store_.Get(row, [&] { return Load(row, nullptr); });
     type->Decode(std::span(entries).subspan(first * type->size), /*swaps=*/false, into);
   }
 
-  Row Load(int64_t row) const {
+  void Read(int64_t row, const Block& block, auto into) const {
+    Row own = blocks_.Get(row, [&] { return Load(row, &block); });
+    if (own.block != block) own = Load(row, &block);  // A tournament has changed the model.
+    own.type->Decode(own.entries, /*swaps=*/false, into);
+  }
+
+  Row Load(int64_t row, const Block* block) const {
     const Hdf5Turn turn;
     if (!stamps_[row]) stamps_[row] = FileStamp::Of(paths_[row]);
     const Hdf5Dataset dataset(paths_[row], key_, named_at_);
@@ -78,8 +120,9 @@ class FileForEachRow final : public Array {
                           DescribeDims(first_.dims()));
     if (dataset.type().IsInt16() != first_.type().IsInt16())
       throw dataset.Fault("differs from the first file's in whether it is int16");
-    Row loaded = {&dataset.type(), std::vector<char>(dataset.bytes())};
-    dataset.ReadAll(loaded.entries.data());
+    Row loaded = block != nullptr ? Row{&dataset.type(), EntriesOf(*block, dataset), *block}
+                                  : Row{&dataset.type(), std::vector<char>(dataset.bytes())};
+    if (block == nullptr) dataset.ReadAll(loaded.entries.data());
     if (FileStamp::Of(paths_[row]) != stamps_[row]) throw FileHasChanged(paths_[row], named_at_);
     return loaded;
   }
@@ -89,7 +132,7 @@ class FileForEachRow final : public Array {
   SourcePosition named_at_;
   Hdf5Dataset first_;
   std::vector<int64_t> dims_;
-  SampleStore<Row> store_;
+  SampleStore<Row> store_, blocks_;
   mutable std::vector<std::optional<FileStamp>> stamps_;  // At each file's first read. Guarded by `Hdf5Turn`.
 };
 

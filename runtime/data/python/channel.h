@@ -15,7 +15,7 @@ enum class Kind : int64_t {
   kOpenPickle,  // Text: the path.
   kOpenMetric,  // Texts: the module, its function, and that one's path and rank. A call is a sample of one number.
   kFork,        // Starts the workers.
-  kRead,        // Numbers: the source, then an index and a seed for each sample.
+  kRead,        // Numbers: the source, which slab of how many, then an index and a seed for each sample.
   // After an open, numbers: the source, its size, and for each data field a count of dims and those dims.
   // After a read, float32: the fields of one sample after another.
   kDone,

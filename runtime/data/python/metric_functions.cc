@@ -56,7 +56,7 @@ MetricFunctions::MetricFunctions(const proto::Document& document, const std::str
 std::map<int, double> MetricFunctions::Call(uint64_t seed) const {
   std::map<int, double> values;
   for (const auto& [place, interpreter, source, position] : functions_) {
-    const std::array<uint64_t, 3> request = {source, /*index=*/0, seed};
+    const std::array<uint64_t, 5> request = {source, /*slab=*/0, /*slabs=*/1, /*index=*/0, seed};
     const auto task = interpreter->Submit({reinterpret_cast<const char*>(request.data()), sizeof request});
     interpreter->Await(*task, {});
     if (task->reply->kind == Kind::kFailure) throw Failure(*task->reply).At(position);

@@ -11,6 +11,7 @@
 #include "base/dims.h"
 #include "runtime/data/python/interpreter.h"
 #include "runtime/data/reader.h"
+#include "runtime/data/streams.h"
 #include "runtime/formats/entries.h"
 
 namespace weft::runtime {
@@ -32,13 +33,19 @@ struct Source {
   DataDims dims{};
   std::array<size_t, kFields> widths{};
   uint64_t prefetch_factor = 0;
+  bool gives_slabs = false;  // It is a DistConvDataset.
+};
+
+// One of so many equal parts of a sample's second axis, which is its depth.
+struct Slab {
+  uint64_t index = 0, count = 1;
 };
 
 // Keeps the workers supplied with runs of consecutive samples.
 class PythonStream final : public SampleStream {
  public:
-  PythonStream(const Source& source, std::vector<int64_t> indices, uint64_t draw, int64_t batch_size)
-      : source_(source), indices_(std::move(indices)), draw_(draw) {
+  PythonStream(const Source& source, std::vector<int64_t> indices, uint64_t draw, int64_t batch_size, Slab slab = {})
+      : source_(source), indices_(std::move(indices)), draw_(draw), slab_(slab) {
     // Split each mini-batch into one run per worker, and keep at least two runs queued for each.
     const size_t workers = source.interpreter->workers();
     run_length_ = std::max<size_t>(1, (batch_size + workers - 1) / workers);
@@ -49,8 +56,9 @@ class PythonStream final : public SampleStream {
   bool Next(const SampleBuffers& into, const std::stop_token& stop) override {
     if (offset_ == values_.size() && !TakeRun(stop)) return false;
     const auto take = [&](size_t field, auto values) {
-      const size_t bytes = source_.widths[field] * source_.numbers->size;
-      Check((values.empty() || values.size() == source_.widths[field]) && offset_ + bytes <= values_.size(),
+      const size_t width = source_.widths[field] / (field == 0 ? slab_.count : 1),
+                   bytes = width * source_.numbers->size;
+      Check((values.empty() || values.size() == width) && offset_ + bytes <= values_.size(),
             "a sample has the wrong size");
       source_.numbers->Decode({&values_[offset_], bytes}, /*swaps=*/false, values);
       offset_ += bytes;
@@ -64,7 +72,7 @@ class PythonStream final : public SampleStream {
  private:
   void SubmitRuns() {
     while (runs_.size() < most_runs_ && submitted_ < indices_.size()) {
-      std::vector<uint64_t> numbers = {static_cast<uint64_t>(source_.number)};
+      std::vector<uint64_t> numbers = {static_cast<uint64_t>(source_.number), slab_.index, slab_.count};
       for (const size_t end = std::min(submitted_ + run_length_, indices_.size()); submitted_ < end; ++submitted_) {
         const uint64_t index = indices_[submitted_];
         numbers.insert(numbers.end(), {index, Mix(draw_, index)});
@@ -90,6 +98,7 @@ class PythonStream final : public SampleStream {
   const Source& source_;
   std::vector<int64_t> indices_;
   uint64_t draw_;
+  Slab slab_;
   size_t run_length_, most_runs_, submitted_ = 0;
   std::deque<std::shared_ptr<Interpreter::Task>> runs_;
   std::string values_;  // The values of the current run.
@@ -114,6 +123,22 @@ class PythonDataset final : public Dataset {
     return std::make_unique<PythonStream>(source_, std::move(indices), draw, batch_size);
   }
 
+  std::unique_ptr<SampleStream> StreamBlocks(std::vector<int64_t> indices, uint64_t draw, int64_t batch_size,
+                                             const SampleBlocks& blocks) const override {
+    SampleBlocks rest = blocks;
+    Slab slab;
+    if (Block* block = rest.samples ? &*rest.samples : nullptr;
+        source_.gives_slabs && block != nullptr && block->whole == dims().samples) {
+      const int64_t depth = block->size[1];
+      if (depth > 0 && block->whole[1] % depth == 0 && block->start[1] % depth == 0) {
+        slab = {static_cast<uint64_t>(block->start[1] / depth), static_cast<uint64_t>(block->whole[1] / depth)};
+        block->whole[1] = depth, block->start[1] = 0;
+        if (block->size == block->whole) rest.samples.reset();
+      }
+    }
+    return Cropped(std::make_unique<PythonStream>(source_, std::move(indices), draw, batch_size, slab), rest);
+  }
+
  private:
   Source source_;
 };
@@ -133,6 +158,7 @@ void ReadDescription(const std::string& payload, Source& source) {
   auto next = numbers.begin();
   source.number = *next++;
   source.size = *next++;
+  source.gives_slabs = *next++ != 0;
   if (source.size > kMostSamples) {
     throw Error(source.position, absl::StrCat("the reader has ", source.size, " samples; the most is ", kMostSamples));
   }

@@ -34,6 +34,7 @@ OPEN_MODULE, OPEN_PICKLE, OPEN_METRIC, FORK, READ, DONE, WARNING, FAILURE = rang
 HEADER = struct.Struct("=qq")
 FIRST_DESCRIPTOR = 3
 FIELDS = ("sample", "label", "response")
+VOLUME_RANK = 4  # Channels, depth, height and width.
 # With these, an `mpi4py` that the user's module imports would try to join weft's job in the place of its rank.
 LAUNCHER_VARIABLES = ("PMIX_", "PMI_FD", "PMI_PORT", "OMPI_MCA_ess", "OMPI_MCA_orte_", "OMPI_MCA_pmix")
 
@@ -156,6 +157,7 @@ class Source(NamedTuple):
     size: int
     dims: list[list[int]]  # For each of FIELDS; empty if there is no such field.
     number_type: str = "f"  # Or "d", as the array module and NumPy name float32 and float64.
+    in_slabs: Any = None  # The data set, if it is a DistConvDataset of volumes.
 
 
 def to_count(value: Any) -> int | None:
@@ -253,7 +255,8 @@ def open_pickle(path: str) -> Source:
         sample = dataset[index]
         return [getattr(sample, name, None) for name in FIELDS]
 
-    return Source(field, "dataset[{}]", fetch, size, dims)
+    gives_slabs = hasattr(dataset, "num_io_partitions") and len(dims[0]) == VOLUME_RANK
+    return Source(field, "dataset[{}]", fetch, size, dims, in_slabs=dataset if gives_slabs else None)
 
 
 OPENERS: dict[int, Callable[..., Source]] = {
@@ -290,15 +293,34 @@ def to_floats(value: Any, number_type: str, most: int, numpy: Any) -> memoryview
         return memoryview(array(number_type, itertools.islice(flatten(items), most))).cast("B")
 
 
+class Slab(NamedTuple):
+    """One of so many equal parts of a volume's depth."""
+
+    number: int
+    parts: int
+
+    def of(self, floats: memoryview, dims: list[int], number_size: int, field: str, what: str) -> bytes | memoryview:
+        """The data set may have given this slab, or else the whole volume."""
+        channels, size = dims[0], reduce(operator.mul, dims) * number_size // self.parts
+        if len(floats) == size:
+            return floats
+        if len(floats) != size * self.parts:
+            count = len(floats) // number_size
+            raise ReaderError(field, f"{what} has {count} values, which is neither {dims} nor 1/{self.parts} of that")
+        run = size // channels
+        starts = ((channel * self.parts + self.number) * run for channel in range(channels))
+        return b"".join(floats[start : start + run] for start in starts)
+
+
 class Worker:
     def __init__(self, channel: Channel, sources: list[Source], numpy: Any) -> None:
         self.channel, self.sources, self.numpy = channel, sources, numpy
 
     def serve(self) -> NoReturn:
         while True:
-            number, *pairs = array("Q", self.channel.receive()[1])
+            number, slab, slabs, *pairs = array("Q", self.channel.receive()[1])
             try:
-                values, warning = self.read(self.sources[number], pairs[0::2], pairs[1::2])
+                values, warning = self.read(self.sources[number], pairs[0::2], pairs[1::2], Slab(slab, slabs))
             except ReaderError as error:
                 flush_output()
                 self.channel.send_texts(FAILURE, *error.args)
@@ -308,11 +330,13 @@ class Worker:
                 self.channel.send_texts(WARNING, warning)
             self.channel.send(DONE, values)
 
-    def read(self, source: Source, indices: list[int], seeds: list[int]) -> tuple[bytearray, str]:
+    def read(self, source: Source, indices: list[int], seeds: list[int], slab: Slab) -> tuple[bytearray, str]:
         """Returns the samples' fields one after another, and a warning about the first short one."""
         values, warning = bytearray(), ""
         number_size = array(source.number_type).itemsize
         widths = [reduce(operator.mul, dims) if dims else 0 for dims in source.dims]
+        if source.in_slabs is not None:
+            source.in_slabs.rank, source.in_slabs.num_io_partitions = slab
         for index, seed in zip(indices, seeds):
             call = source.call.format(index)
             seed_generators(seed, self.numpy)
@@ -323,6 +347,9 @@ class Worker:
                     what = call if source.field == "sample_function" else f"{call}.{name}"
                     floats = self.convert(source, what, value, width)
                     count = len(floats) // number_size
+                    if name == "sample" and slab.parts > 1:
+                        values += slab.of(floats, dims, number_size, source.field, what)
+                        continue
                     values += floats
                     if count == width:
                         continue
@@ -443,7 +470,7 @@ def main() -> None:
             control.send_texts(FAILURE, *error.args)
             continue
         flush_output()
-        numbers = [len(sources), source.size]
+        numbers = [len(sources), source.size, int(source.in_slabs is not None)]
         for dims in source.dims:
             numbers += [len(dims), *dims]
         sources.append(source)

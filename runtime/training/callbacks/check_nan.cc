@@ -107,8 +107,7 @@ class CheckNan final : public Callback {
   }
 
   void WriteAll(const std::vector<Suspect>& suspects, const OutputFiles& files, const Pass& pass) const {
-    const int64_t samples =
-        engine_.communicator().mesh().ShareOf(job_.workload().BatchingOf(pass.mode)->SizeOf(pass.step));
+    const int64_t samples = engine_.mesh().ShareOf(job_.workload().BatchingOf(pass.mode)->SizeOf(pass.step));
     for (const Suspect& suspect : suspects) {
       const int64_t height =
           suspect.height > 0 ? suspect.height : std::ssize(suspect.values) / std::max<int64_t>(1, samples);

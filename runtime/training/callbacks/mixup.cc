@@ -34,9 +34,9 @@ class Mixup final : public Callback {
     std::iota(order.begin(), order.end(), 0);
     Shuffle(order, MixName(key, "partners"));
 
-    const compiler::Mesh& mesh = job_.engine().communicator().mesh();
+    const compiler::Mesh& mesh = job_.engine().mesh();
     std::vector<float> partners, shares;
-    for (size_t position = mesh.rank; position < order.size(); position += mesh.ranks) {
+    for (size_t position = mesh.FirstSampleOf(mesh.rank); position < order.size(); position += mesh.ranks) {
       partners.push_back(static_cast<float>(order[position]));
       // Of two Gamma(alpha) draws x and y, x / (x + y) is Beta(alpha, alpha). The partner gets the smaller part.
       const double log_ratio =

@@ -64,7 +64,7 @@ class TerminalBar final : public Callback {
     Engine& engine = job_.engine();
     const int64_t batch_size = job_.workload().BatchingOf(pass.mode)->batch_size,
                   samples = engine.samples_in_pass(pass.mode);
-    const compiler::Mesh& mesh = engine.communicator().mesh();
+    const compiler::Mesh& mesh = engine.mesh();
     const int64_t own = samples / batch_size * mesh.ShareOf(batch_size) + mesh.ShareOf(samples % batch_size);
     return engine.backend().Read(compiler::variable::Total(pass.mode, 0))[0] / static_cast<double>(own);
   }

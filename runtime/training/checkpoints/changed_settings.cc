@@ -37,6 +37,8 @@ bool BearsOnResults(const Field& field) {
                                                              "Layer.parallel_strategy",
                                                              "Layer.grid_tag",
                                                              "Weights.sharded",
+                                                             "Weights.sharding_strategy",
+                                                             "Trainer.mesh",
                                                              "NumpyInitializer.file",
                                                              "Reader.data_filedir",
                                                              "Reader.data_local_filedir",

@@ -39,16 +39,13 @@ Checkpoints::Checkpoints(Job& job, bool can_be_stopped) : job_(job), ranks_(job.
 // A kill can leave some trainers one checkpoint ahead. Checkpoints match if they follow the same tournament.
 void Checkpoints::FindWithAllTrainers(bool can_be_stopped) {
   const Trainers& trainers = job_.trainers();
-  for (int64_t most = INT64_MAX;;) {
+  CheckpointSearch search = {.damaged_parts = std::map<std::filesystem::path, std::string>()};
+  for (int64_t& most = search.most_tournaments;;) {
     trainers.Agree([&] {
+      const bool had_several = start_ && start_->manifest.serial > 1;
+      FindWhole(can_be_stopped, search);
       ranks_.OnFirstRank(
           [&] {
-            const bool had_several = start_ && start_->manifest.serial > 1;
-            try {
-              Find(can_be_stopped, most);
-            } catch (const Error& error) {
-              throw error.position().file.empty() ? Retold(error, settings_.position) : error;
-            }
             if (start_ && start_->manifest.trainers != trainers.count()) {
               throw Error(
                   settings_.position,
@@ -73,6 +70,32 @@ void Checkpoints::FindWithAllTrainers(bool can_be_stopped) {
   }
 }
 
+// The ranks share the verification of a checkpoint in parts. If it fails, the search goes on to an earlier one.
+void Checkpoints::FindWhole(bool can_be_stopped, CheckpointSearch& search) {
+  const auto find = [&]() -> std::string {
+    try {
+      Find(can_be_stopped, search);
+    } catch (const Error& error) {
+      throw error.position().file.empty() ? Retold(error, settings_.position) : error;
+    }
+    return start_ && start_->manifest.IsInParts() ? std::filesystem::absolute(start_->path) : "";
+  };
+  while (!(start_in_parts_ = ranks_.FromFirstRank(find, kWaitForDisk)).empty()) {
+    Manifest manifest;
+    ranks_.Agree([&] {
+      if (Exists(start_in_parts_)) return void(manifest = ReadManifest(start_in_parts_));
+      throw Error(settings_.position,
+                  absl::StrCat("the checkpoint ", Quoted(start_in_parts_), " is out of a rank's reach"))
+          .Hint("each rank reads its own part, so put it on a file system that all nodes share");
+    });
+    try {
+      return ranks_.Agree([&] { VerifyFiles(start_in_parts_, manifest, ranks_.rank(), ranks_.size()); }, kWaitForDisk);
+    } catch (const SharedError& damage) {
+      if (start_) (*search.damaged_parts)[start_->path] = damage.message();
+    }
+  }
+}
+
 std::filesystem::path Checkpoints::Directory() const {
   const std::filesystem::path all = settings_.directory.empty()
                                         ? std::filesystem::path(kStoppedRuns) / Fingerprint(job_.document())
@@ -87,7 +110,7 @@ const DataSignatures& Checkpoints::Signatures() {
   return *signatures_;
 }
 
-void Checkpoints::Find(bool can_be_stopped, int64_t most_tournaments) {
+void Checkpoints::Find(bool can_be_stopped, const CheckpointSearch& search) {
   start_.reset();
   latest_.reset();
   if (can_be_stopped && job_.workload().Trains()) {
@@ -102,7 +125,7 @@ void Checkpoints::Find(bool can_be_stopped, int64_t most_tournaments) {
       !settings_.directory.empty() || (can_be_stopped && std::filesystem::exists(kStoppedRuns, ignored));
   if (settings_.HasInterval() || (may_exist && std::filesystem::exists(Directory(), ignored))) {
     Signatures();  // Compute them now, before the data files can change.
-    start_ = Store().Recover(job_.warnings(), most_tournaments);
+    start_ = Store().Recover(job_.warnings(), search);
   }
   // A rerun of a job that began from restart_dir continues from its own checkpoints, not from restart_dir.
   const std::string& restart = settings_.restart_directory;
@@ -114,7 +137,7 @@ void Checkpoints::Find(bool can_be_stopped, int64_t most_tournaments) {
     if (!start_ && may_exist) MentionOthers();
     return;
   }
-  if (auto found = FindCheckpoint(restart, InFileName(job_.TrainerName()), job_.warnings(), most_tournaments)) {
+  if (auto found = FindCheckpoint(restart, InFileName(job_.TrainerName()), job_.warnings(), search)) {
     if (start_)
       job_.warnings() << "warning: restart_dir is new, so the run does not continue from " << Quoted(start_->path)
                       << ", which stays\n";
@@ -143,7 +166,10 @@ void Checkpoints::MentionOthers() const {
 
 // Keep the statistics and classes that the checkpoint's weights were trained with, even if the data has grown.
 void Checkpoints::FollowPreprocessing() {
-  const auto read = [&] { return start_ ? SafetensorsFile(start_->path / kWeightsFile).preprocessing() : ""; };
+  const auto read = [&]() -> std::string {
+    if (!start_in_parts_.empty()) return CheckpointParts(start_in_parts_).preprocessing();
+    return start_ ? SafetensorsFile(start_->path / kWeightsFile).preprocessing() : "";
+  };
   if (job_.Follow(ranks_.FromFirstRank(read, kWaitForDisk))) signatures_.reset();
 }
 
@@ -193,11 +219,18 @@ std::optional<Experiment> Checkpoints::Evolved() {
 
 void Checkpoints::Restore(HostState host) {
   const std::filesystem::path path = start_ ? start_->path : "";
-  SharedTensors weights(ranks_, path / kWeightsFile), state(ranks_, path / kStateFile);
-  const std::vector<std::string> left = RestoreTensors(
-      job_.engine(), [&](const std::string& name) { return weights.Read(name); },
-      [&](const std::string& name) { return state.Read(name); });
-  host(RestoringVisitor([&](const std::string& name) { return state.Read(name); }));
+  std::vector<std::string> left;
+  if (start_in_parts_.empty()) {
+    SharedTensors weights(ranks_, path / kWeightsFile), state(ranks_, path / kStateFile);
+    left = RestoreTensors(
+        job_.engine(), [&](const std::string& name) { return weights.Read(name); },
+        [&](const std::string& name) { return state.Read(name); });
+    host(RestoringVisitor([&](const std::string& name) { return state.Read(name); }));
+  } else {
+    std::optional<CheckpointParts> parts;
+    ranks_.Agree([&] { left = RestoreParts(job_.engine(), parts.emplace(start_in_parts_)); }, kWaitForDisk);
+    host(RestoringVisitor([&](const std::string& name) { return parts->Read(name); }));
+  }
   last_saved_ = std::chrono::steady_clock::now();
   if (!start_) return;
   for (const std::string& name : left)
@@ -206,12 +239,32 @@ void Checkpoints::Restore(HostState host) {
   job_.warnings() << "weft: continuing from the checkpoint " << Quoted(path) << "\n";
 }
 
-void Checkpoints::Save(const Moment& moment, HostState host) {
-  const Trainers& trainers = job_.trainers();
+void Checkpoints::Save(const Moment& moment, HostState host, bool goes_on) {
+  Complete();
   const bool writes = CanSave() && !ranks_.Any(latest_ == moment, kWaitForDisk);
+  WithNewCheckpoint([&] {
+    if (writes) Write(moment, host);
+    if (unfinished_ && goes_on && job_.trainers().count() == 1) return false;
+    if (unfinished_) CommitParts();
+    return writes;
+  });
+  last_saved_ = std::chrono::steady_clock::now();
+}
+
+void Checkpoints::CompleteIfWritten() {
+  if (unfinished_ && !ranks_.Any(!unfinished_->parts.IsDone(), kWaitForDisk)) Complete();
+}
+
+void Checkpoints::Complete() {
+  if (unfinished_) WithNewCheckpoint([&] { return CommitParts(), true; });
+}
+
+void Checkpoints::WithNewCheckpoint(absl::FunctionRef<bool()> completed) {
+  const Trainers& trainers = job_.trainers();
+  bool has_completed = false;
   trainers.Agree([&] {
     try {
-      if (writes) Write(moment, host);
+      has_completed = completed();
     } catch (const SharedError& error) {
       if (store_) store_->Abandon();
       throw SharedError(
@@ -222,37 +275,50 @@ void Checkpoints::Save(const Moment& moment, HostState host) {
   // Drop old checkpoints only after every trainer has written its new one.
   trainers.world().Agree(
       [&] {
-        if (writes && store_) store_->DropOldest();
+        if (has_completed && store_) store_->DropOldest();
       },
       kWaitForDisk);
-  last_saved_ = std::chrono::steady_clock::now();
 }
 
 void Checkpoints::Write(const Moment& moment, HostState host) {
   Engine& engine = job_.engine();
-  std::vector<TensorSource> state = StateTensors(engine, host);
-
   Manifest manifest = {.moment = moment,
                        .ranks = ranks_.size(),
                        .trainers = job_.trainers().count(),
                        .device = engine.backend().Description(),
                        .restart_dir = origin_,
                        .data = {}};
+  const auto begin = [&]() -> std::string {
+    manifest.data = Signatures();
+    const std::filesystem::path path = Store().Begin();
+    manifest.files[kExperimentFile] = WriteNewFile(path / kExperimentFile, job_.experiment().ToText());
+    if (job_.HasEvolved())
+      manifest.files[kEvolvedFile] = WriteNewFile(path / kEvolvedFile, engine.experiment().ToText());
+    return path;
+  };
+  const std::filesystem::path path = ranks_.FromFirstRank(begin, kWaitForDisk);
+  const std::string preprocessing = ToJson(job_.workload().data().preprocessing);
+  if (CanWriteInParts(engine, path)) {
+    unfinished_.emplace(std::move(manifest), PartsWriter(engine, host, preprocessing, path));
+    return;
+  }
+  std::vector<TensorSource> state = StateTensors(engine, host);
+  manifest.files[kWeightsFile] = WriteTensors(ranks_, path / kWeightsFile, WeightsTensors(engine), preprocessing);
+  manifest.files[kStateFile] = WriteTensors(ranks_, path / kStateFile, std::move(state));
+  Commit(std::move(manifest));
+}
+
+void Checkpoints::CommitParts() {
+  Unfinished unfinished = *std::exchange(unfinished_, {});
+  unfinished.manifest.files.merge(unfinished.parts.Finish(ranks_));
+  Commit(std::move(unfinished.manifest));
+}
+
+void Checkpoints::Commit(Manifest manifest) {
   std::filesystem::path path;
   ranks_.OnFirstRank(
       [&] {
-        manifest.data = Signatures();
-        path = Store().Begin();
-        manifest.files[kExperimentFile] = WriteNewFile(path / kExperimentFile, job_.experiment().ToText());
-        if (job_.HasEvolved())
-          manifest.files[kEvolvedFile] = WriteNewFile(path / kEvolvedFile, engine.experiment().ToText());
-      },
-      kWaitForDisk);
-  manifest.files[kWeightsFile] =
-      WriteTensors(ranks_, path / kWeightsFile, WeightsTensors(engine), ToJson(job_.workload().data().preprocessing));
-  manifest.files[kStateFile] = WriteTensors(ranks_, path / kStateFile, std::move(state));
-  ranks_.OnFirstRank(
-      [&] {
+        const Moment moment = manifest.moment;
         path = Store().Commit(std::move(manifest));
         latest_ = moment;
       },

@@ -55,7 +55,7 @@ class TrainingLoop {
   TrainingLoop& operator=(const TrainingLoop&) = delete;
   ~TrainingLoop() { job_.run_extra_pass = nullptr; }
 
-  TrainingResult Run() {
+  TrainingResult Run() try {
     // A run that only tests appends to the existing summaries instead of setting them aside.
     if (job_.summary_files && (job_.resumes || workload_.Trains())) {
       const auto step = job_.resumes ? std::optional(job_.engine().training_steps()) : std::nullopt;
@@ -67,6 +67,13 @@ class TrainingLoop {
       checkpoints_.CleanUp();
     }
     return std::move(progress_.result);
+  } catch (const SharedError& error) {
+    try {
+      checkpoints_.Complete();  // It is from before the failure.
+    } catch (const SharedError& second) {
+      throw SharedError(Error(error).Note({}, second.message()));
+    }
+    throw;
   }
 
  private:
@@ -291,7 +298,9 @@ class TrainingLoop {
         runner_->CheckHealth();
       if (outcome.has_statistics) statistics->Publish(job_.log());
       const bool saves = outcome.wants_checkpoint || (outcome.stop && SavesThisStop());
-      if (saves) Save(next);
+      const bool goes_on = !outcome.stop && need == Need::kStep;
+      goes_on ? checkpoints_.CompleteIfWritten() : checkpoints_.Complete();
+      if (saves) Save(next, goes_on);
       if (outcome.stop) {
         Stop(*outcome.stop, saves);
         return false;
@@ -322,7 +331,9 @@ class TrainingLoop {
                    << (is_saved ? "; the same command continues\n" : "\n");
   }
 
-  void Save(const Pass& next) { checkpoints_.Save(progress_.MomentBefore(next), HostState()); }
+  void Save(const Pass& next, bool goes_on = false) {
+    checkpoints_.Save(progress_.MomentBefore(next), HostState(), goes_on);
+  }
 
   Job& job_;
   KeepWeightsHook keep_weights_;

@@ -22,7 +22,7 @@ using ir::Value;
 using Numbers = std::vector<double>;
 using Linear = std::function<Value(Value)>;
 
-constexpr ir::Layout kOwn = {ir::Distribution::kVarying};
+constexpr ir::Distribution kOwn = ir::Distribution::kVarying;
 
 class Machine {
  public:

@@ -29,7 +29,8 @@ class BatchQueue : public ::testing::TestWithParam<int> {
   runtime::BatchQueue& Open(bool shuffle, int64_t broken = -1) {
     split_ = {std::make_shared<Counting>(broken), std::vector<int64_t>(100), shuffle, 1, {}};
     std::iota(split_.indices.begin(), split_.indices.end(), 0);
-    return queue_.emplace(split_, runtime::Batching(split_, 7), compiler::Mesh{}, *backend_, /*readers=*/GetParam());
+    return queue_.emplace(split_, runtime::Batching(split_, 7), runtime::BatchShare(), *backend_,
+                          /*readers=*/GetParam());
   }
   const runtime::Split& split() const { return split_; }
 

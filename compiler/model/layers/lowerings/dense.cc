@@ -12,22 +12,24 @@ namespace {
 
 using namespace ir;
 
-// Maps the last axis of x to `outputs` entries. A model-parallel layer on vectors shares those out among the ranks.
+// Maps the last axis of x to `outputs` entries.
 Value Affine(Value x, int64_t outputs, bool transpose, bool has_bias, LayerScope& scope) {
   const int last = x.rank() - 1;
   const int64_t inputs = x.dims()[last];
-  const auto sharded = [&](int axis) { return last == 1 ? scope.ShardedAlong(axis) : std::nullopt; };
+  const auto [is_by_inputs, length] = scope.site().matrix_cut;
+  const int64_t piece = !is_by_inputs && length > 1 && length < outputs && outputs % length == 0 ? length : 0;
   const Value matrix = scope.Weights({.suffix = "linearity_weights",
                                       .dims = transpose ? Dims{outputs, inputs} : Dims{inputs, outputs},
                                       .is_matrix = true,
                                       .fans = Fans{static_cast<double>(inputs), static_cast<double>(outputs)},
-                                      .sharded_axis = sharded(transpose ? 0 : 1),
+                                      .cut = scope.CutAlong(transpose == is_by_inputs ? 1 : 0, piece),
                                       .has_stored_layout_in_torch = transpose});
   const Value y = Dot(x, matrix, {.lhs_contracted = {last}, .rhs_contracted = {transpose ? 1 : 0}});
   const LinearUse use = {.kind = last == 1 ? LinearUse::Kind::kDense : LinearUse::Kind::kChannelwise,
                          .has_bias = has_bias,
                          .is_transposed = transpose};
-  return Probed(scope, use, x, scope.AddBias(y, has_bias, "bias_weights", {last}, sharded(0)));
+  const auto bias_cut = is_by_inputs ? std::nullopt : scope.CutAlong(0, piece);
+  return Probed(scope, use, x, scope.AddBias(y, has_bias, "bias_weights", {last}, bias_cut));
 }
 
 WEFT_LAYER(FullyConnected)(const auto& params, LayerScope& scope) {
@@ -74,7 +76,7 @@ WEFT_LAYER(ArcFace)(const auto& params, LayerScope& scope) {
                                       .dims = {features, classes},
                                       .is_matrix = true,
                                       .fans = Fans{static_cast<double>(features), static_cast<double>(classes)},
-                                      .sharded_axis = scope.ShardedAlong(1)});
+                                      .cut = scope.CutAlong(1)});
   const auto inverse_length = [](Value v, int axis) { return 1 / Max(Magnitude(Sum(v * v, {axis})), 1e-12); };
   // Scaling the product's columns spares a normalized copy of the matrix.
   const Value products = Dot(x * Broadcast(inverse_length(x, 1), x.dims(), {0}), matrix, {{1}, {0}});

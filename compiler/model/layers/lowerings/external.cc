@@ -57,9 +57,18 @@ std::map<std::string, DeclaredWeights> AdoptWeights(const ExternalBody& body, co
 ir::Value LowerBody(const ExternalBody& body, const LayerScope& scope) {
   const ModelContext& outer = scope.model();
   const proto::SourceMap& sources = body.document.sources;
-  const ModelContext model = {outer.program,         outer.weights, sources,    outer.data,       outer.mode,
-                              outer.warnings,        nullptr,       outer.mesh, outer.batch_size, outer.graph,
-                              outer.holds_statistics};
+  const ModelContext model = {outer.program,
+                              outer.weights,
+                              sources,
+                              outer.data,
+                              outer.mode,
+                              outer.warnings,
+                              nullptr,
+                              outer.mesh,
+                              outer.batch_size,
+                              outer.graph,
+                              outer.holds_statistics,
+                              outer.ranks_per_sample};
   const LayerGraph graph(body.document.root.model(), sources, outer.warnings);
   const std::map<std::string, DeclaredWeights> weights = AdoptWeights(body, graph, scope);
 

@@ -17,6 +17,7 @@ Value Embed(const auto& params, WeightsRequest request, LayerScope& scope) {
                   scope.Positive("embedding_dim", params.embedding_dim())};
   request.is_matrix = request.has_stored_layout_in_torch = true;
   request.thaws = false;
+  request.cut = scope.CutAlong(0);
   return Gather(scope.Weights(request), ToIndex(scope.Input()), 0);
 }
 

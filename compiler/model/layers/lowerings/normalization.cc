@@ -4,6 +4,7 @@
 #include <map>
 #include <ranges>
 
+#include "base/division.h"
 #include "compiler/model/layers/probes.h"
 #include "compiler/model/layers/registry.h"
 
@@ -12,25 +13,22 @@ namespace {
 
 using namespace ir;
 
-// In LBANN these ranks hold parts of the same samples, and so always share their statistics.
-int RanksOfASample(const lbann_data::ParallelStrategy& strategy) {
-  constexpr int64_t kMostPerAxis = 1024;
-  int64_t ranks = 1;
-  for (const int64_t groups : {strategy.depth_groups(), strategy.height_groups(), strategy.width_groups()})
-    ranks *= std::clamp<int64_t>(groups, 1, kMostPerAxis);
-  return static_cast<int>(ranks);
-}
-
 int RankGroup(const lbann_data::Layer::BatchNormalization& params, const LayerScope& scope) {
   const std::string& aggregation = params.stats_aggregation();
   if (aggregation == "global") return kAllRanks;
-  const int least = RanksOfASample(scope.site().message.parallel_strategy());
-  if (aggregation == "local") return least;
+  if (aggregation == "local") return 1;
   if (aggregation == "node_local") return kRanksOfANode;
   if (!aggregation.empty())
     throw scope.FailOnChoice("stats_aggregation", aggregation, {"local", "node_local", "global"});
   const int64_t size = params.statistics_group_size();
-  return size < 0 ? kAllRanks : static_cast<int>(std::clamp<int64_t>(size, least, std::numeric_limits<int>::max()));
+  return size < 0 ? kAllRanks : static_cast<int>(std::clamp<int64_t>(size, 1, std::numeric_limits<int>::max()));
+}
+
+// Ranks that hold blocks of the same samples always share their statistics.
+int GroupOfWholeSamples(int rank_group, const ModelContext& model) {
+  if (rank_group == kAllRanks || model.ranks_per_sample == 1 || !model.mesh) return rank_group;
+  const int size = rank_group == kRanksOfANode ? model.mesh->ranks_per_node : std::min(rank_group, model.mesh->ranks);
+  return static_cast<int>(RoundedUp(size, model.ranks_per_sample));
 }
 
 // A group of ranks with one value for each channel would normalize it to 0, so then all ranks share their statistics.
@@ -60,14 +58,14 @@ Value NormalizeOverBatch(Value x, double decay, NormalizeAttr attr, LayerScope& 
   }
 
   const int64_t positions = ElementCount(Pick(x.dims(), AxisRange(2, x.rank())));
-  attr.rank_group = GroupWithSpread(attr.rank_group, positions, scope.model());
+  attr.rank_group = GroupWithSpread(GroupOfWholeSamples(attr.rank_group, scope.model()), positions, scope.model());
   const Values statistics = scope.builder().Emit(Opcode::kBatchNormalize, {x}, attr);
   const Value has_spread = BatchSize(scope.builder(), x.dtype(), attr.rank_group) * static_cast<double>(positions) > 1;
   const auto track = [&](const Variable& weights, Value statistic) {
     scope.Update(weights, [&](Value running) {
       Value change = Where(has_spread, (1 - decay) * (statistic - Reshape(running, channels)));
       // Unless they have replicas, ranks keep one running value: the mean of theirs, weighted by samples.
-      if (attr.rank_group != kAllRanks && weights.layout.data != Distribution::kVarying) {
+      if (attr.rank_group != kAllRanks && !weights.layout.Has(Distribution::kVarying)) {
         change = Sum(Spread(change, Batched(channels), {0}), {0}) / BatchSize(scope.builder(), x.dtype());
       }
       return running + Reshape(change, running.dims());

@@ -64,9 +64,8 @@ class Nccl final : public CollectiveLibrary {
   void Connect(const compiler::Plan& plan) override {
     compiler::ForEachLeaf(plan.steps, [&](const compiler::Step& step) {
       if (!step.IsCollective()) return;
-      const auto* attr = std::get<compiler::Call>(step.work).attributes.Find<ir::AllReduceAttr>();
-      if (attr != nullptr && !attr->groups.empty() && !groups_.contains(attr->groups))
-        groups_[attr->groups] = Open(communicator_.Among(attr->groups));
+      const ir::Dims groups = Collective::GroupsOf(std::get<compiler::Call>(step.work).attributes);
+      if (!groups.empty() && !groups_.contains(groups)) groups_[groups] = Open(communicator_.Among(groups));
     });
   }
 
@@ -75,9 +74,8 @@ class Nccl final : public CollectiveLibrary {
     const int64_t count = collective.result_count;
     switch (collective.opcode) {
       case Opcode::kAllReduce: {
-        const auto& [kind, groups] = collective.attr<ir::AllReduceAttr>();
-        const Comm& comm = groups.empty() ? all_ : groups_.at(groups);
-        return CheckNccl(ncclAllReduce(from, to, count, type, NcclOperation(kind), comm.get(), stream_));
+        const ncclRedOp_t operation = NcclOperation(collective.attr<ir::AllReduceAttr>().kind);
+        return CheckNccl(ncclAllReduce(from, to, count, type, operation, CommOf(collective), stream_));
       }
       case Opcode::kBroadcastFrom:
         return CheckNccl(
@@ -94,22 +92,28 @@ class Nccl final : public CollectiveLibrary {
   }
 
  private:
+  ncclComm_t CommOf(const Collective& collective) const {
+    const ir::Dims groups = collective.Groups();
+    return (groups.empty() ? all_ : groups_.at(groups)).get();
+  }
+
   // NCCL's own allgather and reduce-scatter need blocks of one size. Otherwise each block has a call of its own.
   void Regroup(const Collective& collective, const std::byte* from, std::byte* to) const {
     const bool gathers = collective.opcode == Opcode::kAllGather;
     const ncclDataType_t type = NcclType(collective.dtype);
+    ncclComm_t comm = CommOf(collective);
     const ir::Dims& sizes = collective.attr<ir::BlocksAttr>().sizes;
     const std::vector<int64_t> bounds = collective.BlockBounds();
     if (std::ranges::count(sizes, sizes[0]) == std::ssize(sizes)) {
-      return CheckNccl(gathers ? ncclAllGather(from, to, bounds[1], type, all_.get(), stream_)
-                               : ncclReduceScatter(from, to, bounds[1], type, ncclSum, all_.get(), stream_));
+      return CheckNccl(gathers ? ncclAllGather(from, to, bounds[1], type, comm, stream_)
+                               : ncclReduceScatter(from, to, bounds[1], type, ncclSum, comm, stream_));
     }
     InOneGroup([&] {
       for (int root = 0; root < std::ssize(sizes); ++root) {
         const int64_t count = bounds[root + 1] - bounds[root], offset = bounds[root] * ir::SizeOf(collective.dtype);
         if (count == 0) continue;
-        CheckNccl(gathers ? ncclBroadcast(from, to + offset, count, type, root, all_.get(), stream_)
-                          : ncclReduce(from + offset, to, count, type, ncclSum, root, all_.get(), stream_));
+        CheckNccl(gathers ? ncclBroadcast(from, to + offset, count, type, root, comm, stream_)
+                          : ncclReduce(from + offset, to, count, type, ncclSum, root, comm, stream_));
       }
     });
   }
