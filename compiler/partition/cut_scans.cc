@@ -58,7 +58,8 @@ class ScanCutter {
       return Split(rewriter_[value], axis, lengths_)[stretch];
     Values operands = rewriter_.Operands(source);
     for (size_t i = 0; i < operands.size(); ++i) {
-      if (const std::optional<int> own = (*axes)[i]) operands[i] = PieceOf(source.operands[i], *own, stretch, depth + 1);
+      if (const std::optional<int> own = (*axes)[i])
+        operands[i] = PieceOf(source.operands[i], *own, stretch, depth + 1);
     }
     // Equal broadcasts would be merged, and their gradients then be added up before they are reduced.
     if (source.Is(Opcode::kBroadcast) && IsFloat(operands[0].dtype()))

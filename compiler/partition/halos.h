@@ -10,8 +10,8 @@ class Halos {
  public:
   using TensorOf = absl::FunctionRef<CutTensor(ir::ValueId)>;
 
-  Halos(const ir::Function& function, ir::Builder& builder, const Mesh& mesh)
-      : function_(function), users_(ir::UsersOf(function)), builder_(builder), mesh_(mesh) {}
+  Halos(const ir::Function& function, const ir::Users& users, ir::Builder& builder, const Mesh& mesh)
+      : function_(function), users_(users), builder_(builder), mesh_(mesh) {}
 
   // Nothing if the instruction works on the rank's blocks as it does on whole tensors.
   std::optional<ir::Values> Specialize(const ir::Instruction& instruction, TensorOf tensor_of);
@@ -22,7 +22,7 @@ class Halos {
   std::optional<ir::Values> Index(const ir::Instruction& indexing, TensorOf tensor_of) const;
 
   const ir::Function& function_;
-  ir::Users users_;
+  const ir::Users& users_;
   ir::Builder& builder_;
   const Mesh& mesh_;
   WindowMemory windows_;

@@ -63,13 +63,14 @@ Values Specializer::OwnWork(const Instruction& instruction, Values operands) {
   const ValueId result = instruction.result();
   const Type type = LocalType(result);
   if (instruction.Is(Opcode::kIota)) return {Positions(instruction)};
+  if (IsParallelScan(instruction.opcode)) return OwnParallelScan(instruction, std::move(operands));
   const auto is_cut = [&](ValueId value) { return function_.layout(value).CutsSamples(function_.type(value).dims); };
   if (is_cut(result) || std::ranges::any_of(instruction.operands, is_cut)) {
     // In this shape they fuse with the random numbers that they are for.
     if (instruction.Is(Opcode::kReshape) && function_.type(instruction.operands[0]).rank() == 1 &&
         function_.definition(instruction.operands[0]).Is(Opcode::kIota) && !BatchAxis(function_.type(result).dims))
       return {Reshape(PlacesInWhole(builder, type.dtype, TilingOf(result).BlockOf(mesh_.rank)), type.dims)};
-    if (!halos_) halos_.emplace(function_, builder, mesh_);
+    if (!halos_) halos_.emplace(function_, users_, builder, mesh_);
     if (auto results = halos_->Specialize(instruction, [&](ValueId value) { return CutTensorOf(value); }))
       return std::move(*results);
     // Each block of heads draws a dropout mask of its own.
@@ -81,6 +82,19 @@ Values Specializer::OwnWork(const Instruction& instruction, Values operands) {
   }
   Values results = builder.Emit(instruction.opcode, operands, instruction.attributes, type);
   if (instruction.Is(Opcode::kReduce)) results[0] = Completed(instruction, results[0]);
+  return results;
+}
+
+// Its messages depend on which operands are zero and which results are read. The ranks must agree on that, even where
+// one's blocks are empty, so idle copies keep both as they are in the whole function.
+Values Specializer::OwnParallelScan(const Instruction& scan, Values operands) const {
+  for (size_t i = 0; i < operands.size(); ++i) {
+    if (operands[i].splat() && !function_.splat(scan.operands[i])) operands[i] = Copy(operands[i]);
+  }
+  const Values results = rewriter_.target().Emit(scan.opcode, operands, scan.attributes);
+  for (int i = 0; i < scan.result_count; ++i) {
+    if (!users_[scan.result(i)].empty()) Copy(results[i]);
+  }
   return results;
 }
 

@@ -9,7 +9,11 @@ namespace weft::compiler {
 class Specializer {
  public:
   Specializer(ir::Rewriter& rewriter, const Mesh& mesh, int64_t batch_size)
-      : rewriter_(rewriter), function_(rewriter.source()), mesh_(mesh), batch_size_(batch_size) {}
+      : rewriter_(rewriter),
+        function_(rewriter.source()),
+        mesh_(mesh),
+        batch_size_(batch_size),
+        users_(mesh.ranks > 1 ? ir::UsersOf(function_) : ir::Users()) {}
 
   // The rewriter must have mapped its operands.
   ir::Values Specialize(const ir::Instruction& instruction);
@@ -21,6 +25,7 @@ class Specializer {
   CutTensor CutTensorOf(ir::ValueId value) const;
 
   ir::Values OwnWork(const ir::Instruction& instruction, ir::Values operands);
+  ir::Values OwnParallelScan(const ir::Instruction& scan, ir::Values operands) const;
   ir::Values OwnReshard(const ir::Instruction& reshard, const ir::Values& operands) const;
   ir::Value OwnRole(const ir::Instruction& collective, ir::Value x) const;
   ir::Value OwnRow(const ir::MixAttr& matrix, ir::Value x) const;
@@ -31,6 +36,7 @@ class Specializer {
   const ir::Function& function_;
   const Mesh& mesh_;
   int64_t batch_size_;
+  ir::Users users_;
   std::optional<Halos> halos_;
 };
 

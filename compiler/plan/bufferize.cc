@@ -294,7 +294,13 @@ class Bufferizer {
       return suits(places_[value].view, is_kernel) ? places_[value] : Contiguous(value, !is_kernel);
     };
     const bool gives_kernel = instruction.Is(Opcode::kConvolutionToKernel);
-    const std::array operands = {place_of(instruction.operands[0], false),
+    // Padding copies x anyway, and brings a few channels together on the way.
+    constexpr int64_t kFewChannels = 8;
+    const auto& attr = instruction.attr<ConvolutionAttr>();
+    const Place& x = places_[instruction.operands[0]];
+    const bool copies_x = !instruction.Is(Opcode::kConvolutionToInput) && attr.groups == 1 &&
+                          std::ranges::max(attr.padding) > 0 && x.view.dims[1] <= kFewChannels;
+    const std::array operands = {copies_x && x.view.InMemory() ? x : place_of(instruction.operands[0], false),
                                  place_of(instruction.operands[1], !gives_kernel)};
     View result = Home(instruction.result());
     if (!suits(result, gives_kernel)) result = NewBuffer(function_.type(instruction.result()), /*channels_last=*/true);

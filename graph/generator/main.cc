@@ -41,6 +41,7 @@ void Generate(const char* descriptor_set, const char* directory) {
 
   const auto& common = *pool.FindFileByName("proto/schema/common.proto");
   for (int i = 0; i < common.enum_type_count(); ++i) emitter.Enum(*common.enum_type(i));
+  emitter.Enum(*pool.FindEnumTypeByName("lbann_data.ShardingStrategy"));
   emitter.Struct(Find(pool, "ParallelStrategy"), "ParallelStrategy");
   emitter.Struct(Find(pool, "Mixing"), "Mixing");
   emitter.FinishHeader("common", {});

@@ -22,12 +22,11 @@ enum class DataLayout { kDefault, kDataParallel, kModelParallel };
 struct LayerAttributes {
   DataType datatype{};
   bool freeze = false;  ///< Whether the optimizer leaves the layer's weights alone.
-  /// `kModelParallel` shards a fully connected or ArcFace layer by its outputs. It changes no result.
+  /// `kModelParallel` splits the layer's weights and work over the ranks. It changes no result.
   DataLayout data_layout{};
-  /// The rest are hints on placement, and have no effect.
-  DeviceAllocation device_allocation{};
-  std::optional<ParallelStrategy> parallel_strategy{};
-  std::optional<int64_t> grid_tag{};
+  DeviceAllocation device_allocation{};                 ///< It has no effect.
+  std::optional<ParallelStrategy> parallel_strategy{};  ///< Splits each sample over several ranks.
+  std::optional<int64_t> grid_tag{};                    ///< It has no effect.
 };
 
 /// A handle to a layer, and to the tensor that it gives for each sample. Builders such as `Relu` make layers.

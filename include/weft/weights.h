@@ -16,7 +16,8 @@ struct WeightsOptions {
   Optimizer optimizer{};      ///< Unset: the experiment's. `NoOptimizer{}` keeps the weights constant.
   std::string name{};         ///< Empty: "weights1", "weights2" and so on.
   DataType datatype{};
-  bool sharded = false;  ///< Each rank stores only a part of them and of their optimizer's state.
+  bool sharded = false;                  ///< Each rank stores only a part of them and of their optimizer's state.
+  ShardingStrategy sharding_strategy{};  ///< Among which ranks; see the trainer's `mesh`. By default among all.
 };
 
 /// A handle to a trainable tensor. The layers that use it decide its shape; give it to several to share it.

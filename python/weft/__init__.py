@@ -13,7 +13,7 @@ from lbann._native import Error, Experiment
 from weft import _loading  # noqa: F401 (It must be the first to import `_native`.)
 from weft._data import Data, Dims
 from weft._options import DeviceOptions, SessionOptions, TrainOptions
-from weft._predictor import Output, Predictor, export_onnx
+from weft._predictor import Block, Output, Predictor, export_onnx
 from weft._ranks import rank, size
 from weft._results import Convergence, LbfgsResult, PassResult, TrainingResult
 from weft._session import Session
@@ -21,6 +21,7 @@ from weft._training import ErrorAfterTraining, train
 from weft._weights import LoadReport, Weights
 
 __all__ = [
+    "Block",
     "Convergence",
     "Data",
     "DeviceOptions",

@@ -205,11 +205,18 @@ class Prediction:
     ) -> None: ...
 
 @final
+class Block:
+    whole: list[int]
+    start: list[int]
+    size: list[int]
+
+@final
 class Output:
     layer: str
     dims: list[int]
     names: list[str]
     is_class_scores: bool
+    block: Block
 
 @final
 class Predictor:
@@ -224,6 +231,7 @@ class Predictor:
     ) -> None: ...
     def data(self) -> DataDims: ...
     def outputs(self) -> list[Output]: ...
+    def input_block(self) -> Block: ...
     def set_weights(self, weights: WeightsSet, /) -> None: ...
     def predict(self, samples: _Array, lengths: _Array | None, outputs: Sequence[_Array]) -> None: ...
     def vector_jacobian_product(

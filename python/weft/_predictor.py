@@ -31,6 +31,7 @@ from weft._data import Data, Dims, dims_of, to_native_dims
 from weft._default_names import DefaultNames
 from weft._experiments import Model, to_experiment
 from weft._options import DeviceOptions, to_native_options
+from weft._ranks import Comm, Ranks
 from weft._weights import AnyWeights, to_native_weights
 
 if TYPE_CHECKING:
@@ -47,6 +48,14 @@ _MOST_SIZES_KEPT = 8
 
 
 @dataclasses.dataclass(frozen=True)
+class Block:
+    """What one rank holds of each sample: `sample.reshape(block.whole)[block.slices]`."""
+
+    whole: tuple[int, ...]
+    slices: tuple[slice, ...]
+
+
+@dataclasses.dataclass(frozen=True)
 class Output:
     """A layer that a `Predictor` computes."""
 
@@ -56,10 +65,12 @@ class Output:
     names: list[str]
     """Of the classes or responses that its entries stand for, if they have any."""
     is_class_scores: bool
+    block: Block
+    """What this rank gets of each sample."""
 
 
 class Predictor:
-    """A trained model, compiled for inference in this process alone. Threads may share one, and then take turns.
+    """A trained model, compiled for inference. Threads may share one, and then take turns.
 
     It takes raw samples, and gives responses in their own units: the preprocessing of its weights is part of it.
     Samples of another size, such as a finer grid or a longer series, compile it for that size, if the model can follow.
@@ -74,6 +85,8 @@ class Predictor:
         max_batch_size: More samples than this are computed in several batches.
         in_double: Takes samples and gives outputs as float64. By default for a float64 model, and if float32 would
             leave the data with fewer than four digits after standardization, as it does to times.
+        comm: The ranks that split the samples and the weights as the experiment says: an mpi4py communicator, or
+            "world". All make the same calls, and each gives and gets its own `Block` of every sample.
         **options: See `DeviceOptions`.
     """
 
@@ -87,14 +100,18 @@ class Predictor:
         dims: Dims | Data | None = None,
         max_batch_size: int = 64,
         in_double: bool | None = None,
+        comm: Comm = "self",
         **options: Unpack[DeviceOptions],
     ) -> None:
-        run_options = to_native_options(options, DeviceOptions)
-        self._names = DefaultNames(model)
-        stored = self._names.apply(to_native_weights(weights))
-        experiment = to_experiment(model, trains=False, options=options)
-        prediction = _to_prediction(experiment, stored, layers, derivatives, dims, in_double)
-        self._batch_size = operator.index(max_batch_size)
+        self._ranks = Ranks(comm)
+        with self._ranks.preparing("Predictor"):
+            run_options = to_native_options(options, DeviceOptions)
+            self._ranks.native.apply_to(run_options)
+            self._names = DefaultNames(model)
+            stored = self._names.apply(to_native_weights(weights))
+            experiment = to_experiment(model, trains=False, options=options)
+            prediction = _to_prediction(experiment, stored, layers, derivatives, dims, in_double)
+            self._batch_size = operator.index(max_batch_size)
         self._dtype = FLOAT64 if prediction.in_double else FLOAT32
 
         def compile_for(weights: _native.WeightsSet, dims: Dims) -> _native.Predictor:
@@ -112,6 +129,11 @@ class Predictor:
         """The layers that it computes, with their dims at the size that it was made for."""
         return list(self._outputs)
 
+    @property
+    def input_block(self) -> Block:
+        """What this rank gives of each sample."""
+        return _to_block(self._native.input_block())
+
     def predict(self, samples: ArrayLike, *, lengths: ArrayLike | None = None) -> Floats:
         """The only output, as a new array with a row for each of any number of samples."""
         if len(self._outputs) != 1:
@@ -123,9 +145,10 @@ class Predictor:
     def predict_all(self, samples: ArrayLike, *, lengths: ArrayLike | None = None) -> dict[str, Floats]:
         """Like `predict`, for every output, by its layer's name."""
         with self._lock:
-            rows = to_rows(samples, "samples")
-            native = self._native_for(rows)
-            results = [np.empty((len(rows), *output.dims), self._dtype) for output in native.outputs()]
+            with self._ranks.preparing("predict"):
+                rows = to_rows(samples, "samples")
+                native = self._native_for(rows)
+            results = [np.empty((len(rows), *_own_dims(o.dims, o.block)), self._dtype) for o in native.outputs()]
             for batch, values, steps in self._batches(rows, lengths):
                 native.predict(values, steps, [result[batch] for result in results])
             return {output.layer: result for output, result in zip(self._outputs, results, strict=True)}
@@ -135,35 +158,42 @@ class Predictor:
     ) -> Floats:
         """The derivative by the samples of the sum of all outputs, each times its `factors`, which have its shape."""
         with self._lock:
-            if len(factors) != len(self._outputs):
-                raise ValueError(f"there are {len(self._outputs)} outputs, but {len(factors)} arrays of factors")
-            rows, given = to_rows(samples, "samples"), [to_rows(each, "factors") for each in factors]
-            native = self._native_for(rows)
-            for each, output in zip(given, native.outputs(), strict=True):
-                check_rows(each, len(rows), tuple(output.dims), "factors")
-            product = np.empty((len(rows), *native.data().samples), self._dtype)
+            with self._ranks.preparing("vector_jacobian_product"):
+                if len(factors) != len(self._outputs):
+                    raise ValueError(f"there are {len(self._outputs)} outputs, but {len(factors)} arrays of factors")
+                rows, given = to_rows(samples, "samples"), [to_rows(each, "factors") for each in factors]
+                native = self._native_for(rows)
+                for each, output in zip(given, native.outputs(), strict=True):
+                    check_rows(each, len(rows), _own_dims(output.dims, output.block), "factors")
+            product = np.empty((len(rows), *_own_dims(native.data().samples, native.input_block())), self._dtype)
             for batch, values, steps in self._batches(rows, lengths):
-                of_batch = [to_floats(each[batch], self._dtype, "factors") for each in given]
+                with self._ranks.preparing("vector_jacobian_product"):
+                    of_batch = [to_floats(each[batch], self._dtype, "factors") for each in given]
                 native.vector_jacobian_product(values, steps, of_batch, product[batch])
             return product
 
     def set_weights(self, weights: AnyWeights) -> None:
         """Takes newer values of the same weights. It compiles again only if they bring other preprocessing."""
-        stored = self._names.apply(to_native_weights(weights))
         with self._lock:
+            with self._ranks.preparing("set_weights"):
+                stored = self._names.apply(to_native_weights(weights))
             self._native.set_weights(stored)
             self._weights = _native.WeightsSet(stored.tensors, stored.preprocessing or self._weights.preprocessing)
             self._resized.clear()
             self._read_dims()
 
     def _batches(self, rows: NDArray[Any], lengths: ArrayLike | None) -> Iterator[tuple[slice, Floats, Floats | None]]:
-        steps = to_field(lengths, len(rows), (1,) if self._has_lengths else None, "lengths")
+        with self._ranks.preparing(f"a call with {len(rows)} samples"):
+            steps = to_field(lengths, len(rows), (1,) if self._has_lengths else None, "lengths")
         for start in range(0, len(rows), self._batch_size):
             batch = slice(start, start + self._batch_size)
-            yield batch, to_floats(rows[batch], self._dtype, "samples"), None if steps is None else steps[batch]
+            with self._ranks.preparing(f"sample {start}"):
+                values = to_floats(rows[batch], self._dtype, "samples")
+            yield batch, values, None if steps is None else steps[batch]
 
     def _native_for(self, rows: NDArray[Any]) -> _native.Predictor:
-        dims = resized(self._sample_dims, rows.shape[1:])
+        # A block does not tell the size of the whole.
+        dims = resized(self._sample_dims, rows.shape[1:]) if self._ranks.size == 1 else None
         if dims is None or fits(rows.shape[1:], self._sample_dims) or not self._weights.preprocessing or 0 in dims:
             check_rows(rows, len(rows), self._sample_dims, "samples")
             return self._native
@@ -176,8 +206,19 @@ class Predictor:
 
     def _read_dims(self) -> None:
         data = self._native.data()
-        self._sample_dims, self._has_lengths = tuple(data.samples), data.has_lengths
-        self._outputs = [Output(o.layer, tuple(o.dims), o.names, o.is_class_scores) for o in self._native.outputs()]
+        self._sample_dims, self._has_lengths = _own_dims(data.samples, self._native.input_block()), data.has_lengths
+        self._outputs = [
+            Output(o.layer, tuple(o.dims), o.names, o.is_class_scores, _to_block(o.block))
+            for o in self._native.outputs()
+        ]
+
+
+def _to_block(block: _native.Block) -> Block:
+    return Block(tuple(block.whole), tuple(slice(at, at + n) for at, n in zip(block.start, block.size, strict=True)))
+
+
+def _own_dims(dims: Sequence[int], block: _native.Block) -> tuple[int, ...]:
+    return tuple(dims if block.size == block.whole else block.size)
 
 
 def export_onnx(

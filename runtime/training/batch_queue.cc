@@ -13,20 +13,26 @@ BatchQueue::BatchQueue(const Split& split, const Batching& batching, BatchShare 
     : split_(split),
       batching_(batching),
       share_(std::move(share)),
-      reader_count_(split.dataset->HasWorkers() ? 1 : std::min<int64_t>(readers, batching.steps())),
-      slots_(reader_count_ + 2),
       crosses_passes_(!split.dataset->HasWorkers() && !split.dataset->facts.is_slow) {
+  // Huge samples are read ahead by only one mini-batch.
+  constexpr double kMostBytesAhead = 0x1p30, kMostBytesToSpare = 0x1p25;
   const DataDims data = share_.blocks().Within(StoredDims(split.dataset->dims()));
   const std::array fields = {data.samples, data.labels, data.responses, compiler::DimsOfField(data, "lengths")};
+  const int64_t count = share_.count(batching.batch_size);
+  const auto size_of = [&](size_t field) -> int64_t { return HoldsDoubles(field) ? sizeof(double) : sizeof(float); };
+  double bytes = 1;
+  for (size_t field = 0; field < kFields; ++field) {
+    if (fields[field]) widths_[field] = CheckedProduct(*fields[field]).value_or(INT64_MAX);
+    bytes += static_cast<double>(widths_[field]) * static_cast<double>(count * size_of(field));
+  }
+  const int64_t wanted = split.dataset->HasWorkers() ? 1 : std::min<int64_t>(readers, batching.steps());
+  reader_count_ = std::clamp(static_cast<int64_t>(kMostBytesAhead / bytes), int64_t{1}, wanted);
+  slots_.resize(reader_count_ + (bytes > kMostBytesToSpare ? 1 : 2));
   for (size_t field = 0; field < kFields; ++field) {
     if (!fields[field]) continue;
-    widths_[field] = CheckedProduct(*fields[field]).value_or(INT64_MAX);
-    const int64_t held = std::ssize(slots_) * share_.count(batching.batch_size);
-    const int64_t size = HoldsDoubles(field) ? sizeof(double) : sizeof(float);
-    if (const auto shortfall = MemoryShortfall(widths_[field], held * size))
+    if (const auto shortfall = MemoryShortfall(widths_[field], std::ssize(slots_) * count * size_of(field)))
       throw Error(split.position, absl::StrCat("reading mini-batches of ", batching.batch_size, " ahead ", *shortfall));
-    for (Slot& slot : slots_)
-      slot.fields[field] = backend.AllocateForFeeding(widths_[field] * share_.count(batching.batch_size) * size);
+    for (Slot& slot : slots_) slot.fields[field] = backend.AllocateForFeeding(widths_[field] * count * size_of(field));
   }
 }
 

@@ -62,7 +62,7 @@ class BatchQueue {
   Batching batching_;
   BatchShare share_;
   std::array<int64_t, kFields> widths_{};
-  int64_t reader_count_;
+  int64_t reader_count_ = 1;
   std::vector<Slot> slots_;
   bool crosses_passes_;
 

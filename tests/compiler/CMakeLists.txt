@@ -3,8 +3,8 @@ weft_test(compiler
           property_test.cc
   LIBRARIES weft_test_support rapidcheck)
 weft_test(partition
-  SOURCES model/memory_limit_test.cc partition/shards_test.cc partition/slices_test.cc partition/time_test.cc
-          partition/topology_test.cc
+  SOURCES model/memory_limit_test.cc partition/shards_test.cc partition/slices_test.cc
+          partition/splitting_test.cc partition/time_test.cc partition/topology_test.cc
   LIBRARIES weft_test_support)
 weft_test(precision
   SOURCES codegen/products_test.cc plan/epilogues_test.cc simplify/attention_test.cc simplify/cases.cc

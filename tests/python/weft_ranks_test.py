@@ -55,6 +55,34 @@ class RanksTest(InScratchFolder):
         self.assertEqual(done.stdout.count("training epoch 1 objective function"), 1)
         self.assertEqual(done.stderr.count("3 ranks"), 2)
 
+    def test_ranks_that_split_the_samples_train_and_predict(self):
+        done = self.run_ranks("""
+            x = lbann.Input(data_field="samples")
+            ones = lbann.Weights(initializer=lbann.ConstantInitializer(value=1), name="k")
+            y = lbann.Convolution(x, num_dims=1, out_channels=1, kernel_size=3, padding=1, has_bias=False,
+                                  weights=ones, name="y", parallel_strategy={"width_groups": 2})
+            model = lbann.Model(1, layers=y, objective_function=lbann.L2Norm2(y))
+            rows = SAMPLES[:5].reshape(4, 1, 5)
+            taps = np.stack([np.pad(rows, [(0, 0), (0, 0), (1, 1)])[..., i : i + 5] for i in range(3)], axis=-1)
+            kernel = 1 - RATE * 2 * np.einsum("ncw,ncwk->k", taps.sum(axis=-1), taps) / 4
+
+            result = weft.train(model, weft.Data(rows), mini_batch_size=4, **options)
+            session = weft.Session(model, weft.Data(rows).dims, **options)
+            session.step(rows)
+            for weights in (result.weights, session.weights()):
+                assert_close(weights["k"].ravel(), kernel)
+
+            predictor = weft.Predictor(model, result.weights, layers=y, comm="world", max_batch_size=3, device="cpu")
+            given, (output,) = predictor.input_block, predictor.outputs
+            check.assertEqual(output.block.slices[1], [slice(0, 3), slice(3, 5)][weft.rank()])
+            own = np.stack([row.reshape(given.whole)[given.slices] for row in rows])
+            assert_close(predictor.predict(own), (taps @ kernel)[(..., *output.block.slices)])
+            with check.assertRaisesRegex(weft.Error, r"a call with . samples, but rank . is at a call with"):
+                predictor.predict(own[: 1 + weft.rank()])
+            print("passed")
+            """)
+        self.assertEqual(done.stdout.count("passed"), 2)
+
     def test_a_rank_that_ends_its_script_leaves_none_waiting(self):
         done = self.run_ranks("""
             session = weft.Session(classifier(), data.dims, **options)

@@ -50,11 +50,16 @@ void BindPredictor(nb::module_& module) {
       .def(nb::init<std::vector<std::string>, std::optional<DataDims>, bool, std::vector<DerivativeKind>>(),
            nb::arg("layers"), nb::arg("data").none(), nb::arg("in_double"), nb::arg("derivatives"))
       .def_ro("in_double", &Prediction::in_double);
+  nb::class_<Block>(module, "Block")
+      .def_ro("whole", &Block::whole)
+      .def_ro("start", &Block::start)
+      .def_ro("size", &Block::size);
   nb::class_<Predictor::Output>(module, "Output")
       .def_ro("layer", &Predictor::Output::layer)
       .def_ro("dims", &Predictor::Output::dims)
       .def_ro("names", &Predictor::Output::names)
-      .def_ro("is_class_scores", &Predictor::Output::is_class_scores);
+      .def_ro("is_class_scores", &Predictor::Output::is_class_scores)
+      .def_ro("block", &Predictor::Output::block);
 
   nb::class_<Predictor> type(module, "Predictor");
   type.def(
@@ -71,12 +76,14 @@ void BindPredictor(nb::module_& module) {
                                        .deterministic = run.deterministic,
                                        .plain_kernels = run.plain_kernels,
                                        .kernel_time_limit = run.kernel_time_limit,
-                                       .memory_limit = run.memory_limit});
+                                       .memory_limit = run.memory_limit,
+                                       .comm = run.comm});
           },
           WithoutGil())
       // Copies, since `set_weights` may replace what these refer to.
       .def("data", &Predictor::data, nb::rv_policy::copy)
       .def("outputs", &Predictor::outputs, nb::rv_policy::copy)
+      .def("input_block", &Predictor::input_block, nb::rv_policy::copy)
       .def("set_weights", &Predictor::set_weights, WithoutGil());
   DefinePredict(type, &Predictor::Predict);
   DefinePredict(type, &Predictor::PredictInDouble);

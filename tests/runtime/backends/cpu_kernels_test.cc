@@ -104,6 +104,12 @@ TEST_P(CpuKernels, ConvolveAcrossBlocks) {
   for (const ConvolutionCase& shape : cases) ExpectConvolutionToMatch(shape, DType::kF32);
 }
 
+// Only an operand of 16 MiB is taken in slabs. The reference is too slow to repeat this for each width of vector.
+TEST(CpuConvolutions, OfLargeOperandsGoSlabBySlab) {
+  ExpectConvolutionToMatch({{1, 4, 75, 7100}, {4, 4, 3, 1}, {{1, 1}, {1, 0}, {1, 1}}}, DType::kF64);
+  ExpectConvolutionToMatch({{1, 4, 93, 13000}, {4, 2, 3, 1}, {{2, 1}, {3, 0}, {2, 1}, 2}}, DType::kF32);
+}
+
 // Exact zeros decide a ReLU's gradient, and a model may mask the pixels that read a NaN.
 TEST_P(CpuKernels, KeepOnePixelOutOfOtherWindows) {
   constexpr int64_t kSide = 24, kRow = 9, kColumn = 6;

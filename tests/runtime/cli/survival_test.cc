@@ -42,34 +42,37 @@ class Survival : public CommandLine {
                  R"(name: "python" role: "train" python { module: "m" module_dir: "." sample_function: "get"
                     num_samples_function: "size" sample_dims_function: "dims" })");
   }
+
+  enum class Kills { kAtAnyTime, kWhileSaving };
+  void ExpectKillsToChangeNoBit(int ranks, int count, Kills when, const std::string& flags = "");
 };
 
-class SurvivalOnRanks : public Survival, public ::testing::WithParamInterface<int> {};
-
-TEST_P(SurvivalOnRanks, TwentyKillsChangeNoBit) {
-  constexpr int kKills = 20;
+void Survival::ExpectKillsToChangeNoBit(int ranks, int count, Kills when, const std::string& flags) {
   const std::string model = "callback { save_model { dir: 'model' } }";
-  const std::string train =
-      Train(GetParam(), "run --num_epochs=1000 --set 'model.callback[2].early_stopping.patience=25' --results=results");
+  const std::string train = Train(
+      ranks, "run --num_epochs=1000 --set 'model.callback[2].early_stopping.patience=25' --results=results " + flags);
   folder().Write("run", RestartableText("", model));
   ASSERT_THAT(Shell(train).out, HasSubstr("terminating training due to early stopping"));
   const auto ending = [&] { return ReadFile(folder() / "model" + kWeights) + ReadFile(folder() / "results"); };
   const std::string unbroken = ending();
 
   folder().Write("run", RestartableText("checkpoint_dir: 'saved' checkpoint_steps: 2", model));
-  std::mt19937 random(GetParam());
+  std::mt19937 random(ranks);
   int kills = 0, kills_while_saving = 0;
-  for (bool has_ended = false; !has_ended || kills < kKills || kills_while_saving == 0;) {
+  const auto needs_more = [&] {
+    return kills < count || kills_while_saving < (when == Kills::kWhileSaving ? count : 1);
+  };
+  for (bool has_ended = false; !has_ended || needs_more();) {
     // If the run gets to its end between the kills, another begins.
     if (has_ended) std::filesystem::remove_all(folder() / "saved");
     std::filesystem::remove_all(folder() / "model");
     // Where steps are slow, chance alone would not hit a save.
-    const std::string pause = kills % 4 == 3 ? "until [ -e saved/trainer0/.incoming ] || ! kill -0 $job; do :; done"
-                                             : absl::StrFormat("sleep 0.%04d", random() % 30);
-    const std::string kill = absl::StrFormat("read pid <pid.%d; %s; kill -KILL $pid", random() % GetParam(), pause);
+    const std::string pause = when == Kills::kWhileSaving || kills % 4 == 3
+                                  ? "until [ -e saved/trainer0/.incoming ] || ! kill -0 $job; do :; done"
+                                  : absl::StrFormat("sleep 0.%04d", random() % 30);
+    const std::string kill = absl::StrFormat("read pid <pid.%d; %s; kill -KILL $pid", random() % ranks, pause);
     const Outcome outcome =
-        Meanwhile(train, "wrote the checkpoint", kills < kKills || kills_while_saving == 0 ? kill : ":",
-                  static_cast<int>(1 + random() % 3));
+        Meanwhile(train, "wrote the checkpoint", needs_more() ? kill : ":", static_cast<int>(1 + random() % 3));
     ASSERT_THAT(outcome.out, Not(HasSubstr("damaged")));
     has_ended = outcome.status == 0;
     if (has_ended) {
@@ -77,10 +80,19 @@ TEST_P(SurvivalOnRanks, TwentyKillsChangeNoBit) {
       continue;
     }
     ASSERT_EQ(outcome.status, 128 + SIGKILL) << outcome.out;
-    ASSERT_LT(++kills, 10 * kKills) << "none came during a save";
+    ASSERT_LT(++kills, 10 * count) << "too few came during a save";
     kills_while_saving += Has("saved/trainer0/.incoming") ? 1 : 0;
   }
 }
+
+TEST_F(Survival, FiftyKillsDuringSavesInPartsChangeNoBit) {
+  ExpectKillsToChangeNoBit(2, 50, Kills::kWhileSaving, "--set 'model.weights[0].sharded=true'");
+  EXPECT_EQ(Shell("ls saved/trainer0/*/part1.safetensors").status, 0);
+}
+
+class SurvivalOnRanks : public Survival, public ::testing::WithParamInterface<int> {};
+
+TEST_P(SurvivalOnRanks, TwentyKillsChangeNoBit) { ExpectKillsToChangeNoBit(GetParam(), 20, Kills::kAtAnyTime); }
 
 TEST_P(SurvivalOnRanks, ASignalToOneRankGivesACheckpointAnd75) {
   const std::string job = Train(GetParam(), absl::StrCat("good ", kEndless));

@@ -6,8 +6,9 @@ weft_test(collectives RANKS 4 SOURCES collective_layers_test.cc own_samples_test
   LIBRARIES weft_teams weft::frontend)
 weft_test(sharding RANKS 4 SOURCES classifier_test.cc plain_classifier.cc sharded_runs_test.cc
   LIBRARIES weft_teams weft::frontend)
+weft_test(splitting RANKS 4 SOURCES random_model.cc splitting_test.cc LIBRARIES weft_teams weft::frontend)
 weft_test(averaging RANKS 4 SOURCES averaging_test.cc LIBRARIES weft_teams weft::frontend)
 weft_test(time RANKS 4 SOURCES sequence_model.cc time_test.cc LIBRARIES weft_teams weft::frontend)
 weft_tests_on_the_simulated_gpu(collectives)
 # Only the collectives differ without NCCL, and the longest sequences would take minutes.
-weft_tests_on_the_simulated_gpu(sharding averaging time EXCEPT */cuda *ThreeLevels*)
+weft_tests_on_the_simulated_gpu(sharding splitting averaging time EXCEPT */cuda *ThreeLevels*)

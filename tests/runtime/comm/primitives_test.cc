@@ -195,10 +195,10 @@ TEST_P(Primitives, AllGatherAndReduceScatterAreEachOthersGradient) {
         const Numbers block(first, first + own_rows * width);
 
         const Numbers own = Held(team.rank, own_rows * width), all = Held(team.rank, rows * width, 1);
-        const auto [y, dx] = machine.Apply([&](Value x) { return AllGather(x, rows, sizes); }, part, own, all);
+        const auto [y, dx] = machine.Apply([&](Value x) { return AllGather(x, rows, {sizes}); }, part, own, all);
         EXPECT_EQ(std::pair(y, dx), std::pair(joined, block));
         EXPECT_EQ(InnerProduct(y, all, machine.ranks()), InnerProduct(own, dx, machine.ranks()));
-        EXPECT_EQ(machine.Apply([&](Value x) { return ReduceScatter(x, own_rows, sizes); }, whole, all, own),
+        EXPECT_EQ(machine.Apply([&](Value x) { return ReduceScatter(x, own_rows, {sizes}); }, whole, all, own),
                   std::pair(block, joined));
       }
     }

@@ -41,6 +41,15 @@ class ConvolutionPlanner {
         inputs_(problem.inputs()),
         outputs_(problem.outputs()) {}
 
+  Bordered BorderedInput() const {
+    Dims after;
+    for (int i = 0, axis = 2; i < spatial_; ++i, ++axis) {
+      const int64_t reach = (y_.dims[axis] - 1) * attr_.strides[i] + (kernel_.dims[axis] - 1) * attr_.dilation[i] + 1;
+      after.push_back(std::max<int64_t>(0, reach - attr_.padding[i] - x_.dims[axis]));
+    }
+    return {x_, attr_.padding, after};
+  }
+
   Bordered BorderedOutput() const {
     Dims before, after;
     for (int i = 0; i < spatial_; ++i) {
@@ -148,7 +157,7 @@ class Direct {
   Direct(ConvolutionProblem problem, ScratchSpace scratch)
       : opcode_(problem.opcode),
         bordered_(problem.IsToInput() ? ConvolutionPlanner(problem).BorderedOutput()
-                                      : Bordered(problem.x, problem.attr.padding, problem.attr.padding)),
+                                      : ConvolutionPlanner(problem).BorderedInput()),
         copy_(scratch.Take(bordered_.HasBorder() ? bordered_.view().size() * sizeof(T) : 0)) {
     const View source = bordered_.HasBorder() ? bordered_.view() : (problem.IsToInput() ? problem.y : problem.x);
     if (!problem.IsToInput()) problem.x = source;
@@ -206,7 +215,7 @@ Contraction AsContraction(const ConvolutionProblem& problem) {
   return problem.IsToKernel() ? ConvolutionPlanner(problem).ToKernel() : ConvolutionPlanner(problem).Forward();
 }
 
-Convolver PrepareDirect(const ConvolutionProblem& problem, ScratchSpace scratch) {
+Convolver PrepareDirectAtOnce(const ConvolutionProblem& problem, ScratchSpace scratch) {
   return MakeConvolver<Direct>(problem, scratch);
 }
 

@@ -48,6 +48,8 @@ Convolver MakeConvolver(const ConvolutionProblem& problem, const Arguments&... a
 
 // For any problem: as contractions that read each window where it lies.
 Convolver PrepareDirect(const ConvolutionProblem& problem, ScratchSpace scratch);
+// The same, with one copy of all that needs a border.
+Convolver PrepareDirectAtOnce(const ConvolutionProblem& problem, ScratchSpace scratch);
 // The one contraction of a problem whose x includes its padding. It gives y, unless the kernel is wanted.
 Contraction AsContraction(const ConvolutionProblem& problem);
 
