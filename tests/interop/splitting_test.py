@@ -29,7 +29,7 @@ MODEL = f"""layer {{ name: "x" input {{ data_field: "samples" }} }}
     layer {{ name: "loss" parents: ["y", "goal"] mean_squared_error {{}} }}
     weights {{ name: "k" initializer {{ value_initializer {{ values: {KERNEL.ravel().tolist()} }} }} }}
     objective_function {{ layer_term {{ layer: "loss" }} }}"""
-ARCHIVE = 'name: "numpy_npz" data_filename: "a.npz" disable_labels: true enable_responses: true'
+ARCHIVE = 'name: "numpy_npz" data_filename: "a.npz" disable_labels: true'
 MESHES = ["depth: 4", "depth: 2 width: 2", "height: 2"]
 VOLUMES = """
 import numpy as np
@@ -37,10 +37,9 @@ from lbann.util.data import DistConvDataset, Sample, SampleDims
 
 class Volumes(DistConvDataset):
     def __len__(self): return 5
-    @property
-    def sample_dims(self): return SampleDims(sample=[2, 6, 5, 3], response=[1, 6, 5, 3])
+    def get_sample_dims(self): return SampleDims(sample=[2, 6, 5, 3], response=[1, 6, 5, 3])
     def __getitem__(self, index):
-        open(f"slab {self.rank} of {self.num_io_partitions}", "w").close()
+        open(f"slabs/{self.rank} of {self.num_io_partitions}", "w").close()
         with np.load("a.npz") as arrays:
             slabs = np.split(arrays["data"][index], self.num_io_partitions, axis=1)
             return Sample(sample=slabs[self.rank], response=arrays["responses"][index])
@@ -92,15 +91,17 @@ class SplitSamplesTest(WeftTest):
                 file.create_dataset("x", data=sample, chunks=(1, 4, 2, 3), compression="gzip")
         self.expect_to_train(keys + 'data_file_pattern: "*.hdf5"', MESHES[1:], ["--use_data_store"])
 
-    def test_a_python_data_set_is_asked_for_slabs_where_they_are_the_blocks(self):
+    def test_a_python_data_set_is_asked_for_the_thinnest_slab_that_holds_the_block(self):
         Path("volumes.py").write_text(VOLUMES)
         Path("v.pkl").write_bytes(b"cvolumes\nVolumes\n)\x81" + pickle.STOP)
         fields = 'name: "python_dataset" python_dataset { dataset_path: "v.pkl" module_dir: "." }'
         self.enterContext(mock.patch.dict(os.environ, WEFT_PYTHON=sys.executable))
-        self.expect_to_train(fields)
-        self.assertEqual([path.name for path in Path().glob("slab *")], ["slab 0 of 1"])
-        self.expect_to_train(fields, ["depth: 2"])
-        self.assertEqual(sorted(path.name for path in Path().glob("slab * of 2")), ["slab 0 of 2", "slab 1 of 2"])
+        slabs = [{"0 of 3", "1 of 3", "4 of 6", "5 of 6"}, {"0 of 2", "1 of 2"}, {"0 of 1"}]
+        for mesh, want in zip(MESHES, slabs, strict=True):
+            Path("slabs").mkdir()
+            self.expect_to_train(fields, [mesh])
+            self.assertEqual({path.name for path in Path("slabs").iterdir()}, want)
+            shutil.rmtree("slabs")
 
     def test_predict(self):
         self.expect_to_train(ARCHIVE, MESHES[:1])

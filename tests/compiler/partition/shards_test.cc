@@ -75,7 +75,7 @@ TEST(ShardedClassifiers, EachRankGetsOnlyItsBlockOfOneHotLabels) {
   const Experiment experiment = Classifier(Head::kLinear, kMillion);
   const auto plan = [&](int ranks) { return PlanOf(experiment, kMillion, {ranks}, {}, /*integer_labels=*/false); };
   EXPECT_THAT(Collectives(plan(4)), Contains(::testing::Pair(::testing::_, ::testing::Gt(kSamples * kWidth))).Times(1));
-  EXPECT_THAT(Collectives(plan(4)), Contains(std::pair("all_to_all", kSamples * kMillion / 4)));
+  EXPECT_THAT(Collectives(plan(4)), Contains(std::pair("all_to_all", kSamples * kMillion / 4 * 3 / 4)));
   EXPECT_LE(static_cast<double>(plan(4).PeakBytes()), 0.3 * static_cast<double>(plan(1).PeakBytes()));
 }
 

@@ -8,10 +8,11 @@ namespace {
 
 constexpr int64_t kSide = 64, kChannels = 16, kTokens = 8, kEmbedding = 256;
 
+// By default for a CPU, since on a GPU the libraries' workspaces would outweigh models of this size.
 compiler::Plan PlanOnRanks(const Experiment& experiment, const std::vector<int64_t>& dims, int ranks, int rank = 0,
-                           int64_t batch_size = 1, Precision precision = Precision::kFp32) {
+                           int64_t batch_size = 1, const compiler::Target& target = {compiler::Backend::kCpu}) {
   return compiler::Compile(experiment, {.data = {.samples = dims}, .batch_size = batch_size, .mesh = {ranks, rank}},
-                           {.backend = compiler::Backend::kCuda, .precision = precision});
+                           target);
 }
 
 // The entries on the larger side of each collective of this name.
@@ -103,9 +104,11 @@ TEST(ShardedWeights, GroupsOfTheGridsHeightShareThem) {
 }
 
 TEST_F(Nvrtc, CompilesTheKernelsOfSplitModels) {
-  Collect(PlanOnRanks(VolumeNetwork({.depth = 3, .width = 2}), kVolume, 6, 2));
-  Collect(PlanOnRanks(VolumeNetwork({.height = 2}), kVolume, 4, 1, 3, Precision::kBf16));
-  Collect(PlanOnRanks(Stack(2, kSplitMatrices, {.sharded = true}, {.model = 3}), {kTokens, kEmbedding}, 6, 4, 5));
+  const compiler::Target gpu = {compiler::Backend::kCuda};
+  Collect(PlanOnRanks(VolumeNetwork({.depth = 3, .width = 2}), kVolume, 6, 2, 1, gpu));
+  Collect(PlanOnRanks(VolumeNetwork({.height = 2}), kVolume, 4, 1, 3,
+                      {.backend = gpu.backend, .precision = Precision::kBf16}));
+  Collect(PlanOnRanks(Stack(2, kSplitMatrices, {.sharded = true}, {.model = 3}), {kTokens, kEmbedding}, 6, 4, 5, gpu));
   ExpectAllToCompile({90});
 }
 

@@ -86,7 +86,7 @@ TEST_P(Splitting, RandomModelsOnRandomMeshesTrainLikeOneRank) {
 Layer NormalizedConvolution(const Graph& graph, const std::vector<int64_t>& dims) {
   const Layer x = Input(graph, DataField::kSamples, {.dims = dims});
   return BatchNormalization(Convolution(x, {.out_channels = dims[0], .kernel_size = {3}, .padding = {1}}),
-                            {.epsilon = 0.1, .attributes = {.name = "y"}});
+                            {.epsilon = 0.1, .name = "y"});
 }
 
 TEST_P(Splitting, LocalBatchStatisticsAreThoseOfWholeSamples) {
@@ -109,7 +109,7 @@ TEST_P(Splitting, APredictorTakesAndGivesBlocks) {
   const DataDims data = {.samples = {{2, 7, 5}}};
   const Graph graph;
   const Experiment experiment = Export({.objective = {L2Norm2(NormalizedConvolution(graph, *data.samples))}},
-                                       {.mesh = {.height = 2, .width = 2}}, Sgd{.learn_rate = 0.1});
+                                       {.mesh = RankMesh{.height = 2, .width = 2}}, Sgd{.learn_rate = 0.1});
   WeightsSet weights;
   Session start(experiment, data, kAlone.options);
   for (const std::string& name : start.weights_names()) weights.tensors[name] = start.weights(name);
