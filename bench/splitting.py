@@ -3,7 +3,7 @@
 
 plans     memory and bytes sent for each rank of CosmoFlow and GPT, from `weft plan`
 speed     a 3-D convolutional network with one sample, on one and on two single-threaded ranks
-resident  the ranks' peak resident memory beside the plan's, for the experiments that follow
+resident  the ranks' peak resident memory beside the plan's, for an empty model and the experiments that follow
 """
 
 import argparse
@@ -21,7 +21,7 @@ import lbann
 MIB = 1 << 20
 PEAK_OF_CHILD = (
     "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
-    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    "sys.stdout.write(f'{resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss} ')"
 )
 
 
@@ -108,7 +108,7 @@ def print_plans(weft: str, folder: Path) -> None:
     rows = [("CosmoFlow", universe, 1, 1, ""), ("CosmoFlow", universe, 4, 1, "depth: 4")]
     rows += [("CosmoFlow", universe, ranks, ranks // 8, "depth: 8") for ranks in (8, 64, 1024)]
     rows += [("CosmoFlow", universe, ranks, ranks // 64, "depth: 4 height: 4 width: 4") for ranks in (64, 1024)]
-    rows += [("GPT", text, ranks, ranks, "model: 8") for ranks in (8, 64, 256, 1024)]
+    rows += [("GPT", text, ranks, ranks // 8, "model: 8") for ranks in (8, 64, 256, 1024)]
     rows += [("GPT", text, ranks, ranks, "model: 1") for ranks in (8, 64, 256, 1024)]
     print("| Model | Ranks | Mini-batch | `mesh` | Memory (MiB) | Sent (MiB) |\n|---|---:|---:|---|---:|---:|")
     for name, path, ranks, batch, mesh in rows:
@@ -128,9 +128,10 @@ def print_speed(weft: str, folder: Path, rounds: int) -> None:
     print(f"{one:.0f} ms on one rank, {two:.0f} ms on two: {one / two:.2f} times as fast")
 
 
-def print_resident(weft: str, experiments: Sequence[str], ranks: int) -> None:
-    for path in experiments:
-        planned = as_json(weft, "plan", path, "--device=cpu", "--threads=1", f"--ranks={ranks}")["peak_bytes"]
+def print_resident(weft: str, folder: Path, experiments: Sequence[str], ranks: int) -> None:
+    loss = lbann.L2Norm2(lbann.FullyConnected(lbann.Input(data_field="samples"), num_neurons=1))
+    for path in [str(save(folder / "empty.prototext", loss, [1], lbann.SGD(learn_rate=1e-6))), *experiments]:
+        planned = as_json(weft, "plan", path, "--device=cpu", f"--ranks={ranks}")["peak_bytes"]
         train = [weft, "train", path, "--device=cpu", "--threads=1", "--no_save"]
         command = ["mpiexec", "-n", str(ranks), sys.executable, "-c", PEAK_OF_CHILD, *train]
         peaks = sorted(map(int, subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.split()))
@@ -151,7 +152,7 @@ def main() -> None:
         elif arguments.measure == "speed":
             print_speed(arguments.weft, Path(folder), arguments.rounds)
         else:
-            print_resident(arguments.weft, arguments.experiments, arguments.ranks)
+            print_resident(arguments.weft, Path(folder), arguments.experiments, arguments.ranks)
 
 
 if __name__ == "__main__":

@@ -16,8 +16,11 @@ int64_t ElementsSent(const Call& call, const Mesh& mesh) {
       return 2 * operand * (size - 1) / size;
     }
     case ir::Opcode::kAllGather:
-    case ir::Opcode::kReduceScatter:
-      return std::abs(result - operand);
+    case ir::Opcode::kReduceScatter: {  // The mean of the ranks, since their blocks may differ.
+      const ir::Dims& sizes = call.attributes.As<ir::BlocksAttr>().sizes;
+      const int64_t size = sizes.empty() ? mesh.ranks : std::ssize(sizes);
+      return std::max(operand, result) * (size - 1) / size;
+    }
     case ir::Opcode::kAllToAll:
       return operand - call.attributes.As<ir::AllToAllAttr>().sent[mesh.rank];
     case ir::Opcode::kExchange:

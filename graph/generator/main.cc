@@ -63,8 +63,9 @@ void Generate(const char* descriptor_set, const char* directory) {
   emitter.Struct(Find(pool, "PeriodicAveraging"), "PeriodicAveraging");
   emitter.FinishHeader("averaging", {"weft/generated/common.h"});
   emitter.Struct(Find(pool, "LBFGS"), "Lbfgs");
-  emitter.Struct(Find(pool, "RankMesh"), "RankMesh");
   emitter.FinishHeader("lbfgs", {});
+  emitter.Struct(Find(pool, "RankMesh"), "RankMesh");
+  emitter.FinishHeader("mesh", {});
 
   const std::vector<LayerType> types = ListLayerTypes(Find(pool, "Layer"), Find(pool, "Operator"));
   for (const LayerType& type : types) {

@@ -12,6 +12,7 @@
 #include "weft/generated/averaging.h"
 #include "weft/generated/callbacks.h"
 #include "weft/generated/lbfgs.h"
+#include "weft/generated/mesh.h"
 #include "weft/generated/optimizers.h"
 #include "weft/kfac.h"
 #include "weft/layer.h"

@@ -109,6 +109,10 @@ class OnCpu(WeftTest):
         Path("e.prototext").write_text(Path("e.prototext").read_text().replace("1000000", "1001"))
         self.train()
 
+    def test_split_volume(self):
+        self.run_program("split_volume", "e.prototext")
+        self.train()
+
     def test_collectives(self):
         self.run_program("collectives", "e.prototext")
         self.train("--absolute_sample_count=144", ranks_matter=True)

@@ -62,10 +62,10 @@ class MemoryTest(WeftTest):
         for command in ["check", "train"]:
             notices = self.weft(command, "e.prototext").stderr
             self.assertEqual(
-                re.findall(r"e.prototext:(\d): notice: (\w+) has no effect on (.*):", notices),
+                re.findall(r"e.prototext:(\d): notice: (.+) ha(?:s|ve) no effect on (.*):", notices),
                 [
                     ("4", "grid_tag", '"a" and 1 other layer'),
-                    ("5", "parallel_strategy", '"b"'),
+                    ("5", "2 channel groups", '"b"'),
                     ("4", "device_allocation", '"a"'),
                     ("6", "model_parallel", '"c"'),
                 ],

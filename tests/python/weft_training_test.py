@@ -257,7 +257,7 @@ class Predicting(Captured):
             scores = predictor.predict(samples)
             assert_close(scores, scores_of(START, samples))
             self.assertTrue(scores.flags.owndata and scores.flags.writeable and scores.dtype == np.float32)
-        self.assertEqual(predictor.outputs, [weft.Output("scores", (3,), [], True)])
+        self.assertEqual(predictor.outputs, [weft.Output("scores", (3,), [], True, weft.Block((3,), (slice(0, 3),)))])
         predictor.set_weights({"w": descend(START)})
         assert_close(predictor.predict(SAMPLES), scores_of(descend(START)))
         with self.assertRaisesRegex(ValueError, r"needs \(N, 4\); for one sample, pass samples\[None\]"):

@@ -50,6 +50,12 @@ class IdleHints {
                                     ": ", why));
   }
 
+  std::string WhyFewerGroups() const {
+    if (splitting_.mesh().ranks == 1) return "there is only one rank";
+    if (!splitting_.obstacle().empty()) return splitting_.obstacle();
+    return absl::StrCat("the groups of all axes and layers must divide ", splitting_.mesh().ranks, " ranks");
+  }
+
   void ReportBlocks(size_t axis) {
     const auto asked = [&](const LayerInfo& layer) { return splitting_.Asked(*layer.message).at(axis); };
     const auto granted = [&](const LayerInfo& layer) { return splitting_.Granted(*layer.message).at(axis); };
@@ -58,10 +64,7 @@ class IdleHints {
     if (const auto first = std::ranges::find_if(summary_.layers, gets_fewer); first != summary_.layers.end()) {
       const std::string count = absl::StrCat(asked(*first), " ", name, " groups");
       return Report(granted(*first) == 1 ? count + " have no effect" : absl::StrCat(count, " act as ", granted(*first)),
-                    !splitting_.obstacle().empty() ? splitting_.obstacle()
-                                                   : absl::StrCat("the groups of all axes and layers must divide ",
-                                                                  Counted(splitting_.mesh().ranks, "rank")),
-                    gets_fewer);
+                    WhyFewerGroups(), gets_fewer);
     }
     // LBANN's scripts give every layer the same strategy, so it is idle only if no layer has the axis.
     const auto is_cut = [&](const LayerInfo& layer) {

@@ -13,7 +13,7 @@ using ::testing::Not;
 using ::testing::ThrowsMessage;
 
 TEST(Text, ReadsBackWhatItPrints) {
-  const std::string text = R"(%0 = parameter : f32[3,B,4]@sharded
+  const std::string text = R"(%0 = parameter : f32[3,B,4]@1
 %1 = constant values=[0.1] : f32[B,4]
 %2 %3 = scan %1 %0 length=3 carried=1 scanned=1 reverse=1 body={
   %0 = parameter : f32[B,4]
@@ -103,7 +103,7 @@ TEST(PlaceCollectives, AddsPartialSumsBeforeReducingThemOnce) {
     return %y %g)"));
   EXPECT_THAT(ToText(compiler::PlaceCollectives(program, {.ranks = 2})),
               ::testing::EndsWith("%4 = add %1 %3 : f32[2]@partial\n"
-                                  "%5 = all_reduce %4 kind=sum groups=[] : f32[2]@replicated\n"
+                                  "%5 = reshard %4 : f32[2]@replicated\n"
                                   "%6 = multiply %5 %5 : f32[2]@replicated\nreturn %6 %5\n"));
 }
 

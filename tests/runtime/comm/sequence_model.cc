@@ -100,11 +100,17 @@ SequenceOutcome RunSequenceModel(const SequenceModel& model, const std::optional
     const int64_t length = model.has_lengths ? model.steps - (i * 5) % model.steps : model.steps;
     row[width - 1] = static_cast<double>(length);
   }
-  const std::vector<float> own_samples = ShareOf(samples, model.samples, team);
-  const std::vector<float> factors = ShareOf(Gaussians(3, model.samples * OutputSize(model)), model.samples, team);
 
   runtime::Engine engine(ExperimentOf(model, settings), {.samples = {{width}}, .responses = {{OutputSize(model)}}},
                          team.options, std::make_shared<runtime::Communicator>(team.options.comm));
+  const auto own_rows = [&](const std::vector<double>& all, int64_t length) {
+    std::vector<float> own;
+    for (const int64_t position : engine.share().positions(model.samples))
+      own.insert(own.end(), all.begin() + position * length, all.begin() + (position + 1) * length);
+    return own;
+  };
+  const std::vector<float> own_samples = own_rows(samples, width);
+  const std::vector<float> factors = own_rows(Gaussians(3, model.samples * OutputSize(model)), OutputSize(model));
   const auto cell_weights = [&](size_t i) -> const auto& { return engine.WeightsNamed(absl::StrCat("w", i)); };
   for (size_t i = 0; i < model.weights.size(); ++i) engine.WriteWeights(cell_weights(i), model.weights[i]);
   Arrays weights(4 * model.layers);

@@ -145,13 +145,13 @@ TEST_P(Checkpoints, ThatCannotBeReadAreNeverTrainedOver) {
   Run(Restartable(kOnStop), After(2));
   const std::string only = "saved/trainer0/sgd.shared.training_batch_begin.epoch.0.step.2/";
   const std::string newer =
-      absl::StrReplaceAll(ReadFile(only + "manifest.json"), {{"\"format_version\": 1", "\"format_version\": 2"}});
+      absl::StrReplaceAll(ReadFile(only + "manifest.json"), {{"\"format_version\": 1", "\"format_version\": 3"}});
   const runtime::FileSum sum = runtime::WriteNewFile(only + "manifest.json", newer);
   EXPECT_THAT(ErrorOf([] { Run(Restartable(kOnStop)); }),
               AllOf(HasSubstr("restartable:24: error: no checkpoint can be read"), HasSubstr("step.2\" is damaged")));
   ReplaceFile(only + "manifest.crc32", absl::StrCat(absl::Hex(sum.crc32, absl::kZeroPad8), "\n"));
   EXPECT_THAT(ErrorOf([] { Run(Restartable(kOnStop)); }),
-              HasSubstr("has format version 2, but this weft reads up to 1"));
+              HasSubstr("has format version 3, but this weft reads up to 2"));
 }
 
 // Otherwise each save would cost more than the last. A manifest that is read again would be found damaged, and kept.
