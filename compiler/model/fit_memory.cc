@@ -130,7 +130,9 @@ void CheckWithinLimit(const Plan& plan, int64_t limit, const std::string& step, 
                                "; the least that would do is ", as_flag))
       .Note({}, absl::StrCat(FormatBytes(least - plan.arena_bytes), " of that are weights, their state and data, and ",
                              FormatBytes(plan.arena_bytes), " are temporaries"))
-      .Hint("smaller batches need less, and so do more ranks, above all if the weights are sharded");
+      .Hint(plan.arena_bytes > least / 2
+                ? "smaller batches need less, and so do more ranks, which trainer.mesh lets share each sample"
+                : "smaller batches need less, and so do more ranks, above all if the weights are sharded");
 }
 
 std::string DescribeEconomies(const Plan& plan, int64_t limit, const std::string& step) {

@@ -130,8 +130,23 @@ bool LayoutChoices::TakeAsCheap(const Instruction& instruction) {
   }
   if (made.depth > kDeepest || (made.is_of_input && HintIn(context_.hints, function_, instruction).IsAssigned()))
     return false;
+  made.at_hand = CutsAtHand(instruction);
   values_[instruction.result()] = std::move(made);
   return true;
+}
+
+Layout LayoutChoices::CutsAtHand(const Instruction& instruction) const {
+  for (int i = 0; i < std::ssize(instruction.operands); ++i) {
+    const ValueId operand = instruction.operands[i];
+    const Layout& cuts = SupplyOf(operand) == Supply::kStored ? values_[operand].layout : values_[operand].at_hand;
+    if (!HasBatch(operand) || !cuts.CutsSamples(DimsOf(operand))) continue;
+    const AxisLabels labels(function_, instruction);
+    Placements placements = cuts.For(MeshAxes());
+    for (Placement& cut : placements)
+      cut = labels.PlacementOf(kResults, labels.DivisionFor(i, cut).value_or(Placement()));
+    return Layout(placements);
+  }
+  return {};
 }
 
 // A value that is a group's own goes with that group's own samples.
@@ -156,12 +171,16 @@ Placements LayoutChoices::Candidates(const Instruction& instruction, const AxisL
     if (!HasBatch(instruction.operands[i])) offer(cut_like(i, values_[instruction.operands[i]].layout));
   }
   offer(cut_like(kResults, HintIn(context_.hints, function_, instruction)));
-  for (int i = 0; i < std::ssize(instruction.operands); ++i) {
-    const std::optional<Placement> division = cut_like(i, values_[instruction.operands[i]].layout);
-    if (division && (!IsProduct(instruction.opcode) || IsWorthFollowing(instruction, labels, mesh_axis, *division)))
-      offer(division);
-  }
+  const auto follow_operands = [&](Layout OfValue::* cuts) {
+    for (int i = 0; i < std::ssize(instruction.operands); ++i) {
+      const std::optional<Placement> division = cut_like(i, values_[instruction.operands[i]].*cuts);
+      if (division && (!IsProduct(instruction.opcode) || IsWorthFollowing(instruction, labels, mesh_axis, *division)))
+        offer(division);
+    }
+  };
+  follow_operands(&OfValue::layout);
   if (!IsLight(instruction)) offer(cut_like(kResults, HintIn(context_.taken, function_, instruction)));
+  follow_operands(&OfValue::at_hand);
   offer(StaysReplicated(instruction, mesh_axis) ? Placement() : kBySamples);
   return candidates;
 }

@@ -42,6 +42,7 @@ class LayoutChoices {
   struct OfValue {
     ir::Layout layout{};
     ir::Layout preferred{};  // It leads to the gradient of a model-parallel layer's weights, which have these cuts.
+    ir::Layout at_hand{};    // If it is remade, the cuts in which that needs no message.
     Supply supply = Supply::kStored;
     int depth = 0;  // If it is not stored, the steps that it takes to make it.
     bool is_of_input = false;
@@ -57,6 +58,7 @@ class LayoutChoices {
   void ChooseForWeights(const ir::Instruction& shard);
   void ChooseForScan(int position);
   bool TakeAsCheap(const ir::Instruction& instruction);
+  ir::Layout CutsAtHand(const ir::Instruction& instruction) const;
   bool MustGoBySamples(const ir::Instruction& instruction, int mesh_axis) const;
   ir::Placements Candidates(const ir::Instruction& instruction, const AxisLabels& labels, int mesh_axis) const;
   bool IsWorthFollowing(const ir::Instruction& product, const AxisLabels& labels, int mesh_axis,

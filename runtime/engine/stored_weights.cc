@@ -149,7 +149,17 @@ LoadReport MatchWeights(const WeightsSet& set, const std::vector<WeightsInfo>& w
 
 }  // namespace runtime
 
-WeightsSet WeightsSet::Load(const std::filesystem::path& path) { return runtime::SafetensorsFile(path).ReadAll(); }
+WeightsSet WeightsSet::Load(const std::filesystem::path& path) {
+  std::error_code ignored;
+  const bool is_part = path.filename().string().starts_with("part") &&
+                       std::filesystem::exists(path.parent_path() / runtime::kPartsIndexFile, ignored);
+  if (is_part || std::filesystem::is_directory(path, ignored)) {
+    throw Error(
+        {}, Quoted(path) + (is_part ? " is one rank's part of a checkpoint" : " is a folder, not a safetensors file"))
+        .Hint("weft export --weights=FOLDER -o FILE.safetensors makes one file of a checkpoint or a saved model");
+  }
+  return runtime::SafetensorsFile(path).ReadAll();
+}
 
 void WeightsSet::Save(const std::filesystem::path& path) const {
   const auto is_single = [](double value) { return static_cast<float>(value) == value; };

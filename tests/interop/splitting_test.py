@@ -41,8 +41,9 @@ class Volumes(DistConvDataset):
     def __getitem__(self, index):
         open(f"slabs/{self.rank} of {self.num_io_partitions}", "w").close()
         with np.load("a.npz") as arrays:
-            slabs = np.split(arrays["data"][index], self.num_io_partitions, axis=1)
-            return Sample(sample=slabs[self.rank], response=arrays["responses"][index])
+            sample, response = (np.split(arrays[key][index], self.num_io_partitions, axis=1)[self.rank]
+                                for key in ("data", "responses"))
+            return Sample(sample=sample, response=response if index % 2 else arrays["responses"][index])
 """
 
 
@@ -63,12 +64,14 @@ def trained(batch=3):
 
 
 class SplitSamplesTest(WeftTest):
+    model = MODEL
+
     def setUp(self):
         super().setUp()
         np.savez("a.npz", data=SAMPLES, responses=RESPONSES)
 
     def expect_to_train(self, fields, meshes=MESHES, flags=()):
-        self.write_experiment(f"num_epochs: 1 {MODEL}", reader(fields), batch=3)
+        self.write_experiment(f"num_epochs: 1 {self.model}", reader(fields), batch=3)
         for mesh in meshes:
             with self.subTest(mesh=mesh):
                 words = ["e.prototext", f"--set=trainer.mesh={{ {mesh} }}", "--save_weights=w.safetensors", *flags]
@@ -102,6 +105,10 @@ class SplitSamplesTest(WeftTest):
             self.expect_to_train(fields, [mesh])
             self.assertEqual({path.name for path in Path("slabs").iterdir()}, want)
             shutil.rmtree("slabs")
+        # Every rank needs all slabs of the responses, which are not cut like the samples.
+        Path("slabs").mkdir()
+        self.model = MODEL.replace('"want" reshape', '"want" parallel_strategy { height_groups: 2 } reshape')
+        self.expect_to_train(fields, ["depth: 2"])
 
     def test_predict(self):
         self.expect_to_train(ARCHIVE, MESHES[:1])
@@ -147,6 +154,11 @@ class CheckpointInPartsTest(WeftTest):
         self.weft("export", "e.prototext", f"--weights={self.checkpoint(2)}", "-o", "whole.safetensors")
         for name, values in load_file("whole.safetensors").items():
             assert_array_equal(values, halfway[name])
+
+        part = f"--weights={self.checkpoint(2)}/part1.safetensors"
+        self.assertIn(
+            "one rank's part", self.weft("export", "e.prototext", part, "-o", "p.safetensors", status=1).stderr
+        )
 
         shutil.copytree("saved", "halfway")
         for ranks in (1, 2, 3, 4):

@@ -3,7 +3,6 @@
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
 
-#include <numeric>
 #include <ranges>
 
 #include "base/spelling.h"
@@ -18,6 +17,12 @@ namespace pb = lbann_data;
 constexpr Splitting::Blocks kUncut = {1, 1, 1, 1};
 
 int CountOf(int64_t groups) { return static_cast<int>(std::clamp<int64_t>(groups, 1, 1 << 30)); }
+
+int LargestDivisor(int of, int most) {
+  int divisor = std::min(of, most);
+  while (of % divisor != 0) --divisor;
+  return divisor;
+}
 
 bool IsCollective(const pb::Layer& layer) {
   return layer.has_all_reduce() || layer.has_broadcast() || layer.has_neighbor_average() || layer.has_all_gather() ||
@@ -57,9 +62,17 @@ Splitting::Splitting(const proto::Document& document, const Mesh& ranks)
     if (size > 1 && size <= mesh_.ranks && mesh_.ranks % size == 0) Admit({{static_cast<int>(size), "time"}});
   }
   for (const pb::Layer& layer : layers) Grant(Asked(layer));
-  if (settings.model() > 0 && std::ranges::any_of(layers, IsModelParallel))
+  const auto applies = [&](const char* field, int64_t asked, bool has_subject, const char* why_not) {
+    if (asked > 0 && !has_subject)
+      notices_.push_back(absl::StrCat(document.sources.Of(settings, field).ToString(), ": notice: the mesh's ", field,
+                                      " has no effect: ", why_not));
+    return asked > 0 && has_subject;
+  };
+  if (applies("model", settings.model(), std::ranges::any_of(layers, IsModelParallel), "no layer is model_parallel"))
     model_ = {ranks_per_sample_, GrantToTrainer(document, "model", settings.model(), ranks_per_sample_)};
-  if (settings.grid_height() > 0 && std::ranges::any_of(document.root.model().weights(), IsShardedInGroups))
+  if (applies("grid_height", settings.grid_height(),
+              std::ranges::any_of(document.root.model().weights(), IsShardedInGroups),
+              "no weights are sharded by GRID_ROWS or GRID_COLS"))
     grid_height_ = GrantToTrainer(document, "grid_height", settings.grid_height(), 1);
   int inner = 1;
   for (const auto& [size, name] : names_)
@@ -82,7 +95,7 @@ void Splitting::Grant(const Blocks& asked) {
   if (granted_.contains(asked)) return;
   Blocks blocks = kUncut;
   int left = mesh_.ranks;
-  for (const size_t axis : {1, 2, 3, 0}) left /= blocks.at(axis) = std::gcd(asked.at(axis), left);
+  for (const size_t axis : {1, 2, 3, 0}) left /= blocks.at(axis) = LargestDivisor(left, asked.at(axis));
   std::vector<std::pair<int, const char*>> groups;
   int size = 1;
   for (size_t axis = blocks.size(); axis-- > 0;) {
@@ -95,12 +108,12 @@ void Splitting::Grant(const Blocks& asked) {
 
 // Returns the size of a group of `asked` groups of `inner` ranks, or of as many as there can be.
 int Splitting::GrantToTrainer(const proto::Document& document, const char* field, int64_t asked, int inner) {
-  int count = std::gcd(CountOf(asked), mesh_.ranks / inner);
+  int count = LargestDivisor(mesh_.ranks / inner, CountOf(asked));
   if (!Admit({{inner * count, field}})) count = mesh_.ranks / inner;
   if (count != asked && mesh_.ranks > 1) {
-    notices_.push_back(absl::StrCat(
-        document.sources.Of(document.root.trainer().mesh(), field).ToString(), ": notice: ", field, " is ", count,
-        " instead of ", asked, ", so that its groups fit ", Counted(mesh_.ranks, "rank"), " and the other groups"));
+    notices_.push_back(absl::StrCat(document.sources.Of(document.root.trainer().mesh(), field).ToString(), ": notice: ",
+                                    field, " is ", count, " instead of ", asked, ", so that its groups fit ",
+                                    Counted(mesh_.ranks, "rank"), ", and nest with those of samples and time steps"));
   }
   return inner * count;
 }

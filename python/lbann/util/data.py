@@ -49,7 +49,10 @@ class Dataset(abc.ABC):
 
 
 class DistConvDataset(Dataset):
-    """Returns slab `rank` of each sample, out of `num_io_partitions` along the depth axis, and reports whole dims."""
+    """Returns slab `rank` of each sample, out of `num_io_partitions` along the depth axis, and reports whole dims.
+
+    A label or response of four axes may be such a slab too.
+    """
 
     rank = 0
     num_io_partitions = 1

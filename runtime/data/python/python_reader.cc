@@ -33,12 +33,14 @@ struct Source {
   DataDims dims{};
   std::array<size_t, kFields> widths{};
   uint64_t prefetch_factor = 0;
+  size_t response_channels = 1;
   bool gives_slabs = false;  // It is a DistConvDataset.
 };
 
 // One of so many equal parts of a sample's second axis, which is its depth.
 struct Slab {
   uint64_t index = 0, count = 1;
+  bool holds_responses = false;  // The same part of the responses has all of them that the rank needs.
 };
 
 // Keeps the workers supplied with runs of consecutive samples.
@@ -72,7 +74,8 @@ class PythonStream final : public SampleStream {
  private:
   void SubmitRuns() {
     while (runs_.size() < most_runs_ && submitted_ < indices_.size()) {
-      std::vector<uint64_t> numbers = {static_cast<uint64_t>(source_.number), slab_.index, slab_.count};
+      std::vector<uint64_t> numbers = {static_cast<uint64_t>(source_.number), slab_.index, slab_.count,
+                                       slab_.holds_responses ? 1U : 0U};
       for (const size_t end = std::min(submitted_ + run_length_, indices_.size()); submitted_ < end; ++submitted_) {
         const uint64_t index = indices_[submitted_];
         numbers.insert(numbers.end(), {index, Mix(draw_, index)});
@@ -132,6 +135,7 @@ class PythonDataset final : public Dataset {
       const int64_t depth = block->size[1];
       if (depth > 0 && block->whole[1] % depth == 0 && block->start[1] % depth == 0) {
         slab = {static_cast<uint64_t>(block->start[1] / depth), static_cast<uint64_t>(block->whole[1] / depth)};
+        slab.holds_responses = blocks.responses && LiesInSlab(*blocks.responses, slab);
         block->whole[1] = depth, block->start[1] = 0;
         if (block->size == block->whole) rest.samples.reset();
       }
@@ -140,6 +144,16 @@ class PythonDataset final : public Dataset {
   }
 
  private:
+  // For a block of the responses, which are flat here.
+  bool LiesInSlab(const Block& block, const Slab& slab) const {
+    const auto run = static_cast<int64_t>(source_.widths.back() / source_.response_channels / slab.count);
+    bool lies = run > 0;
+    ForEachRun(block, [&](int64_t from, int64_t /*to*/, int64_t length) {
+      lies = lies && from / run % slab.count == slab.index && (from + length - 1) / run == from / run;
+    });
+    return lies;
+  }
+
   Source source_;
 };
 
@@ -170,6 +184,7 @@ void ReadDescription(const std::string& payload, Source& source) {
     const std::optional<int64_t> width = CheckedProduct(dims);
     if (!width) throw Error(source.position, absl::StrCat("the dims ", DescribeDims(dims), " are too large"));
     source.widths[field] = *width;
+    if (field == kFields - 1) source.response_channels = dims[0];
     *fields[field] = field == 0 ? dims : std::vector{*width};
   }
 }

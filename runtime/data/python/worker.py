@@ -298,6 +298,7 @@ class Slab(NamedTuple):
 
     number: int
     parts: int
+    holds_responses: bool  # The rank needs no other slab of them.
 
     def of(self, floats: memoryview, dims: list[int], number_size: int, field: str, what: str) -> bytes | memoryview:
         """The data set may have given this slab, or else the whole volume."""
@@ -318,9 +319,10 @@ class Worker:
 
     def serve(self) -> NoReturn:
         while True:
-            number, slab, slabs, *pairs = array("Q", self.channel.receive()[1])
+            number, slab, slabs, holds_responses, *pairs = array("Q", self.channel.receive()[1])
             try:
-                values, warning = self.read(self.sources[number], pairs[0::2], pairs[1::2], Slab(slab, slabs))
+                own = Slab(slab, slabs, bool(holds_responses))
+                values, warning = self.read(self.sources[number], pairs[0::2], pairs[1::2], own)
             except ReaderError as error:
                 flush_output()
                 self.channel.send_texts(FAILURE, *error.args)
@@ -335,13 +337,11 @@ class Worker:
         values, warning = bytearray(), ""
         number_size = array(source.number_type).itemsize
         widths = [reduce(operator.mul, dims) if dims else 0 for dims in source.dims]
-        if source.in_slabs is not None:
-            source.in_slabs.rank, source.in_slabs.num_io_partitions = slab
         for index, seed in zip(indices, seeds):
             call = source.call.format(index)
-            seed_generators(seed, self.numpy)
             with blame(source.field, call):
-                for name, value, dims, width in zip(FIELDS, source.fetch(index), source.dims, widths):
+                fields = self.fetch(source, index, seed, slab)
+                for name, value, dims, width in zip(FIELDS, fields, source.dims, widths):
                     if width == 0:
                         continue
                     what = call if source.field == "sample_function" else f"{call}.{name}"
@@ -349,6 +349,9 @@ class Worker:
                     count = len(floats) // number_size
                     if name == "sample" and slab.parts > 1:
                         values += slab.of(floats, dims, number_size, source.field, what)
+                        continue
+                    if slab.parts > 1 and len(dims) == VOLUME_RANK and count * slab.parts == width:
+                        values += self.join_slabs(source, index, seed, slab, name, floats)
                         continue
                     values += floats
                     if count == width:
@@ -362,6 +365,30 @@ class Worker:
                     values += bytes(number_size * (width - count))
                     warning = warning or f"{mismatch}; every short sample is padded with zeros"
         return values, warning
+
+    def fetch(self, source: Source, index: int, seed: int, slab: Slab) -> Any:
+        if source.in_slabs is not None:
+            source.in_slabs.rank, source.in_slabs.num_io_partitions = slab.number, slab.parts
+        seed_generators(seed, self.numpy)
+        return source.fetch(index)
+
+    def join_slabs(self, source: Source, index: int, seed: int, slab: Slab, name: str, own: memoryview) -> bytes:
+        """The whole of a target that the data set gives in slabs too. Those that the rank does not need are zeros."""
+        field, what = FIELDS.index(name), f"{source.call.format(index)}.{name}"
+
+        def piece(number: int) -> bytes | memoryview:
+            if number == slab.number:
+                return own
+            if name == "response" and slab.holds_responses:
+                return bytes(len(own))
+            value = self.fetch(source, index, seed, slab._replace(number=number))[field]
+            floats = self.convert(source, what, value, len(own))
+            if len(floats) != len(own):
+                raise ReaderError(source.field, f"{what} has slabs of different sizes")
+            return floats
+
+        pieces, run = [piece(number) for number in range(slab.parts)], len(own) // source.dims[field][0]
+        return b"".join(each[start : start + run] for start in range(0, len(own), run) for each in pieces)
 
     def convert(self, source: Source, what: str, value: Any, width: int) -> memoryview:
         field = source.field

@@ -58,6 +58,18 @@ TEST(SplitSamples, NoRankHoldsOrReceivesAWholeActivation) {
   }
 }
 
+TEST(SplitSamples, UpsamplingAndPoolingOverEverythingKeepTheBlocks) {
+  const Graph graph;
+  const Layer x =
+      Convolution(Input(graph, DataField::kSamples, {.dims = kVolume}), {.out_channels = 4, .kernel_size = {1}});
+  const Layer fine = Upsample(x, {.upsample_mode = "nearest", .num_dims = 3, .scale_factors_i = 2});
+  for (const Layer& y : {fine, GroupNorm(fine, {.num_groups = 2}), Softmax(fine, {.softmax_mode = "channel"}),
+                         AveragePool(x, {.window = {kSide}})}) {
+    const Experiment experiment = Export({.objective = {L2Norm2(y)}}, {.mesh = RankMesh{.depth = 8}}, Sgd{});
+    EXPECT_LE(Ratio(PlanOnRanks(experiment, kVolume, 8), PlanOnRanks(experiment, kVolume, 1)), 0.2) << y.name();
+  }
+}
+
 Experiment Stack(int layers, const LayerAttributes& attributes, const WeightsOptions& weights, const RankMesh& mesh) {
   const Graph graph;
   Layer x = Input(graph, DataField::kSamples, {.dims = {kTokens, kEmbedding}});

@@ -140,10 +140,15 @@ WEFT_LAYER(Pooling)(const auto& params, LayerScope& scope) {
   }
 
   const Value x = scope.Input();
+  const Axes spatial = AxisRange(2, x.rank());
+  // The halo of a window over everything would be the whole sample.
+  if (mode != "max" && scope.model().ranks_per_sample > 1 && std::ranges::max(window.padding) == 0 &&
+      std::ranges::equal(window.size, Pick(x.dims(), spatial)))
+    return Reshape(Sum(x, spatial), Joined(Pick(x.dims(), {0, 1}), Dims(rank, 1))) /
+           static_cast<double>(ElementCount(window.size));
   const Value y = WindowReduce(x, window);
   if (mode == "max") return y;
   if (mode == "average") return y / static_cast<double>(ElementCount(window.size));
-  const Axes spatial = AxisRange(2, x.rank());
   const Value counts =
       WindowReduce(scope.builder().Constant({x.dtype(), Joined({1, 1}, Pick(x.dims(), spatial))}, 1), window);
   return y / Broadcast(Reshape(counts, Pick(y.dims(), spatial)), y.dims(), spatial);
