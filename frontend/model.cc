@@ -157,6 +157,10 @@ Experiment Export(const Model& model, const Trainer& trainer, const Optimizer& o
   message.set_name(model.name);
   message.set_num_epochs(model.num_epochs);
   message.set_datatype(static_cast<lbann_data::DataType>(model.datatype));
+  message.set_moving_average_decay(model.moving_average_decay);
+  message.set_pytorch_initialization(model.pytorch_initialization);
+  for (const WeightsGroup& group : model.weights_groups)
+    Write(group, internal::FieldWriter(*message.add_weights_group(), at));
   if (!model.summary_directory.empty()) message.mutable_summarizer()->set_dir(model.summary_directory);
   internal::ExportGraph(layers, WeightsOf(model, layers, at), message, sources);
   ExportObjective(model, *message.mutable_objective_function(), sources);

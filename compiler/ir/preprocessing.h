@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/block.h"
+#include "compiler/ir/table_column.h"
 #include "weft/data.h"
 #include "weft/error.h"
 
@@ -38,6 +39,8 @@ struct Preprocessing {
   std::optional<FloatStep> of_features{}, of_responses{};  // The training split's statistics, which come after them.
   std::vector<std::string> features{}, classes{}, responses{};  // Names, where there are any.
   std::string image_layout{};  // Such as "RGB". Empty for other data, and where it is unknown.
+  // For a table with a header, how a reader makes the raw samples of the columns that `features` names.
+  std::vector<TableColumn> columns{};
 
   // How far a standardized number may be off if its raw one has passed through a float.
   double Float32ErrorOfSamples() const;

@@ -50,6 +50,7 @@ void Generate(const char* descriptor_set, const char* directory) {
   emitter.Choice(Find(pool, "Initializer"), "", /*may_be_empty=*/true);
   emitter.FinishHeader("initializers", choice_includes);
   emitter.Choice(Find(pool, "Optimizer"), "", /*may_be_empty=*/true);
+  emitter.Struct(Find(pool, "WeightsGroup"), "WeightsGroup");
   emitter.FinishHeader("optimizers", choice_includes);
   emitter.Choice(Find(pool, "Callback"), "Callback", /*may_be_empty=*/false);
   emitter.FinishHeader("callbacks", choice_includes);

@@ -77,6 +77,11 @@ struct Model {
   std::string name{};
   std::string summary_directory{};  ///< For TensorBoard's events, and the metrics as JSON lines.
   DataType datatype{};              ///< `DataType::kDouble` makes all layers, weights and data float64.
+  std::vector<WeightsGroup> weights_groups{};
+  /// Evaluates and saves an exponential moving average of the weights, with this decay for each step. 0 is none.
+  double moving_average_decay = 0;
+  /// Matrices and kernels that would start He normal, and their biases of 0, start as in PyTorch instead.
+  bool pytorch_initialization = false;
 };
 
 struct Trainer {

@@ -82,6 +82,11 @@ class Predictor {
   /// What this rank gives of each sample.
   const Block& input_block() const;
 
+  /// If it was trained on a table with a header, the names of the columns that it reads.
+  std::vector<std::string> columns() const;
+  /// The raw sample, or step of a series, that the reader makes of a row with these cells: one for each of `columns`.
+  std::vector<double> Encode(const std::vector<std::string>& cells) const;
+
   /// Fills one buffer for each output, and returns when they are complete.
   void Predict(const PredictorInput& input, const std::vector<std::span<float>>& outputs);
   void PredictInDouble(const DoubleInput& input, const std::vector<std::span<double>>& outputs);

@@ -6,8 +6,8 @@ import dataclasses
 import operator
 import os
 import threading
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
 
 import numpy as np
 from lbann._native import Experiment
@@ -45,6 +45,11 @@ _DERIVATIVES = {
     "laplacian": _native.DerivativeKind.laplacian,
 }
 _MOST_SIZES_KEPT = 8
+
+
+class Table(Protocol):
+    def __contains__(self, name: str, /) -> bool: ...
+    def __getitem__(self, name: str, /) -> Iterable[Any]: ...
 
 
 @dataclasses.dataclass(frozen=True)
@@ -133,6 +138,16 @@ class Predictor:
     def input_block(self) -> Block:
         """What this rank gives of each sample."""
         return _to_block(self._native.input_block())
+
+    def encode(self, table: Table) -> Floats:
+        """The raw samples that the csv reader of its training would make of a pandas frame, or a dict of columns."""
+        names = self._native.columns()
+        if not names:
+            raise ValueError("the weights were not trained on a table with a header")
+        if absent := [name for name in names if name not in table]:
+            raise ValueError(f"the table has no column {absent[0]!r}")
+        rows = zip(*(table[name] for name in names), strict=True)
+        return np.array([self._native.encode([str(cell) for cell in row]) for row in rows], FLOAT64)
 
     def predict(self, samples: ArrayLike, *, lengths: ArrayLike | None = None) -> Floats:
         """The only output, as a new array with a row for each of any number of samples."""

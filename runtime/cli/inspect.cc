@@ -12,6 +12,7 @@
 #include "runtime/cli/text_table.h"
 #include "runtime/engine/initializers.h"
 #include "runtime/engine/weights_layout.h"
+#include "runtime/formats/column_features.h"
 #include "runtime/training/callbacks/registry.h"
 #include "runtime/training/futile_runs.h"
 
@@ -48,6 +49,20 @@ std::string FormatOutputs(const std::vector<ir::Dims>& outputs) {
   return absl::StrJoin(outputs, " ", [](std::string* out, const ir::Dims& dims) { *out += ir::ToString(dims); });
 }
 
+std::string FormatColumns(const std::vector<TableColumn>& columns) {
+  std::vector<TableRow> rows = {{"Column", "Features", "Read as"}};
+  size_t first = 0;
+  for (const TableColumn& column : columns) {
+    const size_t count = FeatureCount(column);
+    const std::string places = count > 1    ? absl::StrCat(first, "-", first + count - 1)
+                               : count == 1 ? absl::StrCat(first)
+                                            : "";
+    rows.push_back({Quoted(column.name), places, Describe(column)});
+    first += count;
+  }
+  return FormatTable(rows);
+}
+
 }  // namespace
 
 void CheckCommand(const Experiment& experiment, const PlanOptions& options) {
@@ -67,7 +82,7 @@ void CheckCommand(const Experiment& experiment, const PlanOptions& options) {
   int64_t parameters = 0, trained = 0;
   for (const compiler::WeightsInfo& info : summary.weights) {
     if (info.initializer->has_numpy_initializer()) InitialValues(info, 0, document.sources);
-    if (info.optimizer != nullptr) compiler::InitialLearningRate(*info.optimizer, document.sources);
+    compiler::InitialLearningRate(info, document.sources);
     const bool is_unreached = unreached.contains(info.name), learns = info.IsTrained() && !is_unreached;
     weights.push_back({info.name, ir::ToString(UserDims(info)), is_unreached ? "no gradient" : learns ? "yes" : "no"});
     parameters += ir::ElementCount(info.type.dims);
@@ -77,6 +92,8 @@ void CheckCommand(const Experiment& experiment, const PlanOptions& options) {
   for (const std::string& warning : summary.warnings) std::cerr << warning << "\n";
   for (const std::string& message : callbacks.messages) std::cerr << message << "\n";
   std::cerr << WarningOfUnreachedWeights(plan.weights_without_gradient, summary);
+  if (const auto& columns = workload.data().preprocessing.columns; !ArePlain(columns))
+    std::cout << FormatColumns(columns) << "\n";
   std::cout << FormatTable(layers) << "\n";
   if (!summary.weights.empty()) std::cout << FormatTable(weights) << "\n";
   std::cout << absl::StrFormat(

@@ -14,6 +14,7 @@
 #include "runtime/data/reader.h"
 #include "runtime/data/selection.h"
 #include "runtime/data/streams.h"
+#include "runtime/formats/column_features.h"
 #include "runtime/formats/image.h"
 
 namespace weft::runtime {
@@ -197,6 +198,7 @@ Data OpenData(const Experiment& experiment, uint64_t seed, const ReaderSettings&
     if (first != nullptr) CheckSameDims(spec, dims, *first);
     const uint64_t key = MixName(data_key, role.name);
     auto [own, validation, tournament] = SelectSamples(spec, *reader.raw, MixName(key, "selection"));
+    reader.raw->FitTo(own);
     const auto [dataset, steps] = preparation.Apply(spec, reader, own);
     if (first == nullptr) context.first = &(data.preprocessing = steps);
     const bool shuffle = spec.params.shuffle();
@@ -240,6 +242,10 @@ RawSamples OpenRawSamples(const Experiment& experiment, const std::string& input
         .Hint(
             "a column may be a target, so the size cannot change; if none is, set disable_labels and "
             "disable_responses");
+  }
+  if (!trained && !ArePlain(reader.raw->facts.columns)) {
+    throw Error(spec.At(), "the table has more than numbers, but no weights that say how to read it are given")
+        .Hint("pass the weights as training gave them");
   }
   if (trained) trained->CheckImageLayout(PreprocessingOf(reader), spec.At());
   compiler::Preprocessing preprocessing = trained.value_or(PreprocessingOf(reader));

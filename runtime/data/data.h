@@ -45,6 +45,7 @@ struct ImageLayout {
 // What a reader knows about its data, besides the samples.
 struct DataFacts {
   std::vector<std::string> features{}, classes{}, responses{};  // Their names, if the data has any.
+  std::vector<compiler::TableColumn> columns{};                 // See `Preprocessing`.
   std::vector<int64_t> series{};                                // Each sample's series. No split divides a series.
   std::vector<compiler::FloatStep> first_steps{};               // Applied before the reader's float transforms.
   std::vector<int32_t> kinds{};  // Each sample's kind. A shuffle swaps only samples of one kind.
@@ -69,6 +70,8 @@ class Dataset {
   virtual ~Dataset() = default;
   virtual int64_t size() const = 0;
   const DataDims& dims() const { return dims_; }
+  // Comes before any read, with the samples that the reader does not hold out.
+  virtual void FitTo(const std::vector<int64_t>& /*own*/) {}
   // `draw` keys the random numbers of a reader that makes its samples afresh for each pass.
   virtual void Read(int64_t index, uint64_t draw, const SampleBuffers& into) const = 0;
   // What `Read` gives for each of `indices`, which are wanted `batch_size` at a time. Must not outlive this object.

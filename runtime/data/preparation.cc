@@ -38,8 +38,8 @@ compiler::Preprocessing PreprocessingOf(const OpenedReader& reader) {
   const std::string layout = facts.images ? absl::StrCat(facts.images->is_transposed ? "transposed " : "",
                                                          facts.images->has_blue_first ? "BGR" : "RGB")
                                           : "";
-  return {reader.raw->dims(), reader.steps,  std::nullopt,    std::nullopt,
-          facts.features,     facts.classes, facts.responses, layout};
+  return {reader.raw->dims(), reader.steps,    std::nullopt, std::nullopt, facts.features,
+          facts.classes,      facts.responses, layout,       facts.columns};
 }
 
 Preparation::Result Preparation::Apply(const ReaderSpec& spec, const OpenedReader& reader,

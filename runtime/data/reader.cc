@@ -168,7 +168,7 @@ OpenedReader OpenReader(const ReaderSpec& spec) {
   RefuseOtherFields(spec, type);
   // Mistakes in the experiment are reported before time goes into reading files.
   CheckOrderOfTransforms(spec, type.gives_images);
-  std::shared_ptr<const Dataset> dataset = type.open(spec);
+  std::shared_ptr<Dataset> dataset = type.open(spec);
   if (spec.params.integer_labels() && spec.context.wants_targets) CheckIntegerLabels(spec, dataset->dims());
   if (const auto shortfall =
           MemoryShortfall(CheckedProduct(*dataset->dims().samples).value_or(INT64_MAX), sizeof(float)))

@@ -43,6 +43,7 @@ struct ReaderContext {
   std::shared_ptr<FirstWarning> warning = std::make_shared<FirstWarning>();
   std::map<std::string, std::shared_ptr<python::Interpreter>> interpreters{};  // By `module_dir`.
   std::vector<std::string> notices{};
+  bool is_merged = false;
   int64_t merged_files = 1;  // The number of files that form a data set with the one being opened.
 };
 
@@ -76,7 +77,7 @@ inline constexpr const char* kHintOnNewInputs =
     "other inputs need a new first layer: leave its weights out, with rename { from: NAME skip: true } in load_model";
 
 struct OpenedReader {
-  std::shared_ptr<const Dataset> raw;  // With at least one sample, dims for it, and the transforms of images.
+  std::shared_ptr<Dataset> raw;  // With at least one sample, dims for it, and the transforms of images.
   std::vector<compiler::FloatStep> steps;
 };
 

@@ -6,6 +6,7 @@
 
 #include "base/dims.h"
 #include "runtime/data/prepared.h"
+#include "runtime/formats/column_features.h"
 
 namespace weft::runtime {
 namespace {
@@ -70,6 +71,8 @@ compiler::FloatStep Standardization(const ReaderSpec& spec, const Dataset& datas
   }
   for (const int64_t entry : (of_responses ? use.responses : use.samples).indices)
     means[feature_of(entry)] = squares[feature_of(entry)] = 0;
+  for (const int64_t feature : of_responses ? std::vector<int64_t>() : FeaturesWithoutUnit(dataset.facts.columns))
+    means[feature] = squares[feature] = 0;
 
   compiler::FloatStep step = {*along, means};
   for (int64_t i = 0; i < count; ++i) step.factors.push_back(squares[i] > 0 ? 1 / std::sqrt(squares[i] / seen[i]) : 1);

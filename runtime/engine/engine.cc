@@ -87,10 +87,8 @@ void Engine::InitializeState() {
   CheckWeightsFit(weights(), mesh, *backend_);
   std::vector<double> rates;
   for (const compiler::WeightsInfo& info : weights()) {
-    const std::vector<double> values = InitialValues(info, seed_, sources, backend_->threads(), mesh);
-    backend_->Write(PartOf(info.variable(), mesh), values);
-    if (averaging_) backend_->Write(info.replica(), values);
-    rates.push_back(info.optimizer == nullptr ? 0 : compiler::InitialLearningRate(*info.optimizer, sources));
+    WriteOwnWeights(info, InitialValues(info, seed_, sources, backend_->threads(), mesh));
+    rates.push_back(compiler::InitialLearningRate(info, sources));
   }
   SetLearningRates(rates);
   first_rates_ = ReadLearningRates();

@@ -137,8 +137,14 @@ class Engine {
   // Collective, for sharded weights.
   Tensor ReadWeights(const compiler::WeightsInfo& weights);
   std::map<std::string, Tensor> ReadAllWeights();
-  // Writes the replicas too. Forgets the plans, if they took these weights for constants.
+  // Writes the copies that training works on too. Forgets the plans, if they took these weights for constants.
   void WriteWeights(const compiler::WeightsInfo& weights, std::span<const double> values);
+  // The same, given this rank's block.
+  void WriteOwnWeights(const compiler::WeightsInfo& weights, std::span<const double> values);
+  // Collective. A second set of the weights, which the first makes one of the `carried` variables.
+  void CarryBestWeights();
+  void KeepBestWeights();
+  void ReturnToBestWeights();
   // One per weights object.
   std::vector<double> ReadLearningRates();
   void SetLearningRates(const std::vector<double>& rates);

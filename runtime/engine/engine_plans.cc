@@ -4,6 +4,7 @@
 
 #include "compiler/model/compile.h"
 #include "compiler/model/fit_memory.h"
+#include "compiler/model/structure/moving_average.h"
 #include "compiler/model/training/replicas.h"
 #include "runtime/engine/engine.h"
 #include "runtime/engine/memory_check.h"
@@ -174,6 +175,7 @@ class Engine::ReplicaEdit final : public Executable {
 std::unique_ptr<Executable> Engine::Load(compiler::Program program) {
   has_new_plans_ = true;
   if (averaging_) program = compiler::OnReplicas(std::move(program));
+  program = compiler::OnTrainedCopies(std::move(program), weights());
   auto loaded = backend_->Load(compiler::CompileProgram(program, mesh(), 1, backend_->target()));
   if (!averaging_) return loaded;
   return std::make_unique<ReplicaEdit>(*this, std::move(loaded));

@@ -40,13 +40,38 @@ std::map<std::string, Tensor> Engine::ReadAllWeights() {
 }
 
 void Engine::WriteWeights(const compiler::WeightsInfo& weights, std::span<const double> values) {
-  if (constant_weights_.contains(weights.name) && std::ranges::equal(values, ReadWhole(weights.variable()))) return;
-  WriteWhole(weights.variable(), values);
+  if (!weights.layout.IsSharded()) return WriteOwnWeights(weights, values);
+  WriteOwnWeights(weights, TakeOwn(OwnBlock(weights.variable(), mesh()), values));
+}
+
+void Engine::WriteOwnWeights(const compiler::WeightsInfo& weights, std::span<const double> values) {
+  const Variable own = PartOf(weights.variable(), mesh());
+  if (constant_weights_.contains(weights.name) && std::ranges::equal(values, backend_->Read(own))) return;
+  backend_->Write(own, values);
   if (averaging_) backend_->Write(weights.replica(), values);
+  if (weights.is_averaged) backend_->Write(PartOf(weights.trained(), mesh()), values);
   if (constant_weights_.erase(weights.name) == 0) return;
   backend_->Synchronize();
   last_plan_ = nullptr;
   plans_.clear();
+}
+
+void Engine::CarryBestWeights() {
+  for (const compiler::WeightsInfo& info : weights()) {
+    carried_[info.best().name] = info.best();
+    held_bytes_[info.best().name] = PartOf(info.best(), mesh()).type.bytes();
+  }
+}
+
+void Engine::KeepBestWeights() {
+  UpdateMean();
+  for (const compiler::WeightsInfo& info : weights())
+    backend_->Write(PartOf(info.best(), mesh()), backend_->Read(PartOf(info.variable(), mesh())));
+}
+
+void Engine::ReturnToBestWeights() {
+  for (const compiler::WeightsInfo& info : weights())
+    WriteOwnWeights(info, backend_->Read(PartOf(info.best(), mesh())));
 }
 
 void Engine::VisitState(const StateVisitor& visit) {

@@ -50,6 +50,7 @@ void Inherit(const compiler::Preprocessing& trained, const std::vector<std::stri
     inherited.of_samples = trained.of_samples;
     inherited.of_features = trained.of_features;
     inherited.features = trained.features;
+    inherited.columns = trained.columns;
     inherited.image_layout = trained.image_layout;
   }
   if (trained.dims.labels && !trained.dims.labels_are_factors && are_loaded(provenance.Heads(Field::kLabels))) {

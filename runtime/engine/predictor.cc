@@ -12,6 +12,7 @@
 #include "runtime/engine/memory_check.h"
 #include "runtime/engine/shards.h"
 #include "runtime/engine/trained_model.h"
+#include "runtime/formats/column_features.h"
 #include "runtime/formats/preprocessing_json.h"
 
 namespace weft {
@@ -41,6 +42,7 @@ class Predictor::State {
   const Block& input_block() const { return input_block_; }
   const DataDims& data() const { return model_.preprocessing().dims; }
   const std::vector<Output>& outputs() const { return outputs_; }
+  const std::vector<compiler::TableColumn>& columns() const { return model_.preprocessing().columns; }
 
   void SetWeights(const WeightsSet& weights) {
     const std::map<std::string, std::vector<double>> values = model_.ValuesIn(weights);
@@ -220,6 +222,17 @@ Predictor::~Predictor() = default;
 const DataDims& Predictor::data() const { return state_->data(); }
 const std::vector<Predictor::Output>& Predictor::outputs() const { return state_->outputs(); }
 const Block& Predictor::input_block() const { return state_->input_block(); }
+
+std::vector<std::string> Predictor::columns() const {
+  std::vector<std::string> names(state_->columns().size());
+  std::ranges::transform(state_->columns(), names.begin(), &compiler::TableColumn::name);
+  return names;
+}
+
+std::vector<double> Predictor::Encode(const std::vector<std::string>& cells) const {
+  return runtime::FeaturesOfRow(state_->columns(), cells);
+}
+
 void Predictor::Predict(const PredictorInput& input, const std::vector<std::span<float>>& outputs) {
   state_->Predict(input, outputs);
 }

@@ -14,7 +14,8 @@ RateGroup::RateGroup(Engine& engine, const std::vector<size_t>& selected)
   if (empty()) return;
   const lbann_data::Optimizer* usual = &DocumentOf(engine.experiment()).root.optimizer();
   leader_ = std::ranges::max(members_, {}, [&](size_t i) {
-    return std::tuple(weights[i].IsTrained(), weights[i].optimizer == usual, first_rates_[i]);
+    return std::tuple(weights[i].IsTrained(), weights[i].optimizer == usual,
+                      !weights[i].learn_rate && weights[i].rate_factor == 1, first_rates_[i]);
   });
 }
 

@@ -38,6 +38,8 @@ class Callback {
   // Both come even if there is nothing to train on. The first does not come again after a restart.
   virtual void OnTrainingBegin() {}
   virtual void OnTrainingEnd() {}
+  // After the checkpoint that ends the training, and before anything else saves or tests the weights.
+  virtual void ChooseFinalWeights() {}
   // After a restart, this may come in the middle of a pass.
   virtual void OnPassBegin(const Pass&) {}
   virtual void OnStepBegin(const Pass&) {}

@@ -66,7 +66,7 @@ void RefuseRatesOfZero(const proto::Document& document, const ModelSummary& summ
   if (std::ranges::any_of(compiler::ListCallbacks(document), may_raise_rates)) return;
   for (const WeightsInfo& weights : summary.weights) {
     const lbann_data::Optimizer* optimizer = weights.optimizer;
-    if (!weights.IsTrained() || compiler::InitialLearningRate(*optimizer, document.sources) != 0 ||
+    if (!weights.IsTrained() || compiler::InitialLearningRate(weights, document.sources) != 0 ||
         optimizer->has_hypergradient_adam() || (optimizer->has_sgd() && optimizer->sgd().ByteSizeLong() == 0))
       continue;
     throw Error(document.sources.Of(ParametersOf(*optimizer)),

@@ -42,7 +42,9 @@ Job::Job(const Experiment& experiment, const RunOptions& options, const Streams&
   for (const std::string& warning : engine_->summary().warnings) notices() << warning << "\n";
   const compiler::ModelSummary& summary = engine_->summary();
   const int64_t batch_size = workload_->BatchingOf(workload_->FirstMode())->batch_size;
-  if (const int64_t idle = communicator_->size() - batch_size * summary.ranks_per_sample; idle > 0) {
+  const auto is_shared = [](const compiler::WeightsInfo& weights) { return weights.layout_in_use.IsSharded(); };
+  const int64_t idle = communicator_->size() - batch_size * summary.ranks_per_sample;
+  if (idle > 0 && std::ranges::none_of(summary.weights, is_shared)) {
     notices() << "warning: a mini-batch of " << batch_size << " leaves " << idle << " of " << communicator_->size()
               << " ranks idle\n";
   }
@@ -76,18 +78,29 @@ void Job::ReplaceEngine(const Experiment& experiment) {
 
 bool Job::Follow(const std::string& preprocessing) {
   bool differs = false;
+  const DataDims before = workload_->dims();
   communicator_->Agree([&] {
     const compiler::Preprocessing& own = workload_->data().preprocessing;
     const std::optional<compiler::Preprocessing> trained = ParsePreprocessing(preprocessing);
-    const auto is_alike = [&](const auto& field) { return trained->dims.*field.second == own.dims.*field.second; };
+    // A table's new categories and gaps would only widen its samples.
+    const bool has_same_columns =
+        trained && !trained->columns.empty() && !own.features.empty() && trained->features == own.features &&
+        trained->dims.samples->size() == own.dims.samples->size() &&
+        std::equal(own.dims.samples->begin(), own.dims.samples->end() - 1, trained->dims.samples->begin());
+    const auto is_alike = [&](const auto& field) {
+      return trained->dims.*field.second == own.dims.*field.second ||
+             (field.second == &DataDims::samples && has_same_columns);
+    };
     // Different dims mean a different model, a change that the user has allowed, so keep the new preprocessing.
     differs = trained && ToJson(*trained) != ToJson(own) && std::ranges::all_of(kDataFields, is_alike);
     if (!differs) return;
     queues_.clear();
     workload_.emplace(experiment_, options_, trainer(), TrainerName(), trained);
-    OpenQueues();
   });
-  return differs;
+  if (!differs) return false;
+  if (workload_->dims().samples != before.samples) ReplaceEngine(experiment_);
+  communicator_->Agree([&] { OpenQueues(); });
+  return true;
 }
 
 std::string Job::TrainerName() const {

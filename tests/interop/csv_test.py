@@ -28,15 +28,15 @@ FORMS = {
     "a separator after each row of data": b"width,height,kind\n1.5,-2,1,\n0.25,3e2,0,\n4,5.125,2,\n",
     "class names with bars": b"width,height,kind\n1.5,-2,b|c\n0.25,300,a|b\n4,5.125,c|d\n",
     "classes that look like one number": b"width,height,kind\n1.5,-2,10\n0.25,300,0xA\n4,5.125,1E1\n",
+    "pandas' index": b",width,height,kind\n0,1.5,-2,1\n1,0.25,300,0\n2,4,5.125,2\n",
     "class names": b"width,height,kind\n1.5,-2,elm\n0.25,300,ash\n4,5.125,oak\n",
     "classes from 1": b"width,height,kind\n1.5,-2,2\n0.25,300,1\n4,5.125,10\n",
     "all at once": ("\ufeffBlätter;;\r\n;;\r\n" + EUROPEAN.replace("\n", "\r\n")).encode(),
 }
 FAULTS = {
-    "a,b,kind\n1,,0\n": 'has an empty cell in row 2, column 2 ("b")',
     "a,b,kind\n1,2,0\n1,2,0\n\n3,4\n": 'has an empty cell in row 5, column 3 ("kind")',
-    "a,b,kind\n1,n/a,0\n": 'has "n/a" in row 2, column 2 ("b"), which is not a number',
-    "a,b,kind\nNaN,2,0\n": 'has "NaN" in row 2, column 1 ("a"), which is not a number',
+    "a,b,kind\n1,2,0\n1,low,0\n": 'has "low" in row 3, column 2 ("b"), which is not a number',
+    "a,b,kind\ninf,2,0\n": 'has "inf" in row 2, column 1 ("a"), which is not a number',
     "a,b,kind\n1e50,2,0\n": "too large for float32",
     "a,b,kind\n1,2,0\n1,2,0\n1,2,5,0\n": "has 4 cells in row 4, but 3 columns",
     'a,b,kind\n1,"2,0\n3,4,1\n': "has a quote that never closes in row 2, column 2",
@@ -49,7 +49,6 @@ FAULTS = {
     "a,kind\n1,worn\n2,Worn\n": '"worn" in row 2, column 2 ("kind"), and the label "Worn" in row 3',
     "a,b,Kind\n1,2,0\n": 'has no column "kind", which is the label\n  hint: did you mean "Kind"',
     "a,kind,kind\n1,2,0\n": 'has two columns "kind": 2 and 3',
-    ",a,kind\n0,2,0\n": "has no name for its first column",
     "a,,kind\n1,2,0\n3,4,1\n": "has no header that names all its 3 columns",
     "a,b,kind\n0x10,2,0\n": 'has "0x10" in row 2, column 1 ("a"), which is not a number',
     "a,kind,b\n1,0,2\n1,0,2\n1,250,0,\n": "has 4 cells in row 4, but 3 columns",
@@ -187,7 +186,7 @@ class CsvTest(WeftTest):
 
     def test_what_would_be_misread_is_reported(self):
         Path("a.csv").write_text('x\n1\n""\n4\n')
-        self.assertIn("an empty cell in row 3", self.refusal(reader(CSV + "columns {}")))
+        assert_array_equal(self.read(reader(CSV + "columns {}")), [[1, 0], [2.5, 1], [4, 0]])
         Path("a.csv").write_text("x\n1700000001\n")
         self.read(reader(CSV + "columns {}"))
         self.assertIn('"1700000001" in row 2, column 1 ("x"), which float32 rounds', self.last.stderr)

@@ -39,6 +39,26 @@ class ImageTest(WeftTest):
         Path("list").write_text("a/0.png 0\n" * count)
         return self.pixels(step, fields=FOLDER + 'data_filename: "list"')
 
+    def test_antialiasing_gives_pillows_levels(self):
+        picture = Image.fromarray(np.random.default_rng(1).integers(0, 256, (61, 97, 3), dtype="u1"))
+        save(picture, "a/0.png")
+        for field, kind in [("antialias", Image.Resampling.BILINEAR), ("bicubic", Image.Resampling.BICUBIC)]:
+            # torchvision's Resize(16) makes 16 x 25 of it, and CenterCrop(12) starts at round(13 / 2), which is 6.
+            cases = {
+                "resize { height: 20 width: 30": picture.resize((30, 20), kind),
+                "resize { height: 70 width: 130": picture.resize((130, 70), kind),
+                "resized_center_crop { height: 16 width: 16 crop_height: 12 crop_width: 12": (
+                    picture.resize((25, 16), kind).crop((6, 2, 18, 14))
+                ),
+                "random_resized_crop { height: 9 width: 9 scale_min: 1 scale_max: 1 ar_min: 1 ar_max: 1": (
+                    picture.crop((18, 0, 79, 61)).resize((9, 9), kind)
+                ),
+            }
+            for step, want in cases.items():
+                difference = np.abs(self.pixels(f"{step} {field}: true }}")[0] - np.asarray(want))
+                self.assertLessEqual(difference.max(), 1, step)
+                self.assertLess(difference.mean(), 0.05, step)
+
     def test_decodes_what_pillow_does(self):
         names = [f"{mode}.jpg" for mode in ["CMYK", "L", "RGB"]] + [
             f"{m}.png" for m in ["1", "L", "LA", "P", "RGB", "RGBA"]

@@ -245,6 +245,24 @@ class Stopping(Captured):
 
 
 class Predicting(Captured):
+    def test_rows_of_a_table_are_encoded_as_its_reader_did(self):
+        Path("t.csv").write_text("size,colour\n1,red\n,blue\n5,red\n")
+        readers = lbann.reader_pb2.DataReader()
+        table = readers.reader.add(name="csv", role="train", data_filename="t.csv", fraction_of_data_to_use=1)
+        table.columns.SetInParent()
+        y = lbann.FullyConnected(lbann.Input(data_field="samples"), num_neurons=1, has_bias=True, name="y")
+        settings = {"moving_average_decay": 0.9, "pytorch_initialization": True}
+        frozen = {"kinds": "matrix", "freeze": True}
+        model = lbann.Model(1, objective_function=lbann.L2Norm2(y), weights_groups=[frozen], **settings)
+        lbann.proto.save_prototext("e", trainer=lbann.Trainer(3), model=model, data_reader=readers, optimizer=sgd())
+        self.assertRegex(Path("e").read_text(), r'weights_group {\s+kinds: "matrix"\s+freeze: true')
+        predictor = weft.Predictor("e", weft.train("e", device="cpu").weights, layers="y", device="cpu")
+        rows = predictor.encode({"colour": ["blue", "pink", None], "size": [np.nan, 2, "4.5"], "more": [0, 0, 0]})
+        assert_close(rows, [[3, 1, 1, 0], [2, 0, 0, 0], [4.5, 0, 0, 0]])
+        self.assertEqual(predictor.predict(rows).shape, (3, 1))
+        with self.assertRaisesRegex(weft.Error, '"big" in the column "size" is not a number'):
+            predictor.encode({"colour": ["red"], "size": ["big"]})
+
     def test_any_number_of_samples_gives_a_new_array(self):
         predictor = weft.Predictor(classifier(), {"w": START}, dims=IN_ORDER, max_batch_size=8, device="cpu")
         for samples in (

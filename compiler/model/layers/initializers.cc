@@ -14,18 +14,19 @@ Initializer MakeInitializer(const auto& choose) {
   return initializer;
 }
 
-Initializer ForRecurrence(uint64_t hidden_size) {
-  const double half_width = 1 / std::sqrt(static_cast<double>(hidden_size));
-  return MakeInitializer([&](auto& chosen) {
-    chosen.mutable_uniform_initializer()->set_min(-half_width);
-    chosen.mutable_uniform_initializer()->set_max(half_width);
-  });
-}
+Initializer ForRecurrence(uint64_t hidden_size) { return Symmetric(1 / std::sqrt(static_cast<double>(hidden_size))); }
 
 }  // namespace
 
 Initializer Filled(double value) {
   return MakeInitializer([&](auto& chosen) { chosen.mutable_constant_initializer()->set_value(value); });
+}
+
+Initializer Symmetric(double bound) {
+  return MakeInitializer([&](auto& chosen) {
+    chosen.mutable_uniform_initializer()->set_min(-bound);
+    chosen.mutable_uniform_initializer()->set_max(bound);
+  });
 }
 
 Initializer Listed(const std::vector<double>& values) {

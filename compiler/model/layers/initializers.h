@@ -14,6 +14,8 @@ namespace weft::compiler {
 using Initializer = std::shared_ptr<const lbann_data::Initializer>;
 
 Initializer Filled(double value);
+// Uniform within +-bound.
+Initializer Symmetric(double bound);
 Initializer Listed(const std::vector<double>& values);
 
 // For the layer's weights at this place in its list. Null for zeros, and a `layer_initializer` where only lowering can

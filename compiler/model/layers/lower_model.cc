@@ -10,9 +10,11 @@
 #include "compiler/model/layers/layer_cuts.h"
 #include "compiler/model/layers/marks.h"
 #include "compiler/model/layers/settle_rows.h"
+#include "compiler/model/layers/weights_settings.h"
 #include "compiler/model/structure/averaging.h"
 #include "compiler/model/structure/kfac_settings.h"
 #include "compiler/model/structure/lbfgs_settings.h"
+#include "compiler/model/structure/moving_average.h"
 #include "compiler/model/structure/slice_points.h"
 #include "proto/document.h"
 #include "proto/float64.h"
@@ -137,6 +139,9 @@ class ModelLowering {
     WarnOfStandardizedDerivatives();
     summary_.weights = weights_.all();
     summary_.order = graph_.order();
+    ApplyWeightsGroups(document_, /*is_complete=*/request_.purpose != Purpose::kPredict, summary_);
+    ApplyPytorchInitialization(document_, summary_);
+    MarkAveragedWeights(document_, summary_.weights);
     std::ranges::move(NoticesOfIdleHints(summary_, splitting_, document_.sources),
                       std::back_inserter(summary_.warnings));
     MarkWeights(callbacks_, effects_, summary_);

@@ -55,10 +55,16 @@ struct WeightsInfo {
   ir::Layout layout_in_use{};               // As their first layer works on them.
   std::optional<double> layer_fan_in{};     // Of the matrix or kernel that their layer took before them.
   bool has_stored_layout_in_torch = false;  // An embedding's or a transposed layer's matrix.
+  // From their groups, in place of the optimizer's.
+  std::optional<double> learn_rate{}, weight_decay{};
+  double rate_factor = 1;
+  bool is_averaged = false;  // Their variable is a moving average of `trained`.
 
   bool IsReplica() const { return layout.Has(ir::Distribution::kVarying); }
   Variable replica() const { return {variable::Replica(name), type, {ir::Distribution::kVarying}}; }
   Variable variable() const { return IsReplica() ? replica() : Uncarried({variable::Weights(name), type, layout}); }
+  Variable trained() const { return {variable::Trained(name), type, layout}; }
+  Variable best() const { return {variable::Best(name), type, layout}; }
   Variable gradient_sum() const {
     return Uncarried({variable::GradientSum(name), {ir::DType::kF64, type.dims}, layout});
   }

@@ -51,6 +51,10 @@ inline std::string Input(const std::string& field) { return "input/" + field; }
 inline std::string Weights(const std::string& name) { return "weights/" + name; }
 // Under averaging, what a rank trains. `Weights` is then their mean, which only the runtime writes.
 inline std::string Replica(const std::string& name) { return "replica/" + name; }
+// With a moving average, what the optimizer works on.
+inline std::string Trained(const std::string& name) { return "trained/" + name; }
+// What early stopping returns to.
+inline std::string Best(const std::string& name) { return "best/" + name; }
 inline constexpr std::string_view kOptimizerState = "optimizer/";
 inline std::string Gradient(const std::string& weights) { return "gradient/" + weights; }
 // Over the samples of the last `SummedBatches` mini-batches. Setting that to 0 starts new sums.

@@ -88,7 +88,8 @@ struct Update {
     const Value first = moment("moment1", beta1, g);
     const Value second = moment("moment2", beta2, g * g);
     Value direction = correction * first / (Sqrt(second) + Cast(eps, w.dtype()));
-    if (adam.adamw_weight_decay() != 0) direction = direction + adam.adamw_weight_decay() * w;
+    if (const double decay = weights.weight_decay.value_or(adam.adamw_weight_decay()); decay != 0)
+      direction = direction + decay * w;
     return w - rate * direction;
   }
 
@@ -128,6 +129,8 @@ Value EmitUpdate(const std::vector<WeightsInfo>& all_weights, size_t index, Valu
   const WeightsInfo& weights = all_weights[index];
   const Value rate = Cast(learning_rate, weights.type.dtype);
   Update update = {weights, program, program.Current(weights.variable()), gradient, rate};
+  if (weights.weight_decay.value_or(0) != 0 && !weights.optimizer->has_adam())
+    update.g = gradient + *weights.weight_decay * update.w;
   if (weights.turns) update.is_free = IsFree(*weights.turns, program.Read(variable::Step()));
   if (weights.is_perturbed && weights.optimizer->has_adam())
     update.adam_shifts =
@@ -136,13 +139,15 @@ Value EmitUpdate(const std::vector<WeightsInfo>& all_weights, size_t index, Valu
   return update.rate == rate ? learning_rate : Cast(update.rate, learning_rate.dtype());
 }
 
-double InitialLearningRate(const Optimizer& optimizer, const proto::SourceMap& sources) {
+double InitialLearningRate(const WeightsInfo& weights, const proto::SourceMap& sources) {
+  if (weights.optimizer == nullptr) return 0;
+  const Optimizer& optimizer = *weights.optimizer;
   const proto::Message& parameters = proto::Child(optimizer, *proto::ChosenField(optimizer));
   for (const std::string& field : proto::FieldNames(*parameters.GetDescriptor())) {
     if (field != "nesterov") proto::InRange(parameters, field, RangeOf(field), sources);
   }
-  return proto::InRange(parameters, optimizer.has_hypergradient_adam() ? "init_learning_rate" : "learn_rate",
-                        proto::kFinite, sources);
+  const char* field = optimizer.has_hypergradient_adam() ? "init_learning_rate" : "learn_rate";
+  return weights.learn_rate.value_or(weights.rate_factor * proto::InRange(parameters, field, proto::kFinite, sources));
 }
 
 }  // namespace weft::compiler

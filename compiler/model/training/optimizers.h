@@ -10,7 +10,7 @@ namespace weft::compiler {
 ir::Value EmitUpdate(const std::vector<WeightsInfo>& all_weights, size_t index, ir::Value gradient,
                      ir::Value learning_rate, ProgramBuilder& program);
 
-// The learning rate that the file gives. Throws `Error` for an optimizer that cannot work.
-double InitialLearningRate(const lbann_data::Optimizer& optimizer, const proto::SourceMap& sources);
+// The learning rate that the file gives, or 0 without an optimizer. Throws `Error` for an optimizer that cannot work.
+double InitialLearningRate(const WeightsInfo& weights, const proto::SourceMap& sources);
 
 }  // namespace weft::compiler

@@ -5,6 +5,7 @@
 #include "compiler/autodiff/differentiate.h"
 #include "compiler/ir/collectives.h"
 #include "compiler/model/structure/callback_effects.h"
+#include "compiler/model/structure/moving_average.h"
 #include "compiler/model/training/kfac.h"
 #include "compiler/model/training/optimizers.h"
 #include "compiler/model/training/replicas.h"
@@ -45,6 +46,8 @@ class StepBuilder {
     }
     Program program = program_.Finish();
     program.hints = forward_.hints;
+    const bool examines_training = request_.checks_finite && request_.mode == Mode::kTraining;
+    if (Trains(purpose) || examines_training) program = OnTrainedCopies(std::move(program), weights_);
     if (IsGuarded(purpose, request_.mode)) Guard(program.writes);
     return {std::move(program), std::move(without_gradient_)};
   }
@@ -128,7 +131,8 @@ class StepBuilder {
     for (Variable& write : writes) {
       const std::string& name = write.name;
       write.is_guarded = name == variable::Total(request_.mode, 0).name || name.starts_with(variable::Weights("")) ||
-                         name.starts_with(variable::Replica("")) || name.starts_with(variable::kOptimizerState);
+                         name.starts_with(variable::Replica("")) || name.starts_with(variable::Trained("")) ||
+                         name.starts_with(variable::kOptimizerState);
     }
   }
 
@@ -269,8 +273,9 @@ class StepBuilder {
     if (std::erase_if(names, [&](const std::string& name) { return unused.contains(name); }) > 0 && names.empty())
       return {};
     std::vector<size_t> selected = SelectWeights(weights_, names, document_.sources.Of(term, "weights"));
-    // Masks and running statistics count only if they are named.
-    if (names.empty()) std::erase_if(selected, [&](size_t i) { return !weights_[i].IsTrained(); });
+    // Masks, running statistics and weights with a decay of their own count only if they are named.
+    if (names.empty())
+      std::erase_if(selected, [&](size_t i) { return !weights_[i].IsTrained() || weights_[i].weight_decay; });
     return selected;
   }
 
@@ -316,6 +321,7 @@ class StepBuilder {
       if (next_rate != rates_[i])
         next_rates_[i] = rates_[i] == first_rates_[i] ? next_rate : first_rates_[i] + (next_rate - rates_[i]);
     }
+    EmitMovingAverages(model().moving_average_decay(), weights_, program_);
     if (next_rates_ != first_rates_) {
       for (Value& rate : next_rates_) rate = Reshape(rate, {1});
       // Rates that adapt to the gradient stay the same on all ranks.

@@ -2,7 +2,7 @@
 
 import copy
 import enum
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import lbann
@@ -63,7 +63,12 @@ class Model(Part):
         subgraph_num_common_resources: int = 0,
         amp: AmpOptions | None = None,
         datatype: int | None = None,
+        weights_groups: Iterable[Mapping[str, Any]] = (),
+        moving_average_decay: float | None = None,
+        pytorch_initialization: bool | None = None,
     ) -> None:
+        self.weights_groups = list(weights_groups)  # The fields of each, as in `{"kinds": "bias", "weight_decay": 0}`.
+        self.moving_average_decay, self.pytorch_initialization = moving_average_decay, pytorch_initialization
         self.datatype = datatype  # `DataType.DOUBLE` makes all layers, weights and data float64.
         self.epochs, self.name, self.summary_dir, self.amp = epochs, name, summary_dir, amp
         self.objective_function = objective_function
@@ -141,6 +146,9 @@ class Model(Part):
             "subgraph_parent_grid_resources": self.subgraph_num_common_resources,
             "amp": self.amp and self.amp._asdict(),
             "datatype": self.datatype,
+            "weights_group": self.weights_groups,
+            "moving_average_decay": self.moving_average_decay,
+            "pytorch_initialization": self.pytorch_initialization,
         }
         lists = self._lists()
         if self.datatype == lbann.DataType.DOUBLE:

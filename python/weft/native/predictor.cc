@@ -84,6 +84,8 @@ void BindPredictor(nb::module_& module) {
       .def("data", &Predictor::data, nb::rv_policy::copy)
       .def("outputs", &Predictor::outputs, nb::rv_policy::copy)
       .def("input_block", &Predictor::input_block, nb::rv_policy::copy)
+      .def("columns", &Predictor::columns)
+      .def("encode", &Predictor::Encode)
       .def("set_weights", &Predictor::set_weights, WithoutGil());
   DefinePredict(type, &Predictor::Predict);
   DefinePredict(type, &Predictor::PredictInDouble);

@@ -17,6 +17,8 @@ class ColumnAssigner {
         is_taken_(table.width()) {
     spec.RefuseNegative("skip_cols", params_.skip_cols());
     std::fill_n(is_taken_.begin(), std::min<size_t>(params_.skip_cols(), table.width()), true);
+    // pandas and R give no name to the column that numbers the rows.
+    if (params_.has_columns() && table.names()[0].empty()) is_taken_[0] = true;
     for (size_t column = 0; column < table.names().size(); ++column) places_[table.names()[column]].push_back(column);
   }
 
@@ -86,8 +88,9 @@ class ColumnAssigner {
 
   void ByNumber() {
     const DataDims* fixed = spec_.fixed_dims();
+    const int64_t columns = std::ranges::count(is_taken_, false);
     if (!spec_.context.wants_targets && fixed != nullptr &&
-        fixed->samples == std::vector{std::ranges::count(is_taken_, false)})
+        (first_.columns.empty() ? fixed->samples == std::vector{columns} : std::ssize(first_.columns) == columns))
       return;  // The file has only the features.
     const auto take = [&](const char* field, int number) {
       const size_t column = number < 0 ? table_.width() - 1 : number;

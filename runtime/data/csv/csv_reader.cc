@@ -13,6 +13,7 @@
 #include "proto/document.h"
 #include "runtime/data/classes.h"
 #include "runtime/data/csv/columns.h"
+#include "runtime/data/csv/features.h"
 
 namespace weft::runtime {
 namespace {
@@ -50,7 +51,7 @@ class CsvDataset final : public Dataset {
     CheckSettings(spec);
     CsvTable table(spec);
     const ColumnRoles roles = AssignColumns(spec, table);
-    feature_count_ = roles.features.size();
+    features_.emplace(spec, table, roles.features);
     response_count_ = roles.responses.size();
     for (const size_t column : table.names().empty() ? std::vector<size_t>() : roles.features)
       facts.features.push_back(table.names()[column]);
@@ -64,15 +65,16 @@ class CsvDataset final : public Dataset {
     Distinct labels, series;
     std::vector<int32_t> series_of_row;
     while (table.NextRow()) {
-      for (const size_t column : roles.features) features_.push_back(table.Number(column));
+      features_->AddRow(table);
       for (const size_t column : roles.responses) responses_.push_back(table.Number(column));
       if (roles.label) labels_.push_back(labels.NumberOf(LabelText(table, *roles.label), table, *roles.label));
       if (roles.series)
         series_of_row.push_back(series.NumberOf(std::string(table.Text(*roles.series)), table, *roles.series));
     }
-    if (features_.empty()) throw table.Fault("has no rows below its header");
+    features_->Finish(spec, table);
+    facts.columns = features_->columns();
     table.CheckDecimalMarks();
-    dims_.samples = std::vector{static_cast<int64_t>(feature_count_)};
+    dims_.samples = std::vector{static_cast<int64_t>(features_->count())};
     if (response_count_ > 0) dims_.responses = std::vector{static_cast<int64_t>(response_count_)};
     if (roles.label) SettleClasses(spec, table, labels);
     series_names_ = std::move(series.texts);
@@ -88,25 +90,44 @@ class CsvDataset final : public Dataset {
     return absl::StrCat(series, "[", first, ":", first + columns_.window(), "]");
   }
 
+  void FitTo(const std::vector<int64_t>& own) override {
+    std::vector<bool> is_own(row_count());
+    for (const int64_t& index : own) {
+      for (const int64_t row : RowsOf(index)) is_own[row] = true;
+    }
+    std::vector<int64_t> rows;
+    for (int64_t row = 0; row < row_count(); ++row) {
+      if (is_own[row]) rows.push_back(row);
+    }
+    features_->FitTo(rows);
+    facts.columns = features_->columns();
+  }
+
   void Read(int64_t index, uint64_t /*draw*/, const SampleBuffers& into) const override {
-    const std::span<const int64_t> rows = sequences_.empty() ? std::span(&index, 1) : sequences_[index];
-    CopyRows(features_, feature_count_, rows, into.wide_samples);
-    CopyRows(responses_, response_count_, columns_.responses_at_every_step() ? rows : rows.last(1),
-             into.wide_responses);
+    const std::span<const int64_t> rows = RowsOf(index);
+    if (std::span<double> rest = into.wide_samples; !rest.empty()) {
+      for (const int64_t row : rows) rest = features_->Write(row, rest);
+      std::ranges::fill(rest, 0);
+    }
+    CopyResponses(columns_.responses_at_every_step() ? rows : rows.last(1), into.wide_responses);
     if (dims_.labels) WriteLabel(labels_[rows.back()], dims_, into.labels);
     if (!into.lengths.empty()) into.lengths[0] = static_cast<float>(rows.size());
   }
 
  private:
-  static void CopyRows(const std::vector<double>& table, size_t width, std::span<const int64_t> rows,
-                       std::span<double> into) {
+  // It may refer to `index`.
+  std::span<const int64_t> RowsOf(const int64_t& index) const {
+    return sequences_.empty() ? std::span(&index, 1) : sequences_[index];
+  }
+
+  void CopyResponses(std::span<const int64_t> rows, std::span<double> into) const {
     if (into.empty()) return;
     auto end = into.begin();
-    for (const int64_t row : rows) end = std::copy_n(table.data() + row * width, width, end);
+    for (const int64_t row : rows) end = std::copy_n(responses_.data() + row * response_count_, response_count_, end);
     std::fill(end, into.end(), 0.0);
   }
 
-  int64_t row_count() const { return static_cast<int64_t>(features_.size() / feature_count_); }
+  int64_t row_count() const { return features_->row_count(); }
 
   void CheckSettings(const ReaderSpec& spec) const {
     const auto refuse_if = [&](bool is_wrong, const char* field, const char* complaint) {
@@ -197,8 +218,9 @@ class CsvDataset final : public Dataset {
   }
 
   lbann_data::CsvColumns columns_;
-  size_t feature_count_ = 0, response_count_ = 0;
-  std::vector<double> features_, responses_;
+  std::optional<TableFeatures> features_;
+  size_t response_count_ = 0;
+  std::vector<double> responses_;
   std::vector<int32_t> labels_;
   std::vector<std::string> series_names_;
   std::vector<std::vector<int64_t>> rows_of_series_;

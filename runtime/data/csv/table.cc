@@ -1,9 +1,7 @@
 #include "runtime/data/csv/table.h"
 
 #include <absl/strings/ascii.h>
-#include <absl/strings/charconv.h>
 #include <absl/strings/str_cat.h>
-#include <absl/strings/str_replace.h>
 
 #include <cmath>
 #include <limits>
@@ -27,7 +25,7 @@ std::shared_ptr<const Bytes> ReadAsText(const ReaderSpec& spec) {
 // Parses NaN and infinity as pandas, R and NumPy write them.
 std::optional<double> ParseNonFinite(std::string_view cell) {
   const std::string word = absl::AsciiStrToLower(std::string(cell));
-  if (word.empty() || word == "nan" || word == "na") return NAN;
+  if (IsMissing(cell)) return NAN;
   return word == "inf" ? std::optional(HUGE_VAL) : word == "-inf" ? std::optional(-HUGE_VAL) : std::nullopt;
 }
 
@@ -40,18 +38,6 @@ bool MayGroupThousands(std::string_view number, char mark) {
 }
 
 }  // namespace
-
-std::optional<double> ParseCsvNumber(std::string_view cell) {
-  if (cell.find(',') != std::string_view::npos)
-    return ParseCsvNumber(absl::StrReplaceAll(std::string(cell), {{",", "."}}));
-  if (cell.starts_with('+') && !cell.starts_with("+-")) cell.remove_prefix(1);
-  if (cell.find_first_of("xX") != std::string_view::npos) return std::nullopt;
-  double number = 0;
-  const auto [end, failure] = absl::from_chars(cell.data(), cell.data() + cell.size(), number);
-  if (failure == std::errc::invalid_argument || end != cell.data() + cell.size() || !std::isfinite(number))
-    return std::nullopt;
-  return number;
-}
 
 CsvTable::CsvTable(const ReaderSpec& spec) : spec_(spec), file_(ReadAsText(spec)) {
   std::string_view text = file_->Held().value();
@@ -75,6 +61,7 @@ CsvTable::CsvTable(const ReaderSpec& spec) : spec_(spec), file_(ReadAsText(spec)
   const bool names_coordinates =
       spec.params.has_points() && first.Next() && std::ranges::none_of(first.cells(), is_number);
   if (spec.params.has_header() || spec.params.has_columns() || names_coordinates) FindHeader();
+  start_ = rows_;
 }
 
 // The header is the first row as wide as the table with no empty cell, except perhaps in the first column.
@@ -138,19 +125,20 @@ std::string CsvTable::Place(size_t column) const {
 }
 
 std::string_view CsvTable::Text(size_t column) const {
-  if (column < rows_->cells().size() && !rows_->cells()[column].empty()) return rows_->cells()[column];
+  if (!Cell(column).empty()) return Cell(column);
   throw Fault("has an empty cell in " + Place(column));
 }
 
 double CsvTable::Number(size_t column) {
   if (spec_.params.keep_non_finite()) {
-    if (const auto kept = ParseNonFinite(column < rows_->cells().size() ? rows_->cells()[column] : "")) return *kept;
+    if (const auto kept = ParseNonFinite(Cell(column))) return *kept;
   }
   const std::string_view cell = Text(column);
   const std::optional<double> number = ParseCsvNumber(cell);
   if (!number) {
-    std::string hint =
-        names_.empty() ? "" : "if that column is no feature, name it in columns { label, series or ignored }";
+    std::string hint = names_.empty() ? ""
+                                      : "if that column is no feature, name it in columns { label, series or ignored "
+                                        "}; if it holds classes, in { categorical }";
     if (names_.empty() && rows_read_ == 1) hint = "if that row is a header, or a title above one, set has_header";
     if (separator_ == ',' && cell.find_first_of(";\t") != std::string_view::npos)
       hint = "the file seems to have another separator";

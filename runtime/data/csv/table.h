@@ -2,6 +2,7 @@
 
 #include "runtime/data/csv/rows.h"
 #include "runtime/data/reader.h"
+#include "runtime/formats/cells.h"
 
 namespace weft::runtime {
 
@@ -16,6 +17,9 @@ class CsvTable {
   const std::vector<std::string>& names() const { return names_; }
 
   bool NextRow();
+  // Back to before the first row.
+  void Rewind() { rows_ = start_, rows_read_ = 0; }
+  std::string_view Cell(size_t column) const { return column < rows_->cells().size() ? rows_->cells()[column] : ""; }
   // These throw `Error` for an empty cell, unless a number may be NaN.
   std::string_view Text(size_t column) const;
   double Number(size_t column);
@@ -39,15 +43,12 @@ class CsvTable {
   const ReaderSpec& spec_;
   std::shared_ptr<const Bytes> file_;
   char separator_ = ',';
-  std::optional<CsvRows> rows_;
+  std::optional<CsvRows> rows_, start_;
   size_t width_ = 0, written_width_ = 0;
   std::vector<std::string> names_;
   int64_t rows_read_ = 0;
   MarkUse points_, commas_;
   bool has_rounded_ = false;
 };
-
-// The finite number that a cell holds, with a decimal point or comma. Nothing if it holds none.
-std::optional<double> ParseCsvNumber(std::string_view cell);
 
 }  // namespace weft::runtime

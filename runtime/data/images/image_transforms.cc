@@ -6,7 +6,7 @@
 #include <numbers>
 
 #include "proto/ranges.h"
-#include "runtime/data/images/operations.h"
+#include "runtime/data/images/antialiasing.h"
 
 namespace weft::runtime {
 namespace {
@@ -28,6 +28,29 @@ Rectangle Within(const Image& image, Extent crop, Draws* draws) {
   }
   if (draws == nullptr) return {(spare_rows + 1) / 2, (spare_columns + 1) / 2, crop.height, crop.width};
   return {draws->UpTo(spare_rows), draws->UpTo(spare_columns), crop.height, crop.width};
+}
+
+std::optional<Filter> FilterOf(const auto& params) {
+  if (params.bicubic()) return Filter::kBicubic;
+  return params.antialias() ? std::optional(Filter::kBilinear) : std::nullopt;
+}
+
+Image Resized(const Image& image, const Rectangle& part, Extent size, std::optional<Filter> filter) {
+  if (!filter) return Resampled(image, part, size.height, size.width);
+  return Antialiased(Cropped(image, part), size.height, size.width, {0, 0, size.height, size.width}, *filter);
+}
+
+// As torchvision's Resize and then its crop, down to how they round.
+Image ResizedThenCropped(const Image& image, Extent least, Extent crop, Filter filter, Draws* draws) {
+  const int64_t height = image.height, width = image.width;
+  const Extent size = height * least.width <= width * least.height
+                          ? Extent{least.height, static_cast<int>(least.height * width / height)}
+                          : Extent{static_cast<int>(least.width * height / width), least.width};
+  const auto place = [&](int spare) {
+    return draws != nullptr ? draws->UpTo(spare) : static_cast<int>(std::nearbyint(spare / 2.0));
+  };
+  const Rectangle window = {place(size.height - crop.height), place(size.width - crop.width), crop.height, crop.width};
+  return Antialiased(image, size.height, size.width, window, filter);
 }
 
 class ImageTransformReader {
@@ -170,7 +193,7 @@ class ImageTransformReader {
     const Span areas = has_limits ? SpanOf(params, "scale_min", "scale_max", proto::kFraction) : Span{0.08, 1};
     const Span aspects =
         has_limits ? SpanOf(params, "ar_min", "ar_max", {1e-3, 1e3, "from 0.001 to 1000"}) : Span{0.75, 4.0 / 3};
-    return [=, size = ExtentOf(params)](Image& image, Draws& draws) {
+    return [=, size = ExtentOf(params), filter = FilterOf(params)](Image& image, Draws& draws) {
       const int side = std::min(image.height, image.width);
       Rectangle part = Within(image, {side, side}, nullptr);
       for (int attempt = 0; attempt < tries; ++attempt) {
@@ -182,23 +205,29 @@ class ImageTransformReader {
         part = Within(image, crop, &draws);
         break;
       }
-      image = Resampled(image, part, size.height, size.width);
+      image = Resized(image, part, size, filter);
     };
   }
 
   ImageTransform Resize(const TransformParams::Resize& params) const {
-    return [size = ExtentOf(params)](Image& image, Draws&) {
-      image = Resampled(image, AllOf(image), size.height, size.width);
+    return [size = ExtentOf(params), filter = FilterOf(params)](Image& image, Draws&) {
+      image = Resized(image, AllOf(image), size, filter);
     };
   }
 
-  // Equivalent to resizing to at least height x width and then cropping, but crops first.
+  // Resizes to at least height x width, and crops.
   ImageTransform ZoomedCrop(const auto& params, bool is_random) const {
     const Extent size = ExtentOf(params);
     const Extent crop = {Size(params, "crop_height", params.crop_height()),
                          Size(params, "crop_width", params.crop_width())};
     if (crop.height > size.height || crop.width > size.width)
       throw Error(sources_.Of(params), "the crop is larger than the resized image");
+    if (const std::optional<Filter> filter = FilterOf(params)) {
+      return [=](Image& image, Draws& draws) {
+        image = ResizedThenCropped(image, size, crop, *filter, is_random ? &draws : nullptr);
+      };
+    }
+    // LBANN crops first.
     return [=](Image& image, Draws& draws) {
       const double zoom = std::min(1.0 * image.height / size.height, 1.0 * image.width / size.width);
       const Extent zoomed = {std::max(1, Rounded(crop.height * zoom)), std::max(1, Rounded(crop.width * zoom))};

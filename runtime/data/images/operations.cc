@@ -6,11 +6,6 @@
 namespace weft::runtime {
 namespace {
 
-uint8_t Level(float value) {
-  // NOLINTNEXTLINE(bugprone-incorrect-roundings): it is never negative, and lround does not vectorize.
-  return static_cast<uint8_t>(static_cast<int>(std::min(std::max(value, 0.0F), 255.0F) + 0.5F));
-}
-
 // Linear interpolation along one axis: two neighbouring pixels, and the weight of the second.
 struct Tap {
   int first, second;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 
 #include "runtime/formats/image.h"
@@ -12,6 +13,11 @@ struct Rectangle {
 };
 
 inline Rectangle AllOf(const Image& image) { return {0, 0, image.height, image.width}; }
+
+inline uint8_t Level(float value) {
+  // NOLINTNEXTLINE(bugprone-incorrect-roundings): it is never negative, and lround does not vectorize.
+  return static_cast<uint8_t>(static_cast<int>(std::min(std::max(value, 0.0F), 255.0F) + 0.5F));
+}
 
 Image Cropped(const Image& image, const Rectangle& part);
 // Bilinear, with pixel centres at the halves and no smoothing, as in OpenCV.

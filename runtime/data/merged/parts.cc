@@ -47,6 +47,7 @@ Part PartOpener::Open(const std::string& path, const char* field, const compiler
   }
   ReaderContext context = whole_.context;
   context.first = first;
+  context.is_merged = true;
   context.merged_files = std::ssize(paths_);
   const ReaderSpec spec = {own, sources, context};
   OpenedReader opened = OpenReader(spec);

@@ -13,39 +13,6 @@
 namespace weft::runtime {
 namespace {
 
-class EarlyStopping final : public Callback {
- public:
-  EarlyStopping(Job& job, int64_t patience) : Callback(job), patience_(patience) {}
-
-  void OnPassEnd(const Pass& pass, const PassResult& result) override {
-    if (pass.mode != Mode::kValidation || pass.is_extra) return;
-    if (result.objective < best_) {
-      job_.log() << absl::StrCat("Model ", job_.trainer(), " early stopping: score is improving ", best_, " >> ",
-                                 result.objective, "\n");
-      best_ = result.objective;
-      waited_ = 0;
-    } else if (waited_++ >= patience_) {
-      job_.log() << absl::StrCat("Model ", job_.trainer(),
-                                 " terminating training due to early stopping: ", result.objective, " score and ",
-                                 best_, " last score\n");
-      job_.stops_early = true;
-    }
-  }
-
-  void VisitState(const StateVisitor& visit) override {
-    visit("best", best_);
-    visit("waited", waited_);
-    double has_stopped = job_.stops_early ? 1 : 0;
-    visit.Setting("has_stopped", static_cast<double>(patience_), has_stopped);
-    job_.stops_early = has_stopped != 0;
-  }
-
- private:
-  int64_t patience_;
-  double best_ = std::numeric_limits<double>::max();
-  int64_t waited_ = 0;
-};
-
 class EvaluateProgress final : public Callback {
  public:
   EvaluateProgress(Job& job, std::string model, Mode mode, int64_t interval, std::string metric)
@@ -141,15 +108,6 @@ class ConfusionMatrix final : public Callback {
   int64_t classes_;
   std::map<Mode, std::vector<double>> counts_;  // Of this rank's samples.
 };
-
-WEFT_CALLBACK(EarlyStopping) {
-  context.InRange(settings, "patience", proto::kNotNegative);
-  if (context.workload.Trains() && !context.workload.data().validation) {
-    throw Error(context.document.sources.Of(settings), "early_stopping has no validation data to watch")
-        .Hint("give the train reader a validation_fraction, or remove the callback");
-  }
-  return FactoryOf<EarlyStopping>(settings.patience());
-}
 
 WEFT_CALLBACK(EvaluateProgress) {
   std::string metric = settings.metric();

@@ -103,13 +103,7 @@ std::vector<std::string> RestoreParts(Engine& engine, CheckpointParts& parts) {
   for (const compiler::WeightsInfo& weights : engine.weights()) {
     const std::optional<std::vector<double>> values =
         own_block(compiler::variable::Weights(weights.name), weights.variable());
-    if (!values) {
-      left.push_back(weights.name);
-    } else if (weights.layout.IsSharded()) {
-      engine.backend().Write(PartOf(weights.variable(), engine.mesh()), *values);
-    } else {
-      engine.WriteWeights(weights, *values);
-    }
+    values ? engine.WriteOwnWeights(weights, *values) : left.push_back(weights.name);
   }
   for (const auto& [name, variable] : engine.carried()) {
     if (const auto values = own_block(name, variable)) engine.backend().Write(PartOf(variable, engine.mesh()), *values);

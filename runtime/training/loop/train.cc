@@ -187,6 +187,7 @@ class TrainingLoop {
 
   void KeepWeights(bool has_test_begun) {
     try {
+      runner_->Each(&Callback::ChooseFinalWeights);
       if (keep_weights_) keep_weights_(progress_.result);
       job_.trainers().Agree([&] {
         if (!has_test_begun) runner_->Each(&Callback::OnTrainingEnd);

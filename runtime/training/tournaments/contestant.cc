@@ -21,7 +21,7 @@ bool Travels(const std::string& name, const TournamentSettings& settings) {
   };
   const auto [kind, rest] = split(name);
   if (kind.starts_with(kRankPrefix)) return Travels(rest, settings);
-  if (kind == "weights" || kind == "replica") return moves(rest);
+  if (kind == "weights" || kind == "replica" || kind == "trained") return moves(rest);
   if (kind == "optimizer") {
     const std::string part = rest.substr(rest.rfind('/') + 1);
     return moves(rest.substr(0, rest.rfind('/'))) &&

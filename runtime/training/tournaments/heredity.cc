@@ -44,6 +44,7 @@ Experiment WithModelOf(const Experiment& own, const Experiment& other, Rates rat
         lbann_data::Model& model = *root.mutable_model();
         *model.mutable_layer() = theirs.layer();
         *model.mutable_weights() = theirs.weights();
+        *model.mutable_weights_group() = theirs.weights_group();
         *model.mutable_metric() = theirs.metric();
         if (model.has_objective_function() || theirs.has_objective_function())
           *model.mutable_objective_function() = theirs.objective_function();

@@ -1,5 +1,6 @@
 // Layers that score a prediction against a target.
 
+#include <cmath>
 #include <limits>
 
 #include "compiler/model/layers/lowerings/idioms.h"
@@ -38,9 +39,31 @@ Value ClassOf(Value label) {
   return known ? Cast(known, label.dtype()) : ArgMax(label);
 }
 
+// A position without a label stays without one.
+Value Smoothed(Value targets, double share) {
+  if (share == 0) return targets;
+  const auto classes = static_cast<double>(targets.dims()[1]);
+  return (1 - share) * targets + Spread(share / classes * Sum(targets, {1}), targets.dims(), {1});
+}
+
+Value Weighted(Value targets, const std::vector<double>& factors, const LayerScope& scope) {
+  if (factors.empty()) return targets;
+  const int64_t classes = targets.dims()[1];
+  if (std::ssize(factors) != classes) {
+    throw scope.FailAt("class_weights",
+                       absl::StrCat("has ", factors.size(), " class_weights for ", classes, " classes"));
+  }
+  if (!std::ranges::all_of(factors, [](double factor) { return factor >= 0 && std::isfinite(factor); }))
+    throw scope.FailAt("class_weights", "needs class_weights that are finite and 0 or more");
+  const Value table = scope.builder().Emit(Opcode::kConstant, {}, ConstantAttr{factors}, {DType::kF64, {classes}})[0];
+  return targets * Broadcast(Cast(table, targets.dtype()), targets.dims(), {1});
+}
+
 WEFT_LAYER(CrossEntropy)(const auto& params, LayerScope& scope) {
   const Value p = scope.Input(0);
-  const Value targets = params.use_labels() ? OneHotTargets(p, scope.Input(1), scope) : scope.InputsOfOneShape()[1];
+  Value targets = params.use_labels() ? OneHotTargets(p, scope.Input(1), scope) : scope.InputsOfOneShape()[1];
+  targets = Smoothed(targets, scope.InRange("label_smoothing", proto::kFraction));
+  targets = Weighted(targets, {params.class_weights().begin(), params.class_weights().end()}, scope);
   return SampleSum(Apply(ScalarOp::kCrossEntropy, {p, targets}));
 }
 
