@@ -43,7 +43,7 @@ def save(path: Path, loss: Any, dims: Sequence[int], optimizer: Any) -> Path:
 
 def cosmoflow(path: Path, width: int) -> Path:
     """The network of Mathuriya et al. (SC 2018), with the sizes that LBANN gives it."""
-    x = lbann.Input(data_field="samples")
+    x: lbann.Layer = lbann.Input(data_field="samples")
     for level in range(width.bit_length() - 3):
         x = lbann.Convolution(x, num_dims=3, out_channels=min(16 << level, 256), kernel_size=3, padding=1)
         x = lbann.LeakyRelu(x, negative_slope=0.3)
@@ -55,7 +55,7 @@ def cosmoflow(path: Path, width: int) -> Path:
 
 
 def volume_network(path: Path) -> Path:
-    x = lbann.Input(data_field="samples")
+    x: lbann.Layer = lbann.Input(data_field="samples")
     for channels in (16, 32, 64):
         for _ in range(2):
             x = lbann.Convolution(x, num_dims=3, out_channels=channels, kernel_size=3, padding=1)

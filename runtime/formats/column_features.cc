@@ -107,6 +107,8 @@ std::span<double> WriteFeatures(const TableColumn& column, double value, std::sp
   if (column.marks_gaps) own.back() = is_gap && column.has_seen_gaps ? 1 : 0;
   if (column.HasCategories()) {
     WriteCategory(column, value, own);
+  } else if (is_gap && column.kind == kNumber && column.has_seen_gaps && !column.marks_gaps) {
+    own[0] = value;  // Training kept its gaps, for the model to mask.
   } else if (column.has_seen_values) {
     auto next = own.begin();
     if (column.kind != kTime) *next++ = (is_gap ? column.fill : value) / (HasDate(column) ? kYear : 1);

@@ -156,7 +156,7 @@ class ModelTest(WeftTest):
         save_file(tensors, "bare.safetensors")
         with safe_open("w.safetensors", "np") as file:
             save_file({"y_bias_weights": tensors["y_bias_weights"]}, "part.safetensors", file.metadata())
-            later = {"weft_preprocessing": file.metadata()["weft_preprocessing"].replace('"version":1', '"version":2')}
+            later = {"weft_preprocessing": file.metadata()["weft_preprocessing"].replace('"version":1', '"version":3')}
         save_file(tensors, "later.safetensors", later)
         save_file(tensors, "second.safetensors", {"weft_format_version": "2"})
         Path("new.csv").write_text("a,c\n1,2\n")

@@ -37,7 +37,8 @@ std::vector<Use> UsesIn(const ModelSummary& summary) {
   for (const LayerInfo& layer : summary.layers) {
     for (const size_t i : layer.weights) {
       const WeightsInfo& weights = summary.weights[i];
-      if (weights.optimizer != nullptr) uses.push_back({i, weights.name, layer.name, KindOf(layer, weights)});
+      if (weights.optimizer != nullptr || weights.own_rate)
+        uses.push_back({i, weights.name, layer.name, KindOf(layer, weights)});
     }
   }
   return uses;
@@ -109,7 +110,11 @@ void ApplyWeightsGroups(const proto::Document& document, bool is_complete, Model
                   sources.Of(group, "layers"));
     if (!has_members) throw Error(sources.Of(group), "no weights that have an optimizer belong to the weights_group");
   }
-  for (size_t i = 0; i < is_frozen.size(); ++i) summary.weights[i].frozen = summary.weights[i].frozen || is_frozen[i];
+  for (size_t i = 0; i < is_frozen.size(); ++i) {
+    WeightsInfo& weights = summary.weights[i];
+    weights.frozen = weights.frozen || is_frozen[i];
+    if (weights.own_rate) weights.own_rate = weights.learn_rate.value_or(weights.rate_factor * *weights.own_rate);
+  }
 }
 
 // A file does not tell whether a module or its user chose He's initializer, so it counts as the default either way.

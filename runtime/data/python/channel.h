@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "runtime/data/python/process_group.h"
 
@@ -15,13 +16,24 @@ enum class Kind : int64_t {
   kOpenPickle,  // Text: the path.
   kOpenMetric,  // Texts: the module, its function, and that one's path and rank. A call is a sample of one number.
   kFork,        // Starts the workers.
-  kRead,        // Numbers: the source, which slab of how many, then an index and a seed for each sample.
-  // After an open, numbers: the source, its size, and for each data field a count of dims and those dims.
+  kRead,        // Numbers: those of `StartOfRead`, then an index and a seed for each sample.
+  // After an open, numbers: the source, its size, whether it gives slabs, and for each data field a count of dims
+  // and those dims.
   // After a read, float32: the fields of one sample after another.
   kDone,
   kWarning,  // Text. Comes before the `kDone` of a read.
   kFailure,  // Texts: the experiment's field that is at fault, the cause, a traceback and a hint.
 };
+
+// One of so many equal parts of a sample's second axis, which is its depth.
+struct Slab {
+  uint64_t index = 0, count = 1;
+  bool holds_responses = false;  // The same part of the responses has all of them that the rank needs.
+};
+
+inline std::vector<uint64_t> StartOfRead(uint64_t source, const Slab& slab = {}) {
+  return {source, slab.index, slab.count, slab.holds_responses ? 1U : 0U};
+}
 
 struct Message {
   Kind kind;

@@ -2,7 +2,6 @@
 
 #include <absl/strings/str_cat.h>
 
-#include <array>
 #include <cstring>
 
 #include "base/check.h"
@@ -56,8 +55,10 @@ MetricFunctions::MetricFunctions(const proto::Document& document, const std::str
 std::map<int, double> MetricFunctions::Call(uint64_t seed) const {
   std::map<int, double> values;
   for (const auto& [place, interpreter, source, position] : functions_) {
-    const std::array<uint64_t, 5> request = {source, /*slab=*/0, /*slabs=*/1, /*index=*/0, seed};
-    const auto task = interpreter->Submit({reinterpret_cast<const char*>(request.data()), sizeof request});
+    std::vector<uint64_t> request = StartOfRead(source);
+    request.insert(request.end(), {/*index=*/0, seed});
+    const auto task =
+        interpreter->Submit({reinterpret_cast<const char*>(request.data()), request.size() * sizeof(uint64_t)});
     interpreter->Await(*task, {});
     if (task->reply->kind == Kind::kFailure) throw Failure(*task->reply).At(position);
     values[place] = FirstNumberOf<double>(*task->reply);

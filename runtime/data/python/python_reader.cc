@@ -37,11 +37,7 @@ struct Source {
   bool gives_slabs = false;  // It is a DistConvDataset.
 };
 
-// One of so many equal parts of a sample's second axis, which is its depth.
-struct Slab {
-  uint64_t index = 0, count = 1;
-  bool holds_responses = false;  // The same part of the responses has all of them that the rank needs.
-};
+using python::Slab;
 
 // Keeps the workers supplied with runs of consecutive samples.
 class PythonStream final : public SampleStream {
@@ -74,8 +70,7 @@ class PythonStream final : public SampleStream {
  private:
   void SubmitRuns() {
     while (runs_.size() < most_runs_ && submitted_ < indices_.size()) {
-      std::vector<uint64_t> numbers = {static_cast<uint64_t>(source_.number), slab_.index, slab_.count,
-                                       slab_.holds_responses ? 1U : 0U};
+      std::vector<uint64_t> numbers = python::StartOfRead(source_.number, slab_);
       for (const size_t end = std::min(submitted_ + run_length_, indices_.size()); submitted_ < end; ++submitted_) {
         const uint64_t index = indices_[submitted_];
         numbers.insert(numbers.end(), {index, Mix(draw_, index)});
