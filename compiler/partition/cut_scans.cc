@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "compiler/ir/ops.h"
+#include "compiler/ir/rewriter.h"
 #include "compiler/partition/axis_labels.h"
 #include "compiler/partition/passes.h"
 

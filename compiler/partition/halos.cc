@@ -1,5 +1,7 @@
 #include "compiler/partition/halos.h"
 
+#include <ranges>
+
 #include "compiler/partition/known_indices.h"
 
 namespace weft::compiler {
@@ -42,7 +44,7 @@ Interval PicksOf(Interval entries, const std::vector<double>& indices) {
   };
   const auto first = std::ranges::find_if(indices, reaches);
   if (first == indices.end()) return {};
-  return {first - indices.begin(), indices.rend() - std::find_if(indices.rbegin(), indices.rend(), reaches)};
+  return {first - indices.begin(), indices.rend() - std::ranges::find_if(indices | std::views::reverse, reaches)};
 }
 
 }  // namespace

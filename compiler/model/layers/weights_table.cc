@@ -69,7 +69,11 @@ ir::DType ElementType(int datatype, const SourcePosition& position) {
 WeightsTable::WeightsTable(const std::vector<DeclaredWeights>& declared, const pb::Optimizer* default_optimizer,
                            const proto::SourceMap& sources, const Splitting* splitting,
                            std::optional<ir::Layout> layout, ir::DType least)
-    : default_optimizer_(default_optimizer), sources_(sources), splitting_(splitting), layout_(layout), least_(least) {
+    : default_optimizer_(default_optimizer),
+      sources_(sources),
+      splitting_(splitting),
+      layout_(std::move(layout)),
+      least_(least) {
   for (const DeclaredWeights& weights : declared) taken_names_.insert(weights.name);
 }
 
