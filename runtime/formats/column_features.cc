@@ -73,8 +73,8 @@ std::optional<double> ValueOf(const TableColumn& column, std::string_view cell) 
   if (IsMissing(cell)) return NAN;
   if (column.kind == kNumber) return ParseCsvNumber(cell);
   if (column.kind == kBoolean) {
-    const std::optional<double> value =
-        ParseBoolean(cell) ? std::optional<double>(ParseBoolean(cell)) : ParseCsvNumber(cell);
+    if (const std::optional<bool> word = ParseBoolean(cell)) return *word ? 1 : 0;
+    const std::optional<double> value = ParseCsvNumber(cell);
     return value == 0 || value == 1 ? value : std::nullopt;
   }
   if (column.HasCategories()) {

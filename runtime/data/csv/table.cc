@@ -24,8 +24,8 @@ std::shared_ptr<const Bytes> ReadAsText(const ReaderSpec& spec) {
 
 // Parses NaN and infinity as pandas, R and NumPy write them.
 std::optional<double> ParseNonFinite(std::string_view cell) {
-  const std::string word = absl::AsciiStrToLower(std::string(cell));
   if (IsMissing(cell)) return NAN;
+  const std::string word = absl::AsciiStrToLower(std::string(cell));
   return word == "inf" ? std::optional(HUGE_VAL) : word == "-inf" ? std::optional(-HUGE_VAL) : std::nullopt;
 }
 

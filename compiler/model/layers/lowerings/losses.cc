@@ -55,7 +55,7 @@ Value Weighted(Value targets, const std::vector<double>& factors, const LayerSco
   }
   if (!std::ranges::all_of(factors, [](double factor) { return factor >= 0 && std::isfinite(factor); }))
     throw scope.FailAt("class_weights", "needs class_weights that are finite and 0 or more");
-  const Value table = scope.builder().Emit(Opcode::kConstant, {}, ConstantAttr{factors}, {DType::kF64, {classes}})[0];
+  const Value table = Table(scope.builder(), {DType::kF64, {classes}}, factors);
   return targets * Broadcast(Cast(table, targets.dtype()), targets.dims(), {1});
 }
 
