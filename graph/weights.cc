@@ -20,6 +20,7 @@ Weights::Weights(const Graph& graph, const WeightsOptions& options, std::source_
   if (const auto* draft = DraftOf(options.optimizer)) draft->CopyTo(*node.message.mutable_optimizer());
   node.message.set_datatype(static_cast<lbann_data::DataType>(options.datatype));
   node.message.set_sharded(options.sharded);
+  node.message.set_inputs_first(options.inputs_first);
   node.message.set_sharding_strategy(static_cast<lbann_data::ShardingStrategy>(options.sharding_strategy));
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/dims.h"
 #include "compiler/ir/preprocessing.h"
 
 namespace weft::compiler {
@@ -46,6 +47,15 @@ bool Narrow(FloatStep& step, const std::optional<Block>& block) {
 }
 
 }  // namespace
+
+std::vector<double> Preprocessing::ResponseScales() const {
+  std::vector<double> scales(EntryCount(dims.responses), 1);
+  if (!of_responses) return scales;
+  ApplyStep<double>({of_responses->along, std::vector<double>(of_responses->means.size()), of_responses->factors},
+                    std::span(scales));
+  for (double& scale : scales) scale = 1 / scale;
+  return scales;
+}
 
 std::optional<Preprocessing> Preprocessing::ForBlocks(const SampleBlocks& blocks) const {
   Preprocessing own = *this;

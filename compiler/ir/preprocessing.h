@@ -42,6 +42,8 @@ struct Preprocessing {
   // For a table with a header, how a reader makes the raw samples of the columns that `features` names.
   std::vector<TableColumn> columns{};
 
+  // For each entry of the responses, what one unit of those that the model sees is in their own.
+  std::vector<double> ResponseScales() const;
   // How far a standardized number may be off if its raw one has passed through a float.
   double Float32ErrorOfSamples() const;
   double Float32ErrorOfResponses() const;

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 namespace weft {
@@ -25,6 +26,13 @@ struct DataDims {
   std::vector<int64_t> sample_slice_points{}, response_slice_points{};
   /// The labels are no classes, but factors for the terms of a loss, as those of a points reader are.
   bool labels_are_factors = false;
+};
+
+/// One of the inputs of a model that declares them. They lie one after the other in each sample.
+struct NamedInput {
+  std::string name;
+  std::vector<int64_t> dims;  ///< Of one sample.
+  bool is_integer = false;    ///< An exported ONNX file takes it as int64.
 };
 
 /// The entries of a sample that one rank holds when ranks split their samples: a box within an array of

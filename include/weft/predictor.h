@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -48,6 +49,8 @@ struct PredictorInput {
   int64_t batch_size = 1;
   std::span<const float> samples{};
   std::span<const float> lengths{};  ///< One for each sample, if the data has them.
+  /// In place of `samples`, a buffer in the memory of the host for each of `Predictor::inputs`.
+  std::map<std::string, std::span<const float>> named{};
 };
 
 /// For `Prediction::in_double`. Row-major, and in the memory of the host.
@@ -55,6 +58,7 @@ struct DoubleInput {
   int64_t batch_size = 1;
   std::span<const double> samples{};
   std::span<const float> lengths{};
+  std::map<std::string, std::span<const double>> named{};
 };
 
 /// Compiles in its constructor, and uses no files, and without a `comm` no MPI. Use each from one thread at a time. It
@@ -78,6 +82,8 @@ class Predictor {
   ~Predictor();
 
   const DataDims& data() const;
+  /// Those that the model declares, if any.
+  const std::vector<NamedInput>& inputs() const;
   const std::vector<Output>& outputs() const;
   /// What this rank gives of each sample.
   const Block& input_block() const;
@@ -104,8 +110,8 @@ class Predictor {
   std::unique_ptr<State> state_;
 };
 
-/// Writes the same function as an ONNX file, with the input "samples", "lengths" if it needs them, and a batch axis of
-/// any size. That of a float64 model is always `in_double`.
+/// Writes the same function as an ONNX file, with the model's named inputs or else "samples", "lengths" if it needs
+/// them, and a batch axis of any size. That of a float64 model is always `in_double`.
 void ExportOnnx(const Experiment& experiment, const WeightsSet& weights, const std::filesystem::path& path,
                 const Prediction& prediction = {});
 

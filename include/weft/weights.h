@@ -18,6 +18,7 @@ struct WeightsOptions {
   DataType datatype{};
   bool sharded = false;                  ///< Each rank stores only a part of them and of their optimizer's state.
   ShardingStrategy sharding_strategy{};  ///< Among which ranks; see the trainer's `mesh`. By default among all.
+  bool inputs_first = false;  ///< Files hold a fully connected layer's matrix as [inputs, outputs], as GPT-2's do.
 };
 
 /// A handle to a trainable tensor. The layers that use it decide its shape; give it to several to share it.

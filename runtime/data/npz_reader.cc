@@ -1,6 +1,7 @@
-// The arrays "data", "labels" and "responses" of a .npz archive.
+// The arrays "data", "labels" and "responses" of a .npz archive. Those of a model's named inputs can replace "data".
 
-#include "runtime/data/array_dataset.h"
+#include "proto/named_inputs.h"
+#include "runtime/data/named_arrays.h"
 #include "runtime/formats/npz.h"
 
 namespace weft::runtime {
@@ -13,7 +14,14 @@ std::unique_ptr<Dataset> OpenNpz(const ReaderSpec& spec) {
   const auto target = [&](const std::string& key, bool is_disabled) {
     return is_disabled || !spec.context.wants_targets ? Columns() : open(key, "if there is none, set disable_" + key);
   };
-  const Columns samples = open("data", ""), labels = target("labels", spec.params.disable_labels());
+  const std::vector<NamedInput> inputs = proto::NamedInputsOf(spec.context.document);
+  const auto named = [&](const std::string& name) {
+    return open(name, "the model takes " + proto::DescribeInputs(inputs));
+  };
+  const bool is_by_name =
+      !inputs.empty() && (!HasNpzMember(file, "data") || std::ranges::count(inputs, "data", &NamedInput::name) > 0);
+  const Columns samples = is_by_name ? JoinNamedArrays(inputs, named) : open("data", "");
+  const Columns labels = target("labels", spec.params.disable_labels());
   return DatasetOfArrays(spec, samples, labels, target("responses", spec.params.disable_responses()));
 }
 

@@ -3,11 +3,13 @@
 #include <absl/strings/str_cat.h>
 #include <onnx/checker.h>
 
+#include "base/dims.h"
 #include "base/files.h"
 #include "compiler/model/compile.h"
 #include "compiler/simplify/passes.h"
 #include "proto/document.h"
 #include "proto/float64.h"
+#include "proto/named_inputs.h"
 #include "runtime/engine/stored_weights.h"
 #include "runtime/formats/onnx/function_writer.h"
 #include "runtime/formats/preprocessing_json.h"
@@ -18,6 +20,19 @@ namespace {
 
 constexpr int kOnnxIrVersion = 8, kOnnxOperatorSet = 17;
 
+// Declares each input, and joins them.
+std::string SamplesOf(const std::vector<NamedInput>& inputs, const ir::Type& samples, GraphWriter& out) {
+  std::vector<std::string> parts;
+  parts.reserve(inputs.size());
+  for (const auto& [name, dims, is_integer] : inputs)
+    parts.push_back(out.Input(name, {is_integer ? ir::DType::kI64 : samples.dtype,
+                                     ir::Joined({ir::kBatch}, ir::Dims(dims.begin(), dims.end()))}));
+  out.SetBatchFrom(parts[0]);
+  for (size_t i = 0; i < parts.size(); ++i)
+    parts[i] = out.Reshape(out.Cast(parts[i], samples.dtype), {ir::kBatch, EntryCount(inputs[i].dims)});
+  return out.Reshape(out.Op("Concat", parts, {{"axis", int64_t{1}}}), samples.dims);
+}
+
 void WriteGraph(const TrainedModel& model, const WeightsSet& weights, onnx::GraphProto& graph) {
   namespace variable = compiler::variable;
   compiler::Program program = model.inference().program;
@@ -27,13 +42,15 @@ void WriteGraph(const TrainedModel& model, const WeightsSet& weights, onnx::Grap
   GraphWriter out(graph, /*keeps_doubles=*/program.reads[0].type.dtype == ir::DType::kF64);
   // The inputs and then the outputs get their names first.
   std::vector<std::string> arguments(program.reads.size()), outputs;
-  for (size_t i = 0; i < arguments.size(); ++i) {
+  const std::vector<NamedInput> inputs = proto::NamedInputsOf(DocumentOf(model.experiment()));
+  if (!inputs.empty()) arguments[0] = SamplesOf(inputs, program.reads[0].type, out);
+  for (size_t i = inputs.empty() ? 0 : 1; i < arguments.size(); ++i) {
     const std::string& name = program.reads[i].name;
     const ir::Type& type = program.reads[i].type;
     if (name.starts_with(variable::Input(""))) arguments[i] = out.Input(name.substr(variable::Input("").size()), type);
   }
   for (const compiler::InferenceOutput& output : model.inference().outputs) outputs.push_back(out.Claim(output.layer));
-  out.SetBatchFrom(arguments[0]);
+  if (inputs.empty()) out.SetBatchFrom(arguments[0]);
   for (size_t i = 0; i < arguments.size(); ++i) {
     const std::string& name = program.reads[i].name;
     const ir::Type& type = program.reads[i].type;

@@ -8,7 +8,9 @@
 #include "compiler/model/compile.h"
 #include "compiler/model/fit_memory.h"
 #include "compiler/model/inference/sensitivities.h"
+#include "proto/named_inputs.h"
 #include "runtime/engine/engine.h"
+#include "runtime/engine/joined_inputs.h"
 #include "runtime/engine/memory_check.h"
 #include "runtime/engine/shards.h"
 #include "runtime/engine/trained_model.h"
@@ -41,6 +43,7 @@ class Predictor::State {
 
   const Block& input_block() const { return input_block_; }
   const DataDims& data() const { return model_.preprocessing().dims; }
+  const std::vector<NamedInput>& inputs() const { return inputs_; }
   const std::vector<Output>& outputs() const { return outputs_; }
   const std::vector<compiler::TableColumn>& columns() const { return model_.preprocessing().columns; }
 
@@ -115,6 +118,7 @@ class Predictor::State {
       return runtime::BlockOfSample(mesh(), dims, layout, ranks_.rank())
           .value_or(WholeBlock({dims.begin(), dims.end()}));
     };
+    inputs_ = proto::NamedInputsOf(DocumentOf(model_.experiment()));
     input_block_ = block_of(compiler::variable::Input("samples"), {data().samples->begin(), data().samples->end()});
     for (const auto& [layer, dims, names, is_class_scores] : inference.outputs)
       outputs_.push_back({layer,
@@ -145,13 +149,16 @@ class Predictor::State {
 
   // False for an empty batch.
   bool Run(const LoadedPlan& plan, const auto& input) {
+    if (!input.named.empty() && (!input.samples.empty() || input_block_.size != input_block_.whole))
+      throw Error({}, "named inputs take the place of the samples, and only of whole ones");
+    const auto joined = runtime::JoinedInputs(inputs_, input.named, input.batch_size);
     for (const runtime::Variable& variable : plan.inputs) {
       const auto feed = [&](const std::string& field, const auto& values) {
         if (variable.name != compiler::variable::Input(field)) return;
         CheckSize(variable, input.batch_size, values.size(), "its " + field);
         Put(variable, values);
       };
-      feed("samples", input.samples);
+      feed("samples", input.named.empty() ? input.samples : std::span(joined));
       feed("lengths", input.lengths);
     }
     if (input.batch_size > 0) plan.executable->Run();
@@ -209,6 +216,7 @@ class Predictor::State {
   PredictorOptions options_;
   std::unique_ptr<runtime::Backend> backend_;
   Block input_block_;
+  std::vector<NamedInput> inputs_;
   std::vector<Output> outputs_;
   PlansBySize plans_, product_plans_;
 };
@@ -220,6 +228,7 @@ Predictor& Predictor::operator=(Predictor&&) noexcept = default;
 Predictor::~Predictor() = default;
 
 const DataDims& Predictor::data() const { return state_->data(); }
+const std::vector<NamedInput>& Predictor::inputs() const { return state_->inputs(); }
 const std::vector<Predictor::Output>& Predictor::outputs() const { return state_->outputs(); }
 const Block& Predictor::input_block() const { return state_->input_block(); }
 

@@ -6,6 +6,7 @@
 #include "base/spelling.h"
 #include "compiler/model/inference/sensitivities.h"
 #include "proto/document.h"
+#include "proto/named_inputs.h"
 #include "runtime/engine/engine.h"
 #include "runtime/engine/initializers.h"
 #include "runtime/engine/stored_weights.h"
@@ -18,11 +19,13 @@ namespace {
 compiler::Preprocessing PreprocessingFor(const Experiment& experiment, const WeightsSet& weights,
                                          const Prediction& prediction) {
   std::optional<compiler::Preprocessing> stored = ParsePreprocessing(weights.preprocessing);
-  if (!stored) RefuseLostStatistics(experiment);
-  if (!stored && !(prediction.data && prediction.data->samples))
+  if (stored) return std::move(*stored);
+  RefuseLostStatistics(experiment);
+  if (prediction.data && prediction.data->samples) return {.dims = *prediction.data};
+  const std::vector<NamedInput> inputs = proto::NamedInputsOf(DocumentOf(experiment));
+  if (inputs.empty())
     throw Error({}, "the weights do not say what dims the samples have").Hint("give them in Prediction::data");
-  if (!stored) return {.dims = *prediction.data};
-  return std::move(*stored);
+  return {.dims = {.samples = proto::SampleDimsOf(inputs)}};
 }
 
 compiler::Resized SizedFor(const Experiment& experiment, const compiler::Preprocessing& trained,

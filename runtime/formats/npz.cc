@@ -84,6 +84,10 @@ void CheckZip(bool succeeded) {
 
 }  // namespace
 
+bool HasNpzMember(const DataFile& file, const std::string& key) {
+  return zip_name_locate(OpenArchive(file).get(), (key + ".npy").c_str(), 0) >= 0;
+}
+
 std::shared_ptr<const Array> OpenNpzMember(const DataFile& file, const std::string& key, const SourcePosition& at,
                                            int64_t most_held, const std::string& hint) {
   ZipArchive archive = OpenArchive(file);

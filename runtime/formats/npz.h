@@ -6,6 +6,8 @@
 // NumPy's .npz format: a zip archive of .npy files.
 namespace weft::runtime {
 
+bool HasNpzMember(const DataFile& file, const std::string& key);
+
 // The array `key` of an archive. An uncompressed one of more than `most_held` bytes stays in the file. Throws
 // `Error` at `at`, with the `hint` if there is no such array.
 std::shared_ptr<const Array> OpenNpzMember(const DataFile& file, const std::string& key, const SourcePosition& at,

@@ -70,6 +70,11 @@ void Job::ReplaceEngine(const Experiment& experiment) {
   const BatchShare before = engine_ ? engine_->share() : BatchShare();
   engine_.emplace(experiment, workload_->dims(), options_, communicator_, /*follows_callbacks=*/true, trainer(),
                   streams_.warnings);
+  if (const compiler::Preprocessing& steps = workload_->data().preprocessing; steps.of_responses) {
+    const ir::Dims dims(steps.dims.responses->begin(), steps.dims.responses->end());
+    engine_->backend().Write(compiler::variable::ResponseScales(dims, engine_->summary().dtype),
+                             steps.ResponseScales());
+  }
   if (queues_.empty() || engine_->share().IsLike(before)) return;
   const auto old = std::exchange(queues_, {});
   communicator_->Agree([&] { OpenQueues(); });

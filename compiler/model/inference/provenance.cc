@@ -71,7 +71,9 @@ std::vector<std::string> Provenance::DefaultOutputs() const {
   std::vector<std::string> compared, differentiated, last;
   for (int layer = 0; layer < std::ssize(of_layer_); ++layer) {
     if (SiblingOf(layer).field != Counterpart::Field::kNone) compared.push_back(summary_.layers[layer].name);
-    if (IsPrediction(layer) && summary_.layers[layer].children.empty()) last.push_back(summary_.layers[layer].name);
+    if (const LayerInfo& info = summary_.layers[layer];
+        IsPrediction(layer) && info.children.empty() && !info.message->has_dummy())
+      last.push_back(info.name);
     if (summary_.labels_are_factors && IsSolution(layer)) differentiated.push_back(summary_.layers[layer].name);
   }
   return !compared.empty() ? compared : !differentiated.empty() ? differentiated : last;

@@ -2,6 +2,7 @@
 
 #include <ranges>
 
+#include "base/dims.h"
 #include "base/spelling.h"
 #include "compiler/autodiff/excerpt.h"
 #include "compiler/model/layers/check_model.h"
@@ -9,6 +10,7 @@
 #include "compiler/model/layers/idle_hints.h"
 #include "compiler/model/layers/layer_cuts.h"
 #include "compiler/model/layers/marks.h"
+#include "compiler/model/layers/own_units.h"
 #include "compiler/model/layers/settle_rows.h"
 #include "compiler/model/layers/weights_settings.h"
 #include "compiler/model/structure/averaging.h"
@@ -18,6 +20,7 @@
 #include "compiler/model/structure/slice_points.h"
 #include "proto/document.h"
 #include "proto/float64.h"
+#include "proto/named_inputs.h"
 #include "proto/reflection.h"
 
 namespace weft::compiler {
@@ -41,9 +44,22 @@ std::optional<ir::Layout> LayoutUnderAveraging(const proto::Document& document, 
              : ir::Layout{};
 }
 
+void CheckNamedInputs(const proto::Document& document, const DataDims& data) {
+  const std::vector<NamedInput> inputs = proto::NamedInputsOf(document);
+  if (inputs.empty() || !data.samples || proto::FitsDims(*data.samples, proto::SampleDimsOf(inputs))) return;
+  const auto has_parts = [](const pb::Layer& layer) { return !layer.input().part().empty(); };
+  throw Error(document.sources.Of(*std::ranges::find_if(document.root.model().layer(), has_parts)),
+              absl::StrCat("the model takes ", proto::DescribeInputs(inputs),
+                           ", but each sample of the data has the dims ", DescribeDims(*data.samples)))
+      .Hint(inputs.size() > 1
+                ? "give a .npz archive with an array for each name, or rows with one input after the other"
+                : "the first axis of an array counts its samples");
+}
+
 // What is known before any layer is lowered.
 ModelSummary StartOfSummary(const proto::Document& document, const DataDims& data) {
   proto::CheckFloat64(document);
+  CheckNamedInputs(document, data);
   ModelSummary summary;
   summary.warnings = proto::WarningsOfRoundedFields(document);
   summary.dtype = proto::IsFloat64(document) ? ir::DType::kF64 : ir::DType::kF32;
@@ -131,6 +147,11 @@ class ModelLowering {
       program_.Write(Total(total), totals[total]);
       if (request_.keeps_terms && total == 0) program_.Write(variable::Term(summary_.evaluated.size()), sum);
       summary_.evaluated.push_back(layer);
+    }
+    for (const auto& [path, total] : in_own_units_) {
+      program_.builder().set_origin(path.back());
+      const Value errors = ErrorInOwnUnits(path, context_, [&](int layer) { return SiteOf(layer); });
+      program_.Write(Total(total), ir::SumAll(ir::Cast(errors, ir::DType::kF64)));
     }
     for (const std::string& name : request_.kept_layers) Keep(graph_.Find(name, {}, "a layer to keep"));
     if (request_.checks_finite) {
@@ -281,6 +302,19 @@ class ModelLowering {
       summary_.metrics.push_back({of_layer.name().empty() ? of_layer.layer() : of_layer.name(), of_layer.unit()});
       add(of_layer, "the metric " + Quoted(summary_.metrics.back().name), summary_.metrics.size(), 1);
     }
+    if (request_.follows_callbacks && request_.purpose != Purpose::kPredict && StandardizesResponses(document_))
+      FindMetricsInOwnUnits();
+  }
+
+  // They come last, so that the declared metrics keep their places in a checkpoint.
+  void FindMetricsInOwnUnits() {
+    for (const Evaluation& evaluation : evaluations_) {
+      std::vector<int> path = evaluation.total > 0 ? PathFromResponses(graph_, evaluation.layer) : std::vector<int>();
+      if (path.empty()) continue;
+      const auto [name, unit] = summary_.metrics[evaluation.total - 1];
+      summary_.metrics.push_back({name + " in own units", unit});
+      in_own_units_.emplace_back(std::move(path), summary_.metrics.size());
+    }
   }
 
   LayerSite SiteOf(int layer) const {
@@ -320,6 +354,7 @@ class ModelLowering {
   Probes probes_;
   std::vector<int> child_counts_;
   std::vector<Evaluation> evaluations_;
+  std::vector<std::pair<std::vector<int> /*path*/, size_t /*total*/>> in_own_units_;
   std::vector<Outputs> outputs_;
 };
 

@@ -160,7 +160,7 @@ WeightsInfo WeightsTable::Declare(const DeclaredWeights& declared, const Weights
                          .optimizer = Active(has_optimizer ? &message.optimizer() : default_optimizer_),
                          .position = sources_.Of(message),
                          .layer_fan_in = user.fan_in,
-                         .has_stored_layout_in_torch = request.has_stored_layout_in_torch};
+                         .has_stored_layout_in_torch = request.has_stored_layout_in_torch || message.inputs_first()};
   CheckInitializer(weights, user, sources_);
   return weights;
 }

@@ -19,6 +19,10 @@ inline Variable EvaluationSteps(Mode mode) {
 inline Variable LearningRates(size_t count, ir::DType dtype) {
   return Uncarried({"learning_rates", {dtype, {static_cast<int64_t>(count)}}});
 }
+// For each entry of the responses, what one standardized unit is in their own.
+inline Variable ResponseScales(const ir::Dims& dims, ir::DType dtype) {
+  return Uncarried({"response_scales", {dtype, dims}});
+}
 // The rate with which the step updated the first trained weights, if it keeps its terms.
 inline constexpr const char* kUsedRate = "used_rate";
 // Tells the guarded steps of all modes apart: it starts at the mode's number, and each step adds `kMarkStride`.

@@ -33,15 +33,17 @@ class Weights(Part):
         datatype: int | None = None,
         sharded: bool | None = None,
         sharding_strategy: ShardingStrategy | None = None,
+        inputs_first: bool | None = None,
     ) -> None:
         Weights.global_count += 1
         self._serial = next(Weights._serials)
         self.name = name or f"weights{Weights.global_count}"
         self.initializer, self.optimizer, self.datatype = initializer, optimizer, datatype
         self.sharded, self.sharding_strategy = sharded, sharding_strategy
+        self.inputs_first = inputs_first
 
     def export_proto(self) -> Any:
-        names = ("name", "initializer", "optimizer", "datatype", "sharded", "sharding_strategy")
+        names = ("name", "initializer", "optimizer", "datatype", "sharded", "sharding_strategy", "inputs_first")
         return self._write(weights_pb2.Weights(), {name: getattr(self, name) for name in names})
 
 

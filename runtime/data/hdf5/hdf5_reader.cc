@@ -5,9 +5,10 @@
 #include <algorithm>
 
 #include "base/dims.h"
-#include "runtime/data/array_dataset.h"
+#include "proto/named_inputs.h"
 #include "runtime/data/file_pattern.h"
 #include "runtime/data/hdf5/unpacked_rows.h"
+#include "runtime/data/named_arrays.h"
 #include "runtime/data/store.h"
 
 namespace weft::runtime {
@@ -142,7 +143,8 @@ std::unique_ptr<Dataset> OpenHdf5(const ReaderSpec& spec) {
   const lbann_data::Reader& params = spec.params;
   const bool has_pattern = !params.data_file_pattern().empty();
   if (has_pattern == !params.data_filename().empty()) throw spec.Needs("either data_filename or data_file_pattern");
-  if (params.hdf5_key_data().empty()) throw spec.Needs("hdf5_key_data");
+  const std::vector<NamedInput> inputs = proto::NamedInputsOf(spec.context.document);
+  if (params.hdf5_key_data().empty() && inputs.empty()) throw spec.Needs("hdf5_key_data");
   const std::vector<std::string> paths = has_pattern ? FilesMatching(spec) : std::vector{spec.DataPath().string()};
   const Hdf5Turn turn;
   const auto open = [&](const char* field, const std::string& key) {
@@ -150,7 +152,9 @@ std::unique_ptr<Dataset> OpenHdf5(const ReaderSpec& spec) {
     if (has_pattern) return Columns::All(std::make_shared<FileForEachRow>(paths, key, spec.At(field), is_kept));
     return Columns::All(std::make_shared<RowsOfOneFile>(paths[0], key, spec.At(field), is_kept));
   };
-  const Columns samples = open("hdf5_key_data", params.hdf5_key_data());
+  const auto of_samples = [&](const std::string& key) { return open("hdf5_key_data", key); };
+  const Columns samples =
+      params.hdf5_key_data().empty() ? JoinNamedArrays(inputs, of_samples) : of_samples(params.hdf5_key_data());
   Columns labels, responses;
   if (spec.context.wants_targets && !params.disable_labels() && !params.hdf5_key_labels().empty())
     labels = open("hdf5_key_labels", params.hdf5_key_labels());

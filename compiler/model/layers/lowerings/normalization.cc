@@ -45,8 +45,8 @@ int GroupWithSpread(int rank_group, int64_t positions, const ModelContext& model
 }
 
 // Normalizes each channel by its statistics over the mini-batch, or by their running averages outside training and in a
-// frozen layer.
-Value NormalizeOverBatch(Value x, double decay, NormalizeAttr attr, LayerScope& scope) {
+// frozen layer. `corrects_running` applies Bessel's correction to the running variance alone.
+Value NormalizeOverBatch(Value x, double decay, NormalizeAttr attr, LayerScope& scope, bool corrects_running = false) {
   const Dims channels = {x.dims()[1]};
   const Variable mean = scope.NextWeights({.suffix = "running_mean", .dims = channels, .has_optimizer = false});
   const Variable variance = scope.NextWeights({.suffix = "running_variance", .dims = channels, .has_optimizer = false});
@@ -60,7 +60,8 @@ Value NormalizeOverBatch(Value x, double decay, NormalizeAttr attr, LayerScope& 
   const int64_t positions = ElementCount(Pick(x.dims(), AxisRange(2, x.rank())));
   attr.rank_group = GroupWithSpread(GroupOfWholeSamples(attr.rank_group, scope.model()), positions, scope.model());
   const Values statistics = scope.builder().Emit(Opcode::kBatchNormalize, {x}, attr);
-  const Value has_spread = BatchSize(scope.builder(), x.dtype(), attr.rank_group) * static_cast<double>(positions) > 1;
+  const Value count = BatchSize(scope.builder(), x.dtype(), attr.rank_group) * static_cast<double>(positions);
+  const Value has_spread = count > 1;
   const auto track = [&](const Variable& weights, Value statistic) {
     scope.Update(weights, [&](Value running) {
       Value change = Where(has_spread, (1 - decay) * (statistic - Reshape(running, channels)));
@@ -72,7 +73,7 @@ Value NormalizeOverBatch(Value x, double decay, NormalizeAttr attr, LayerScope& 
     });
   };
   track(mean, statistics[1]);
-  track(variance, statistics[2]);
+  track(variance, corrects_running ? statistics[2] * (count / Max(count - 1, 1)) : statistics[2]);
   return statistics[0];
 }
 
@@ -82,8 +83,9 @@ WEFT_LAYER(BatchNormalization)(const auto& params, LayerScope& scope) {
   const Value bias = scope.Weights({"bias", {x.dims()[1]}});
   const double decay = params.decay() == 0 ? 0.9 : scope.InRange("decay", proto::kFraction);
   const NormalizeAttr attr = {params.epsilon() == 0 ? 1e-5 : scope.InRange("epsilon", proto::kNotNegative),
-                              !params.no_bessel_correction(), RankGroup(params, scope)};
-  const Value normalized = NormalizeOverBatch(x, decay, attr, scope);
+                              !params.no_bessel_correction() && !params.as_in_pytorch(), RankGroup(params, scope),
+                              !params.as_in_pytorch()};
+  const Value normalized = NormalizeOverBatch(x, decay, attr, scope, params.as_in_pytorch());
   const Value y = normalized * Broadcast(scale, x.dims(), {1}) + Broadcast(bias, x.dims(), {1});
   return Probed(scope, {.kind = LinearUse::Kind::kScaleAndShift, .has_bias = true}, normalized, y);
 }
