@@ -104,6 +104,10 @@ weft_folder(runtime/training/checkpoints USES runtime/training/tournaments)
 weft_folder(runtime/training/callbacks USES runtime/training/checkpoints runtime/data/python
   LINKS nlohmann_json::nlohmann_json)
 weft_folder(runtime/training/loop USES runtime/training/callbacks)
+# The importer spends its time on reading, and its many small templates are slow to optimize.
+weft_folder(runtime/importer USES compiler/model runtime/backends/reference runtime/formats LINKS onnx OPTIONS -O1 NO_PCH)
+weft_folder(runtime/importer/operators USES runtime/importer LINKS onnx OPTIONS -O1 NO_PCH)
+weft_folder(runtime/importer/model USES runtime/importer/operators proto/io LINKS onnx OPTIONS -O1 NO_PCH)
 weft_library(runtime weft_core)
 # Callbacks register themselves too.
 target_link_libraries(weft_runtime INTERFACE $<TARGET_OBJECTS:weft_folder_runtime_training_callbacks>)

@@ -1,41 +1,17 @@
 #include "graph/build_layer.h"
 
-#include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
-#include <absl/strings/strip.h>
 
 #include <algorithm>
 
 #include "base/spelling.h"
 #include "compiler/model/layers/infer_dims.h"
 #include "graph/graph_state.h"
-#include "proto/reflection.h"
+#include "proto/layer_type.h"
 #include "weft/generated/layers.h"
 
 namespace weft::internal {
 namespace {
-
-// "AddConstantOperator" gives "add_constant".
-std::string OperatorStem(const std::string& type) {
-  std::string stem;
-  for (const char c : absl::StripSuffix(type, "Operator")) {
-    if (absl::ascii_isupper(c) && !stem.empty()) stem += '_';
-    stem += absl::ascii_tolower(c);
-  }
-  return stem;
-}
-
-// Makes `parameters` the type of `layer`, and returns the stem of its automatic name.
-std::string SetType(const Message& parameters, lbann_data::Layer& layer) {
-  const auto& types = *lbann_data::Layer::descriptor()->oneof_decl(0);
-  for (int i = 0; i < types.field_count(); ++i) {
-    if (types.field(i)->message_type() != parameters.GetDescriptor()) continue;
-    lbann_data::Layer::GetReflection()->MutableMessage(&layer, types.field(i))->CopyFrom(parameters);
-    return std::string(types.field(i)->name());
-  }
-  *layer.mutable_operator_layer()->add_ops()->mutable_parameters() = proto::AsAny(parameters);
-  return OperatorStem(std::string(parameters.GetDescriptor()->name()));
-}
 
 template <typename Convolution>
 void InferNumDims(Convolution& convolution, Layer x) {
@@ -120,7 +96,7 @@ Layer BuildLayer(const Graph& graph, const Draft& parameters, const std::vector<
   node.at = at;
   node.attributes = state.current_module ? state.current_module->attributes : options.attributes;
   if (state.current_module) node.origin = state.current_module->origin;
-  const Name name = state.ChooseName(options.name, SetType(parameters.message(), node.message));
+  const Name name = state.ChooseName(options.name, proto::SetLayerType(parameters.message(), node.message));
   state.layer_names.CheckAvailable(name, at);
   node.message.set_name(name.text);
   CompleteFields(node.message, parents, options.hint_layer);

@@ -9,6 +9,7 @@
 #include "weft/experiment.h"
 #include "weft/external.h"
 #include "weft/graph.h"
+#include "weft/import.h"
 #include "weft/kfac.h"
 #include "weft/launch.h"
 #include "weft/layer.h"

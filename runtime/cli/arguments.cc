@@ -1,6 +1,7 @@
 #include "runtime/cli/arguments.h"
 
 #include <CLI/CLI.hpp>
+#include <absl/strings/numbers.h>
 
 #include "base/spelling.h"
 #include "frontend/launcher/site.h"
@@ -55,6 +56,7 @@ class CommandLine {
     bench.add_flag("--profile", arguments_.profiles, "Also time each kernel, and name the layers that it came from");
 
     AddModelCommands();
+    AddImport();
     AddUpgrade();
     AddSelftest();
     AddLaunchFlags(Add(Command::kLaunch, "launch", "Train as a job of Slurm, LSF, Flux or mpiexec",
@@ -73,7 +75,8 @@ class CommandLine {
       throw CLI::ValidationError("there is no command " + Quoted(words[0]) + "; " + SuggestName(words[0], names_));
     }
     if (!words.empty() && words[0] == "launch") arguments_.launch.options.arguments = TakeExecutableArguments(words);
-    if (!words.empty() && words[0] != "upgrade" && words[0] != "selftest" && words[0][0] != '-') TakeLbannFlags(words);
+    if (!words.empty() && std::ranges::count(kWithoutLbannFlags, words[0]) == 0 && words[0][0] != '-')
+      TakeLbannFlags(words);
     std::ranges::reverse(words);  // CLI11 expects them in reverse order.
     app_.parse(words);
     arguments_.run.device = kDevices.at(device_);
@@ -116,6 +119,8 @@ class CommandLine {
   static inline const std::map<std::string, double> kUnitsOfSize = {
       {"b", 1},      {"k", 0x1p10},   {"kib", 0x1p10}, {"kb", 1e3},   {"m", 0x1p20},   {"mib", 0x1p20}, {"mb", 1e6},
       {"g", 0x1p30}, {"gib", 0x1p30}, {"gb", 1e9},     {"t", 0x1p40}, {"tib", 0x1p40}, {"tb", 1e12}};
+
+  static constexpr std::array<std::string_view, 3> kWithoutLbannFlags = {"import", "upgrade", "selftest"};
 
   // In the order of merging, which is LBANN's.
   static constexpr std::array kFileFlags = {std::pair{"file,--prototext", "The experiment"},
@@ -227,6 +232,25 @@ class CommandLine {
       arguments_.model.rules.push_back({.from = text, .skip = true});
     };
     AddRepeated(sub, "--skip", skip, "Leave out the stored tensors with this text in their names");
+  }
+
+  void AddImport() {
+    CLI::App& sub = AddCommand(Command::kImport, "import", "Turn an ONNX model into an experiment and its weights",
+                               "Example: weft import bert.onnx -o bert --dim sequence=128");
+    sub.add_option("file", files_[0], "The ONNX model")->required();
+    sub.add_option("-o,--output", arguments_.model.output,
+                   "The directory for experiment.prototext and weights.safetensors")
+        ->required();
+    const auto fix = [this](const std::string& rule) {
+      const size_t equals = rule.rfind('=');
+      if (equals == std::string::npos ||
+          !absl::SimpleAtoi(rule.substr(equals + 1), &arguments_.import.dims[rule.substr(0, equals)]))
+        throw UsageError("expected NAME=SIZE");
+    };
+    AddRepeated(sub, "--dim", fix, "The size of a dim that the model leaves open: NAME=SIZE");
+    sub.add_option("--outputs", arguments_.import.outputs, "Any values of the graph; by default its outputs")
+        ->delimiter(',')
+        ->allow_extra_args(false);
   }
 
   void AddUpgrade() {

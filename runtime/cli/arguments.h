@@ -9,7 +9,7 @@
 namespace weft::runtime {
 
 struct Arguments {
-  enum class Command { kTrain, kCheck, kPlan, kBench, kUpgrade, kLaunch, kPredict, kExport, kDraw, kSelftest };
+  enum class Command { kTrain, kCheck, kPlan, kBench, kUpgrade, kLaunch, kPredict, kExport, kDraw, kSelftest, kImport };
 
   Command command = Command::kTrain;
   std::vector<std::filesystem::path> files;  // In the order of merging.
@@ -26,6 +26,7 @@ struct Arguments {
   bool profiles = false;
   std::string only;  // For `selftest`.
   UpgradeOptions upgrade;
+  ImportOptions import;
   LaunchArguments launch;
 };
 

@@ -6,6 +6,7 @@
 #include "compiler/ir/target.h"
 #include "runtime/training/job.h"
 #include "weft/derivative_kind.h"
+#include "weft/import.h"
 
 namespace weft::runtime {
 
@@ -58,6 +59,8 @@ void ExportCommand(const Experiment& experiment, const ModelOptions& options, co
 void DrawCommand(const Experiment& experiment, const ModelOptions& options);
 // Collective. Runs the checks that have `only` in their group, name or precision, and throws if one fails.
 void SelftestCommand(const RunOptions& options, const std::string& only, bool as_json);
+void ImportCommand(const std::filesystem::path& model, const ImportOptions& options,
+                   const std::filesystem::path& directory);
 // Several files are allowed only with `in_place`.
 void UpgradeCommand(const std::vector<std::filesystem::path>& files, const UpgradeOptions& options);
 

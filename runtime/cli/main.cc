@@ -131,6 +131,8 @@ int Run(Arguments arguments, const Process& process, std::optional<Job>& job) {
   ranks.Agree([&] {
     if (!runs_steps && !process.IsFirstRank()) return;
     if (arguments.command == Command::kUpgrade) return UpgradeCommand(arguments.files, arguments.upgrade);
+    if (arguments.command == Command::kImport)
+      return ImportCommand(arguments.files[0], arguments.import, arguments.model.output);
     experiment = Load(arguments, process.rank());
     if (runs_steps) return;
     for (const std::string& notice : DocumentOf(*experiment).notices) std::cerr << notice << "\n";

@@ -101,6 +101,8 @@ WEFT_OPERATOR(Sigmoid)(const auto&, LayerScope& scope) {
   return Apply(ScalarOp::kSigmoid, {scope.Input(), epsilon});
 }
 
+WEFT_OPERATOR(Logistic)(const auto&, LayerScope& scope) { return Apply(ScalarOp::kSigmoid, {scope.Input(), 0}); }
+
 WEFT_OPERATOR(Silu)(const auto&, LayerScope& scope) {
   return scope.Input() * Apply(ScalarOp::kSigmoid, {scope.Input(), 0});
 }

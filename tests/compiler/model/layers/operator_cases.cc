@@ -89,6 +89,7 @@ std::vector<Case> OperatorCases() {
 
       Row("Sigmoid", {logs}, {.5, .75}),
       Named("SigmoidWhereClamped", Row("Sigmoid", {Vec({-100, 100})}, {0, 1}, kFlat)),
+      Row("Logistic", {logs}, {.5, .75}),
       Row("LogSigmoid", {logs}, {-kLn2, kLn3 - 2 * kLn2}),
       Named("LogSigmoidFarOut", Row("LogSigmoid", {Vec({-200, 200})}, {-200, 0})),
       Row("Softplus", {logs}, {kLn2, 2 * kLn2}),

@@ -1,0 +1,219 @@
+#include "runtime/importer/model/import.h"
+
+#include <absl/strings/str_join.h>
+
+#include <algorithm>
+
+#include "base/dims.h"
+#include "base/files.h"
+#include "base/spelling.h"
+#include "compiler/model/layers/check_model.h"
+#include "proto/document.h"
+#include "proto/named_inputs.h"
+#include "runtime/importer/model/signature.h"
+#include "runtime/importer/model/writer.h"
+#include "runtime/importer/parameters.h"
+
+namespace weft::importer {
+namespace {
+
+constexpr size_t kLargestFile = (size_t{1} << 31) - 1;  // Protobuf's limit. Larger models have external data.
+constexpr int64_t kUsualBatchSize = 32;
+
+// The model for one size of the batch.
+struct Attempt {
+  std::unique_ptr<Network> network;
+  WrittenModel model;
+  std::vector<NamedInput> inputs;
+
+  bool IsSameAs(const Attempt& other) const {
+    const auto are_same = [](const NamedNode& a, const NamedNode& b) {
+      return a.node->numbers == b.node->numbers || *a.node->numbers == *b.node->numbers;
+    };
+    return model.message.SerializeAsString() == other.model.message.SerializeAsString() &&
+           std::ranges::equal(model.tensors, other.model.tensors, are_same);
+  }
+};
+
+class Importer {
+ public:
+  Importer(OnnxFile file, const ImportOptions& options)
+      : file_(std::move(file)),
+        parameters_(RestoreParameters(file_)),
+        signature_(ReadSignature(file_, parameters_.tensors, options.dims)),
+        outputs_(options.outputs) {
+    for (const auto& [name, tensor] : parameters_.tensors) stored_entries_ += std::ssize(*tensor.numbers);
+    CheckOutputs();
+    if (!outputs_.empty()) return;
+    for (const onnx::ValueInfoProto& output : file_.model().graph().output()) outputs_.push_back(output.name());
+    if (outputs_.empty()) throw Error({file_.path()}, "the model has no outputs");
+  }
+
+  ImportedModel Run() const {
+    const Attempt attempt = signature_.batch_size ? ForFixedBatch(*signature_.batch_size) : ForAnyBatch();
+    ImportedModel imported = {
+        Experiment::FromText(ExperimentText(attempt.model.message, kUsualBatchSize), file_.path()),
+        {},
+        attempt.inputs,
+        attempt.model.outputs,
+        parameters_.notices};
+    compiler::CheckModel(imported.experiment, {.samples = proto::SampleDimsOf(attempt.inputs)});
+    const bool is_float64 = attempt.model.message.datatype() == lbann_data::DOUBLE;
+    for (const auto& [name, node] : attempt.model.tensors) {
+      Tensor& tensor = imported.weights.tensors[name] = {node->dims, *node->numbers};
+      for (double& value : tensor.values) value = is_float64 ? value : static_cast<float>(value);
+    }
+    std::ranges::copy(attempt.network->notices(), std::back_inserter(imported.notices));
+    NoticeLostParameters(imported);
+    return imported;
+  }
+
+ private:
+  void CheckOutputs() const {
+    std::vector<std::string> values;
+    for (const onnx::NodeProto& node : file_.model().graph().node())
+      values.insert(values.end(), node.output().begin(), node.output().end());
+    for (const std::string& name : outputs_) {
+      if (std::ranges::count(values, name) == 0)
+        throw Error({file_.path()}, "no node gives the value " + Quoted(name)).Hint(SuggestName(name, values));
+    }
+  }
+
+  const Node* OutputNode(const std::string& name, const Value& output, bool has_batch_axis) const {
+    if (output.items) throw Refusal("gives ", Quoted(name), ", which is no tensor");
+    if (output.size() == 0) throw Refusal("gives ", Quoted(name), ", which has no entries");
+    const Value each = has_batch_axis ? GuessBatch(output) : output;
+    Dims dims = each.SampleDims();
+    const int axis = each.batch ? each.batch->axis : 0;
+    const bool drops_axis = each.batch || (has_batch_axis && each.network().batch_size() == 1);
+    if (drops_axis && !dims.empty() && dims[axis] == 1) dims.erase(dims.begin() + axis);
+    return NodeAs(each, dims.empty() ? Dims{1} : dims);
+  }
+
+  Attempt Try(const Signature& signature, int64_t batch_size) const {
+    auto network = std::make_unique<Network>(batch_size, stored_entries_);
+    try {
+      const NamedValues inputs = signature.MakeInputs(*network);
+      const Values values = Translate(file_, parameters_.tensors, inputs, outputs_, *network);
+      std::vector<NamedNode> outputs;
+      for (size_t i = 0; i < values.size(); ++i) {
+        network->set_origin(outputs_[i] + "/reshape");
+        outputs.push_back({outputs_[i], OutputNode(outputs_[i], values[i], signature.HasBatchAxis())});
+      }
+      const auto is_double = [](Type type) { return type == Type::kDouble; };
+      const bool is_float64 = std::ranges::any_of(signature.inputs, is_double, &DeclaredInput::type) ||
+                              std::ranges::any_of(values, is_double, &Value::type);
+      WrittenModel model = WriteModel(*network, signature.Parts(), outputs, is_float64);
+      return {std::move(network), std::move(model), signature.Parts()};
+    } catch (const std::runtime_error& refusal) {
+      throw Error({file_.path()}, absl::StrCat("the model ", refusal.what()));
+    }
+  }
+
+  Attempt ForFixedBatch(int64_t size) const {
+    if (size > 1) {
+      try {
+        return Try(signature_, size);
+      } catch (const Error&) {
+        Attempt whole = Try(signature_.AsOneSample(), 1);
+        whole.network->Notice(
+            absl::StrCat("the model does not treat the ", size,
+                         " entries along its inputs' first axis alike and apart, so one sample holds them all"));
+        return whole;
+      }
+    }
+    return Try(signature_, 1);
+  }
+
+  // The next prime that is no factor of a dim, so that it shows where the batch goes.
+  int64_t ProbeAfter(int64_t number) const {
+    const auto divides = [&](const Dims& dims) {
+      return std::ranges::any_of(dims, [&](int64_t dim) { return dim > 0 && dim % number == 0; });
+    };
+    const auto is_prime = [&] {
+      for (int64_t factor = 2; factor * factor <= number; ++factor) {
+        if (number % factor == 0) return false;
+      }
+      return true;
+    };
+    do {
+      ++number;
+    } while (!is_prime() || std::ranges::any_of(signature_.inputs, divides, &DeclaredInput::dims) ||
+             std::ranges::any_of(parameters_.tensors, [&](const auto& entry) { return divides(entry.second.dims); }));
+    return number;
+  }
+
+  // Shapes are folded with a number for the batch's size. If another gives the same layers, it has left no trace.
+  Attempt ForAnyBatch() const {
+    const int64_t probe = ProbeAfter(6);
+    const auto attempt = [&](int64_t size) {
+      try {
+        return Try(signature_, size);
+      } catch (Error& error) {
+        if (error.details().empty()) throw;
+        throw std::move(error).Note({}, absl::StrCat("in any dims above, ", size, " stands for the size of the batch"));
+      }
+    };
+    Attempt first = attempt(probe);
+    if (first.IsSameAs(attempt(ProbeAfter(probe)))) return first;
+    throw Error({file_.path()}, "what the model gives for a sample depends on the size of the batch")
+        .Hint("fix that size with --dim");
+  }
+
+  void NoticeLostParameters(ImportedModel& imported) const {
+    constexpr size_t kMostNamed = 4;
+    std::vector<std::string> lost;
+    for (const std::string& name : parameters_.declared) {
+      if (!imported.weights.tensors.contains(name)) lost.push_back(Quoted(name));
+    }
+    if (lost.empty()) return;
+    const std::string count = Counted(lost.size(), "parameter");
+    if (lost.size() > kMostNamed) {
+      lost.resize(kMostNamed);
+      lost.emplace_back("...");
+    }
+    imported.notices.push_back(absl::StrCat(
+        "the weights lack ", count,
+        " of the original, which the outputs do not need or the exporter optimized away: ", absl::StrJoin(lost, ", ")));
+  }
+
+  OnnxFile file_;
+  Parameters parameters_;
+  Signature signature_;
+  std::vector<std::string> outputs_;
+  int64_t stored_entries_ = 0;
+};
+
+}  // namespace
+
+ImportedModel ImportBytes(std::string bytes, const std::filesystem::path& path, const ImportOptions& options) {
+  OnnxFile file(bytes, path);
+  std::string().swap(bytes);
+  return Importer(std::move(file), options).Run();
+}
+
+}  // namespace weft::importer
+
+namespace weft {
+
+ImportedModel ImportOnnx(const std::filesystem::path& path, const ImportOptions& options) {
+  return importer::ImportBytes(ReadFile(path, importer::kLargestFile), path, options);
+}
+
+void ImportedModel::Save(const std::filesystem::path& directory) const {
+  const std::filesystem::path text = directory / "experiment.prototext", tensors = directory / "weights.safetensors";
+  std::error_code error;
+  for (const std::filesystem::path& file : {text, tensors}) {
+    if (std::filesystem::exists(file, error))
+      throw Error({file}, "this file exists, and may have been edited or trained")
+          .Hint("import into another directory");
+  }
+  if (std::filesystem::create_directories(directory, error); error)
+    throw Error({directory}, "cannot create this directory: " + error.message());
+  lbann_data::Model model = DocumentOf(experiment).root.model();
+  model.add_callback()->mutable_load_model()->set_dirs(std::filesystem::absolute(tensors).lexically_normal());
+  weights.Save(tensors);
+  ReplaceFile(text, importer::ExperimentText(model, importer::kUsualBatchSize));
+}
+
+}  // namespace weft

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "proto/schema/model.pb.h"
+#include "runtime/importer/network.h"
+#include "weft/data.h"
+
+namespace weft::importer {
+
+struct NamedNode {
+  std::string name;
+  const Node* node;
+};
+
+struct WrittenModel {
+  lbann_data::Model message;
+  std::vector<NamedNode> tensors;    // What belongs in the file of weights.
+  std::vector<std::string> outputs;  // The names of their layers.
+};
+
+// The layers and weights that the outputs need. `parts` describe the network's inputs.
+WrittenModel WriteModel(const Network& network, const std::vector<NamedInput>& parts,
+                        const std::vector<NamedNode>& outputs, bool is_float64);
+
+// An experiment's text, with a line for each layer.
+std::string ExperimentText(const lbann_data::Model& model, int64_t mini_batch_size);
+
+}  // namespace weft::importer
