@@ -106,6 +106,10 @@ Draft::Draft(const char* type, std::source_location at) : at_(at) {
   message_.reset(google::protobuf::MessageFactory::generated_factory()->GetPrototype(descriptor)->New());
 }
 
+Draft::Draft(const Message& content, std::source_location at) : message_(content.New()), at_(at) {
+  message_->CopyFrom(content);
+}
+
 Draft::~Draft() = default;
 
 void Draft::CopyTo(Message& message) const { message.CopyFrom(*message_); }

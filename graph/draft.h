@@ -67,6 +67,7 @@ class Draft {
  public:
   // `type` is a full name, such as "lbann_data.Layer.Relu".
   Draft(const char* type, std::source_location at);
+  Draft(const Message& content, std::source_location at);
   ~Draft();
 
   FieldWriter writer() { return {*message_, at_}; }

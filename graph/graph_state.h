@@ -4,6 +4,7 @@
 #include <absl/container/flat_hash_set.h>
 
 #include <deque>
+#include <memory>
 #include <optional>
 #include <source_location>
 #include <string>
@@ -54,6 +55,8 @@ class GraphState {
   std::deque<WeightsNode> weights;
   NameTable layer_names{"layer"};
   NameTable weights_names{"weights"};
+  // The weights of each imported network follow each other.
+  absl::flat_hash_map<std::shared_ptr<const void>, int> first_weights_of_imports;
   const ModuleContext* current_module = nullptr;  // Set while a `ModuleScope` lives.
 
  private:

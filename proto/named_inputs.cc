@@ -34,6 +34,13 @@ std::vector<NamedInput> NamedInputsOf(const Document& document) {
   return inputs;
 }
 
+void AddPart(const NamedInput& input, lbann_data::Layer::Input& layer) {
+  lbann_data::InputPart& part = *layer.add_part();
+  part.set_name(input.name);
+  part.mutable_dims()->Assign(input.dims.begin(), input.dims.end());
+  part.set_is_integer(input.is_integer);
+}
+
 std::vector<int64_t> SampleDimsOf(const std::vector<NamedInput>& inputs) {
   if (inputs.size() == 1) return inputs[0].dims;
   int64_t entries = 0;

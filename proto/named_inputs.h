@@ -10,6 +10,8 @@ namespace weft::proto {
 // The parts of the model's input layer; none if it declares none. Throws `Error` if they cannot describe samples.
 std::vector<NamedInput> NamedInputsOf(const Document& document);
 
+void AddPart(const NamedInput& input, lbann_data::Layer::Input& layer);
+
 // Those of a single input, or else one axis with the entries of all.
 std::vector<int64_t> SampleDimsOf(const std::vector<NamedInput>& inputs);
 

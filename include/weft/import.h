@@ -20,13 +20,9 @@ struct ImportOptions {
   std::map<std::string, int64_t> dims{};
   /// Any values of the graph. By default its outputs.
   std::vector<std::string> outputs{};
+  /// Goes before the name of each weights object, so that two networks can be in one model.
+  std::string prefix{};
 };
-
-/// Adds the layers and weights that `outputs` need from an experiment to the graph of `inputs`, and returns those
-/// layers. Each of `inputs` takes the place of the layer of that name. A second call in one graph shares the weights.
-std::vector<Layer> AddLayersOf(const Experiment& experiment, const std::map<std::string, Layer>& inputs,
-                               const std::vector<std::string>& outputs,
-                               std::source_location at = std::source_location::current());
 
 /// The samples, cut into these inputs, by name.
 std::map<std::string, Layer> NamedInputs(const Graph& graph, const std::vector<NamedInput>& inputs,
@@ -39,11 +35,10 @@ struct ImportedModel {
   std::vector<std::string> outputs;  ///< The names of their layers.
   std::vector<std::string> notices;  ///< Where it differs from the original.
 
-  /// Applies the network to layers of a program's own, and returns its outputs. The run must load `weights`.
-  std::vector<Layer> operator()(const std::map<std::string, Layer>& layers,
-                                std::source_location at = std::source_location::current()) const {
-    return AddLayersOf(experiment, layers, outputs, at);
-  }
+  /// Applies the network to a layer for each of `inputs`, and returns its outputs. Calls in one graph share the
+  /// weights, which are NaN until the run loads `weights`.
+  std::vector<Layer> operator()(const std::map<std::string, Layer>& layers, const LayerAttributes& attributes = {},
+                                std::source_location at = std::source_location::current()) const;
 
   /// Writes weights.safetensors, and an experiment.prototext that loads it. Throws `Error` if either is there.
   void Save(const std::filesystem::path& directory) const;

@@ -12,6 +12,8 @@ from lbann._native import Error, Experiment
 
 from weft import _loading  # noqa: F401 (It must be the first to import `_native`.)
 from weft._data import Data, Dims
+from weft._importing import ImportedModel, import_onnx
+from weft._inputs import NamedInput, join_inputs, named_inputs
 from weft._options import DeviceOptions, SessionOptions, TrainOptions
 from weft._predictor import Block, Output, Predictor, export_onnx
 from weft._ranks import rank, size
@@ -29,8 +31,10 @@ __all__ = [
     "Error",
     "ErrorAfterTraining",
     "Experiment",
+    "ImportedModel",
     "LbfgsResult",
     "LoadReport",
+    "NamedInput",
     "Output",
     "PassResult",
     "Predictor",
@@ -40,6 +44,9 @@ __all__ = [
     "TrainingResult",
     "Weights",
     "export_onnx",
+    "import_onnx",
+    "join_inputs",
+    "named_inputs",
     "rank",
     "size",
     "train",

@@ -241,3 +241,21 @@ class Predictor:
     ) -> None: ...
 
 def export_onnx(experiment: Experiment, weights: WeightsSet, path: _Path, prediction: Prediction, /) -> None: ...
+
+@final
+class NamedInput:
+    name: str
+    dims: list[int]
+    is_integer: bool
+
+@final
+class ImportedModel:
+    experiment: Experiment
+    weights: WeightsSet
+    outputs: list[str]
+    notices: list[str]
+    def __init__(self, path: _Path, dims: Mapping[str, int], outputs: Sequence[str], prefix: str, /) -> None: ...
+    def model_bytes(self) -> bytes: ...
+    def save(self, directory: _Path, /) -> None: ...
+
+def named_inputs(experiment: Experiment, /) -> list[NamedInput]: ...

@@ -6,7 +6,7 @@ import dataclasses
 import operator
 import os
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
 
 import numpy as np
@@ -30,6 +30,7 @@ from weft._arrays import (
 from weft._data import Data, Dims, dims_of, to_native_dims
 from weft._default_names import DefaultNames
 from weft._experiments import Model, to_experiment
+from weft._inputs import NamedInput, declared_inputs, join_inputs
 from weft._options import DeviceOptions, to_native_options
 from weft._ranks import Comm, Ranks
 from weft._weights import AnyWeights, to_native_weights
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 Layers: TypeAlias = "lbann.Layer | str | Sequence[lbann.Layer | str]"
+Samples: TypeAlias = ArrayLike | Mapping[str, ArrayLike]
 _DERIVATIVES = {
     "value": _native.DerivativeKind.none,
     "jacobian": _native.DerivativeKind.jacobian,
@@ -116,6 +118,7 @@ class Predictor:
             stored = self._names.apply(to_native_weights(weights))
             experiment = to_experiment(model, trains=False, options=options)
             prediction = _to_prediction(experiment, stored, layers, derivatives, dims, in_double)
+            self._inputs = declared_inputs(experiment)
             self._batch_size = operator.index(max_batch_size)
         self._dtype = FLOAT64 if prediction.in_double else FLOAT32
 
@@ -135,6 +138,11 @@ class Predictor:
         return list(self._outputs)
 
     @property
+    def inputs(self) -> list[NamedInput]:
+        """Those that the model declares, if any. A dict with an array for each can stand for the samples."""
+        return list(self._inputs)
+
+    @property
     def input_block(self) -> Block:
         """What this rank gives of each sample."""
         return _to_block(self._native.input_block())
@@ -149,7 +157,7 @@ class Predictor:
         rows = zip(*(table[name] for name in names), strict=True)
         return np.array([self._native.encode([str(cell) for cell in row]) for row in rows], FLOAT64)
 
-    def predict(self, samples: ArrayLike, *, lengths: ArrayLike | None = None) -> Floats:
+    def predict(self, samples: Samples, *, lengths: ArrayLike | None = None) -> Floats:
         """The only output, as a new array with a row for each of any number of samples."""
         if len(self._outputs) != 1:
             names = ", ".join(output.layer for output in self._outputs)
@@ -157,11 +165,11 @@ class Predictor:
         (values,) = self.predict_all(samples, lengths=lengths).values()
         return values
 
-    def predict_all(self, samples: ArrayLike, *, lengths: ArrayLike | None = None) -> dict[str, Floats]:
+    def predict_all(self, samples: Samples, *, lengths: ArrayLike | None = None) -> dict[str, Floats]:
         """Like `predict`, for every output, by its layer's name."""
         with self._lock:
             with self._ranks.preparing("predict"):
-                rows = to_rows(samples, "samples")
+                rows = self._to_rows(samples)
                 native = self._native_for(rows)
             results = [np.empty((len(rows), *_own_dims(o.dims, o.block)), self._dtype) for o in native.outputs()]
             for batch, values, steps in self._batches(rows, lengths):
@@ -169,14 +177,14 @@ class Predictor:
             return {output.layer: result for output, result in zip(self._outputs, results, strict=True)}
 
     def vector_jacobian_product(
-        self, samples: ArrayLike, *factors: ArrayLike, lengths: ArrayLike | None = None
+        self, samples: Samples, *factors: ArrayLike, lengths: ArrayLike | None = None
     ) -> Floats:
         """The derivative by the samples of the sum of all outputs, each times its `factors`, which have its shape."""
         with self._lock:
             with self._ranks.preparing("vector_jacobian_product"):
                 if len(factors) != len(self._outputs):
                     raise ValueError(f"there are {len(self._outputs)} outputs, but {len(factors)} arrays of factors")
-                rows, given = to_rows(samples, "samples"), [to_rows(each, "factors") for each in factors]
+                rows, given = self._to_rows(samples), [to_rows(each, "factors") for each in factors]
                 native = self._native_for(rows)
                 for each, output in zip(given, native.outputs(), strict=True):
                     check_rows(each, len(rows), _own_dims(output.dims, output.block), "factors")
@@ -196,6 +204,9 @@ class Predictor:
             self._weights = _native.WeightsSet(stored.tensors, stored.preprocessing or self._weights.preprocessing)
             self._resized.clear()
             self._read_dims()
+
+    def _to_rows(self, samples: Samples) -> NDArray[Any]:
+        return join_inputs(self._inputs, samples) if isinstance(samples, Mapping) else to_rows(samples, "samples")
 
     def _batches(self, rows: NDArray[Any], lengths: ArrayLike | None) -> Iterator[tuple[slice, Floats, Floats | None]]:
         with self._ranks.preparing(f"a call with {len(rows)} samples"):
@@ -267,7 +278,7 @@ def _to_prediction(
     dims: Dims | Data | None,
     in_double: bool | None,
 ) -> _native.Prediction:
-    if dims is None and not weights.preprocessing:
+    if dims is None and not weights.preprocessing and not declared_inputs(experiment):
         raise ValueError(
             "the weights lack their preprocessing, which a plain dict does not hold; "
             "pass the weft.Weights that training gave, or for weights from elsewhere, pass dims"

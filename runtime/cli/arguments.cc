@@ -248,6 +248,7 @@ class CommandLine {
         throw UsageError("expected NAME=SIZE");
     };
     AddRepeated(sub, "--dim", fix, "The size of a dim that the model leaves open: NAME=SIZE");
+    sub.add_option("--prefix", arguments_.import.prefix, "Goes before the name of each weights object");
     sub.add_option("--outputs", arguments_.import.outputs, "Any values of the graph; by default its outputs")
         ->delimiter(',')
         ->allow_extra_args(false);

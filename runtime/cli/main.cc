@@ -13,6 +13,7 @@
 #include "runtime/cli/process.h"
 #include "runtime/cli/signals.h"
 #include "runtime/cli/spinning.h"
+#include "runtime/cli/stand_in_reader.h"
 #include "runtime/cli/watchdog.h"
 #include "runtime/comm/cores.h"
 #include "runtime/training/destinations.h"
@@ -51,6 +52,9 @@ Experiment Load(const Arguments& arguments, int rank = 0) {
   if (arguments.asks_for_fp32 && proto::IsFloat64(*document))
     document->notices.emplace_back(
         "notice: --precision=fp32 has no effect on a float64 model; --set model.datatype=FLOAT does");
+  const bool needs_data = arguments.command == Command::kTrain || arguments.command == Command::kLaunch ||
+                          (arguments.command == Command::kPredict && arguments.model.input.empty());
+  if (!needs_data) AddStandInReader(*document, arguments.model.input);
   return MakeExperiment(document);
 }
 

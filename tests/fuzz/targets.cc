@@ -19,6 +19,7 @@
 #include "runtime/formats/matrices.h"
 #include "runtime/formats/preprocessing_json.h"
 #include "runtime/formats/safetensors.h"
+#include "runtime/importer/model/import.h"
 #include "runtime/training/callbacks/registry.h"
 #include "runtime/training/workload.h"
 #include "tests/support/experiments.h"
@@ -192,6 +193,10 @@ bool FuzzWeights(const std::string& input) {
          runtime::ParseMatrixBinary(input).has_value();
 }
 
+bool FuzzOnnx(const std::string& input) {
+  return CountAccepting([&] { importer::ImportBytes(input, Scratch() / "model.onnx", {}); }) > 0;
+}
+
 bool FuzzSite(const std::string& input) {
   return CountAccepting([&] { launcher::ParseSite(input, "input.yaml"); }) > 0;
 }
@@ -214,9 +219,9 @@ bool FuzzIr(const std::string& input) {
 
 const std::map<std::string, FuzzTarget>& FuzzTargets() {
   static const std::map<std::string, FuzzTarget> kTargets = {
-      {"arrays", FuzzArrays},         {"csv", FuzzCsv},   {"dialects", FuzzDialects},
-      {"experiment", FuzzExperiment}, {"ir", FuzzIr},     {"lists", FuzzLists},
-      {"schemas", FuzzSchemas},       {"site", FuzzSite}, {"weights", FuzzWeights}};
+      {"arrays", FuzzArrays}, {"csv", FuzzCsv},        {"dialects", FuzzDialects}, {"experiment", FuzzExperiment},
+      {"ir", FuzzIr},         {"lists", FuzzLists},    {"onnx", FuzzOnnx},         {"schemas", FuzzSchemas},
+      {"site", FuzzSite},     {"weights", FuzzWeights}};
   return kTargets;
 }
 

@@ -37,6 +37,7 @@ std::span<Number> SpanOf(const ArrayOf<Number>& array) {
 using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 
 void BindArraySource(nb::module_& module);
+void BindImport(nb::module_& module);
 void BindOptions(nb::module_& module);
 void BindPredictor(nb::module_& module);
 void BindRanks(nb::module_& module);

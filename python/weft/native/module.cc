@@ -17,6 +17,7 @@ NB_MODULE(_native, module) {
   BindSession(module);
   BindTraining(module);
   BindPredictor(module);
+  BindImport(module);
   // A forked child, as in a multiprocessing.Pool, would wait for OpenMP's threads, which it does not inherit.
   nb::module_::import_("os").attr("register_at_fork")(
       nb::arg("before") = nb::cpp_function([] { omp_pause_resource_all(omp_pause_soft); }));

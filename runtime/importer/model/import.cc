@@ -41,7 +41,8 @@ class Importer {
       : file_(std::move(file)),
         parameters_(RestoreParameters(file_)),
         signature_(ReadSignature(file_, parameters_.tensors, options.dims)),
-        outputs_(options.outputs) {
+        outputs_(options.outputs),
+        prefix_(options.prefix) {
     for (const auto& [name, tensor] : parameters_.tensors) stored_entries_ += std::ssize(*tensor.numbers);
     CheckOutputs();
     if (!outputs_.empty()) return;
@@ -103,7 +104,7 @@ class Importer {
       const auto is_double = [](Type type) { return type == Type::kDouble; };
       const bool is_float64 = std::ranges::any_of(signature.inputs, is_double, &DeclaredInput::type) ||
                               std::ranges::any_of(values, is_double, &Value::type);
-      WrittenModel model = WriteModel(*network, signature.Parts(), outputs, is_float64);
+      WrittenModel model = WriteModel(*network, signature.Parts(), outputs, {is_float64, prefix_});
       return {std::move(network), std::move(model), signature.Parts()};
     } catch (const std::runtime_error& refusal) {
       throw Error({file_.path()}, absl::StrCat("the model ", refusal.what()));
@@ -164,7 +165,7 @@ class Importer {
     constexpr size_t kMostNamed = 4;
     std::vector<std::string> lost;
     for (const std::string& name : parameters_.declared) {
-      if (!imported.weights.tensors.contains(name)) lost.push_back(Quoted(name));
+      if (!imported.weights.tensors.contains(prefix_ + name)) lost.push_back(Quoted(name));
     }
     if (lost.empty()) return;
     const std::string count = Counted(lost.size(), "parameter");
@@ -181,6 +182,7 @@ class Importer {
   Parameters parameters_;
   Signature signature_;
   std::vector<std::string> outputs_;
+  std::string prefix_;
   int64_t stored_entries_ = 0;
 };
 

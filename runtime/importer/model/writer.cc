@@ -12,6 +12,7 @@
 #include "base/check.h"
 #include "proto/document.h"
 #include "proto/layer_type.h"
+#include "proto/named_inputs.h"
 
 namespace weft::importer {
 namespace {
@@ -58,9 +59,9 @@ std::optional<bool> TransposesMatrix(const Node& layer) {
 
 class ModelWriter {
  public:
-  ModelWriter(const Network& network, const std::vector<NamedNode>& outputs, bool is_float64)
+  ModelWriter(const Network& network, const std::vector<NamedNode>& outputs, const Style& style)
       : nodes_(network.nodes()),
-        is_float64_(is_float64),
+        style_(style),
         is_live_(nodes_.size()),
         uses_(nodes_.size()),
         names_(nodes_.size()),
@@ -72,7 +73,7 @@ class ModelWriter {
   }
 
   WrittenModel Write(const std::vector<NamedInput>& parts, const std::vector<NamedNode>& outputs) && {
-    if (is_float64_) written_.message.set_datatype(pb::DOUBLE);
+    if (style_.is_float64) written_.message.set_datatype(pb::DOUBLE);
     for (const NamedNode& output : outputs) written_.outputs.push_back(layer_pool_.Take(output.name));
     AddInputs(parts);
     for (const Node& node : nodes_) {
@@ -129,10 +130,7 @@ class ModelWriter {
     Layers::Slice slice;
     slice.add_slice_points(0);
     for (const NamedInput& part : parts) {
-      pb::InputPart& message = *input.add_part();
-      message.set_name(part.name);
-      message.mutable_dims()->Assign(part.dims.begin(), part.dims.end());
-      message.set_is_integer(part.is_integer);
+      proto::AddPart(part, input);
       slice.add_slice_points(*slice.slice_points().rbegin() + Count(part.dims));
     }
     Nodes inputs;
@@ -152,7 +150,7 @@ class ModelWriter {
   void List(const Numbers& numbers, pb::Weights& weights) const {
     auto& list = *weights.mutable_initializer()->mutable_value_initializer();
     for (const double number : numbers) {
-      if (is_float64_) {
+      if (style_.is_float64) {
         list.add_values_d(number);
       } else {
         list.add_values(static_cast<float>(number));
@@ -162,7 +160,7 @@ class ModelWriter {
 
   pb::Weights& AddWeights(const std::string& wish, bool is_trained) {
     pb::Weights& weights = *written_.message.add_weights();
-    weights.set_name(weights_pool_.Take(wish));
+    weights.set_name(weights_pool_.Take(style_.prefix + wish));
     if (!is_trained) weights.mutable_optimizer()->mutable_no_optimizer();
     return weights;
   }
@@ -192,7 +190,7 @@ class ModelWriter {
   std::string AddRowsOf(const Node& node, const std::string& weights) {
     Numbers rows(node.dims[0]);
     std::iota(rows.begin(), rows.end(), 0);
-    pb::Weights& numbers = AddWeights(weights + "/rows", false);
+    pb::Weights& numbers = AddWeights(node.name + "/rows", false);
     List(rows, numbers);
     Layers::WeightsLayer list;
     list.add_dims(node.dims[0]);
@@ -254,7 +252,7 @@ class ModelWriter {
   }
 
   const std::deque<Node>& nodes_;
-  bool is_float64_;
+  Style style_;
   std::vector<bool> is_live_;
   std::vector<Uses> uses_;
   std::vector<std::string> names_, weights_names_;
@@ -267,8 +265,8 @@ class ModelWriter {
 }  // namespace
 
 WrittenModel WriteModel(const Network& network, const std::vector<NamedInput>& parts,
-                        const std::vector<NamedNode>& outputs, bool is_float64) {
-  return ModelWriter(network, outputs, is_float64).Write(parts, outputs);
+                        const std::vector<NamedNode>& outputs, const Style& style) {
+  return ModelWriter(network, outputs, style).Write(parts, outputs);
 }
 
 std::string ExperimentText(const pb::Model& model, int64_t mini_batch_size) {

@@ -17,9 +17,14 @@ struct WrittenModel {
   std::vector<std::string> outputs;  // The names of their layers.
 };
 
+struct Style {
+  bool is_float64;
+  std::string prefix;  // Of the names of weights.
+};
+
 // The layers and weights that the outputs need. `parts` describe the network's inputs.
 WrittenModel WriteModel(const Network& network, const std::vector<NamedInput>& parts,
-                        const std::vector<NamedNode>& outputs, bool is_float64);
+                        const std::vector<NamedNode>& outputs, const Style& style);
 
 // An experiment's text, with a line for each layer.
 std::string ExperimentText(const lbann_data::Model& model, int64_t mini_batch_size);
