@@ -88,10 +88,20 @@ class Diagnosis {
       const compiler::LayerInfo& layer = summary_.layers[index];
       const std::string fault = is_suspect[index] ? FaultInOutputs(layer) : "";
       if (fault.empty()) continue;
-      first = {index, "gives " + fault, HintFor(*layer.message)};
+      first = {index, "gives " + fault, HintInForwardPass(layer)};
       for (const int parent : layer.parents) is_suspect[parent] = varies[parent] || !varies[index];
     }
     return first;
+  }
+
+  std::string HintInForwardPass(const compiler::LayerInfo& layer) const {
+    for (const size_t i : layer.weights) {
+      const compiler::WeightsInfo& weights = summary_.weights[i];
+      if (std::isnan(weights.initializer->constant_initializer().value()) &&
+          std::isnan(engine_.ReadWeights(weights).values[0]))
+        return absl::StrCat("its weights ", Quoted(weights.name), " are NaN until they are loaded, as by load_model");
+    }
+    return HintFor(*layer.message);
   }
 
   static std::string HintFor(const lbann_data::Layer& layer) {

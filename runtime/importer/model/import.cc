@@ -62,6 +62,7 @@ class Importer {
     const bool is_float64 = attempt.model.message.datatype() == lbann_data::DOUBLE;
     for (const auto& [name, node] : attempt.model.tensors) {
       Tensor& tensor = imported.weights.tensors[name] = {node->dims, *node->numbers};
+      if (node->Splat()) tensor.values.resize(Count(node->dims), tensor.values[0]);
       for (double& value : tensor.values) value = is_float64 ? value : static_cast<float>(value);
     }
     std::ranges::copy(attempt.network->notices(), std::back_inserter(imported.notices));

@@ -172,15 +172,14 @@ class ModelWriter {
     if (uses.inputs_first) weights.set_inputs_first(true);
     const Numbers& numbers = *node.numbers;
     const bool is_finite = std::ranges::all_of(numbers, [](double number) { return std::isfinite(number); });
-    if (std::ssize(numbers) != Count(node.dims)) {
-      weights.mutable_initializer()->mutable_constant_initializer()->set_value(numbers[0]);
-    } else if (!uses.as_weights && (!is_finite || (node.name.empty() && numbers.size() <= kMostListed))) {
+    if (!uses.as_weights && (!is_finite || (node.name.empty() && numbers.size() <= kMostListed))) {
       List(numbers, weights);
     } else {
       if (!is_finite) throw Refusal("has weights that are not finite: ", weights.name());
       // What nothing trains must not pass for 0 where the file is missing.
       if (is_trained) weights.mutable_initializer()->mutable_layer_initializer();
       if (!is_trained) weights.mutable_initializer()->mutable_constant_initializer()->set_value(NAN);
+      if (node.Splat()) node.network->Spend(Count(node.dims));
       written_.tensors.push_back({weights.name(), &node});
     }
     return weights_names_[node.id] = weights.name();

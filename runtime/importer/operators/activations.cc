@@ -69,7 +69,11 @@ Value LogSoftmax(const Value& x, int axis) {
   if (x.size() > 0 && Count(whole.SampleDims()) == x.dims[axis])
     return whole.With(x.network().Layer(lbann_data::Layer::LogSoftmax(), {NodeAs(whole, {x.dims[axis]})}));
   const Value shifted = x - Reduce("max", Apply<lbann_data::Layer::StopGradient>(x), {axis});
-  return shifted - Apply<lbann_data::LogOperator>(Sum(Apply<lbann_data::ExpOperator>(shifted), {axis}));
+  // The largest entry's 1 stays out of the sum, so that a small loss keeps its digits.
+  const Value is_below = Less(shifted, 0).As(x.type);
+  const Value terms =
+      Where(is_below, Apply<lbann_data::ExpOperator>(shifted), Apply<lbann_data::Expm1Operator>(shifted));
+  return shifted - Apply<lbann_data::Log1pOperator>(Sum(terms, {axis}) + (Sum(1 - is_below, {axis}) - 1));
 }
 
 Operators ActivationOperators() {

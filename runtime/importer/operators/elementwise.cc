@@ -173,6 +173,8 @@ Operators ElementwiseOperators() {
       {"Cosh", Unary<pb::CoshOperator>},
       {"Erf", Unary<pb::ErfOperator>},
       {"Exp", Unary<pb::ExpOperator>},
+      {"Expm1", Unary<pb::Expm1Operator>},
+      {"Log1p", Unary<pb::Log1pOperator>},
       {"Floor", Unary<pb::FloorOperator>},
       {"Log", Unary<pb::LogOperator>},
       {"Neg", Unary<pb::NegativeOperator>},

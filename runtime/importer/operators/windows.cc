@@ -188,6 +188,9 @@ Results AveragePool(Call& call) {
   Value counted = Constant(call.network(), Joined({1, 1}, Range(call[0].dims, 2, call[0].rank())), {1});
   Window rest = window;
   if (call.Flag("count_include_pad")) {
+    // PyTorch does not count what ceil_mode adds, and has no dilation. With one, implementations disagree.
+    if (Count(window.dilations) > 1 && !std::ranges::equal(window.after, given.after, std::less_equal<>()))
+      throw Refusal("counts the padding of a dilated window that ceil_mode extends");
     Dims after = {0, 0};
     for (int axis = 0; axis < window.rank; ++axis) {
       after.push_back(std::min(given.after[axis], window.after[axis]));
