@@ -98,11 +98,11 @@ def in_torch(model: Published, folder: Path, exporter: str) -> dict[str, Any]:
     np.save(folder / "tuned.npy", network.eval()(*inputs).detach().numpy())
     for module in network.modules():
         module.training = isinstance(module, torch.nn.BatchNorm2d)
-    seconds = median_seconds(step, lambda: None)
+    seconds = {"seconds": median_seconds(step, lambda: None)}
     if model.source.startswith("timm/"):
         network.to(memory_format=torch.channels_last)
-        seconds = min(seconds, median_seconds(step, lambda: None))
-    return {"losses": losses[:STEPS], "seconds": seconds}
+        seconds["channels_last"] = median_seconds(step, lambda: None)
+    return {"losses": losses[:STEPS], **seconds}
 
 
 def distance(found: Any, expected: Any) -> float:
@@ -166,10 +166,12 @@ def compare(name: str, exporter: str) -> str:
             results.append(json.loads(done.stdout.splitlines()[-1]))
     theirs, ours, back = results
     losses = np.abs(np.divide(ours["losses"], theirs["losses"]) - 1).max()
+    ours_seconds = ours["seconds"]
+    times = [theirs[key] for key in ("seconds", "channels_last") if key in theirs]
     return (
         f"| {MODELS[name].source} | {MODELS[name].batch} | {ours['error']:.0e} | {losses:.0e} "
-        f"| {back['error']:.0e} of {back['moved']:.0e} | {1000 * theirs['seconds']:.0f} | {1000 * ours['seconds']:.0f} "
-        f"| {theirs['seconds'] / ours['seconds']:.2f} |"
+        f"| {back['error']:.0e} of {back['moved']:.0e} | {', '.join(f'{1000 * each:.0f}' for each in times)} "
+        f"| {1000 * ours_seconds:.0f} | {', '.join(f'{each / ours_seconds:.2f}' for each in times)} |"
     )
 
 

@@ -52,9 +52,9 @@ Experiment Load(const Arguments& arguments, int rank = 0) {
   if (arguments.asks_for_fp32 && proto::IsFloat64(*document))
     document->notices.emplace_back(
         "notice: --precision=fp32 has no effect on a float64 model; --set model.datatype=FLOAT does");
-  const bool needs_data = arguments.command == Command::kTrain || arguments.command == Command::kLaunch ||
-                          (arguments.command == Command::kPredict && arguments.model.input.empty());
-  if (!needs_data) AddStandInReader(*document, arguments.model.input);
+  const bool only_shows = arguments.command == Command::kCheck || arguments.command == Command::kDraw ||
+                          arguments.command == Command::kExport;
+  if (only_shows || !arguments.model.input.empty()) AddStandInReader(*document, arguments.model.input);
   return MakeExperiment(document);
 }
 

@@ -7,6 +7,7 @@
 #include <absl/strings/strip.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "base/spelling.h"
@@ -52,7 +53,9 @@ class Restorer {
     for (const onnx::NodeProto& node : graph_.node()) Survey(node);
     for (onnx::NodeProto& node : *graph_.mutable_node()) {
       if (node.op_type() == "MatMul" && node.input_size() == 2) RestoreMatrix(node);
-      if (node.op_type().starts_with("Conv") && node.input_size() > 1 && MarkFoldedKernel(node)) continue;
+      if ((node.op_type().starts_with("Conv") || node.op_type() == "Gemm") && node.input_size() > 1 &&
+          MarkFoldedKernel(node))
+        continue;
       for (int input = 0; input < node.input_size(); ++input) SeparateVector(node, input);
     }
     NoticeDoubts();
@@ -185,10 +188,19 @@ class Restorer {
   void NoticeDoubts() {
     if (folded_kernels_ > 0) {
       result_.notices.push_back(absl::StrCat(
-          "the exporter folded batch normalizations into ", Counted(folded_kernels_, "convolution"),
+          "the exporter folded batch normalizations into ", Counted(folded_kernels_, "layer"),
           ", which predict as before, but train differently and cannot be loaded back; to keep them, export with ",
           HasSignature() ? "optimize=False" : "do_constant_folding=False"));
     }
+    const auto hides_parameters = [](const auto& entry) {
+      const std::string& name = entry.second.name;
+      const auto is_for = [&](const char* type) { return name.starts_with(absl::StrCat("onnx::", type)); };
+      return is_for("") && std::ranges::none_of(std::array{"MatMul", "Conv", "LSTM", "GRU", "RNN"}, is_for);
+    };
+    if (std::ranges::any_of(result_.tensors, hides_parameters))
+      result_.notices.emplace_back(
+          "the exporter may have turned parameters into constants; to train all, export with "
+          "do_constant_folding=False");
     std::vector<std::string> doubtful;
     for (const auto& [name, tensor] : result_.tensors) {
       if (tensor.role == Role::kTrained && !absl::StrContains(tensor.name, "weight") &&

@@ -115,7 +115,9 @@ Dims IntegersOf(const Value& x) {
 int64_t IntegerOf(const Value& x) { return IntegersOf(Scalar(x, NumberOf(x)))[0]; }
 
 void RefuseMixing() {
-  throw Refusal("mixes the samples of a batch, or tells them apart by their place; try --dim with a batch of 1");
+  throw Refusal(
+      "mixes the samples of a batch, or tells them apart by their place; if they are independent all the same, give "
+      "the batch the size 1 with --dim");
 }
 
 Value WithBatch(const Value& x, const std::optional<Batch>& batch) {
@@ -144,8 +146,11 @@ std::optional<Batch> CommonBatch(const Values& values) {
     if (!batch) batch = x.batch;
   }
   // Constants may still differ between the samples, as the indices of a lookup by (sample, position) do.
-  const auto spans_batch = [&](const Value& x) { return !x.batch && batch->axis < x.rank() && x.dims[batch->axis] > 1; };
-  if (batch && std::ranges::all_of(values, &Value::IsConstant) && std::ranges::any_of(values, spans_batch)) batch.reset();
+  const auto spans_batch = [&](const Value& x) {
+    return !x.batch && batch->axis < x.rank() && x.dims[batch->axis] > 1;
+  };
+  if (batch && std::ranges::all_of(values, &Value::IsConstant) && std::ranges::any_of(values, spans_batch))
+    batch.reset();
   return batch;
 }
 

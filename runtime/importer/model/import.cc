@@ -1,7 +1,5 @@
 #include "runtime/importer/model/import.h"
 
-#include <absl/strings/str_join.h>
-
 #include <algorithm>
 
 #include "base/dims.h"
@@ -19,6 +17,13 @@ namespace {
 
 constexpr size_t kLargestFile = (size_t{1} << 31) - 1;  // Protobuf's limit. Larger models have external data.
 constexpr int64_t kUsualBatchSize = 32;
+
+std::string FirstFew(const std::vector<std::string>& names) {
+  constexpr size_t kFew = 4;
+  std::string text;
+  for (size_t i = 0; i < std::min(names.size(), kFew); ++i) absl::StrAppend(&text, i > 0 ? ", " : "", Quoted(names[i]));
+  return names.size() > kFew ? absl::StrCat(text, " and ", names.size() - kFew, " more") : text;
+}
 
 // The model for one size of the batch.
 struct Attempt {
@@ -66,7 +71,7 @@ class Importer {
       for (double& value : tensor.values) value = is_float64 ? value : static_cast<float>(value);
     }
     std::ranges::copy(attempt.network->notices(), std::back_inserter(imported.notices));
-    NoticeLostParameters(imported);
+    NoticeUntrained(attempt.model, imported);
     return imported;
   }
 
@@ -162,21 +167,19 @@ class Importer {
         .Hint("fix that size with --dim");
   }
 
-  void NoticeLostParameters(ImportedModel& imported) const {
-    constexpr size_t kMostNamed = 4;
+  void NoticeUntrained(const WrittenModel& model, ImportedModel& imported) const {
     std::vector<std::string> lost;
-    for (const std::string& name : parameters_.declared) {
-      if (!imported.weights.tensors.contains(prefix_ + name)) lost.push_back(Quoted(name));
+    std::ranges::copy_if(parameters_.declared, std::back_inserter(lost),
+                         [&](const std::string& name) { return !imported.weights.tensors.contains(prefix_ + name); });
+    if (!lost.empty()) {
+      imported.notices.push_back(
+          absl::StrCat("the weights lack ", Counted(lost.size(), "parameter"), " of the original: ", FirstFew(lost),
+                       "; unless these are unused or tied to others, export with optimize=False"));
     }
-    if (lost.empty()) return;
-    const std::string count = Counted(lost.size(), "parameter");
-    if (lost.size() > kMostNamed) {
-      lost.resize(kMostNamed);
-      lost.emplace_back("...");
-    }
+    if (model.guessed_constants.empty() || file_.model().producer_name() == "pytorch") return;
     imported.notices.push_back(absl::StrCat(
-        "the weights lack ", count,
-        " of the original, which the outputs do not need or the exporter optimized away: ", absl::StrJoin(lost, ", ")));
+        "the file does not say what is trained, and these are taken for constants: ", FirstFew(model.guessed_constants),
+        "; to train one, remove its no_optimizer"));
   }
 
   OnnxFile file_;

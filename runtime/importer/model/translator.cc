@@ -10,6 +10,7 @@
 
 #include "base/spelling.h"
 #include "runtime/importer/operators/operators.h"
+#include "runtime/importer/parameters.h"
 #include "runtime/importer/products.h"
 
 namespace weft::importer {
@@ -144,7 +145,7 @@ class Translator {
   }
 
   void Visit(const onnx::NodeProto& node, const Names& needed, Scope& scope) {
-    network_.set_origin(scope.prefix + NameOf(node));
+    network_.set_origin(LayerNameOf(node, scope));
     const auto fail = [&](const std::string& why) {
       const std::string type = IsStandard(node.domain()) ? node.op_type() : node.domain() + "." + node.op_type();
       failures_.push_back(absl::StrCat(Quoted(scope.prefix + NameOf(node)), " (", absl::CHexEscape(type), ") ", why));
@@ -167,6 +168,14 @@ class Translator {
     }
     for (int i = 0; i < node.output_size(); ++i)
       scope.values[node.output(i)] = results.empty() ? std::nullopt : std::optional(Rounded(results[i]));
+  }
+
+  // PyTorch's modules are the names that its users know.
+  std::string LayerNameOf(const onnx::NodeProto& node, const Scope& scope) {
+    const std::string module = ModuleOf(node);
+    const std::string name = module.empty() ? scope.prefix + NameOf(node) : absl::StrCat(module, "/", node.op_type());
+    const int count = ++name_counts_[name];
+    return count == 1 ? name : absl::StrCat(name, "_", count);
   }
 
   static Call::Attributes AttributesOf(const onnx::NodeProto& node, const Scope& scope) {
@@ -230,6 +239,7 @@ class Translator {
   Network& network_;
   std::map<std::string, const onnx::FunctionProto*> functions_;
   absl::flat_hash_map<std::string, Value> stored_values_;
+  absl::flat_hash_map<std::string, int> name_counts_;
   std::vector<std::string> failures_;
   int depth_ = 0;
 };

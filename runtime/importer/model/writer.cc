@@ -5,6 +5,8 @@
 #include <google/protobuf/text_format.h>
 
 #include <algorithm>
+#include <array>
+#include <charconv>
 #include <cmath>
 #include <numeric>
 #include <ranges>
@@ -55,6 +57,23 @@ std::optional<bool> TransposesMatrix(const Node& layer) {
   if (const auto* dense = layer.As<Layers::FullyConnected>()) return dense->transpose();
   if (const auto* dense = layer.As<Layers::ChannelwiseFullyConnected>()) return dense->transpose().value();
   return std::nullopt;
+}
+
+// Writes a float as 0.9, and not as the 0.89999997615814209 that it is.
+void ShortenFloats(proto::Message& message) {
+  const google::protobuf::Reflection& fields = *message.GetReflection();
+  for (const proto::Field* field : proto::SetFields(message)) {
+    if (field->is_repeated()) continue;
+    if (field->cpp_type() == proto::Field::CPPTYPE_MESSAGE) ShortenFloats(*fields.MutableMessage(&message, field));
+    if (field->cpp_type() != proto::Field::CPPTYPE_DOUBLE) continue;
+    double number = fields.GetDouble(message, field);
+    if (static_cast<float>(number) != number) continue;
+    std::array<char, 32> text{};
+    std::from_chars(
+        text.data(),
+        std::to_chars(text.begin(), text.end(), static_cast<float>(number), std::chars_format::scientific).ptr, number);
+    fields.SetDouble(&message, field, number);
+  }
 }
 
 class ModelWriter {
@@ -110,7 +129,10 @@ class ModelWriter {
     Layers& layer = *written_.message.add_layer();
     layer.set_name(name);
     layer.mutable_parents()->Assign(parents.begin(), parents.end());
-    proto::SetLayerType(parameters, layer);
+    const std::unique_ptr<proto::Message> copy(parameters.New());
+    copy->CopyFrom(parameters);
+    if (!style_.is_float64) ShortenFloats(*copy);
+    proto::SetLayerType(*copy, layer);
     return layer;
   }
 
@@ -169,6 +191,7 @@ class ModelWriter {
     const Uses& uses = uses_[node.id];
     const bool is_trained = node.role == Role::kTrained || (node.role == Role::kUndecided && uses.as_weights);
     pb::Weights& weights = AddWeights(node.name.empty() ? "constant" : node.name, is_trained);
+    if (node.role == Role::kUndecided && !is_trained) written_.guessed_constants.push_back(weights.name());
     if (uses.inputs_first) weights.set_inputs_first(true);
     const Numbers& numbers = *node.numbers;
     const bool is_finite = std::ranges::all_of(numbers, [](double number) { return std::isfinite(number); });
@@ -176,9 +199,12 @@ class ModelWriter {
       List(numbers, weights);
     } else {
       if (!is_finite) throw Refusal("has weights that are not finite: ", weights.name());
-      // What nothing trains must not pass for 0 where the file is missing.
-      if (is_trained) weights.mutable_initializer()->mutable_layer_initializer();
-      if (!is_trained) weights.mutable_initializer()->mutable_constant_initializer()->set_value(NAN);
+      // A prediction takes a constant's initializer for its value, which must not pass where the file is missing.
+      if (is_trained || uses.as_weights) {
+        weights.mutable_initializer()->mutable_layer_initializer();
+      } else {
+        weights.mutable_initializer()->mutable_constant_initializer()->set_value(NAN);
+      }
       if (node.Splat()) node.network->Spend(Count(node.dims));
       written_.tensors.push_back({weights.name(), &node});
     }

@@ -13,8 +13,9 @@ struct NamedNode {
 
 struct WrittenModel {
   lbann_data::Model message;
-  std::vector<NamedNode> tensors;    // What belongs in the file of weights.
-  std::vector<std::string> outputs;  // The names of their layers.
+  std::vector<NamedNode> tensors;              // What belongs in the file of weights.
+  std::vector<std::string> guessed_constants;  // Tensors of an undecided role that are not trained.
+  std::vector<std::string> outputs;            // The names of their layers.
 };
 
 struct Style {

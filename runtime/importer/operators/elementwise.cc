@@ -151,10 +151,11 @@ Value CastTo(const Value& x, Type type) {
   if (IsFloating(type)) return x.As(type);
   const Value y = (IsFloating(x.type) ? Truncate(x) : x).As(type);
   const auto [least, most] = LimitsOf(type);
-  // A float out of range has no defined result anyway.
-  const bool fits = y.IsConstant() ? LiesWithin(y, least, most)
-                                   : least <= -0x1p31 || IsFloating(x.type) ||
-                                         (LimitsOf(x.type).first >= least && LimitsOf(x.type).second <= most);
+  // A float out of range has no defined result. Models compute such ones only to discard them.
+  if (IsFloating(x.type)) return y.IsConstant() ? Min(Max(y, least), most) : y;
+  const bool fits = y.IsConstant()
+                        ? LiesWithin(y, least, most)
+                        : least <= -0x1p31 || (LimitsOf(x.type).first >= least && LimitsOf(x.type).second <= most);
   if (!fits) throw Refusal("casts to integers that may wrap around");
   return y;
 }
