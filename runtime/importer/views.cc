@@ -29,10 +29,10 @@ std::pair<int64_t, int64_t> Locate(int64_t position, int64_t stride, int64_t sam
   return {position / stride % samples, position / stride / samples * stride + position % stride};
 }
 
-// The positions within a sample, if the result's samples lie along that axis and all pick alike from their own.
-std::optional<Numbers> OwnPositions(const Value& x, const Dims& positions, const Dims& dims, int axis) {
+// The positions within a sample, if the result's samples lie there and all pick alike from their own.
+std::optional<Numbers> OwnPositions(const Value& x, const Dims& positions, const Dims& dims, const Batch& batch) {
   const int64_t samples = x.network().batch_size(), from = StrideOfSamples(x.dims, x.batch.value());
-  const int64_t to = StrideOfSamples(dims, {axis});
+  const int64_t to = StrideOfSamples(dims, batch);
   Numbers own(positions.size() / samples);
   for (int64_t i = 0; i < std::ssize(positions); ++i) {
     const auto [sample, place] = Locate(i, to, samples);
@@ -296,10 +296,13 @@ Value Pick(const Value& x, const Dims& positions, const Dims& dims) {
     return Reshape(Take(Reshape(WithBatch(x, std::nullopt), {x.size()}), ListOf(network, positions), 0), dims);
   for (int axis = 0; axis < std::ssize(dims); ++axis) {
     if (dims[axis] % network.batch_size() != 0) continue;
-    std::optional<Numbers> own = OwnPositions(x, positions, dims, axis);
-    if (!own) continue;
-    const Value sample = x.Sample(), list = Constant(network, {std::ssize(*own)}, *own, Type::kInt64);
-    return {Take(Reshape(sample, {sample.size()}), list, 0).node, dims, x.type, {{axis}}};
+    for (const int64_t inner : {dims[axis] / network.batch_size(), int64_t{1}}) {
+      const Batch batch = {axis, inner};
+      const std::optional<Numbers> own = OwnPositions(x, positions, dims, batch);
+      if (!own) continue;
+      const Value sample = x.Sample(), list = Constant(network, {std::ssize(*own)}, *own, Type::kInt64);
+      return {Take(Reshape(sample, {sample.size()}), list, 0).node, dims, x.type, batch};
+    }
   }
   RefuseMixing();
 }

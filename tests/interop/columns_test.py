@@ -1,5 +1,6 @@
 """Tables with text, booleans, dates and gaps, against Python's own calendar and NumPy."""
 
+import json
 import unittest
 from datetime import datetime
 from pathlib import Path
@@ -33,6 +34,7 @@ FAULTS = {
     "a\n01/02/2024\n03/04/2024\n": 'has "01/02/2024" in row 2, column 1 ("a"), and no date that tells',
     "a\n13/02/2024\n02/13/2024\n": "has dates in two orders",
     "a\nyes\nno\nyes\n2\n": 'has "2" in row 5, column 1 ("a"), which is not true or false',
+    "PAR1\0\0PAR1": "is Parquet",
     "a\nNA\nNA\n": "has only empty cells",
 }
 
@@ -120,6 +122,23 @@ class ColumnsTest(WeftTest):
     def test_series_have_them_in_each_step(self):
         got = self.features("id,on\na,yes\nb,no\na,no\n", 'series: "id"')
         assert_array_equal(got[:, :, 0], [[1, 0], [0, 0]])
+
+    def test_errors_are_also_given_in_the_responses_own_units(self):
+        responses = np.array([[100, 0.5], [300, 0.1], [700, 0.9], [500, 0.3]])
+        Path("a.csv").write_text("x,a,b\n" + "".join(f"1,{a},{b}\n" for a, b in responses))
+        kinds = {"squared": np.square, "absolute": np.abs}
+        model = """num_epochs: 1 objective_function { layer_term { layer: "squared" } }
+            layer { name: "t" input { data_field: "responses" } } layer { name: "mean" constant { num_neurons: 2 } }"""
+        for kind in kinds:
+            model += f"""layer {{ name: "{kind}" parents: ["mean", "t"] mean_{kind}_error {{}} }}
+                metric {{ layer_metric {{ name: "{kind}" layer: "{kind}" }} }}"""
+        self.write_experiment(model, reader(CSV + 'columns { responses: ["a", "b"] } standardize_responses: true'))
+        for ranks in [1, 3]:
+            self.weft("train", "e.prototext", "--results=r.json", "--no_save", ranks=ranks)
+            listed = json.loads(Path("r.json").read_text())["training"][0]["metrics"]
+            metrics = {metric["name"]: metric["value"] for metric in listed}
+            for kind, measure in kinds.items():
+                assert_allclose(metrics[f"{kind} in own units"], measure(responses - responses.mean(0)).mean(), 1e-5)
 
     def test_what_makes_no_feature_is_refused(self):
         for content, message in FAULTS.items():

@@ -150,6 +150,10 @@ class OnCpu(WeftTest):
         self.assertLess(max(map(float, errors.values())), 0.02)
         self.assertEqual(np.loadtxt("solutions.csv", delimiter=",", skiprows=1).shape, (3 * 128, 5))
 
+    def test_penguins(self):
+        shutil.copy(EXAMPLES / "penguins.csv", ".")
+        self.train(file=EXAMPLES / "penguins.prototext")
+
     def test_external_layer(self):
         self.assertAlmostEqual(float(self.output("external_layer").split()[-1]), 0.25, places=3)
 

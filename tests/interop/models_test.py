@@ -4,6 +4,7 @@ import csv
 import gzip
 import json
 import re
+import shutil
 import unittest
 from pathlib import Path
 
@@ -44,6 +45,11 @@ class ModelTest(WeftTest):
         assert_allclose(run_onnx("m.onnx", **inputs)[0], wanted, atol=1e-4, rtol=0)
         one = {name: values[1:2] for name, values in inputs.items()}
         assert_allclose(run_onnx("m.onnx", **one)[0], wanted[1:2], atol=1e-4, rtol=0)
+        shutil.rmtree("again", ignore_errors=True)
+        self.run_program("weft", "import", "m.onnx", "-o", "again")
+        np.savez("again/inputs.npz", **inputs)
+        self.weft("predict", "again/experiment.prototext", "--input=again/inputs.npz", "-o", "again/y.npy")
+        assert_allclose(np.load("again/y.npy").reshape(wanted.shape), wanted, atol=1e-4, rtol=0)
 
     def train_regression(self, callbacks="", *flags, ranks=1):
         x = RANDOM.normal([300, -4], [20, 0.1], (40, 2))

@@ -3,10 +3,12 @@ add_subdirectory(comm)
 add_subdirectory(training/second_order)
 
 weft_test(runtime
-  SOURCES backends/disk_cache_test.cc engine/float64_test.cc engine/health_test.cc engine/predictor_test.cc
+  SOURCES backends/disk_cache_test.cc engine/float64_test.cc engine/health_test.cc engine/import_test.cc
+          engine/predictor_test.cc
           training/batch_queue_test.cc training/settings_test.cc training/training_test.cc
           training/callbacks/numbers_test.cc training/callbacks/reports_test.cc
-  LIBRARIES weft_test_support)
+  LIBRARIES weft_test_support weft::frontend)
+target_compile_definitions(runtime_test PRIVATE "WEFT_CORPUS=\"${PROJECT_SOURCE_DIR}/tests/fuzz/corpus\"")
 
 weft_test(cpu SOURCES backends/cpu_kernels_test.cc backends/machine_loop_test.cc backends/vector_math_test.cc
   LIBRARIES weft_test_support hwy::hwy)

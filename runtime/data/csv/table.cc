@@ -17,6 +17,8 @@ namespace {
 std::shared_ptr<const Bytes> ReadAsText(const ReaderSpec& spec) {
   DataFile file(spec.DataPath(), spec.At("data_filename"));
   std::string text = DecodeText(file.ReadRest());
+  if (text.starts_with("PAR1") && text.ends_with("PAR1"))
+    throw file.Fault("is Parquet, which weft does not read").Hint("save it as CSV, as pandas does with to_csv");
   if (text.starts_with("PK\3\4") || text.find('\0') != std::string::npos)
     throw file.Fault("is not text").Hint("save a spreadsheet as CSV");
   return HoldBytes(std::move(text), file.Subject(), spec.At("data_filename"));

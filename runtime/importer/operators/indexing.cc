@@ -68,9 +68,9 @@ Results GatherTuples(Call& call) {
     return Take(Reshape(data, Joined({Count(Range(data.dims, 0, named))}, Range(data.dims, named, data.rank()))), rows,
                 0);
   };
-  if (tuples.IsConstant()) return look_up(x, WithBatch(tuples, std::nullopt));
   const std::optional<Batch> batch = CommonBatch({x, tuples});
-  if (!batch || batch->axis >= shared) return look_up(x, tuples);
+  if (!batch || batch->axis >= std::min({shared, x.rank(), tuples.rank()}))
+    return look_up(x, tuples.IsConstant() ? WithBatch(tuples, std::nullopt) : tuples);
   return AmongSamples(look_up(WithBatch(x, batch).Sample(), WithBatch(tuples, batch).Sample()), batch);
 }
 

@@ -2,20 +2,20 @@
 
 import math
 import sys
+import tempfile
 import unittest
 import warnings
 from collections import Counter
 
 import numpy as np
 import onnx
-from harness import WeftTest
 from onnx import numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 
 import weft
 
 # docs/importing.md states the share.
-LEAST_PASSED = 1
+LEAST_PASSED = 1558
 
 
 def is_random(model):
@@ -58,15 +58,16 @@ def agrees(found, expected, case):
     )
 
 
-class OnnxNodesTest(WeftTest):
+class OnnxNodesTest(unittest.TestCase):
     def imported(self, case, inputs):
         """With as few constants as will do; None if it is refused."""
         for kept in range(len(inputs), 0, -1):
-            onnx.save(with_constants(case.model, inputs, kept), "case.onnx")
-            try:
-                return weft.import_onnx("case.onnx")
-            except weft.Error as error:
-                self.why = str(error)
+            with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
+                onnx.save(with_constants(case.model, inputs, kept), file.name)
+                try:
+                    return weft.import_onnx(file.name)
+                except weft.Error as error:
+                    self.why = str(error)
         return None
 
     def verdict(self, case):
@@ -79,12 +80,8 @@ class OnnxNodesTest(WeftTest):
         given = dict(zip((declared.name for declared in case.model.graph.input), inputs, strict=True))
         count = given[model.inputs[0].name].size // math.prod(model.inputs[0].dims)
         arrays = {each.name: given[each.name].astype(np.float64).reshape(count, *each.dims) for each in model.inputs}
-        try:
-            predictor = weft.Predictor(model.experiment, model.weights, layers=model.outputs, device="cpu", threads=1)
-            found = predictor.predict_all(arrays)
-        except (weft.Error, ValueError) as error:
-            self.why = f"when predicting: {error}"
-            return "refused"
+        predictor = weft.Predictor(model.experiment, model.weights, layers=model.outputs, device="cpu", threads=1)
+        found = predictor.predict_all(arrays)
         self.why = f"{list(found.values())} instead of {expected}"
         pairs = zip(model.outputs, expected, strict=True)
         return "passed" if all(agrees(found[name], np.asarray(each), case) for name, each in pairs) else "wrong"
