@@ -24,7 +24,14 @@ Call::Call(const onnx::NodeProto& node, Attributes attributes, Values inputs, st
 
 const Value& Call::operator[](int input) const {
   if (!Has(input) || inputs_[input].items) throw Refusal("needs a tensor as input ", input);
+  if (inputs_[input].modulus != 0) RefuseMixing();
   return inputs_[input];
+}
+
+Value Call::Modulo(int input, const Value& divisor) const {
+  if (!Has(input) || inputs_[input].modulus == 0) return (*this)[input];
+  if (divisor.node->Splat() != static_cast<double>(inputs_[input].modulus)) RefuseMixing();
+  return inputs_[input].With(inputs_[input].node);
 }
 
 const Values& Call::Sequence(int input) const {

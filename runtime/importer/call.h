@@ -30,6 +30,8 @@ class Call {
   int size() const { return static_cast<int>(inputs_.size()); }
   bool Has(int input) const { return input < size() && inputs_[input]; }
   const Value& operator[](int input) const;
+  // The same for an input of which only the remainders by `divisor` matter.
+  Value Modulo(int input, const Value& divisor) const;
   const Values& Sequence(int input) const;
   // From that one on, whether tensors, sequences or absent.
   Values InputsFrom(int first) const;

@@ -48,6 +48,9 @@ struct Value {
   std::optional<Batch> batch{};           // Without one, each sample sees all entries.
   std::shared_ptr<const Values> items{};  // Of a sequence.
 
+  // If not 0, these are positions in the whole batch, of which a sample knows only the remainders by this.
+  int64_t modulus = 0;
+
   explicit operator bool() const { return node != nullptr || items != nullptr; }
   Network& network() const { return *node->network; }
   int rank() const { return static_cast<int>(dims.size()); }

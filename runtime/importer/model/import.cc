@@ -88,6 +88,7 @@ class Importer {
 
   const Node* OutputNode(const std::string& name, const Value& output, bool has_batch_axis) const {
     if (output.items) throw Refusal("gives ", Quoted(name), ", which is no tensor");
+    if (output.modulus != 0) RefuseMixing();
     if (output.size() == 0) throw Refusal("gives ", Quoted(name), ", which has no entries");
     const Value each = has_batch_axis ? GuessBatch(output) : output;
     Dims dims = each.SampleDims();

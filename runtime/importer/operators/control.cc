@@ -11,6 +11,7 @@ namespace {
 
 const Value& TensorIn(const Value& x) {
   if (x.node == nullptr) throw Refusal("needs a tensor where it gets none");
+  if (x.modulus != 0) RefuseMixing();
   return x;
 }
 

@@ -80,7 +80,7 @@ Results Quotient(Call& call) {
 }
 
 Results Remainder(Call& call) {
-  const Value rest = Apply<pb::ModOperator>(call[0], call[1]);
+  const Value rest = Apply<pb::ModOperator>(call.Modulo(0, call[1]), call[1]);
   if (call.Flag("fmod")) return rest;
   return Where(Less(rest * Apply<pb::SignOperator>(call[1]), 0), rest + call[1], rest);
 }

@@ -132,24 +132,49 @@ Results Deconvolve(Call& call) {
   return Pad(Filtered(call, x, layer), front, back);
 }
 
-// A pooling layer has no dilation and at most 3 axes. This takes each window's entries along one axis at a time.
-Value PoolByLookup(const std::string& mode, Value x, const Window& window) {
-  for (int axis = 0; axis < window.rank; ++axis) {
-    const int64_t count = (x.dims[axis + 2] - window.Span(axis)) / window.strides[axis] + 1;
+// Replaces each spatial axis of a padded `x` by two: the windows, and their entries.
+Value Windows(Value x, const Window& window) {
+  for (int axis = window.rank - 1; axis >= 0; --axis) {
     if (x.dims[axis + 2] < window.Span(axis)) throw Refusal("has a window larger than its input");
+    const int64_t count = (x.dims[axis + 2] - window.Span(axis)) / window.strides[axis] + 1;
     const Value places = Iota(x.network(), count, 0, 2) * static_cast<double>(window.strides[axis]) +
                          Iota(x.network(), window.size[axis]) * static_cast<double>(window.dilations[axis]);
-    const Value windows = Take(x, places, axis + 2);
-    x = Squeeze(mode == "max" ? Reduce(mode, windows, {axis + 3}) : Mean(windows, {axis + 3}), axis + 3);
+    x = Take(x, places, axis + 2);
   }
   return x;
+}
+
+Dims AxesOfEntries(const Window& window) {
+  Dims axes;
+  for (int axis = 0; axis < window.rank; ++axis) axes.push_back(3 + 2 * axis);
+  return axes;
+}
+
+Value ReduceWindows(const std::string& mode, const Value& windows, const Window& window) {
+  Value y = mode == "average" ? Mean(windows, AxesOfEntries(window)) : Reduce(mode, windows, AxesOfEntries(window));
+  for (int axis = 0; axis < window.rank; ++axis) y = Squeeze(y, axis + 3);
+  return y;
+}
+
+Value PositionsOfMaxima(const Value& x, const Window& window) {
+  const Dims dims = x.batch ? Joined({1, 1}, Range(x.dims, 2, x.rank())) : x.dims;
+  if (Count(dims) > kMostIntegerLabels) throw Refusal("has more positions than a float can number");
+  const auto beyond = static_cast<double>(Count(dims));
+  const auto windows = [&](const Value& all, double fill) {
+    return Windows(Window(window).PadUnevenly(all, fill, true), window);
+  };
+  const Value entries = windows(x, -HUGE_VAL), places = windows(Reshape(Iota(x.network(), Count(dims)), dims), beyond);
+  const Value is_largest = Equal(entries, Reduce("max", entries, AxesOfEntries(window)));
+  Value positions = ReduceWindows("min", Where(is_largest, places, Scalar(places, beyond)), window);
+  if (x.batch) positions.modulus = Count(dims);
+  return positions;
 }
 
 Value Pooled(const std::string& mode, const Value& input, Window window) {
   const bool has_layer = window.rank <= 3 && Count(window.dilations) == 1;
   const bool pads_fit = std::ranges::equal(window.before, window.size, std::less<>());
   const Value x = window.PadUnevenly(input, mode == "max" ? -HUGE_VAL : 0, !has_layer || !pads_fit);
-  if (!has_layer) return PoolByLookup(mode, x, window);
+  if (!has_layer) return ReduceWindows(mode, Windows(x, window), window);
   lbann_data::Layer::Pooling layer;
   layer.set_pool_mode(mode);
   layer.set_num_dims(window.rank);
@@ -179,8 +204,10 @@ Window PoolingWindow(Call& call) {
 }
 
 Results MaxPool(Call& call) {
-  call.Ignore({"storage_order"});  // Of the second output.
-  return Pooled("max", call[0], Ceiled(call, PoolingWindow(call)));
+  const Window window = Ceiled(call, PoolingWindow(call));
+  const Value y = Pooled("max", call[0], window);
+  if (call.Flag("storage_order") || !call.Wants(1)) return y;
+  return Values{y, PositionsOfMaxima(call[0], window)};
 }
 
 Results AveragePool(Call& call) {

@@ -14,9 +14,9 @@ const ImportedModel& Encoder() {
   return kModel;
 }
 
-Experiment WithNewHead(bool freezes) {
+Experiment WithNewHead(const ImportedModel& network, bool freezes) {
   const Graph graph;
-  const Layer first = Encoder()(NamedInputs(graph, Encoder().inputs), {.freeze = freezes})[0];
+  const Layer first = network(NamedInputs(graph, network.inputs), {.freeze = freezes})[0];
   const Layer guess = FullyConnected(first, {.num_neurons = 1, .name = "head"});
   return Export({.objective = {L2Norm2(guess)}}, {}, Sgd{.learn_rate = 0.01}, {});
 }
@@ -24,7 +24,7 @@ Experiment WithNewHead(bool freezes) {
 // After two steps on two samples, of which the second may see nothing.
 WeightsSet Tuned(bool freezes, Device device) {
   const std::vector<float> samples = {1, 4, 2, 8, 5, 1, 1, 1, 0, 0, 7, 7, 3, 0, 9, 0, 0, 0, 0, 0};
-  Session session(WithNewHead(freezes), {.samples = {{10}}}, {.device = device});
+  Session session(WithNewHead(Encoder(), freezes), {.samples = {{10}}}, {.device = device});
   session.LoadWeights(Encoder().weights);
   for (int step = 0; step < 2; ++step) session.Step(Mode::kTraining, {.size = 2, .samples = samples});
   session.FinishPass(Mode::kTraining);
