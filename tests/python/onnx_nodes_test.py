@@ -15,7 +15,7 @@ from onnx.backend.test.case.node import collect_testcases
 import weft
 
 # docs/importing.md states the share.
-LEAST_PASSED = 1558
+LEAST_PASSED = 1559
 
 
 def is_random(model):
