@@ -77,7 +77,9 @@ def in_torch(model: Published, folder: Path, exporter: str) -> dict[str, Any]:
     dynamic: dict[str, Any] = {"dynamic_axes": dict(zip(arrays, batches, strict=True))}
     if exporter == "dynamo":
         dynamic = {"dynamic_shapes": (batches[0],) if model.source.startswith("timm/") else (tuple(batches),)}
-    torch.onnx.export(network, inputs, folder / "model.onnx", input_names=list(arrays), **dynamic, **EXPORTERS[exporter])
+    torch.onnx.export(
+        network, inputs, folder / "model.onnx", input_names=list(arrays), **dynamic, **EXPORTERS[exporter]
+    )
     np.save(folder / "outputs.npy", network(*inputs).detach().numpy())
 
     for module in network.modules():
@@ -117,6 +119,7 @@ def in_weft(model: Published, folder: Path, _exporter: str) -> dict[str, Any]:
     outputs = weft.Predictor(network.experiment, network.weights, device="cpu").predict(arrays)
     (scores,) = network(weft.named_inputs(network.inputs))
     samples = weft.join_inputs(network.inputs, arrays)
+    loss: lbann.Layer
     if model.task == "tokens":
         shares = lbann.Softmax(lbann.TensorPermute(scores, axes=[1, 0]), softmax_mode="channel")
         total = lbann.CrossEntropy(shares, lbann.Input(data_field="responses"), use_labels=True)

@@ -25,10 +25,15 @@ EXAMPLES, RESPONSE = Path(__file__).resolve().parent.parent / "examples", "body_
 
 def by_scikit_learn(known: Any, new: Any) -> Any:
     columns = make_column_transformer(
-        (make_pipeline(SimpleImputer(strategy="median"), StandardScaler()), make_column_selector(dtype_include="number")),
+        (
+            make_pipeline(SimpleImputer(strategy="median"), StandardScaler()),
+            make_column_selector(dtype_include="number"),
+        ),
         (OneHotEncoder(handle_unknown="ignore"), make_column_selector(dtype_exclude="number")),
     )
-    model = TransformedTargetRegressor(make_pipeline(columns, MLPRegressor(random_state=0)), transformer=StandardScaler())
+    model = TransformedTargetRegressor(
+        make_pipeline(columns, MLPRegressor(random_state=0)), transformer=StandardScaler()
+    )
     return model.fit(known.drop(columns=RESPONSE), known[RESPONSE]).predict(new)
 
 
@@ -53,11 +58,15 @@ def main() -> None:
     table = pd.read_csv(EXAMPLES / "penguins.csv")
     misses: dict[str, list[float]] = {"scikit-learn": [], "weft": []}
     for rows, held_out in KFold(10, shuffle=True, random_state=0).split(table):
-        known, new, truth = table.iloc[rows], table.iloc[held_out].drop(columns=RESPONSE), table[RESPONSE].iloc[held_out]
+        known, new, truth = (
+            table.iloc[rows],
+            table.iloc[held_out].drop(columns=RESPONSE),
+            table[RESPONSE].iloc[held_out],
+        )
         misses["scikit-learn"].extend(by_scikit_learn(known, new) - truth)
         misses["weft"].extend(by_weft(known, new, weft) - truth)
     for name, values in misses.items():
-        print(f"{name}: mean absolute error {np.abs(values).mean():.0f} g, RMS {np.sqrt(np.square(values).mean()):.0f} g")
+        print(f"{name}: mean error {np.abs(values).mean():.0f} g, RMS {np.sqrt(np.square(values).mean()):.0f} g")
 
 
 if __name__ == "__main__":

@@ -21,6 +21,7 @@ weft_example(surrogate weft::runtime MPI::MPI_CXX)
 weft_example(burgers weft::runtime)
 weft_example(force_field weft::runtime)
 weft_example(fno weft::runtime)
+weft_example(fine_tune weft::runtime)
 weft_example(external_layer weft::runtime)
 weft_example(manual weft::runtime MPI::MPI_CXX)
 

@@ -27,7 +27,9 @@ def to_numbers(values: ArrayLike, name: str) -> NDArray[Any]:
     if array.dtype.kind not in "biuf":
         kind = type(values).__name__ if array.ndim == 0 else f"an array of {array.dtype}"
         hint = "; number the classes with numpy.unique(labels, return_inverse=True)" if name == "labels" else ""
-        hint = hint or ("; if its columns differ in type, use astype(float)" if array.dtype == object else "")
+        hint = hint or ("; join named inputs with weft.join_inputs" if isinstance(values, dict) else "")
+        if not hint and array.dtype == object:
+            hint = "; if its columns differ in type, use astype(float), or for a table with text Predictor.encode"
         raise TypeError(f"{name} must be an array of real numbers, but is {kind}{hint}")
     return array
 

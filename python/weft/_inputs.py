@@ -31,7 +31,7 @@ def declared_inputs(experiment: Experiment) -> list[NamedInput]:
 
 def named_inputs(inputs: Sequence[NamedInput]) -> dict[str, lbann.Layer]:
     """The samples, cut into a layer for each of these inputs."""
-    source = lbann.Input(data_field="samples", part=[dataclasses.asdict(each) for each in inputs])
+    source: lbann.Layer = lbann.Input(data_field="samples", part=[dataclasses.asdict(each) for each in inputs])
     if len(inputs) > 1:
         source = lbann.Slice(source, slice_points=[0, *itertools.accumulate(math.prod(each.dims) for each in inputs)])
     return {each.name: lbann.Reshape(source, dims=each.dims) for each in inputs}

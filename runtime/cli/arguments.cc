@@ -1,6 +1,7 @@
 #include "runtime/cli/arguments.h"
 
 #include <CLI/CLI.hpp>
+#include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
 
 #include "base/spelling.h"
@@ -287,17 +288,22 @@ class CommandLine {
         ->check(CLI::IsMember(kPrecisions));
     sub.add_flag("--deterministic", arguments_.run.deterministic, "On a GPU, make reruns bit-identical");
     sub.add_flag("--plain_kernels", arguments_.run.plain_kernels, "On a GPU, use only the simplest kernels; slower");
-    sub.add_option_function<double>(
-           "--memory_limit",
-           [this](double bytes) {
-             const bool is_size = bytes >= 1 && bytes <= 0x1p62;
-             if (!is_size) throw CLI::ValidationError("--memory_limit", "expected a size such as 768MiB");
-             arguments_.run.memory_limit = static_cast<int64_t>(bytes);
-           },
+    sub.add_option_function<std::string>(
+           "--memory_limit", [this](const std::string& size) { arguments_.run.memory_limit = BytesOf(size); },
            "For each rank, as in 768MiB; a run's default is nearly all of the device")
-        ->type_name("SIZE")
-        ->transform(CLI::AsNumberWithUnit(kUnitsOfSize).description(""));
+        ->type_name("SIZE");
     return sub;
+  }
+
+  // CLI11's own reading of units keeps only six digits.
+  static int64_t BytesOf(const std::string& size) {
+    const size_t end = size.find_last_of("0123456789.") + 1;
+    const std::string unit = absl::AsciiStrToLower(absl::StripAsciiWhitespace(size.substr(end)));
+    double bytes = 0;
+    const bool is_read = absl::SimpleAtod(size.substr(0, end), &bytes) && (unit.empty() || kUnitsOfSize.contains(unit));
+    if (is_read && !unit.empty()) bytes *= kUnitsOfSize.at(unit);
+    if (is_read && bytes >= 1 && bytes <= 0x1p62) return static_cast<int64_t>(bytes);
+    throw CLI::ValidationError("--memory_limit", "expected a size such as 768MiB");
   }
 
   void AddDeviceFlag(CLI::App& sub) {

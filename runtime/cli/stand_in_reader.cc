@@ -22,6 +22,7 @@ void AddStandInReader(proto::Document& document, const std::string& input) {
     throw Error({input}, "without a reader in the experiment, the input must be a .npy or .npz file");
   reader.set_name(input.ends_with(".npy") ? "numpy" : "numpy_npz");
   reader.set_data_filename(input);
+  reader.set_keep_non_finite(true);  // The model may well mask them, and there is no reader to say so.
   reader.set_disable_labels(true);
   reader.set_disable_responses(true);
 }

@@ -19,7 +19,7 @@ class JoinedArray final : public Array {
   void ReadRow(int64_t row, int64_t first, std::span<float> into) const override { Read(row, first, into); }
   void ReadRow(int64_t row, int64_t first, std::span<double> into) const override { Read(row, first, into); }
   Error Fault(const std::string& predicate) const override {
-    return parts_[0].array->Fault("with the model's other inputs behind it " + predicate);
+    return parts_[0].array->Fault("joined with the model's other inputs " + predicate);
   }
 
  private:

@@ -106,6 +106,8 @@ class Diagnosis {
 
   static std::string HintFor(const lbann_data::Layer& layer) {
     if (layer.has_input()) return "it is in the data";
+    if (layer.embedding().strict())
+      return absl::StrCat("its indices must be whole numbers below ", layer.embedding().num_embeddings());
     if (layer.has_cross_entropy()) return "it takes probabilities above 0, so a softmax must come before it";
     return absl::StrCat(kLowerRate, "; otherwise keep this layer's input within its domain");
   }

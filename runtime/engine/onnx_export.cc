@@ -11,6 +11,7 @@
 #include "proto/float64.h"
 #include "proto/named_inputs.h"
 #include "runtime/engine/stored_weights.h"
+#include "runtime/engine/weights_layout.h"
 #include "runtime/formats/onnx/function_writer.h"
 #include "runtime/formats/preprocessing_json.h"
 
@@ -33,12 +34,21 @@ std::string SamplesOf(const std::vector<NamedInput>& inputs, const ir::Type& sam
   return out.Reshape(out.Op("Concat", parts, {{"axis", int64_t{1}}}), samples.dims);
 }
 
+// In the layout of a file of weights, under a name that tells an import whether they are trained.
+std::string WriteWeights(const compiler::WeightsInfo& weights, const std::vector<double>& stored, GraphWriter& out) {
+  const std::string tensor = out.Constant({weights.type.dtype, UserDims(weights)}, ToUserLayout(weights, stored).values,
+                                          (weights.has_no_optimizer ? "fixed/" : "trained/") + weights.name);
+  return IsTransposed(weights) ? out.Op("Transpose", {tensor}) : tensor;
+}
+
 void WriteGraph(const TrainedModel& model, const WeightsSet& weights, onnx::GraphProto& graph) {
   namespace variable = compiler::variable;
   compiler::Program program = model.inference().program;
   compiler::Canonicalize(program, {});
   const ir::Function function = compiler::Simplify(compiler::Decompose(program.function));
   const std::map<std::string, std::vector<double>> values = model.ValuesIn(weights);
+  std::map<std::string, const compiler::WeightsInfo*> by_variable;
+  for (const compiler::WeightsInfo& info : model.inference().weights) by_variable[info.variable().name] = &info;
   GraphWriter out(graph, /*keeps_doubles=*/program.reads[0].type.dtype == ir::DType::kF64);
   // The inputs and then the outputs get their names first.
   std::vector<std::string> arguments(program.reads.size()), outputs;
@@ -56,8 +66,11 @@ void WriteGraph(const TrainedModel& model, const WeightsSet& weights, onnx::Grap
     const ir::Type& type = program.reads[i].type;
     if (!arguments[i].empty()) continue;
     const auto found = values.find(name);
-    arguments[i] = out.Constant(
-        type, found != values.end() ? found->second : std::vector<double>(ir::ElementCount(type.dims)), name);
+    arguments[i] =
+        by_variable.contains(name)
+            ? WriteWeights(*by_variable.at(name), values.at(name), out)
+            : out.Constant(
+                  type, found != values.end() ? found->second : std::vector<double>(ir::ElementCount(type.dims)), name);
   }
   const std::vector<std::string> results = WriteOnnxFunction(function, arguments, out);
   for (size_t i = 0; i < results.size(); ++i) out.Output(results[i], outputs[i], program.writes[i].type);

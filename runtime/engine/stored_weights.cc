@@ -105,6 +105,10 @@ bool IsFixed(const WeightsInfo& weights, const compiler::ModelSummary& summary) 
   return !weights.IsTrained() && std::ranges::none_of(summary.layers, computes_with);
 }
 
+bool IsListedConstant(const WeightsInfo& weights) {
+  return weights.has_no_optimizer && weights.initializer->has_value_initializer();
+}
+
 void CheckUsable(const std::string& name, const Tensor& tensor, bool may_be_mask) {
   if (tensor.values.empty() && std::ranges::count(tensor.dims, 0) == 0) {
     throw Error({}, "the tensor " + Quoted(name) + " has no values, or has them in a type that weft cannot read")
@@ -137,7 +141,7 @@ LoadReport MatchWeights(const WeightsSet& set, const std::vector<WeightsInfo>& w
     const auto found = set.tensors.find(info.name);
     if (found != set.tensors.end() && Fits(found->second, info)) {
       write(info, ToStoredLayout(info, found->second, {}));
-    } else {
+    } else if (found != set.tensors.end() || !IsListedConstant(info)) {
       (found == set.tensors.end() ? report.missing : report.wrong_shape).push_back(info.name);
     }
   }

@@ -34,6 +34,8 @@ std::vector<RenameRule> RulesOf(const lbann_data::Callback::CallbackLoadModel& s
 
 // Whether the weights are constants that their initializer defines, such as a mask.
 bool IsFixed(const compiler::WeightsInfo& weights, const compiler::ModelSummary& summary);
+// The experiment has their values, and nothing trains them, so no file needs to.
+bool IsListedConstant(const compiler::WeightsInfo& weights);
 
 // Throws `Error` for a tensor that could not be read, or that no sound training leaves. A mask may hold minus infinity.
 void CheckUsable(const std::string& name, const Tensor& tensor, bool may_be_mask = true);

@@ -30,10 +30,10 @@ std::optional<double> SecondsSince(absl::CivilDay origin, std::string_view text,
 }
 
 std::optional<double> ParseDate(std::string_view text, bool has_day_first) {
-  return SecondsSince(
-      absl::CivilDay(2000), text,
-      {"%E4Y-%m-%d", "%E4Y/%m/%d", "%d.%m.%E4Y", has_day_first ? "%d/%m/%E4Y" : "%m/%d/%E4Y", "%d.%m.%y",
-       has_day_first ? "%d/%m/%y" : "%m/%d/%y", "%d-%b-%E4Y", "%d-%b-%y", "%d %b %E4Y", "%b %d, %E4Y", "%b %d %E4Y"});
+  return SecondsSince(absl::CivilDay(2000), text,
+                      {"%E4Y-%m-%d", "%E4Y/%m/%d", "%d.%m.%E4Y", has_day_first ? "%d/%m/%E4Y" : "%m/%d/%E4Y",
+                       "%d.%m.%y", has_day_first ? "%d/%m/%y" : "%m/%d/%y", "%d-%b-%E4Y", "%d-%b-%y", "%d %b %E4Y",
+                       "%b %d, %E4Y", "%a, %b %d, %E4Y", "%b %d %E4Y"});
 }
 
 std::optional<double> ParseTimeOfDay(std::string_view text) {

@@ -70,18 +70,19 @@ std::string DescribeValues(const TableColumn& column) {
 }  // namespace
 
 std::optional<double> ValueOf(const TableColumn& column, std::string_view cell) {
+  if (column.HasCategories()) {
+    const std::string category = CategoryOf(cell);
+    const auto found = std::ranges::lower_bound(column.categories, category);
+    if (found != column.categories.end() && *found == category)
+      return static_cast<double>(found - column.categories.begin());
+    return IsMissing(cell) ? NAN : kUnknownCategory;
+  }
   if (IsMissing(cell)) return NAN;
   if (column.kind == kNumber) return ParseCsvNumber(cell);
   if (column.kind == kBoolean) {
     if (const std::optional<bool> word = ParseBoolean(cell)) return *word ? 1 : 0;
     const std::optional<double> value = ParseCsvNumber(cell);
     return value == 0 || value == 1 ? value : std::nullopt;
-  }
-  if (column.HasCategories()) {
-    const std::string category = CategoryOf(cell);
-    const auto found = std::ranges::lower_bound(column.categories, category);
-    const bool is_known = found != column.categories.end() && *found == category;
-    return is_known ? static_cast<double>(found - column.categories.begin()) : kUnknownCategory;
   }
   const std::optional<Instant> instant = ParseInstant(cell, column.has_day_first);
   return instant && instant->has_date == HasDate(column) ? std::optional(instant->seconds) : std::nullopt;

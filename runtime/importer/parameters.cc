@@ -51,6 +51,7 @@ class Restorer {
     for (auto& [name, tensor] : result_.tensors) AssignRole(name, tensor);
     if (!IsTorch()) return std::move(result_);
     for (const onnx::NodeProto& node : graph_.node()) Survey(node);
+    if (!HasSignature()) FixFrozenNormalizations();
     for (onnx::NodeProto& node : *graph_.mutable_node()) {
       if (node.op_type() == "MatMul" && node.input_size() == 2) RestoreMatrix(node);
       if ((node.op_type().starts_with("Conv") || node.op_type() == "Gemm") && node.input_size() > 1 &&
@@ -100,9 +101,10 @@ class Restorer {
     const bool is_made_up = absl::StrContains(name, "::") || name.starts_with('/') || name.starts_with("val_") ||
                             std::ranges::all_of(name, absl::ascii_isdigit);
     tensor.name = name;
-    if (producer_ == "weft") {
-      tensor.name = name.starts_with("weights/") ? name.substr(name.find('/') + 1) : "";
-      tensor.role = tensor.name.empty() ? Role::kFixed : Role::kTrained;
+    if (producer_ == "weft" && !name.starts_with("weights/")) {  // That of the first release has other layouts.
+      const bool is_trained = name.starts_with("trained/");
+      tensor.name = is_trained || name.starts_with("fixed/") ? name.substr(name.find('/') + 1) : "";
+      tensor.role = is_trained ? Role::kTrained : Role::kFixed;
     } else if (buffers_.contains(name) || absl::StrContains(name, "running_")) {
       tensor.role = Role::kFixed;
     } else if (HasSignature() ? result_.declared.contains(name) : IsTorch() && !is_made_up) {
@@ -114,7 +116,19 @@ class Restorer {
     }
   }
 
+  // A batch normalization that is spelled out, as torchvision's frozen one, has only buffers.
+  void FixFrozenNormalizations() {
+    for (const auto& [name, variance] : result_.tensors) {
+      if (!name.ends_with("running_var") || normalizing_.contains(name)) continue;
+      for (const char* member : {"weight", "bias"}) {
+        const auto found = result_.tensors.find(absl::StrCat(absl::StripSuffix(name, "running_var"), member));
+        if (found != result_.tensors.end()) found->second.role = Role::kFixed;
+      }
+    }
+  }
+
   void Survey(const onnx::NodeProto& node) {
+    if (node.op_type().ends_with("Normalization")) normalizing_.insert(node.input().begin(), node.input().end());
     if (node.input_size() != 2) return;
     if (node.op_type() == "Gather" && Find(node.input(0)) != nullptr) tables_.insert(node.input(0));
     for (int side = 0; side < 2 && node.op_type() == "Add"; ++side) {
@@ -217,7 +231,7 @@ class Restorer {
   onnx::GraphProto& graph_;
   std::string producer_;
   Parameters result_;
-  std::set<std::string> buffers_, tables_;
+  std::set<std::string> buffers_, tables_, normalizing_;
   std::map<std::string, std::string> bias_added_to_;
   std::map<std::string, std::shared_ptr<const Numbers>> matrices_;
   int folded_kernels_ = 0;

@@ -1,6 +1,7 @@
 #include "runtime/importer/patterns.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "proto/schema/layers.pb.h"
 #include "runtime/importer/value.h"
@@ -134,6 +135,25 @@ const Node* WithBias(const Node* x, const Node* term) {
   return nullptr;
 }
 
+// The number by which `x` divides its first parent, if it does.
+std::optional<double> DivisorOf(const Node* x) {
+  if (const auto* scale = x->As<pb::ScaleOperator>()) return 1 / scale->constant();
+  return x->As<pb::DivideOperator>() != nullptr ? x->parents[1]->Splat() : std::nullopt;
+}
+
+// (uniform < keep) / keep is the mask of a dropout, as of stochastic depth, and must be all ones outside training.
+const Node* DropoutMask(const Node* x) {
+  const std::optional<double> keep = DivisorOf(x);
+  const Node* test = keep ? Unshaped(x->parents[0]) : nullptr;
+  const Node* noise = Into<pb::LessConstantOperator>(test);
+  if (noise == nullptr || noise->As<Layers::Uniform>() == nullptr || !(*keep > 0 && *keep <= 1) ||
+      std::abs(test->As<pb::LessConstantOperator>()->constant() - *keep) > 1e-6)
+    return nullptr;
+  Layers::Dropout dropout;
+  dropout.set_keep_prob(*keep);
+  return x->network->RandomLayer(dropout, {x->network->Constant(x->dims, {1})});
+}
+
 }  // namespace
 
 const Node* Unstretched(const Node* x) {
@@ -143,6 +163,7 @@ const Node* Unstretched(const Node* x) {
 }
 
 const Node* Recognize(const Node* x) {
+  if (const Node* mask = DropoutMask(x)) return mask;
   if (x->parents.size() != 2) return x;
   for (const int side : {0, 1}) {
     const Node *a = Unshaped(x->parents[side]), *b = Unshaped(x->parents[1 - side]), *found = nullptr;

@@ -73,6 +73,7 @@ const Node* Gathered(const Value& x, const Value& indices, int axis) {
     Layers::Embedding embedding;
     embedding.set_num_embeddings(x.dims[0]);
     embedding.set_embedding_dim(x.dims[1]);
+    embedding.set_strict(indices.node->varies);
     return network.Layer(embedding, {NodeAs(indices, list)}, {x.node});
   }
   if (indices.IsConstant()) {

@@ -27,7 +27,7 @@ Value Concatenate(const Values& pieces, int axis);
 Value Stack(const Values& pieces, int axis);
 Values Unstack(const Value& x, int axis);
 
-// Replaces the axis by those of the indices. An index out of range gives zeros.
+// Replaces the axis by those of the indices. An index out of range gives zeros, or in an embedding NaN.
 Value Take(const Value& x, const Value& indices, int axis);
 Value Reverse(const Value& x, int axis);
 // Each entry is the one at that position in the flattened batch, or 0 for -1. Each must stay within its sample.

@@ -21,7 +21,17 @@ MIXED = """,size,colour,member,y
 BY_SHARE = CSV + 'columns { responses: "y" } validation_fraction: 0.2'
 TRAINING = [[1, 0, 0, 0, 1, 0, 1, 0], [2, 1, 1, 0, 0, 0, 0, 0], [7, 0, 0, 0, 1, 0, 1, 0], [2, 0, 0, 0, 0, 1, 1, 0]]
 MOMENTS = [datetime(2024, 2, 29, 23, 30), datetime(1999, 12, 3, 0, 5), datetime(2031, 7, 14, 12, 0)]
-DATE_FORMATS = ["%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%m/%d/%y", "%d-%b-%Y", "%B %d, %Y"]
+DATE_FORMATS = [
+    "%Y-%m-%d",
+    "%Y/%m/%d",
+    "%d.%m.%Y",
+    "%d/%m/%Y",
+    "%m/%d/%Y",
+    "%m/%d/%y",
+    "%d-%b-%Y",
+    "%B %d, %Y",
+    "%A, %B %d, %Y",
+]
 TIME_FORMATS = [" %H:%M", " %H:%M:%S.000", "T%H:%M:%SZ", " %H:%M:%S+02:00", " %I:%M %p"]
 YEAR, WEEK, DAY = 365.2425, 7, 1
 FAULTS = {
@@ -114,6 +124,11 @@ class ColumnsTest(WeftTest):
         got = self.features(table, 'categorical: "zip" indexed: "city"')
         assert_array_equal(got, [[1, 0, 2], [0, 1, 1], [0, 1, 0]])
         self.assertIn('did you mean "zip"', self.refusal(reader(CSV + 'columns { categorical: "Zip" }')))
+
+    def test_a_listed_column_has_only_empty_gaps(self):
+        Path("a.csv").write_text("ion,y\nNa,1\nK,2\n,3\n")
+        samples = self.read(reader(CSV + 'columns { responses: "y" categorical: "ion" }'))
+        assert_array_equal(samples, [[0, 1, 0], [1, 0, 0], [0, 0, 1]])
 
     def test_categories_that_look_alike_are_reported(self):
         assert_array_equal(self.features("a\nred\nRed.\nred\n"), [[0, 1], [1, 0], [0, 1]])

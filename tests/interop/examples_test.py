@@ -150,6 +150,12 @@ class OnCpu(WeftTest):
         self.assertLess(max(map(float, errors.values())), 0.02)
         self.assertEqual(np.loadtxt("solutions.csv", delimiter=",", skiprows=1).shape, (3 * 128, 5))
 
+    def test_fine_tune(self):
+        np.savez("a.npz", ids=RANDOM.integers(11, size=(9, 5)), mask=np.ones((9, 5)), labels=np.arange(9) % 2)
+        encoder = EXAMPLES.parent / "tests/fuzz/corpus/onnx/good_encoder.onnx"
+        self.run_program("fine_tune", "e.prototext", encoder, "first", "a.npz", "2")
+        self.train()
+
     def test_penguins(self):
         shutil.copy(EXAMPLES / "penguins.csv", ".")
         self.train(file=EXAMPLES / "penguins.prototext")

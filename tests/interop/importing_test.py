@@ -1,5 +1,6 @@
 """`weft import`, against ONNX Runtime."""
 
+import json
 import os
 import shutil
 import unittest
@@ -136,13 +137,45 @@ class ImportingTest(WeftTest):
                 gradient = (values - tuned[name]) / RATE
                 length = np.linalg.norm(gradient)
                 assert_allclose(slope(name, gradient / length), length, rtol=5e-3, err_msg=name)
-            Path(EXPERIMENT).write_text(Path(EXPERIMENT).read_text().replace("  weights { ", "weights { sharded: true "))
+            Path(EXPERIMENT).write_text(
+                Path(EXPERIMENT).read_text().replace("  weights { ", "weights { sharded: true ")
+            )
 
         self.weft("export", EXPERIMENT, "--weights=tuned.safetensors", "--layers=scores", "-o", "tuned.onnx")
         expected = run_onnx(encoder({name: tuned[name] for name in parameters}), inputs)[0]
         assert_allclose(run_onnx(onnx.load("tuned.onnx"), inputs)[0], expected, atol=1e-4)
         self.imports("tuned.onnx")
         assert_allclose(self.predict(inputs, "scores"), expected, atol=1e-4)
+        for name in parameters:
+            assert_array_equal(load_file("m/weights.safetensors")[name], tuned[name])
+
+    def test_running_statistics_of_an_export_are_not_trained(self):
+        self.imports(model_of(*NETWORKS["images"]))
+        self.weft("export", EXPERIMENT, "-o", "again.onnx")
+        self.imports("again.onnx")
+        listing = self.weft("check", *self.add_loss("y", {"x": np.ones((2, 2, 7, 6))})).stdout
+        self.assertRegex(listing, r"\nkernel .* yes\n")
+        self.assertNotRegex(listing, r"running_var .* yes\n")
+
+    def test_integer_inputs_are_not_standardized_and_must_be_in_range(self):
+        self.imports(encoder(encoder_parameters()), SIZED)
+        inputs = encoder_inputs()
+        words = self.add_loss("scores", inputs)
+        self.weft("train", *words, "--set=data_reader.reader[0].standardize_features=true", "--save_weights=w")
+        assert_array_equal(self.predict(inputs, "mask", "--weights=w", "--skip=weight", "--skip=bias"), inputs["mask"])
+        for stray in [11, -12, 2.5]:
+            self.add_loss("scores", inputs | {"ids": np.where(np.eye(4, STEPS), stray, 1)})
+            self.assertIn("must be whole numbers below 11", self.weft("train", *words, "--no_save", status=1).stderr)
+
+    def test_stochastic_depth_acts_only_in_training(self):
+        text = """(float[N, 4] x) => (float[N, 4] y) <float keep = {0.8}, int64[1] one = {1}> {
+            n = Shape<end = 1>(x)  dims = Concat<axis = 0>(n, one)  chances = Expand(keep, dims)
+            kept = Bernoulli(chances)  factor = Div(kept, keep)  y = Mul(x, factor) }"""
+        self.imports(model_of(text))
+        inputs = {"x": np.ones((4000, 4), "f4")}
+        assert_array_equal(self.predict(inputs, "y"), inputs["x"])
+        self.weft("train", *self.add_loss("y", inputs), "--results=r.json", "--no_save")
+        assert_allclose(json.loads(Path("r.json").read_text())["training"][0]["objective"], 4 / 0.8, rtol=0.05)
 
     def test_an_inner_value_can_be_the_output(self):
         self.imports(encoder(encoder_parameters()), SIZED, "--outputs=x", "--prefix=base.")

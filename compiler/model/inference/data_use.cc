@@ -34,6 +34,7 @@ class IndexTracer {
     for (const int layer : std::views::reverse(summary.order)) {
       const LayerInfo& info = summary.layers[layer];
       if (info.outputs.empty()) continue;
+      MarkIntegerParts(layer);
       if (const std::optional<int> place = IndexParent(*info.message)) {
         const int parent = *place < 0 ? info.parents.back() : info.parents[*place];
         for (int64_t entry = 0; entry < ir::ElementCount(InputDims(summary, layer, parent)); ++entry)
@@ -55,6 +56,17 @@ class IndexTracer {
  private:
   static int64_t EntriesAfter(const ir::Dims& dims, int64_t axis) {
     return ir::ElementCount({dims.begin() + axis + 1, dims.end()});
+  }
+
+  void MarkIntegerParts(int layer) {
+    const LayerInfo& info = summary_.layers[layer];
+    int64_t begin = 0;
+    for (const lbann_data::InputPart& part : info.message->input().part()) {
+      const int64_t end = std::min(begin + ir::ElementCount({part.dims().begin(), part.dims().end()}),
+                                   ir::ElementCount(info.outputs[0]));
+      for (int64_t entry = begin; part.is_integer() && entry < end; ++entry) marks_[layer].insert(entry);
+      begin = end;
+    }
   }
 
   // An entry of what `parent` gives to `layer`. A slice is marked by the entries of its input.
@@ -173,8 +185,9 @@ std::optional<FloatStep::Along> FindFeatureAxis(const ModelSummary& summary, con
 }  // namespace
 
 bool TakesIndices(const Experiment& experiment) {
-  return std::ranges::any_of(DocumentOf(experiment).root.model().layer(),
-                             [](const Layer& layer) { return IndexParent(layer).has_value(); });
+  return std::ranges::any_of(DocumentOf(experiment).root.model().layer(), [](const Layer& layer) {
+    return IndexParent(layer) || std::ranges::any_of(layer.input().part(), &lbann_data::InputPart::is_integer);
+  });
 }
 
 DataUse FindDataUse(const Experiment& experiment, const DataDims& data) {

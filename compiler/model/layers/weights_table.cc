@@ -109,6 +109,8 @@ Variable WeightsTable::Use(const DeclaredWeights* declared, const WeightsRequest
   weights.frozen = weights.frozen || user.freezes;
   if (request.zeroed_column) weights.zeroed_columns.push_back(*request.zeroed_column);
   if (!request.has_optimizer) weights.optimizer = nullptr;  // Even if the file declares them with one.
+  if (!request.has_optimizer || (declared != nullptr && declared->message->optimizer().has_no_optimizer()))
+    weights.has_no_optimizer = true;
   if (request.own_rate) {
     weights.own_rate = request.own_rate;
     weights.optimizer = nullptr;

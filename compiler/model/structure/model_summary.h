@@ -58,7 +58,8 @@ struct WeightsInfo {
   // From their groups, in place of the optimizer's.
   std::optional<double> learn_rate{}, weight_decay{};
   double rate_factor = 1;
-  bool is_averaged = false;  // Their variable is a moving average of `trained`.
+  bool has_no_optimizer = false;  // By their own or their layer's choice, whatever optimizer the experiment has.
+  bool is_averaged = false;       // Their variable is a moving average of `trained`.
 
   bool IsReplica() const { return layout.Has(ir::Distribution::kVarying); }
   Variable replica() const { return {variable::Replica(name), type, {ir::Distribution::kVarying}}; }

@@ -59,9 +59,12 @@ class ColumnSurvey {
     is_declared_ = column_.HasCategories();
   }
 
+  // "Na", "None" and "-" can be real categories.
+  bool IsGap(std::string_view cell) const { return is_declared_ ? cell.empty() : IsMissing(cell); }
+
   void Classify() {
     const std::string_view cell = table_.Cell(place_);
-    if (IsMissing(cell)) return void(++gaps_);
+    if (IsGap(cell)) return void(++gaps_);
     ++values_;
     if (is_declared_) return;
     if (ParseCsvNumber(cell)) return void(++numbers_);
@@ -100,7 +103,7 @@ class ColumnSurvey {
 
   void CollectCategory() {
     const std::string_view cell = table_.Cell(place_);
-    if (!IsMissing(cell) && spellings_.insert(std::string(cell)).second) categories_.insert(CategoryOf(cell));
+    if (!IsGap(cell) && spellings_.insert(std::string(cell)).second) categories_.insert(CategoryOf(cell));
   }
 
   TableColumn Finish() && {

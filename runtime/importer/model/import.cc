@@ -1,5 +1,7 @@
 #include "runtime/importer/model/import.h"
 
+#include <absl/strings/match.h>
+
 #include <algorithm>
 
 #include "base/dims.h"
@@ -72,6 +74,10 @@ class Importer {
     }
     std::ranges::copy(attempt.network->notices(), std::back_inserter(imported.notices));
     NoticeUntrained(attempt.model, imported);
+    for (const lbann_data::Layer& layer : attempt.model.message.layer()) {
+      if (layer.has_uniform() || layer.has_gaussian())
+        imported.notices.push_back(Quoted(layer.name()) + " draws random numbers, in predictions too");
+    }
     return imported;
   }
 
@@ -124,9 +130,9 @@ class Importer {
         return Try(signature_, size);
       } catch (const Error&) {
         Attempt whole = Try(signature_.AsOneSample(), 1);
-        whole.network->Notice(
-            absl::StrCat("the model does not treat the ", size,
-                         " entries along its inputs' first axis alike and apart, so one sample holds them all"));
+        whole.network->Notice(absl::StrCat("the model does not treat the ", size,
+                                           " entries along its inputs' first axis alike and apart, so one sample holds "
+                                           "them all; if they are independent, export it with a batch of 1"));
         return whole;
       }
     }
@@ -158,7 +164,7 @@ class Importer {
       try {
         return Try(signature_, size);
       } catch (Error& error) {
-        if (error.details().empty()) throw;
+        if (!absl::StrContains(error.what(), "[")) throw;
         throw std::move(error).Note({}, absl::StrCat("in any dims above, ", size, " stands for the size of the batch"));
       }
     };
@@ -173,9 +179,9 @@ class Importer {
     std::ranges::copy_if(parameters_.declared, std::back_inserter(lost),
                          [&](const std::string& name) { return !imported.weights.tensors.contains(prefix_ + name); });
     if (!lost.empty()) {
-      imported.notices.push_back(
-          absl::StrCat("the weights lack ", Counted(lost.size(), "parameter"), " of the original: ", FirstFew(lost),
-                       "; unless these are unused or tied to others, export with optimize=False"));
+      imported.notices.push_back(absl::StrCat(
+          "the weights lack ", Counted(lost.size(), "parameter"), " of the original: ", FirstFew(lost),
+          "; they are unused, tied or used to compute other weights, or else need an export with optimize=False"));
     }
     if (model.guessed_constants.empty() || file_.model().producer_name() == "pytorch") return;
     imported.notices.push_back(absl::StrCat(

@@ -62,7 +62,9 @@ class SignatureReader {
     if (dim.has_dim_value() && dim.dim_value() >= 0) return dim.dim_value();
     const std::string place = absl::StrCat(input.name, ".", input.dims.size());
     const std::string symbol = dim.dim_param().empty() ? place : dim.dim_param();
-    symbols_.insert(symbols_.end(), {symbol, place});
+    for (const std::string& name : {symbol, place}) {
+      if (std::ranges::count(symbols_, name) == 0) symbols_.push_back(name);
+    }
     for (const std::string& name : {place, symbol}) {
       if (sizes_.contains(name)) return std::max<int64_t>(sizes_.at(name), 0);
     }

@@ -70,7 +70,7 @@ Results GatherTuples(Call& call) {
   };
   const std::optional<Batch> batch = CommonBatch({x, tuples});
   if (!batch || batch->axis >= std::min({shared, x.rank(), tuples.rank()}))
-    return look_up(x, tuples.IsConstant() ? WithBatch(tuples, std::nullopt) : tuples);
+    return look_up(x, x.batch && tuples.IsConstant() ? WithBatch(tuples, std::nullopt) : tuples);
   return AmongSamples(look_up(WithBatch(x, batch).Sample(), WithBatch(tuples, batch).Sample()), batch);
 }
 

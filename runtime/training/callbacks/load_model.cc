@@ -23,7 +23,7 @@ class LoadModel final : public Callback {
       throw Retold(error, position, error.position().file.empty() ? "" : Quoted(error.position().file) + ": ");
     }
     for (const WeightsInfo& weights : job.engine().weights()) {
-      if (!found_.contains(weights.name))
+      if (!found_.contains(weights.name) && !IsListedConstant(weights))
         job.log() << "load_model: weights " << Quoted(weights.name) << " are missing, and keep their values\n";
     }
     if (std::ranges::none_of(found_, [](const auto& entry) { return entry.second; }) &&

@@ -21,12 +21,19 @@ Value Embed(const auto& params, WeightsRequest request, LayerScope& scope) {
   return Gather(scope.Weights(request), ToIndex(scope.Input()), 0);
 }
 
-WEFT_LAYER(Embedding)(const auto& params, LayerScope& scope) {
+Value EmbedWithPadding(const lbann_data::Layer::Embedding& params, LayerScope& scope) {
   const int64_t padding = params.has_padding_idx() ? params.padding_idx().value() : -1;
   if (padding < 0 || padding >= params.num_embeddings()) return Embed(params, {"weights", {}}, scope);
   const Value y = Embed(params, {.suffix = "weights", .dims = {}, .zeroed_column = padding}, scope);
   const Value is_padding = Equal(ToIndex(scope.Input()), static_cast<double>(padding));
   return Select(Spread(is_padding, y.dims(), {y.rank() - 1}), StopGradient(y), y);
+}
+
+WEFT_LAYER(Embedding)(const auto& params, LayerScope& scope) {
+  const Value y = EmbedWithPadding(params, scope), index = scope.Input();
+  if (!params.strict()) return y;
+  const Value is_valid = Equal(Min(Max(Floor(index), 0), static_cast<double>(params.num_embeddings() - 1)), index);
+  return Select(Spread(is_valid, y.dims(), {y.rank() - 1}), y, Like(y, NAN));
 }
 
 WEFT_LAYER(DistEmbedding)(const auto& params, LayerScope& scope) {
