@@ -110,6 +110,14 @@ TEST(CpuConvolutions, OfLargeOperandsGoSlabBySlab) {
   ExpectConvolutionToMatch({{1, 4, 93, 13000}, {4, 2, 3, 1}, {{2, 1}, {3, 0}, {2, 1}, 2}}, DType::kF32);
 }
 
+// That takes many channels and samples on a small grid, for which the reference is slow too.
+TEST(CpuConvolutions, SkipTheBorder) {
+  ExpectConvolutionToMatch({{8, 128, 3, 4}, {128, 128, 3, 3}, {{1, 1}, {1, 1}, {1, 1}}}, DType::kF32);
+  ExpectConvolutionToMatch({{13, 128, 4, 3}, {130, 128, 2, 3}, {{2, 1}, {3, 2}, {1, 2}}}, DType::kF32);
+  ExpectConvolutionToMatch({{9, 260, 5}, {256, 130, 3}, {{2}, {2}, {1}, 2}}, DType::kF64);
+  ExpectConvolutionToMatch({{12, 129, 1, 1, 2}, {128, 129, 3, 1, 3}, {{1, 1, 1}, {1, 0, 1}, {1, 1, 1}}}, DType::kF32);
+}
+
 // Exact zeros decide a ReLU's gradient, and a model may mask the pixels that read a NaN.
 TEST_P(CpuKernels, KeepOnePixelOutOfOtherWindows) {
   constexpr int64_t kSide = 24, kRow = 9, kColumn = 6;

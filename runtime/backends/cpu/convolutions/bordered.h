@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
 #include "runtime/backends/cpu/kernels/operation.h"
 #include "runtime/backends/cpu/kernels/walk.h"
@@ -29,6 +30,16 @@ class Bordered {
   bool HasBorder() const { return view_.dims != tensor_.dims; }
   int64_t line_length() const { return view_.dims.back() * view_.dims[1]; }
   int64_t lines() const { return view_.size() / line_length(); }
+
+  // For each pixel, whether it is of the border.
+  std::vector<char> MapOfBorder() const {
+    const int64_t width = view_.dims.back();
+    std::vector<char> map(lines() * width, 1);
+    for (int64_t line = 0; line < lines(); ++line) {
+      if (StartOf(line)) std::fill_n(map.begin() + line * width + before_.back(), tensor_.dims.back(), 0);
+    }
+    return map;
+  }
 
   // Leaves out the border.
   template <class T>

@@ -32,8 +32,10 @@ struct Phase {
 
 class ConvolutionPlanner {
  public:
-  explicit ConvolutionPlanner(const ConvolutionProblem& problem)
-      : attr_(problem.attr),
+  // With `groups_samples`, the same pixel of all samples comes in a row, so that strips meet the border as a whole.
+  explicit ConvolutionPlanner(const ConvolutionProblem& problem, bool groups_samples = false)
+      : groups_samples_(groups_samples),
+        attr_(problem.attr),
         x_(problem.x),
         kernel_(problem.kernel),
         y_(problem.y),
@@ -82,7 +84,7 @@ class ConvolutionPlanner {
     std::vector<Phase> phases;
     for (int64_t index = 0; index < ir::ElementCount(remainders); ++index) {
       Phase phase;
-      StridedAxes of_x = OneAxis(x_.dims[0], x_.strides[0]), of_y = OneAxis(y.dims[0], y.strides[0]), taps, taps_in_y;
+      StridedAxes of_x, of_y, taps, taps_in_y;
       int64_t rest = index;
       for (int i = 0, axis = 2; i < spatial_; rest /= remainders[i++], ++axis) {
         const int64_t first = rest % remainders[i], stride = attr_.strides[i], dilation = attr_.dilation[i];
@@ -102,10 +104,11 @@ class ConvolutionPlanner {
         phase.result_start += first * x_.strides[axis];
       }
       if (ir::ElementCount(taps.dims) == 0) continue;
-      phase.contraction = {{Groups(y.strides[1] * outputs_), of_y, Depth(taps_in_y, outputs_, y.strides[1])},
-                           {Groups(kernel_.strides[0] * outputs_), Depth(taps, outputs_, kernel_.strides[0]),
-                            OneAxis(inputs_, kernel_.strides[1])},
-                           {Groups(x_.strides[1] * inputs_), of_x, OneAxis(inputs_, x_.strides[1])}};
+      phase.contraction = {
+          {Groups(y.strides[1] * outputs_), WithSamples(y, of_y), Depth(taps_in_y, outputs_, y.strides[1])},
+          {Groups(kernel_.strides[0] * outputs_), Depth(taps, outputs_, kernel_.strides[0]),
+           OneAxis(inputs_, kernel_.strides[1])},
+          {Groups(x_.strides[1] * inputs_), WithSamples(x_, of_x), OneAxis(inputs_, x_.strides[1])}};
       phases.push_back(std::move(phase));
     }
     return phases;
@@ -131,12 +134,16 @@ class ConvolutionPlanner {
   static StridedAxes Spatial(const View& view) {
     return {{view.dims.begin() + 2, view.dims.end()}, {view.strides.begin() + 2, view.strides.end()}};
   }
-  static StridedAxes Pixels(const View& view) { return OneAxis(view.dims[0], view.strides[0]) + Spatial(view); }
+  StridedAxes WithSamples(const View& view, const StridedAxes& pixels) const {
+    const StridedAxes samples = OneAxis(view.dims[0], view.strides[0]);
+    return groups_samples_ ? pixels + samples : samples + pixels;
+  }
+  StridedAxes Pixels(const View& view) const { return WithSamples(view, Spatial(view)); }
 
   StridedAxes WindowStarts() const {
-    StridedAxes starts = OneAxis(x_.dims[0], x_.strides[0]);
+    StridedAxes starts;
     for (int i = 0; i < spatial_; ++i) starts.Add(y_.dims[i + 2], attr_.strides[i] * x_.strides[i + 2]);
-    return starts;
+    return WithSamples(x_, starts);
   }
 
   StridedAxes TapsInX() const {
@@ -145,11 +152,19 @@ class ConvolutionPlanner {
     return taps;
   }
 
+  bool groups_samples_;
   const ir::ConvolutionAttr& attr_;
   const View &x_, &kernel_, &y_;
   int spatial_;
   int64_t inputs_, outputs_;  // The channels of one group.
 };
+
+// On a small grid, many of a window's taps fall on the border: 18% of those of 3 x 3 on 7 x 7.
+bool IsWorthSkippingBorder(const ConvolutionProblem& problem) {
+  constexpr int64_t kWidestGrid = 28, kLeastSamples = 8, kLeastChannels = 128;
+  return problem.y.dims.back() <= kWidestGrid && problem.y.dims[0] >= kLeastSamples &&
+         std::min(problem.inputs(), problem.outputs()) >= kLeastChannels;
+}
 
 template <class T>
 class Direct {
@@ -161,8 +176,17 @@ class Direct {
         copy_(scratch.Take(bordered_.HasBorder() ? bordered_.view().size() * sizeof(T) : 0)) {
     const View source = bordered_.HasBorder() ? bordered_.view() : (problem.IsToInput() ? problem.y : problem.x);
     if (!problem.IsToInput()) problem.x = source;
-    phases_ =
-        problem.IsToInput() ? ConvolutionPlanner(problem).ToInput(source) : std::vector{Phase{AsContraction(problem)}};
+    const bool skips_border = bordered_.HasBorder() && IsWorthSkippingBorder(problem);
+    const ConvolutionPlanner planner(problem, skips_border);
+    phases_ = problem.IsToInput() ? planner.ToInput(source)
+                                  : std::vector{Phase{problem.IsToKernel() ? planner.ToKernel() : planner.Forward()}};
+    for (Phase& phase : phases_) {
+      const Walk& depth = phase.contraction.lhs.columns;
+      // A run must lie in one pixel, or in the same one of several samples.
+      if (skips_border &&
+          (problem.IsToKernel() || (depth.stride() == 1 && depth.RunFrom(0) <= source.dims[1] / problem.attr.groups)))
+        phase.contraction.zeros = {bordered_.MapOfBorder(), source.dims[1], phase.lhs_start};
+    }
     int64_t entries = 0;
     for (const Phase& phase : phases_) {
       const auto& [batch, rows, columns] = phase.contraction.result;

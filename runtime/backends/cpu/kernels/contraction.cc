@@ -133,8 +133,10 @@ class PartMultiplier {
   // A strip that stands for all rows of the block.
   Strip<T> BlockOfLhs(const T* lhs, int64_t rows, Interval depth) {
     size_t run_count = 0;
-    of_.lhs.columns.ForEachRun(depth.first, depth.count,
-                               [&](int64_t offset, int64_t, int64_t length) { runs_[run_count++] = {offset, length}; });
+    of_.lhs.columns.ForEachRun(depth.first, depth.count, [&](int64_t offset, int64_t done, int64_t length) {
+      if (SkipsZeros()) pixels_of_runs_[run_count] = offset / of_.zeros.channels;
+      runs_[run_count++] = {offset, length, done};
+    });
     Strip<T> block = {.lhs = lhs,
                       .lhs_rows = lhs_rows_.data(),
                       .runs = {runs_.data(), run_count},
@@ -146,10 +148,11 @@ class PartMultiplier {
     const int64_t strips = DivideUp(rows, kStripRows);
     T* packed = memory.Holding<T>(strips * StrideOfStrips(depth.count));
     PackLhs(block, strips, packed);
-    runs_[0] = {0, depth.count};
+    if (!SkipsZeros()) runs_[0].length = depth.count, run_count = 1;
+    for (DepthRun& run : std::span(runs_).first(run_count)) run.offset = run.depth * kStripRows;
     return {.lhs = packed,
             .lhs_rows = kPackedRows.data(),
-            .runs = {runs_.data(), 1},
+            .runs = {runs_.data(), run_count},
             .lhs_step = kStripRows,
             .depth = depth.count,
             .rows = rows};
@@ -165,7 +168,7 @@ class PartMultiplier {
     std::array<bool, kTallestBlock / kStripRows> is_adjacent;
     for (int64_t strip = 0; strip < strips; ++strip)
       is_adjacent[strip] = AreAdjacent(block.lhs_rows + strip * kStripRows, kStripRows);
-    for (const auto [offset, length] : block.runs) {
+    for (const auto [offset, length, depth] : block.runs) {
       for (int64_t first = 0; first < length; first += kSteps) {
         const int64_t steps = std::min(kSteps, length - first);
         for (int64_t strip = 0; strip < strips; ++strip) {
@@ -183,12 +186,35 @@ class PartMultiplier {
     }
   }
 
-  void MultiplyBlock(const Strip<T>& block) const {
+  bool SkipsZeros() const { return !of_.zeros.is_zero.empty(); }
+
+  // The block's runs that are not zeros in all rows of the strip from `row` on. Neighbours are joined.
+  std::span<const DepthRun> RunsThatCount(const Strip<T>& block, int64_t row) {
+    std::array<const char*, kStripRows> is_zero;
+    for (int i = 0; i < kStripRows; ++i)
+      is_zero[i] = &of_.zeros.is_zero[(of_.zeros.origin + lhs_rows_[row + i]) / of_.zeros.channels];
+    size_t count = 0;
+    for (size_t i = 0; i < block.runs.size(); ++i) {
+      if (std::ranges::all_of(is_zero, [&](const char* of_row) { return of_row[pixels_of_runs_[i]] != 0; })) continue;
+      const DepthRun& run = block.runs[i];
+      DepthRun* last = count > 0 ? &counting_runs_[count - 1] : nullptr;
+      if (last != nullptr && last->depth + last->length == run.depth &&
+          last->offset + last->length * block.lhs_step == run.offset) {
+        last->length += run.length;
+      } else {
+        counting_runs_[count++] = run;
+      }
+    }
+    return {counting_runs_.data(), count};
+  }
+
+  void MultiplyBlock(const Strip<T>& block) {
     const bool is_packed = block.lhs_rows == kPackedRows.data();
     Strip<T> strip = block;
     for (int64_t row = 0; row < block.rows; row += kStripRows) {
       strip.result_rows = &result_rows_[row];
       strip.rows = std::min<int64_t>(kStripRows, block.rows - row);
+      if (SkipsZeros()) strip.runs = RunsThatCount(block, row);
       kernel_.multiply(strip);
       if (is_packed) {
         strip.lhs += StrideOfStrips(block.depth);
@@ -202,7 +228,8 @@ class PartMultiplier {
   const Microkernel<T> kernel_ = MicrokernelFor(T());
   // Of the current block.
   std::array<int64_t, kTallestBlock + kStripRows> lhs_rows_, result_rows_;
-  std::array<DepthRun, kDeepestBlock> runs_;
+  std::array<DepthRun, kDeepestBlock> runs_, counting_runs_;
+  std::array<int64_t, kDeepestBlock> pixels_of_runs_;
 };
 
 }  // namespace

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdlib>
+#include <vector>
 
 #include "runtime/backends/cpu/kernels/scratch.h"
 #include "runtime/backends/cpu/kernels/walk.h"
@@ -14,9 +15,17 @@ struct Matrices {
   Matrices Transposed() const { return {batch, columns, rows}; }
 };
 
+// Pixels of lhs that hold only zeros, and need no multiplying. Each run of lhs's columns is all in them, or not at all.
+struct ZeroPixels {
+  std::vector<char> is_zero;
+  int64_t channels = 1;  // A pixel has so many adjacent entries.
+  int64_t origin = 0;    // The entry at which lhs starts.
+};
+
 // result = lhs * rhs. A convolution is one too: a row of lhs is then a window of the input, read where it lies.
 struct Contraction {
   Matrices lhs, rhs, result;
+  ZeroPixels zeros{};
 };
 
 // The share of a contraction that one thread does.

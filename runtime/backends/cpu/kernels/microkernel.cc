@@ -39,10 +39,11 @@ HWY_NOINLINE void MultiplyPanel(const Strip<T>& strip, int64_t column) {
     for (int v = 0; v < kVectors; ++v) sums[i][v] = hn::Zero(kTag);
   }
 
-  const T* rhs = strip.rhs + column * strip.depth;
+  const T* panel = strip.rhs + column * strip.depth;
   const int64_t step = strip.lhs_step;
   for (const DepthRun& run : strip.runs) {
     int64_t at = run.offset;
+    const T* rhs = panel + run.depth * kWidth;
 #pragma GCC unroll 2
     for (const T* end = rhs + run.length * kWidth; rhs != end; rhs += kWidth, at += step) {
       Row right;

@@ -12,6 +12,7 @@ inline constexpr int kStripRows = 6;
 // Some evenly spaced entries of each row of lhs.
 struct DepthRun {
   int64_t offset, length;
+  int64_t depth = 0;  // Where it starts in rhs.
 };
 
 // Up to `kStripRows` rows of result = lhs * rhs.

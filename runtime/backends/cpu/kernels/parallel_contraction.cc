@@ -180,7 +180,7 @@ Multiplier PrepareIn(Contraction contraction, ScratchSpace scratch, bool keeps_r
     return std::min(result.columns.size(), MicrokernelFor(T()).panel) *
            (ParallelContraction<T>::HasAdjacentColumns(result) ? 3 : 2);
   };
-  const auto [lhs, rhs, result] = contraction;
+  const auto [lhs, rhs, result, zeros] = contraction;
   const bool swaps = !keeps_rhs && lhs.rows.IsAdjacent() && suitability(result.Transposed()) > suitability(result);
   if (swaps) contraction = {rhs.Transposed(), lhs.Transposed(), result.Transposed()};
   return [swaps, run = ParallelContraction<T>(contraction, scratch, keeps_rhs)](
