@@ -108,6 +108,7 @@ weft_folder(runtime/training/loop USES runtime/training/callbacks)
 weft_folder(runtime/importer USES compiler/model runtime/backends/reference runtime/formats LINKS onnx OPTIONS -O1 NO_PCH)
 weft_folder(runtime/importer/operators USES runtime/importer LINKS onnx OPTIONS -O1 NO_PCH)
 weft_folder(runtime/importer/model USES runtime/importer/operators proto/io LINKS onnx OPTIONS -O1 NO_PCH)
+add_dependencies(weft_folder_runtime_importer_model weft_builders) # Its public header names layers.
 weft_library(runtime weft_core)
 # Callbacks register themselves too.
 target_link_libraries(weft_runtime INTERFACE $<TARGET_OBJECTS:weft_folder_runtime_training_callbacks>)

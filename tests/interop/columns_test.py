@@ -44,6 +44,8 @@ FAULTS = {
     "a\n01/02/2024\n03/04/2024\n": 'has "01/02/2024" in row 2, column 1 ("a"), and no date that tells',
     "a\n13/02/2024\n02/13/2024\n": "has dates in two orders",
     "a\nyes\nno\nyes\n2\n": 'has "2" in row 5, column 1 ("a"), which is not true or false',
+    "a\n" + "".join(f"{i % 20}.5 mm\n" for i in range(60)): 'has numbers with a unit, such as "0.5 mm" in row 2',
+    "a\nred\nred\nblue\nTotal\n": 'ends with "Total" in row 5',
     "PAR1\0\0PAR1": "is Parquet",
     "a\nNA\nNA\n": "has only empty cells",
 }

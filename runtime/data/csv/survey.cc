@@ -6,6 +6,8 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_replace.h>
 
+#include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 #include <set>
@@ -37,6 +39,17 @@ bool ResemblesNumber(std::string_view cell) {
                                                                    {"\u2212", ""}});
   return ParseCsvNumber(bare) || bare.starts_with("0x") || absl::EndsWithIgnoreCase(bare, "-inf") ||
          absl::EqualsIgnoreCase(bare, "inf");
+}
+
+bool NamesTotal(std::string_view cell) {
+  const auto is_it = [&](const char* word) { return absl::EqualsIgnoreCase(std::string(cell), word); };
+  return std::ranges::any_of(std::array{"total", "totals", "total:", "grand total", "sum"}, is_it);
+}
+
+// What follows the number that the cell starts with; empty if there is none.
+std::string UnitOf(const std::string& cell) {
+  const size_t end = cell.find_first_not_of("+-0123456789., ");
+  return end != std::string::npos && end > 0 ? cell.substr(end) : "";
 }
 
 // The cells of a column that fail some test.
@@ -103,11 +116,14 @@ class ColumnSurvey {
 
   void CollectCategory() {
     const std::string_view cell = table_.Cell(place_);
-    if (!IsGap(cell) && spellings_.insert(std::string(cell)).second) categories_.insert(CategoryOf(cell));
+    const bool is_new = !IsGap(cell) && spellings_.insert(std::string(cell)).second;
+    if (is_new) categories_.insert(CategoryOf(cell));
+    closing_total_ = {};
+    closing_total_.Note(is_new && NamesTotal(cell), table_, place_);
   }
 
   TableColumn Finish() && {
-    if (!is_declared_ && HasCategories()) CheckCategoriesRepeat(), WarnOfLookAlikes();
+    if (!is_declared_ && HasCategories()) RefuseTotal(), RefuseUnits(), CheckCategoriesRepeat(), WarnOfLookAlikes();
     const bool has_own_mark =
         column_.kind == Kind::kIndex || (column_.kind == Kind::kNumber && spec_.params.keep_non_finite());
     column_.marks_gaps = gaps_ > 0 && values_ > 0 && !has_own_mark;
@@ -123,6 +139,24 @@ class ColumnSurvey {
     if (either_way_.count == 0 || only_by_day_.count + only_by_month_.count > 0) return only_by_day_.count > 0;
     throw table_.Fault(absl::StrCat("has ", either_way_.first, ", and no date that tells whether the day comes first"))
         .Hint("set columns { day_first } to true or false");
+  }
+
+  void RefuseTotal() const {
+    if (closing_total_.count == 0) return;
+    throw table_.Fault(absl::StrCat("ends with ", closing_total_.first, ", which looks like a row of sums"))
+        .Hint("delete that row; if it is a sample, list its column in columns { categorical }");
+  }
+
+  // A few, such as "36 months" and "60 months", do make classes.
+  void RefuseUnits() const {
+    constexpr size_t kFewClasses = 12;
+    if (categories_.size() <= kFewClasses) return;
+    const std::string unit = UnitOf(*categories_.begin());
+    if (unit.empty() ||
+        !std::ranges::all_of(categories_, [&](const std::string& each) { return UnitOf(each) == unit; }))
+      return;
+    throw table_.Fault(absl::StrCat("has numbers with a unit, such as ", words_.first))
+        .Hint("move the unit to the header");
   }
 
   void CheckCategoriesRepeat() const {
@@ -162,7 +196,7 @@ class ColumnSurvey {
   TableColumn column_;
   bool is_declared_ = false, has_clock_ = false;
   int64_t gaps_ = 0, values_ = 0, numbers_ = 0, booleans_ = 0, dates_ = 0, times_ = 0;
-  Exceptions words_, near_numbers_, only_by_day_, only_by_month_, either_way_;
+  Exceptions words_, near_numbers_, only_by_day_, only_by_month_, either_way_, closing_total_;
   absl::flat_hash_set<std::string> spellings_;
   std::set<std::string> categories_;
 };
