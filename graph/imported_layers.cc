@@ -101,6 +101,7 @@ std::vector<Layer> ImportedModel::operator()(const std::map<std::string, Layer>&
     made.emplace(message.name(), layer);
   }
   std::vector<Layer> results;
+  results.reserve(outputs.size());
   for (const std::string& name : outputs) results.push_back(made.at(name));
   return results;
 }

@@ -27,7 +27,8 @@ std::vector<NamedInput> NamedInputsOf(const Document& document) {
     for (const lbann_data::InputPart& part : layer.input().part()) {
       inputs.push_back({part.name(), {part.dims().begin(), part.dims().end()}, part.is_integer()});
       if (part.name().empty() || !names.insert(part.name()).second) throw fail("needs a different name for each part");
-      if (ArePossibleDims(inputs.back().dims) && (entries += EntryCount(inputs.back().dims)) <= kMostEntries) continue;
+      entries += ArePossibleDims(inputs.back().dims) ? EntryCount(inputs.back().dims) : kMostEntries + 1;
+      if (entries <= kMostEntries) continue;
       throw fail(absl::StrCat("cannot have the dims ", DescribeDims(inputs.back().dims), " for ", Quoted(part.name())));
     }
   }

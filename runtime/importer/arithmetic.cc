@@ -153,7 +153,7 @@ Value Reduce(const std::string& mode, Value x, const Dims& axes) {
 }
 
 Value Mean(const Value& x, const Dims& axes) {
-  const Value sum = Sum(x, axes);
+  Value sum = Sum(x, axes);
   if (sum.size() == 0) return sum;
   const double count = static_cast<double>(x.size()) / static_cast<double>(sum.size());
   return IsFloating(x.type) ? sum * (1 / count) : Truncate(sum / count);

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "runtime/importer/value.h"
+#include "weft/error.h"
 
 namespace weft::importer {
 

@@ -92,7 +92,11 @@ class Restorer {
       return original != nullptr && !node.output(0).starts_with('/') &&
              result_.tensors.try_emplace(node.output(0), *original).second;
     };
-    nodes.erase(std::remove_if(nodes.begin(), nodes.end(), separate), nodes.end());
+    int kept = 0;
+    for (int i = 0; i < nodes.size(); ++i) {
+      if (!separate(nodes[i])) nodes.SwapElements(i, kept++);
+    }
+    nodes.DeleteSubrange(kept, nodes.size() - kept);
   }
 
   void AssignRole(const std::string& name, StoredTensor& tensor) const {

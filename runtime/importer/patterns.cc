@@ -146,7 +146,7 @@ const Node* DropoutMask(const Node* x) {
   const std::optional<double> keep = DivisorOf(x);
   const Node* test = keep ? Unshaped(x->parents[0]) : nullptr;
   const Node* noise = Into<pb::LessConstantOperator>(test);
-  if (noise == nullptr || noise->As<Layers::Uniform>() == nullptr || !(*keep > 0 && *keep <= 1) ||
+  if (noise == nullptr || noise->As<Layers::Uniform>() == nullptr || !(*keep > 0) || *keep > 1 ||
       std::abs(test->As<pb::LessConstantOperator>()->constant() - *keep) > 1e-6)
     return nullptr;
   Layers::Dropout dropout;

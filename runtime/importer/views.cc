@@ -162,7 +162,8 @@ Dims Broadcast(const Dims& a, const Dims& b) {
 Value Tile(const Value& x, const Dims& dims, const std::optional<Batch>& batch) {
   if (Count(dims) == 0) return Nothing(x, dims);
   const bool is_shared = batch && !x.batch && x.dims[batch->axis] == 1;
-  const Value source = is_shared ? x : WithBatch(x, batch), y = {source.node, dims, x.type, batch};
+  const Value source = is_shared ? x : WithBatch(x, batch);
+  Value y = {source.node, dims, x.type, batch};
   const Dims from = source.SampleDims(), to = y.SampleDims();
   if (from == to) return y;
   Dims tile;

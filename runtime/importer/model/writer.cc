@@ -78,9 +78,9 @@ void ShortenFloats(proto::Message& message) {
 
 class ModelWriter {
  public:
-  ModelWriter(const Network& network, const std::vector<NamedNode>& outputs, const Style& style)
+  ModelWriter(const Network& network, const std::vector<NamedNode>& outputs, Style style)
       : nodes_(network.nodes()),
-        style_(style),
+        style_(std::move(style)),
         is_live_(nodes_.size()),
         uses_(nodes_.size()),
         names_(nodes_.size()),
@@ -124,7 +124,8 @@ class ModelWriter {
     // A parent that is named twice would count once.
     absl::flat_hash_set<std::string> seen;
     for (std::string& parent : parents) {
-      if (!seen.insert(parent).second) parent = AddHelper(parent + "/again", Layers::Identity(), {parent}).name();
+      if (!seen.insert(parent).second)
+        parent = AddHelper(absl::StrCat(parent, "/again"), Layers::Identity(), {parent}).name();
     }
     Layers& layer = *written_.message.add_layer();
     layer.set_name(name);

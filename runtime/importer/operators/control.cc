@@ -9,7 +9,7 @@
 namespace weft::importer {
 namespace {
 
-const Value& TensorIn(const Value& x) {
+Value TensorIn(const Value& x) {
   if (x.node == nullptr) throw Refusal("needs a tensor where it gets none");
   if (x.modulus != 0) RefuseMixing();
   return x;

@@ -149,7 +149,7 @@ Value CastTo(const Value& x, Type type) {
   if (type == Type::kFloat16 || type == Type::kBfloat16)
     x.network().Notice("what the model computes in 16 bits is not rounded to them");
   if (IsFloating(type)) return x.As(type);
-  const Value y = (IsFloating(x.type) ? Truncate(x) : x).As(type);
+  Value y = (IsFloating(x.type) ? Truncate(x) : x).As(type);
   const auto [least, most] = LimitsOf(type);
   // A float out of range has no defined result. Models compute such ones only to discard them.
   if (IsFloating(x.type)) return y.IsConstant() ? Min(Max(y, least), most) : y;

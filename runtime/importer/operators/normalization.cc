@@ -102,7 +102,7 @@ Value GroupsNormalized(Call& call, int64_t groups) {
   layer.set_epsilon(call.Float("epsilon", 1e-5));
   layer.set_affine(TakesAsWeights(call, 1, {channels}) && TakesAsWeights(call, 2, {channels}));
   const Nodes weights = layer.affine() ? Nodes{AsWeights(call[1], "weight"), AsWeights(call[2], "bias")} : Nodes();
-  const Value y = ForEachItem(x, [&](const Node* item) { return call.network().Layer(layer, {item}, weights); });
+  Value y = ForEachItem(x, [&](const Node* item) { return call.network().Layer(layer, {item}, weights); });
   if (layer.affine()) return y;
   // Opset 18 has a scale and a bias for each group.
   const int64_t factors = std::max<int64_t>(call[1].size(), 1);

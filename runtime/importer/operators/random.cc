@@ -15,7 +15,7 @@ Results Dropout(Call& call) {
   const bool drops = call.opset() < 12 ? !call.Wants(1) : call.Has(2) && NumberOf(call[2]) != 0;
   const double ratio = !drops ? 0 : (call.Has(1) ? NumberOf(call[1]) : usual);
   if (ratio == 0) return Values{x, Constant(call.network(), x.dims, {1}, Type::kBool)};
-  if (!(ratio > 0 && ratio < 1)) throw Refusal("has the ratio ", ratio);
+  if (!(ratio > 0) || ratio >= 1) throw Refusal("has the ratio ", ratio);
   lbann_data::Layer::Dropout dropout;
   dropout.set_keep_prob(1 - ratio);
   const Value each = GuessBatch(x);

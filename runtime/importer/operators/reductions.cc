@@ -111,7 +111,7 @@ Value NegativeLogLikelihood(Call& call, const Value& logs) {
   if (is_ignored) labels = Where(*is_ignored, Scalar(labels, 0), labels);
   if (call.Has(2)) factor = Take(call[2], labels, call[2].Axis(0));
   if (is_ignored) factor = Where(*is_ignored, Scalar(logs, 0), factor);
-  const Value losses = Squeeze(TakeAlong(logs, Unsqueeze(labels, labels.Axis(0) + 1), classes), classes) * factor * -1;
+  Value losses = Squeeze(TakeAlong(logs, Unsqueeze(labels, labels.Axis(0) + 1), classes), classes) * factor * -1;
   const std::string reduction = call.Choice("reduction", {"mean", "sum", "none"});
   if (reduction == "none") return losses;
   const auto total = [&](const Value& x) {

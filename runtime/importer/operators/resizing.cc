@@ -65,7 +65,7 @@ class Resizer {
     for (size_t i = 0; i < axes.size(); ++i) {
       AxisChange& change = changes_[axes[i]];
       const double size = given[i] * static_cast<double>(change.from);
-      if (!(size >= 0.5 && size <= kMostIntegerLabels))
+      if (!(size >= 0.5) || size > kMostIntegerLabels)
         throw Refusal("cannot resize ", change.from, " entries to ", size);
       change = {change.from, static_cast<int64_t>(has_sizes ? std::round(size) : static_cast<float>(size)), given[i]};
       // Implementations disagree on this.
