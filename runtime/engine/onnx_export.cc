@@ -65,12 +65,9 @@ void WriteGraph(const TrainedModel& model, const WeightsSet& weights, onnx::Grap
     const std::string& name = program.reads[i].name;
     const ir::Type& type = program.reads[i].type;
     if (!arguments[i].empty()) continue;
-    const auto found = values.find(name);
-    arguments[i] =
-        by_variable.contains(name)
-            ? WriteWeights(*by_variable.at(name), values.at(name), out)
-            : out.Constant(
-                  type, found != values.end() ? found->second : std::vector<double>(ir::ElementCount(type.dims)), name);
+    arguments[i] = by_variable.contains(name)
+                       ? WriteWeights(*by_variable.at(name), values.at(name), out)
+                       : out.Constant(type, std::vector<double>(ir::ElementCount(type.dims)), name);
   }
   const std::vector<std::string> results = WriteOnnxFunction(function, arguments, out);
   for (size_t i = 0; i < results.size(); ++i) out.Output(results[i], outputs[i], program.writes[i].type);

@@ -51,6 +51,8 @@ bool IsMissing(std::string_view cell) {
                  {"", "NA", "N/A", "#N/A", "<NA>", "NaN", "-NaN", "NaT", "null", "None", "?", "-", "--", ".", "\\N"});
 }
 
+bool NamesTotal(std::string_view cell) { return IsAnyOf(cell, {"total", "totals", "total:", "grand total", "sum"}); }
+
 std::optional<double> ParseCsvNumber(std::string_view cell) {
   if (cell.find(',') != std::string_view::npos)
     return ParseCsvNumber(absl::StrReplaceAll(std::string(cell), {{",", "."}}));

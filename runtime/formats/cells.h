@@ -8,6 +8,7 @@
 namespace weft::runtime {
 
 bool IsMissing(std::string_view cell);
+bool NamesTotal(std::string_view cell);
 
 // A finite number, with a decimal point or comma.
 std::optional<double> ParseCsvNumber(std::string_view cell);

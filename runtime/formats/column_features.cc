@@ -1,12 +1,12 @@
 #include "runtime/formats/column_features.h"
 
 #include <absl/strings/str_cat.h>
-#include <absl/strings/str_join.h>
 
 #include <algorithm>
 #include <cmath>
 #include <numbers>
 
+#include "base/listing.h"
 #include "base/spelling.h"
 #include "base/unicode.h"
 #include "weft/error.h"
@@ -40,10 +40,7 @@ void WriteCategory(const TableColumn& column, double value, std::span<double> ow
 
 std::string ListOf(const std::vector<std::string>& categories) {
   constexpr size_t kMostShown = 5;
-  std::vector<std::string> shown;
-  for (size_t i = 0; i < std::min(kMostShown, categories.size()); ++i) shown.push_back(Quoted(categories[i]));
-  if (categories.size() > kMostShown) shown.push_back(absl::StrCat("and ", categories.size() - kMostShown, " more"));
-  return absl::StrJoin(shown, ", ");
+  return FirstFew(categories, kMostShown);
 }
 
 std::string DescribeValues(const TableColumn& column) {

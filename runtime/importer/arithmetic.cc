@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "proto/schema/layers.pb.h"
 #include "runtime/importer/patterns.h"
@@ -157,12 +156,6 @@ Value Mean(const Value& x, const Dims& axes) {
   if (sum.size() == 0) return sum;
   const double count = static_cast<double>(x.size()) / static_cast<double>(sum.size());
   return IsFloating(x.type) ? sum * (1 / count) : Truncate(sum / count);
-}
-
-Dims AxesFrom(int first, int rank) {
-  Dims axes(std::max(rank - first, 0));
-  std::iota(axes.begin(), axes.end(), first);
-  return axes;
 }
 
 }  // namespace weft::importer

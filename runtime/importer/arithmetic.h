@@ -53,6 +53,5 @@ Value Where(const Value& condition, const Value& yes, const Value& no);
 Value Reduce(const std::string& mode, Value x, const Dims& axes);
 inline Value Sum(const Value& x, const Dims& axes) { return Reduce("sum", x, axes); }
 Value Mean(const Value& x, const Dims& axes);
-Dims AxesFrom(int first, int rank);
 
 }  // namespace weft::importer

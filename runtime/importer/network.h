@@ -56,7 +56,7 @@ struct Node {
   bool varies = false;       // It depends on an input, or on chance.
   bool is_constant = false;  // It neither varies nor learns.
   // One number stands for all. A layer has them once it was evaluated.
-  mutable std::shared_ptr<const Numbers> numbers{};
+  std::shared_ptr<const Numbers> numbers{};
 
   bool IsStored() const { return kind == Kind::kStored; }
   // Its value, if it is a constant with one value everywhere.

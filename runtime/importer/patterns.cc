@@ -158,8 +158,7 @@ const Node* DropoutMask(const Node* x) {
 
 const Node* Unstretched(const Node* x) {
   if (x->As<Layers::Tessellate>() == nullptr) return x;
-  const auto broadcasts = [](int64_t from, int64_t to) { return from == 1 || from == to; };
-  return std::ranges::equal(x->parents[0]->dims, x->dims, broadcasts) ? x->parents[0] : x;
+  return Stretches(x->parents[0]->dims, x->dims) ? x->parents[0] : x;
 }
 
 const Node* Recognize(const Node* x) {

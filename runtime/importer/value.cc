@@ -14,7 +14,7 @@ namespace {
 // The dims before the samples, the samples, and those after.
 Dims AroundBatch(const Value& x, const Batch& batch) {
   const int64_t samples = x.network().batch_size();
-  const int64_t after = batch.inner * Count(Range(x.dims, batch.axis + 1, x.rank()));
+  const int64_t after = StrideOfSamples(x.dims, batch);
   return {x.size() / samples / after, samples, after};
 }
 
@@ -162,9 +162,22 @@ Dims Squeezed(const Dims& dims) {
 
 Dims Range(const Dims& dims, int begin, int end) { return {dims.begin() + begin, dims.begin() + end}; }
 
-Dims Joined(Dims front, const Dims& back) {
-  front.insert(front.end(), back.begin(), back.end());
-  return front;
+Dims AxesFrom(int first, int rank) {
+  Dims axes(std::max(rank - first, 0));
+  std::iota(axes.begin(), axes.end(), first);
+  return axes;
+}
+
+bool Stretches(const Dims& from, const Dims& to) {
+  return std::ranges::equal(from, to, [](int64_t small, int64_t large) { return small == 1 || small == large; });
+}
+
+int64_t StrideOfSamples(const Dims& dims, const Batch& batch) {
+  return batch.inner * Count(Range(dims, batch.axis + 1, static_cast<int>(dims.size())));
+}
+
+void CheckPositions(int64_t count) {
+  if (count > kMostIntegerLabels) throw Refusal("looks up more entries than a float can number");
 }
 
 NodeWithAxis WithAxis(const Value& x, int axis) {
@@ -173,6 +186,11 @@ NodeWithAxis WithAxis(const Value& x, int axis) {
   for (int place = 0; place < std::ssize(x.node->dims); ++place) {
     if (x.node->dims[place] == own[axis] && Count(Range(x.node->dims, 0, place)) == before) return {x.node, place};
   }
+  return SqueezedAround(x, axis);
+}
+
+NodeWithAxis SqueezedAround(const Value& x, int axis) {
+  const Dims own = x.SampleDims();
   Dims front = Range(own, 0, axis), back = Range(own, axis + 1, x.rank());
   std::erase(front, 1);
   std::erase(back, 1);

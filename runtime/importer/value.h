@@ -2,6 +2,7 @@
 
 #include <absl/functional/function_ref.h>
 
+#include "compiler/ir/type.h"
 #include "runtime/importer/network.h"
 
 // ONNX's tensors hold a whole batch, somewhere among their axes. Layers see one sample. A value ties the two together.
@@ -97,7 +98,14 @@ std::optional<Batch> CommonBatch(const Values& values);
 // Drops the axes of size 1, but leaves at least one axis.
 Dims Squeezed(const Dims& dims);
 Dims Range(const Dims& dims, int begin, int end);
-Dims Joined(Dims front, const Dims& back);
+using ir::Joined;
+Dims AxesFrom(int first, int rank);
+// Whether each dim of `from` is 1 or that of `to`.
+bool Stretches(const Dims& from, const Dims& to);
+// How far apart the entries of neighbouring samples lie.
+int64_t StrideOfSamples(const Dims& dims, const Batch& batch);
+// Refuses positions among so many entries, if a float cannot number them.
+void CheckPositions(int64_t count);
 inline const Node* NodeAs(const Value& x, const Dims& dims) { return x.network().Reshaped(x.node, dims); }
 
 // The node in dims of which one is that axis of the sample, and its place among them.
@@ -106,6 +114,8 @@ struct NodeWithAxis {
   int axis;
 };
 NodeWithAxis WithAxis(const Value& x, int axis);
+// The same in the dims of the sample, less its other axes of size 1, whatever dims the node has now.
+NodeWithAxis SqueezedAround(const Value& x, int axis);
 
 // What a layer takes as weights. A computed value becomes a tensor of its own, named after the layer and `suffix`.
 const Node* AsWeights(const Value& x, const std::string& suffix);

@@ -1,7 +1,6 @@
 #include "runtime/importer/views.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "base/dims.h"
 #include "proto/schema/layers.pb.h"
@@ -12,11 +11,6 @@ namespace {
 using Layers = lbann_data::Layer;
 
 Value Nothing(const Value& like, const Dims& dims) { return Constant(like.network(), dims, {}, like.type); }
-
-// How far apart the entries of neighbouring samples lie.
-int64_t StrideOfSamples(const Dims& dims, const Batch& batch) {
-  return batch.inner * Count(Range(dims, batch.axis + 1, static_cast<int>(dims.size())));
-}
 
 bool IsTable(const Value& x, const Value& indices) {
   const Node* node = x.node;
@@ -83,7 +77,7 @@ const Node* Gathered(const Value& x, const Value& indices, int axis) {
       return Slice(x, axis, first, first + std::ssize(*numbers)).node;
     }
   }
-  if (x.dims[axis] > kMostIntegerLabels) throw Refusal("looks up more entries than a float can number");
+  CheckPositions(x.dims[axis]);
   const auto [node, place] = WithAxis(x, axis);
   Layers::Gather gather;
   gather.mutable_axis()->set_value(place);
@@ -117,9 +111,7 @@ Value WithRank(const Value& x, int rank) {
 }
 
 Value Transpose(const Value& x, const Dims& order) {
-  Dims sorted(x.rank());
-  std::iota(sorted.begin(), sorted.end(), 0);
-  if (!std::ranges::is_permutation(order, sorted))
+  if (!std::ranges::is_permutation(order, AxesFrom(0, x.rank())))
     throw Refusal("cannot put the axes of ", DescribeDims(x.dims), " in the order ", DescribeDims(order));
   const Dims own = x.SampleDims();
   Value y = {x.node, {}, x.type};
@@ -140,8 +132,7 @@ Value Transpose(const Value& x, const Dims& order) {
 }
 
 Value MoveAxis(const Value& x, int from, int to) {
-  Dims order(x.rank());
-  std::iota(order.begin(), order.end(), 0);
+  Dims order = AxesFrom(0, x.rank());
   order.erase(order.begin() + from);
   order.insert(order.begin() + to, from);
   return Transpose(x, order);
@@ -244,13 +235,9 @@ Value Concatenate(const Values& pieces, int axis) {
   Nodes parents;
   for (const Value& piece : filled) {
     if (joins_batches && piece.dims[axis] % (y.batch->inner * y.network().batch_size()) != 0) RefuseMixing();
-    const Value each = WithBatch(piece, y.batch);
-    const Dims own = each.SampleDims();
-    Dims front = Range(own, 0, axis), back = Range(own, axis + 1, y.rank());
-    std::erase(front, 1);
-    std::erase(back, 1);
-    join.set_axis(std::ssize(front));
-    parents.push_back(NodeAs(each, Joined(Joined(front, {own[axis]}), back)));
+    const auto [node, place] = SqueezedAround(WithBatch(piece, y.batch), axis);
+    join.set_axis(place);
+    parents.push_back(node);
   }
   return y.With(y.network().Layer(join, parents));
 }

@@ -1,11 +1,10 @@
 #include "runtime/training/futile_runs.h"
 
 #include <absl/strings/str_cat.h>
-#include <absl/strings/str_join.h>
 
 #include <algorithm>
-#include <ranges>
 
+#include "base/listing.h"
 #include "base/spelling.h"
 #include "compiler/model/layers/registry.h"
 #include "compiler/model/structure/callback_effects.h"
@@ -152,11 +151,8 @@ void RefuseFutileRun(const proto::Document& document, const ModelSummary& summar
 std::string WarningOfUnreachedWeights(const std::vector<std::string>& names, const ModelSummary& summary) {
   constexpr size_t kMostNamed = 8;
   if (names.empty()) return "";
-  std::vector<std::string> quoted;
-  for (const std::string& name : names | std::views::take(kMostNamed)) quoted.push_back(Quoted(name));
-  if (names.size() > kMostNamed) quoted.push_back(absl::StrCat("and ", names.size() - kMostNamed, " more"));
   return absl::StrCat(std::ranges::find(summary.weights, names[0], &WeightsInfo::name)->position.ToString(),
-                      ": warning: no gradient reaches the weights ", absl::StrJoin(quoted, ", "), "\n");
+                      ": warning: no gradient reaches the weights ", FirstFew(names, kMostNamed), "\n");
 }
 
 }  // namespace weft::runtime

@@ -3,6 +3,7 @@
 import json
 import re
 import unittest
+from pathlib import Path
 
 import numpy as np
 from harness import WeftTest, reader
@@ -47,6 +48,10 @@ class MemoryTest(WeftTest):
         plan = json.loads(self.weft("plan", "e.prototext", "--json", f"--memory_limit={least}KiB").stdout)
         self.assertLessEqual(plan["peak_bytes"], int(least) << 10)
         self.assertGreater(plan["parts"], 1)
+
+    def test_a_job_gets_the_limit_to_the_byte(self):
+        self.weft("launch", "e.prototext", "--scheduler=slurm", "--setup-only", "--work-dir=job", "--memory_limit=1GiB")
+        self.assertIn(f"--memory_limit={1 << 30}", "".join(path.read_text() for path in Path("job").glob("*.sh")))
 
     def test_what_is_no_size_is_refused(self):
         for size in ["0", "-1G", "much", "3 parsecs", "1e30", "nan"]:

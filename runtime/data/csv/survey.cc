@@ -7,7 +7,6 @@
 #include <absl/strings/str_replace.h>
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <numeric>
 #include <set>
@@ -39,11 +38,6 @@ bool ResemblesNumber(std::string_view cell) {
                                                                    {"\u2212", ""}});
   return ParseCsvNumber(bare) || bare.starts_with("0x") || absl::EndsWithIgnoreCase(bare, "-inf") ||
          absl::EqualsIgnoreCase(bare, "inf");
-}
-
-bool NamesTotal(std::string_view cell) {
-  const auto is_it = [&](const char* word) { return absl::EqualsIgnoreCase(std::string(cell), word); };
-  return std::ranges::any_of(std::array{"total", "totals", "total:", "grand total", "sum"}, is_it);
 }
 
 // What follows the number that the cell starts with; empty if there is none.

@@ -6,6 +6,7 @@
 
 #include "base/dims.h"
 #include "base/files.h"
+#include "base/listing.h"
 #include "base/spelling.h"
 #include "compiler/model/layers/check_model.h"
 #include "proto/document.h"
@@ -18,14 +19,7 @@ namespace weft::importer {
 namespace {
 
 constexpr size_t kLargestFile = (size_t{1} << 31) - 1;  // Protobuf's limit. Larger models have external data.
-constexpr int64_t kUsualBatchSize = 32;
-
-std::string FirstFew(const std::vector<std::string>& names) {
-  constexpr size_t kFew = 4;
-  std::string text;
-  for (size_t i = 0; i < std::min(names.size(), kFew); ++i) absl::StrAppend(&text, i > 0 ? ", " : "", Quoted(names[i]));
-  return names.size() > kFew ? absl::StrCat(text, " and ", names.size() - kFew, " more") : text;
-}
+constexpr size_t kMostNamed = 4;
 
 // The model for one size of the batch.
 struct Attempt {
@@ -59,12 +53,11 @@ class Importer {
 
   ImportedModel Run() const {
     const Attempt attempt = signature_.batch_size ? ForFixedBatch(*signature_.batch_size) : ForAnyBatch();
-    ImportedModel imported = {
-        Experiment::FromText(ExperimentText(attempt.model.message, kUsualBatchSize), file_.path()),
-        {},
-        attempt.inputs,
-        attempt.model.outputs,
-        parameters_.notices};
+    ImportedModel imported = {Experiment::FromText(ExperimentText(attempt.model.message), file_.path()),
+                              {},
+                              attempt.inputs,
+                              attempt.model.outputs,
+                              parameters_.notices};
     compiler::CheckModel(imported.experiment, {.samples = proto::SampleDimsOf(attempt.inputs)});
     const bool is_float64 = attempt.model.message.datatype() == lbann_data::DOUBLE;
     for (const auto& [name, node] : attempt.model.tensors) {
@@ -180,13 +173,13 @@ class Importer {
                          [&](const std::string& name) { return !imported.weights.tensors.contains(prefix_ + name); });
     if (!lost.empty()) {
       imported.notices.push_back(absl::StrCat(
-          "the weights lack ", Counted(lost.size(), "parameter"), " of the original: ", FirstFew(lost),
+          "the weights lack ", Counted(lost.size(), "parameter"), " of the original: ", FirstFew(lost, kMostNamed),
           "; they are unused, tied or used to compute other weights, or else need an export with optimize=False"));
     }
     if (model.guessed_constants.empty() || file_.model().producer_name() == "pytorch") return;
-    imported.notices.push_back(absl::StrCat(
-        "the file does not say what is trained, and these are taken for constants: ", FirstFew(model.guessed_constants),
-        "; to train one, remove its no_optimizer"));
+    imported.notices.push_back(
+        absl::StrCat("the file does not say what is trained, and these are taken for constants: ",
+                     FirstFew(model.guessed_constants, kMostNamed), "; to train one, remove its no_optimizer"));
   }
 
   OnnxFile file_;
@@ -226,7 +219,7 @@ void ImportedModel::Save(const std::filesystem::path& directory) const {
   lbann_data::Model model = DocumentOf(experiment).root.model();
   model.add_callback()->mutable_load_model()->set_dirs(std::filesystem::absolute(tensors).lexically_normal());
   weights.Save(tensors);
-  ReplaceFile(text, importer::ExperimentText(model, importer::kUsualBatchSize));
+  ReplaceFile(text, importer::ExperimentText(model));
 }
 
 }  // namespace weft

@@ -43,11 +43,12 @@ class NamePool {
   absl::flat_hash_map<std::string, int> counts_;
 };
 
-// How the layers read a stored tensor.
+// How the layers read a node.
 struct Uses {
   bool as_value = false, as_weights = false, as_table = false;
   bool outputs_first = false, inputs_first = false;  // As the matrix of a fully connected layer.
 
+  bool IsLive() const { return as_value || as_weights; }
   bool AsMatrix() const { return as_table || outputs_first || inputs_first; }
   // Whether weft has to hold the matrix as the file does, and not transposed as it would prefer.
   bool KeepsLayout() const { return as_table || inputs_first || as_value; }
@@ -81,13 +82,12 @@ class ModelWriter {
   ModelWriter(const Network& network, const std::vector<NamedNode>& outputs, Style style)
       : nodes_(network.nodes()),
         style_(std::move(style)),
-        is_live_(nodes_.size()),
         uses_(nodes_.size()),
         names_(nodes_.size()),
         weights_names_(nodes_.size()) {
     for (const auto& [name, node] : outputs) MarkAsValue(node);
     for (const Node& node : std::views::reverse(nodes_)) {
-      if (is_live_[node.id]) MarkOperands(node);
+      if (uses_[node.id].IsLive()) MarkOperands(node);
     }
   }
 
@@ -96,7 +96,7 @@ class ModelWriter {
     for (const NamedNode& output : outputs) written_.outputs.push_back(layer_pool_.Take(output.name));
     AddInputs(parts);
     for (const Node& node : nodes_) {
-      if (!is_live_[node.id] || node.kind == Node::Kind::kInput) continue;
+      if (!uses_[node.id].IsLive() || node.kind == Node::Kind::kInput) continue;
       if (node.IsStored()) AddStored(node);
       if (node.kind == Node::Kind::kLayer) AddLayer(node);
     }
@@ -106,13 +106,13 @@ class ModelWriter {
   }
 
  private:
-  void MarkAsValue(const Node* node) { is_live_[node->id] = uses_[node->id].as_value = true; }
+  void MarkAsValue(const Node* node) { uses_[node->id].as_value = true; }
 
   void MarkOperands(const Node& node) {
     if (node.kind == Node::Kind::kLayer) last_of_origin_.try_emplace(node.name, node.id);
     if (node.kind == Node::Kind::kPiece) pieces_[{node.parents[0]->id, node.piece}] = node.id;
     for (const Node* parent : node.parents) MarkAsValue(parent);
-    for (const Node* weights : node.weights) is_live_[weights->id] = uses_[weights->id].as_weights = true;
+    for (const Node* weights : node.weights) uses_[weights->id].as_weights = true;
     if (node.As<Layers::Embedding>() != nullptr) uses_[node.weights[0]->id].as_table = true;
     if (const std::optional<bool> transposes = TransposesMatrix(node)) {
       Uses& uses = uses_[node.weights[0]->id];
@@ -166,7 +166,7 @@ class ModelWriter {
     for (const Node* node : inputs) {
       if (cut != nullptr) cut->add_children(names_[node->id]);
       Add(names_[node->id], ReshapeTo(node->dims), {cut != nullptr ? cut->name() : source});
-      if (!is_live_[node->id]) AddHelper(node->name + "/unused", Layers::Dummy(), {names_[node->id]});
+      if (!uses_[node->id].IsLive()) AddHelper(node->name + "/unused", Layers::Dummy(), {names_[node->id]});
     }
   }
 
@@ -279,7 +279,6 @@ class ModelWriter {
 
   const std::deque<Node>& nodes_;
   Style style_;
-  std::vector<bool> is_live_;
   std::vector<Uses> uses_;
   std::vector<std::string> names_, weights_names_;
   absl::flat_hash_map<std::string, int> last_of_origin_;
@@ -295,14 +294,14 @@ WrittenModel WriteModel(const Network& network, const std::vector<NamedInput>& p
   return ModelWriter(network, outputs, style).Write(parts, outputs);
 }
 
-std::string ExperimentText(const pb::Model& model, int64_t mini_batch_size) {
+std::string ExperimentText(const pb::Model& model) {
   google::protobuf::TextFormat::Printer printer;
   printer.SetExpandAny(true);
   printer.SetSingleLineMode(true);
   printer.SetUseShortRepeatedPrimitives(true);
   printer.SetUseUtf8StringEscaping(true);
-  std::string text = absl::StrCat("weft_format_version: ", proto::kFormatVersion,
-                                  "\ntrainer { mini_batch_size: ", mini_batch_size, " }\nmodel {\n");
+  std::string text =
+      absl::StrCat("weft_format_version: ", proto::kFormatVersion, "\ntrainer { mini_batch_size: 32 }\nmodel {\n");
   const auto print = [&](const char* field, const auto& messages) {
     for (const proto::Message& message : messages) {
       std::string line;

@@ -28,6 +28,6 @@ WrittenModel WriteModel(const Network& network, const std::vector<NamedInput>& p
                         const std::vector<NamedNode>& outputs, const Style& style);
 
 // An experiment's text, with a line for each layer.
-std::string ExperimentText(const lbann_data::Model& model, int64_t mini_batch_size);
+std::string ExperimentText(const lbann_data::Model& model);
 
 }  // namespace weft::importer

@@ -9,11 +9,6 @@
 namespace weft::importer {
 namespace {
 
-template <class Operation>
-Results Activation(Call& call) {
-  return Apply<Operation>(call[0]);
-}
-
 Value Elu(const Value& x, double alpha) {
   if (alpha == 0) return Apply<lbann_data::Layer::Relu>(x);
   lbann_data::Layer::Elu elu;
@@ -79,10 +74,10 @@ Value LogSoftmax(const Value& x, int axis) {
 Operators ActivationOperators() {
   using namespace lbann_data;
   return {
-      {"Relu", Activation<lbann_data::Layer::Relu>},
-      {"Sigmoid", Activation<LogisticOperator>},
-      {"Softplus", Activation<SoftplusOperator>},
-      {"Softsign", Activation<SoftsignOperator>},
+      {"Relu", Unary<lbann_data::Layer::Relu>},
+      {"Sigmoid", Unary<LogisticOperator>},
+      {"Softplus", Unary<SoftplusOperator>},
+      {"Softsign", Unary<SoftsignOperator>},
       {"LeakyRelu", LeakyRelu},
       {"Gelu", Gelu},
       {"Shrink", Shrink},

@@ -51,11 +51,6 @@ Value Exact(const Call& call, const Value& y) {
 }
 
 template <class Operation>
-Results Unary(Call& call) {
-  return Apply<Operation>(call[0]);
-}
-
-template <class Operation>
 Results Logical(Call& call) {
   return Apply<Operation>(call[0], call[1]);
 }

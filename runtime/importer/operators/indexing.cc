@@ -16,10 +16,6 @@ double StrideOf(const Dims& dims, int axis) {
   return static_cast<double>(Count(Range(dims, axis + 1, static_cast<int>(dims.size()))));
 }
 
-void CheckExact(const Dims& dims) {
-  if (Count(dims) > kMostIntegerLabels) throw Refusal("looks up more entries than a float can number");
-}
-
 Value Flat(const Value& x) { return Reshape(x, {x.size()}); }
 
 // For GatherElements and ScatterElements.
@@ -113,7 +109,7 @@ Value Scatter(Call& call, int shared, int axis, absl::FunctionRef<Value(const Di
     return WithBatch(call[input], batch).Sample();
   };
   const Value x = own(0), updates = own(2), positions = positions_of(x, own(1), updates);
-  CheckExact(x.dims);
+  CheckPositions(x.size());
   const Value sums = Reshape(Scattered(updates, positions, x.size()), x.dims);
   if (adds) return AmongSamples(x + sums, batch);
   // ONNX leaves open which of several updates of one place wins, and these are usually equal.

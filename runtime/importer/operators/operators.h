@@ -1,5 +1,6 @@
 #pragma once
 
+#include "runtime/importer/arithmetic.h"
 #include "runtime/importer/call.h"
 
 // ONNX's operators, in layers.
@@ -24,6 +25,11 @@ Operators TransformerOperators();
 Operators RandomOperators();
 
 // What several families share.
+
+template <class Operation>
+Results Unary(Call& call) {
+  return Apply<Operation>(call[0]);
+}
 
 Value CastTo(const Value& x, Type type);
 // Counts negative indices from the end.

@@ -57,7 +57,6 @@ class Recurrence {
   // The outputs [steps, items, size], and the last states [items, size].
   Values Run() {
     const bool is_usual = activations_ == kind_.activations && clip_ == 0 && peepholes_.empty() &&
-                          !weights_[0].node->varies &&
                           std::ranges::all_of(weights_, [](const Value& weights) { return weights.node->IsStored(); });
     return is_usual && (kind_.states == 2 || resets_product_) ? ByLayer() : ByStep();
   }

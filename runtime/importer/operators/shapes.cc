@@ -153,8 +153,7 @@ Results Tiling(Call& call) {
   if (std::ssize(repeats) != x.rank()) throw Refusal("needs a count for each axis of ", DescribeDims(x.dims));
   Dims dims;
   for (int axis = 0; axis < x.rank(); ++axis) dims.push_back(Count({x.dims[axis], repeats[axis]}));
-  const auto broadcasts = [](int64_t from, int64_t to) { return from == 1 || from == to; };
-  return std::ranges::equal(x.dims, dims, broadcasts) ? Expand(x, dims) : Tile(x, dims, x.batch);
+  return Stretches(x.dims, dims) ? Expand(x, dims) : Tile(x, dims, x.batch);
 }
 
 Results Padding(Call& call) {

@@ -158,7 +158,7 @@ Value ReduceWindows(const std::string& mode, const Value& windows, const Window&
 
 Value PositionsOfMaxima(const Value& x, const Window& window) {
   const Dims dims = x.batch ? Joined({1, 1}, Range(x.dims, 2, x.rank())) : x.dims;
-  if (Count(dims) > kMostIntegerLabels) throw Refusal("has more positions than a float can number");
+  CheckPositions(Count(dims));
   const auto beyond = static_cast<double>(Count(dims));
   const auto windows = [&](const Value& all, double fill) {
     return Windows(Window(window).PadUnevenly(all, fill, true), window);

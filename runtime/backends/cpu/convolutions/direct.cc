@@ -177,9 +177,8 @@ class Direct {
     const View source = bordered_.HasBorder() ? bordered_.view() : (problem.IsToInput() ? problem.y : problem.x);
     if (!problem.IsToInput()) problem.x = source;
     const bool skips_border = bordered_.HasBorder() && IsWorthSkippingBorder(problem);
-    const ConvolutionPlanner planner(problem, skips_border);
-    phases_ = problem.IsToInput() ? planner.ToInput(source)
-                                  : std::vector{Phase{problem.IsToKernel() ? planner.ToKernel() : planner.Forward()}};
+    phases_ = problem.IsToInput() ? ConvolutionPlanner(problem, skips_border).ToInput(source)
+                                  : std::vector{Phase{AsContraction(problem, skips_border)}};
     for (Phase& phase : phases_) {
       const Walk& depth = phase.contraction.lhs.columns;
       // A run must lie in one pixel, or in the same one of several samples.
@@ -235,8 +234,9 @@ class Direct {
 
 }  // namespace
 
-Contraction AsContraction(const ConvolutionProblem& problem) {
-  return problem.IsToKernel() ? ConvolutionPlanner(problem).ToKernel() : ConvolutionPlanner(problem).Forward();
+Contraction AsContraction(const ConvolutionProblem& problem, bool groups_samples) {
+  const ConvolutionPlanner planner(problem, groups_samples);
+  return problem.IsToKernel() ? planner.ToKernel() : planner.Forward();
 }
 
 Convolver PrepareDirectAtOnce(const ConvolutionProblem& problem, ScratchSpace scratch) {

@@ -36,9 +36,9 @@ class Scattered {
         AsContraction({ir::Opcode::kConvolution, problem.attr, sample_.view(), kernel_.view(), y_.Slice(0, 0, 1)});
     window_starts_ = forward.lhs.rows;
     const int64_t window = forward.lhs.columns.size();
-    forward.lhs.columns.ForEachRun(0, window, [&](int64_t offset, int64_t, int64_t length) {
+    forward.lhs.columns.ForEachRun(0, window, [&](int64_t offset, int64_t done, int64_t length) {
       const int64_t stride = forward.lhs.columns.stride(), adjacent = stride == 1 ? length : 1;
-      for (int64_t i = 0; i < length; i += adjacent) runs_.push_back({offset + i * stride, adjacent});
+      for (int64_t i = 0; i < length; i += adjacent) runs_.push_back({offset + i * stride, adjacent, done + i});
     });
     // Each stretch of pixels has the same place for its windows.
     const Walk stretches({DivideUp(window_starts_.size(), kPixelsAtOnce), kPixelsAtOnce}, {0, window});

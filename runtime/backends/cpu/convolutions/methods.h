@@ -51,7 +51,7 @@ Convolver PrepareDirect(const ConvolutionProblem& problem, ScratchSpace scratch)
 // The same, with one copy of all that needs a border.
 Convolver PrepareDirectAtOnce(const ConvolutionProblem& problem, ScratchSpace scratch);
 // The one contraction of a problem whose x includes its padding. It gives y, unless the kernel is wanted.
-Contraction AsContraction(const ConvolutionProblem& problem);
+Contraction AsContraction(const ConvolutionProblem& problem, bool groups_samples = false);
 
 // Each of these is empty where it does not apply, or would be no faster.
 // For one input channel in each of several groups.

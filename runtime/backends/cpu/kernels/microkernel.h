@@ -12,7 +12,7 @@ inline constexpr int kStripRows = 6;
 // Some evenly spaced entries of each row of lhs.
 struct DepthRun {
   int64_t offset, length;
-  int64_t depth = 0;  // Where it starts in rhs.
+  int64_t depth;  // Where it starts in rhs. With a default, each product would begin by clearing its arrays of runs.
 };
 
 // Up to `kStripRows` rows of result = lhs * rhs.
